@@ -1,0 +1,1 @@
+"""The orchestrator: workflow language, engine, journal, budget and workspace."""

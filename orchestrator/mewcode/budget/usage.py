@@ -1,0 +1,82 @@
+"""Tokens and dollars, as used by model calls."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+
+class Usage(NamedTuple):
+    """`input_tokens` includes the cached ones; `output_tokens` includes reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    usd: float = 0.0
+    unpriced_tokens: int = 0
+    estimated_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def plus(self, other: "Usage") -> "Usage":
+        return Usage._make([a + b for a, b in zip(self, other, strict=True)])
+
+    def minus(self, other: "Usage") -> "Usage":
+        return Usage._make([a - b for a, b in zip(self, other, strict=True)])
+
+    def stored(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if value}
+
+    def public(self) -> dict[str, Any]:
+        """The form in results and JSON. An unknown cost is null, never zero."""
+        return {
+            "input_tokens": self.input_tokens,
+            "output_tokens": self.output_tokens,
+            "cache_read_tokens": self.cache_read_tokens,
+            "cache_write_tokens": self.cache_write_tokens,
+            "usd": None if self.unpriced_tokens else round(self.usd, 8),
+        }
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Dollars per million tokens."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+
+
+@dataclass(frozen=True)
+class Price:
+    """`tiers` ascend; a call whose input exceeds a threshold pays that tier for all its tokens."""
+
+    base: Rates
+    tiers: tuple[tuple[int, Rates], ...] = ()
+
+    def rates(self, input_tokens: int) -> Rates:
+        reached = [rates for threshold, rates in self.tiers if input_tokens > threshold]
+        return reached[-1] if reached else self.base
+
+    def cost(self, usage: Usage) -> float:
+        rates = self.rates(usage.input_tokens)
+        uncached = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
+        return (
+            uncached * rates.input
+            + usage.cache_read_tokens * rates.cache_read
+            + usage.cache_write_tokens * rates.cache_write
+            + usage.output_tokens * rates.output
+        ) / 1e6
+
+    def worst_cost(self, input_tokens: int, output_tokens: int) -> float:
+        """Any input token may miss the cache and be written to it."""
+        rates = self.rates(input_tokens)
+        return (input_tokens * max(rates.input, rates.cache_write) + output_tokens * rates.output) / 1e6
+
+
+def priced(usage: Usage, price: Price | None) -> Usage:
+    if price is None:
+        return usage._replace(unpriced_tokens=usage.tokens)
+    return usage._replace(usd=price.cost(usage))

@@ -1,0 +1,1 @@
+"""Settings, merged from the user's and the project's files."""

@@ -1,0 +1,63 @@
+"""The keys of a configuration file."""
+
+import os
+import re
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from mewcode.errors import UsageError
+from mewcode.files.model import FileModel, ListOf
+from mewcode.units import Dollars, Duration, Tokens
+
+PermissionMode = Annotated[
+    Literal["default", "acceptEdits", "plan", "bypass"],
+    BeforeValidator(lambda mode: "bypass" if mode == "bypassPermissions" else mode),
+]
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+
+
+class PriceSettings(FileModel):
+    """Dollars per million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+
+
+class ProviderSettings(FileModel):
+    name: str
+    protocol: Literal["anthropic", "openai"]
+    model: str
+    base_url: str | None = None
+    api_key: str | None = None
+    api: Literal["chat", "responses"] | None = None
+    thinking: bool | None = None
+    context_window: Annotated[Tokens, Field(gt=0)] | None = None
+    max_output_tokens: Annotated[Tokens, Field(gt=0)] | None = None
+    price: PriceSettings | None = None
+    idle_timeout: Annotated[Duration, Field(gt=0)] = 300
+    max_retries: int = Field(6, ge=0)
+
+
+class PermissionRules(FileModel):
+    allow: ListOf[str] = Field(default_factory=list)
+    deny: ListOf[str] = Field(default_factory=list)
+
+
+class Settings(FileModel):
+    providers: list[ProviderSettings] = Field(default_factory=list)
+    permission_mode: PermissionMode = "default"
+    permissions: PermissionRules = Field(default_factory=PermissionRules)
+
+
+def expand(text: str, needed_for: str) -> str:
+    """Replaces each `${VAR}`. Called when the value is used, so unused settings need nothing."""
+
+    def value(match: re.Match[str]) -> str:
+        if found := os.environ.get(match[1]):
+            return found
+        raise UsageError(f"{match[1]} is not set, and {needed_for} needs it. Run: export {match[1]}=...")
+
+    return VARIABLE.sub(value, text)

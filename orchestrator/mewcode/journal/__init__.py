@@ -1,0 +1,1 @@
+"""The append-only record of a run, from which everything else is read."""

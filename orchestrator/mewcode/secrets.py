@@ -1,0 +1,59 @@
+"""Keeps known credentials out of the journal, the model's context and child processes."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+MARKER_PREFIX = "[REDACTED:"
+# Shorter values are placeholders, such as the key `ollama`, and occur in ordinary text.
+MIN_SECRET_LENGTH = 12
+PLACEHOLDER_KEYS = frozenset({"sk-no-key-required", "no-key-required", "your-api-key", "not-required"})
+CREDENTIAL_VARIABLES = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "OPENAI_API_KEY",
+    "OPENAI_ADMIN_KEY",
+    "GITHUB_TOKEN",
+    "GH_TOKEN",
+)
+
+
+class Secrets:
+    def __init__(self, values: Mapping[str, str] | None = None, variables: Iterable[str] = ()) -> None:
+        """`values` are secrets by name; `variables` name the environment variables that hold more."""
+        self._variables = frozenset(variables)
+        named = {name: os.environ.get(name, "") for name in sorted(self._variables)} | dict(values or {})
+        markers = {
+            value.strip(): f"{MARKER_PREFIX}{name}]"
+            for name, value in named.items()
+            if len(value.strip()) >= MIN_SECRET_LENGTH and value.strip() not in PLACEHOLDER_KEYS
+        }
+        # Longest first, so that a secret which contains another is replaced whole.
+        self._markers = sorted(markers.items(), key=lambda pair: -len(pair[0]))
+
+    def redact_text(self, text: str) -> str:
+        for secret, marker in self._markers:
+            text = text.replace(secret, marker)
+        return text
+
+    def redact(self, value: Any) -> Any:
+        if not self._markers:
+            return value
+        if isinstance(value, str):
+            return self.redact_text(value)
+        if isinstance(value, dict):
+            return {self.redact(key): self.redact(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.redact(item) for item in value]
+        return value
+
+    def would_overwrite(self, before: str, after: str) -> bool:
+        """Whether changing a file from `before` to `after` puts a marker where a secret was."""
+        return any(
+            secret in before and after.count(marker) > before.count(marker)
+            for secret, marker in self._markers
+        )
+
+    def environment(self) -> dict[str, str]:
+        """This process's environment without credentials, for a child."""
+        return {name: value for name, value in os.environ.items() if name not in self._variables}

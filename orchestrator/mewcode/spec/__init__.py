@@ -1,0 +1,1 @@
+"""The workflow language: reading, checking and evaluating a file."""

@@ -1,0 +1,1 @@
+"""The agent step: one ReAct loop, with its models, tools and features."""

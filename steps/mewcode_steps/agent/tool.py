@@ -1,0 +1,101 @@
+"""What the agent loop asks of a tool, and what it gives one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from mewcode.process.commands import Processes
+from mewcode.secrets import Secrets
+from mewcode_steps.agent.messages import Image
+from mewcode_steps.agent.model import ToolDefinition
+
+
+class ToolError(Exception):
+    """A failure that the model reads as the call's result. Say what to do instead."""
+
+
+class ToolArguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+@dataclass(frozen=True)
+class ToolOutput:
+    text: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+    state: Mapping[str, Any] = field(default_factory=dict)
+    """JSON values to merge into the conversation's state. Journaled with the result."""
+
+
+@dataclass(frozen=True)
+class Access:
+    """What a call would touch, for permissions to judge. Paths are absolute."""
+
+    reads: tuple[Path, ...] = ()
+    writes: tuple[Path, ...] = ()
+    command: str | None = None
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    directory: Path
+    """Where relative paths start and commands run."""
+    root: Path
+    """The top of the workspace: `directory` or a folder above it."""
+    scratch: Path
+    """The run's temporary folder."""
+    state: Mapping[str, Any]
+    secrets: Secrets
+    processes: Processes
+    intend: Callable[[dict[str, Any]], Awaitable[None]]
+    """Puts on disk what is about to change; `Tool.recover` receives it after a crash."""
+    note_edit: Callable[[Path, bytes | None], None]
+    """Call before changing a file, with its present content, or None if it does not exist."""
+    may_read: Callable[[Path], bool]
+    """For tools that walk folders: false for a file that the agent must not see."""
+    progress: Callable[[str], None]
+    """Live output for whoever is watching."""
+
+
+ArgumentsT = TypeVar("ArgumentsT", bound=ToolArguments)
+
+
+class Tool(ABC, Generic[ArgumentsT]):
+    name: str
+    description: str
+    arguments: type[ArgumentsT]
+    read_only: ClassVar[bool] = False
+    """Read-only calls run concurrently, pass in plan mode, and run again after a crash."""
+
+    def definition(self) -> ToolDefinition:
+        schema = self.arguments.model_json_schema()
+        schema.pop("title", None)
+        for parameter in schema["properties"].values():
+            parameter.pop("title", None)
+        return ToolDefinition(self.name, self.description, schema)
+
+    def access(self, arguments: ArgumentsT, directory: Path) -> Access:
+        return Access()
+
+    def describe(self, arguments: ArgumentsT) -> str:
+        """The call's subject, for progress lines: a path, a pattern, a command."""
+        return next((value for _, value in arguments if isinstance(value, str)), "")
+
+    @abstractmethod
+    async def run(self, arguments: ArgumentsT, context: ToolContext) -> ToolOutput: ...
+
+    async def recover(
+        self, arguments: ArgumentsT, context: ToolContext, intent: Mapping[str, Any]
+    ) -> ToolOutput:
+        """Answers a call that was cut off. `intent` is the last one given to `intend`, else empty."""
+        return ToolOutput(INTERRUPTED, is_error=True)
+
+
+INTERRUPTED = (
+    "This call was interrupted and its effects are unknown: it may have done all, part or none of "
+    "its work. It was not repeated. Check the current state before you run it again."
+)
