@@ -1,0 +1,165 @@
+"""Byte-exact snapshots of a working tree, kept as git trees in a repository of MewCode's own."""
+
+import asyncio
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from mewcode.errors import MewError
+from mewcode.workspace.diffs import PATCH_OPTIONS, FileDiff, parse_diff
+from mewcode.workspace.git import Git, GitError
+from mewcode.workspace.git_names import readable
+from mewcode.workspace.scan import scan
+from mewcode.workspace.shadow import FileShrank, ShadowIndex
+
+_ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": "0"}
+_SETTINGS = (
+    f"core.attributesFile={os.devnull}",
+    "core.compression=1",
+    "core.fsync=objects,pack-metadata",
+    "core.fsyncMethod=batch",
+    "core.ignoreCase=false",
+    "core.protectHFS=false",
+    "core.protectNTFS=false",
+)
+# Journals refer to snapshots; no ref does. So even a `git gc` by hand must prune nothing.
+_CONFIG = "[gc]\n\tauto = 0\n\tpruneExpire = never\n"
+
+
+class Snapshot(NamedTuple):
+    tree: str
+    """A tree in the store."""
+    head: str | None
+    """The commit that was checked out, in the user's repository; None before the first."""
+
+
+class SnapshotStore:
+    """The snapshots of one project, shared by its worktrees, runs and processes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.git = Git(
+            path, {**_ISOLATED, "GIT_ATTR_NOSYSTEM": "1", "GIT_DIR": str(path)}, _SETTINGS, filterless=True
+        )
+        self.too_large: set[str] = set()
+        """Untracked files that some snapshot by this object left out for their size."""
+        self.unreadable: set[str] = set()
+        """Likewise, files and nested repositories that could not be read."""
+        self._indexes: dict[Path, ShadowIndex] = {}
+        self._turns: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    @classmethod
+    async def open(cls, folder: Path, root: Path) -> "SnapshotStore":
+        """The store in `folder` for the repository at `root`, made if there is none."""
+        answer = await Git(root).text("rev-parse", "--show-object-format", "--git-common-dir")
+        object_format, _, common = answer.partition("\n")
+        path = folder.resolve() / f"{_key((root / common).resolve())}-{object_format}.git"
+        try:
+            if not path.exists():
+                await _create(path, object_format)
+        except OSError as error:
+            raise MewError(
+                f"Could not create the snapshot store in {folder}: {error.strerror}. "
+                "Set MEWCODE_HOME to a folder that you can write to."
+            ) from error
+        return cls(path)
+
+    def own_paths(self, root: Path) -> list[str]:
+        """What of MEWCODE_HOME lies inside `root`, relative to it."""
+        root, folder = root.resolve(), self.path.parent
+        return [str(path.relative_to(root)) for path in (folder.parent, folder) if root in path.parents][:1]
+
+    async def take(self, root: Path, leave_out: Sequence[str] = ()) -> Snapshot:
+        """Stores the files of the working tree at `root`, except the paths in `leave_out`, relative to it."""
+        root = root.resolve()
+        paths = [os.fsencode(os.path.normpath(path)) for path in (*leave_out, *self.own_paths(root))]
+        async with self._turns[root]:
+            head = asyncio.ensure_future(Git(root).commit_of("HEAD"))
+            try:
+                return Snapshot(await self._store_files(root, paths), await head)
+            except OSError as error:
+                raise MewError(f"Could not take a snapshot of {root}: {error}") from error
+            finally:
+                head.cancel()
+                await asyncio.gather(head, return_exceptions=True)
+
+    async def changed(self, old: Snapshot, new: Snapshot) -> list[str]:
+        """The paths that differ, sorted. A rename counts as both of its names."""
+        names = await self._compare(old, new, "-z", "--name-only", "--no-renames")
+        return sorted(readable(name) for name in names.split(b"\0")[:-1])
+
+    async def diff(self, old: Snapshot, new: Snapshot) -> list[FileDiff]:
+        return parse_diff(await self._compare(old, new, *PATCH_OPTIONS))
+
+    async def _compare(self, old: Snapshot, new: Snapshot, *options: str) -> bytes:
+        if old.tree == new.tree:
+            return b""
+        try:
+            return await self.git.run("diff-tree", "-r", *options, old.tree, new.tree, "--")
+        except GitError as error:
+            raise GitError(
+                f"Could not read this run's snapshots. If the project was moved or {self.path} was "
+                f"removed, put it back or start a new run. {error}",
+                error.exit_code,
+            ) from error
+
+    async def _store_files(self, root: Path, leave_out: Sequence[bytes]) -> str:
+        for _ in range(2):
+            with suppress(FileShrank):
+                return await self._update_index(root, leave_out)
+        return await self._update_index(root, leave_out)
+
+    async def _update_index(self, root: Path, leave_out: Sequence[bytes]) -> str:
+        file = self.path / "shadow" / _key(root)
+        old = self._indexes.get(root) or ShadowIndex.load(file)
+        started = time.time_ns()
+        found = await scan(root, leave_out)
+        new = self._indexes[root] = await old.updated(self.git, root, found, started)
+        if new is not old:
+            new.save(file)
+        self.too_large.update(map(readable, found.too_large))
+        self.unreadable.update(map(readable, found.unreadable))
+        assert new.tree
+        return new.tree
+
+
+def _key(path: Path) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+
+
+async def _create(path: Path, object_format: str) -> None:
+    """Builds the store aside and renames it, so that nobody sees half of one."""
+    for folder in (path.parent.parent, path.parent):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = Path(tempfile.mkdtemp(dir=path.parent, prefix="tmp_"))
+    try:
+        git = Git(draft, _ISOLATED, filterless=True)
+        await git.run("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
+        with (draft / "config").open("a") as config:
+            config.write(_CONFIG)
+        (draft / "shadow").mkdir()
+        for written in (draft / "config", draft / "HEAD", draft):
+            _sync(written)
+        try:
+            draft.rename(path)
+        except OSError:
+            if not path.is_dir():  # otherwise another process was first
+                raise
+        _sync(path.parent)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
