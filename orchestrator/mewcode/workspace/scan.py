@@ -3,18 +3,19 @@
 import asyncio
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 
 from mewcode.workspace.git import Git, GitError
 
 MAX_UNTRACKED_BYTES = 50_000_000
 # Files are examined on the event loop, in slices: a thread would wait for the GIL after each one.
-_SLICE = 500
+_SLICE = 250
 
 Stamp = tuple[int, int, int, int, int]
-"""Mode, size, inode, and the times of modification and change in nanoseconds."""
+_stamp_of = attrgetter("st_mode", "st_size", "st_ino", "st_mtime_ns", "st_ctime_ns")
 
 
 @dataclass
@@ -34,89 +35,93 @@ def without(names: list[bytes], paths: Sequence[bytes]) -> list[bytes]:
     return [name for name in names if not (name + b"/").startswith(folders)]
 
 
-async def scan(root: Path, leave_out: Sequence[bytes]) -> Scan:
-    found = Scan()
-    top = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+async def scan(root: Path, leave_out: Sequence[bytes], expected: Collection[bytes]) -> Scan:
+    """`expected` only saves time: those files are stamped while git is still listing."""
+    scanner = _Scanner(os.open(root, os.O_RDONLY | os.O_DIRECTORY), leave_out)
+    git = Git(root, filterless=True)
+    listing = asyncio.ensure_future(_list(git))
     try:
-        await _Scanner(top, leave_out, found).add_repository(Git(root, filterless=True), b"")
+        await scanner.stamp(list(expected))
+        await scanner.add(git, b"", await listing)
     finally:
-        os.close(top)
-    return found
+        os.close(scanner.top)
+        listing.cancel()
+        await asyncio.gather(listing, return_exceptions=True)
+    return scanner.found
 
 
-@dataclass
+async def _list(git: Git, *paths: str) -> bytes:
+    return await git.run("ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard", "--", *paths)
+
+
 class _Scanner:
-    top: int
-    """The root, open."""
-    leave_out: Sequence[bytes]
-    found: Scan
-    entered: set[bytes] = field(default_factory=set)
+    def __init__(self, top: int, leave_out: Sequence[bytes]) -> None:
+        self.top = top
+        self.found = Scan()
+        self._leave_out = leave_out
+        self._stamps: dict[bytes, Stamp] = {}
+        self._denied: set[bytes] = set()
+        self._entered: set[bytes] = set()
 
-    async def add_repository(self, git: Git, prefix: bytes, *paths: str) -> None:
-        listing = await git.run(
-            "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard", "--", *paths
-        )
-        names = [prefix + entry[2:] for entry in listing.split(b"\0")[:-1]]
-        names = without(names, self.leave_out)
-        names = without(names, self._linked_folders(names))
-        folders: list[bytes] = []
+    async def stamp(self, names: list[bytes]) -> None:
+        stamps, top = self._stamps, self.top
         for start in range(0, len(names), _SLICE):
-            self._stamp(names[start : start + _SLICE], folders, listing, prefix)
             await asyncio.sleep(0)
-        for folder in folders:
-            if folder not in self.entered:
-                self.entered.add(folder)
-                await self._add_folder(git, prefix, folder)
+            for name in names[start : start + _SLICE]:
+                try:
+                    stamps[name] = _stamp_of(os.lstat(name, dir_fd=top))
+                except (FileNotFoundError, NotADirectoryError):
+                    pass  # deleted, or outside a sparse checkout
+                except OSError:
+                    self._denied.add(name)
 
-    def _linked_folders(self, names: list[bytes]) -> list[bytes]:
+    async def add(self, git: Git, prefix: bytes, listing: bytes) -> None:
+        """Adds what `git`, whose working tree is at `prefix`, has listed."""
+        stamps, files = self._stamps, self.found.files
+        names = without([prefix + entry[2:] for entry in listing.split(b"\0")[:-1]], self._leave_out)
+        if links := tuple(link + b"/" for link in await self._linked_folders(names)):
+            names = [name for name in names if not name.startswith(links)]
+        await self.stamp([name for name in names if name not in stamps])
+        for name in names:
+            if (stamp := stamps.get(name)) is None:
+                if name in self._denied:
+                    self.found.unreadable.add(name)
+            elif stamp[1] > MAX_UNTRACKED_BYTES and b"\0? %b\0" % name[len(prefix) :] in b"\0" + listing:
+                self.found.too_large.add(name)
+            elif stat.S_ISREG(stamp[0]) or stat.S_ISLNK(stamp[0]):
+                files[name] = stamp
+            elif stat.S_ISDIR(stamp[0]):
+                await self._add_folder(git, prefix, name.removesuffix(b"/"))
+
+    async def _linked_folders(self, names: list[bytes]) -> list[bytes]:
         """Folders of tracked files that are now symlinks; what lies behind them is not ours."""
         folders: set[bytes] = set()
         for folder in {name.rpartition(b"/")[0] for name in names}:
             while folder and folder not in folders:
                 folders.add(folder)
                 folder = folder.rpartition(b"/")[0]
-        return [folder for folder in folders if self._is_link(folder)]
-
-    def _is_link(self, name: bytes) -> bool:
-        try:
-            return stat.S_ISLNK(os.lstat(name, dir_fd=self.top).st_mode)
-        except OSError:
-            return False
-
-    def _stamp(self, names: list[bytes], folders: list[bytes], listing: bytes, prefix: bytes) -> None:
-        files, top = self.found.files, self.top
-        for name in names:
-            try:
-                info = os.lstat(name, dir_fd=top)
-            except (FileNotFoundError, NotADirectoryError):
-                continue  # deleted, or outside a sparse checkout
-            except OSError:
-                self.found.unreadable.add(name)
-                continue
-            mode, size = info.st_mode, info.st_size
-            if size > MAX_UNTRACKED_BYTES and b"\0? %b\0" % name.removeprefix(prefix) in b"\0" + listing:
-                self.found.too_large.add(name)
-            elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-                files[name] = (mode, size, info.st_ino, info.st_mtime_ns, info.st_ctime_ns)
-            elif stat.S_ISDIR(mode):
-                folders.append(name.removesuffix(b"/"))
+        await self.stamp(list(folders))
+        return [folder for folder in folders & self._stamps.keys() if stat.S_ISLNK(self._stamps[folder][0])]
 
     async def _add_folder(self, git: Git, prefix: bytes, folder: bytes) -> None:
         """Adds what git lists as one entry: a submodule or a nested repository."""
+        if folder in self._entered:
+            return None
+        self._entered.add(folder)
         inner = os.fsdecode(folder.removeprefix(prefix))
         path = git.directory / inner
         try:
             if os.path.lexists(path / ".git"):
                 nested = Git(path, {"GIT_CEILING_DIRECTORIES": str(path.parent)}, filterless=True)
                 try:
-                    return await self.add_repository(nested, folder + b"/")
+                    return await self.add(nested, folder + b"/", await _list(nested))
                 except GitError as error:
                     if "not a git repository" not in str(error):
                         raise
             if os.listdir(path):
                 # With no index, git does not know the folder for a submodule, and looks inside.
-                no_index = {**git.env, "GIT_INDEX_FILE": ""}
-                await self.add_repository(Git(git.directory, no_index, filterless=True), prefix, inner)
+                outer = Git(git.directory, {**git.env, "GIT_INDEX_FILE": ""}, filterless=True)
+                await self.add(outer, prefix, await _list(outer, inner))
         except (GitError, OSError) as error:
             if isinstance(error, GitError) and error.exit_code != 128:
                 raise  # not a refusal: git was killed, or could not start

@@ -9,6 +9,7 @@ import asyncio
 import errno
 import marshal
 import os
+import re
 import stat
 import tempfile
 import zlib
@@ -25,6 +26,9 @@ from mewcode.workspace.scan import Scan, Stamp
 _CHUNK = 1 << 18
 _SECOND = 1_000_000_000
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL)
+# Names that git refuses to store.
+_RESERVED = rb"(?i)(^|/)\.git(/|\Z)"
+_RESERVED_FOR_LINKS = rb"(?i)(^|/)\.git(modules)?(/|\Z)"
 
 
 class FileShrank(MewError):
@@ -100,9 +104,11 @@ def _has_settled(stamp: Stamp, now: int) -> bool:
 
 def _file_commands(root: Path, name: bytes, found: Scan) -> Iterator[bytes]:
     """Commands that store the file; or that drop it, from `found` too, if it cannot be had."""
-    content = _read(os.path.join(os.fsencode(root), name), found.files[name][0])
+    scanned_mode = found.files[name][0]
+    reserved = _RESERVED_FOR_LINKS if stat.S_ISLNK(scanned_mode) else _RESERVED
+    content = _read(os.path.join(os.fsencode(root), name), scanned_mode)
     try:
-        mode = next(content, None)
+        mode = None if re.search(reserved, name) else next(content, None)
     except OSError as error:
         if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
             raise  # no fault of this file

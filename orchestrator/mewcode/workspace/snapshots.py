@@ -31,6 +31,7 @@ _SETTINGS = (
 )
 # Journals refer to snapshots; no ref does. So even a `git gc` by hand must prune nothing.
 _CONFIG = "[gc]\n\tauto = 0\n\tpruneExpire = never\n"
+_SAVE_EVERY_NS = 5_000_000_000
 
 
 class Snapshot(NamedTuple):
@@ -53,6 +54,7 @@ class SnapshotStore:
         self.unreadable: set[str] = set()
         """Likewise, files and nested repositories that could not be read."""
         self._indexes: dict[Path, ShadowIndex] = {}
+        self._saved_at: dict[Path, int] = {}
         self._turns: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @classmethod
@@ -120,10 +122,12 @@ class SnapshotStore:
         file = self.path / "shadow" / _key(root)
         old = self._indexes.get(root) or ShadowIndex.load(file)
         started = time.time_ns()
-        found = await scan(root, leave_out)
+        found = await scan(root, leave_out, old.stamps)
         new = self._indexes[root] = await old.updated(self.git, root, found, started)
-        if new is not old:
+        # An older index on disk costs the next run a few reads, no more.
+        if new is not old and started - self._saved_at.get(root, 0) > _SAVE_EVERY_NS:
             new.save(file)
+            self._saved_at[root] = started
         self.too_large.update(map(readable, found.too_large))
         self.unreadable.update(map(readable, found.unreadable))
         assert new.tree
