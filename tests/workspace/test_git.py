@@ -20,6 +20,12 @@ async def test_no_root_outside_git_or_beside_an_empty_git_folder(tmp_path):
     assert await find_root(tmp_path) is None
 
 
+@pytest.mark.parametrize("text", ["gitdir: nowhere\n", "junk"])
+async def test_no_root_where_a_git_file_leads_nowhere(tmp_path, text):
+    write_files(tmp_path, {".git": text})
+    assert await find_root(tmp_path) is None
+
+
 async def test_no_root_when_git_is_not_installed(tmp_path, monkeypatch):
     make_repo(tmp_path, {})
     monkeypatch.setenv("PATH", str(tmp_path))

@@ -59,6 +59,12 @@ _DIFF_OPTIONS = ("--no-ext-diff", "--no-textconv", "--no-color", "--src-prefix=a
 _NEVER_FILTERED = frozenset(
     {"check-attr", "config", "for-each-ref", "merge-base", "rev-list", "rev-parse", "symbolic-ref"}
 )
+_NO_REPOSITORY = (
+    "not a git repository",
+    "must be run in a work tree",
+    "gitfile does not point to a valid repository",
+    "invalid gitfile format",
+)
 
 
 class GitError(MewError):
@@ -67,6 +73,11 @@ class GitError(MewError):
     def __init__(self, message: str, exit_code: int | None = None) -> None:
         super().__init__(message)
         self.exit_code = exit_code
+
+    @property
+    def no_repository(self) -> bool:
+        """Whether git found no working tree, or only a `.git` that leads nowhere."""
+        return any(words in str(self) for words in _NO_REPOSITORY)
 
 
 class GitMissing(GitError):
@@ -178,6 +189,6 @@ async def find_root(directory: Path) -> Path | None:
     except GitMissing:
         return None
     except GitError as error:
-        if "not a git repository" in str(error) or "must be run in a work tree" in str(error):
+        if error.no_repository:
             return None
         raise

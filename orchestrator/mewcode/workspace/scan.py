@@ -116,7 +116,7 @@ class _Scanner:
                 try:
                     return await self.add(nested, folder + b"/", await _list(nested))
                 except GitError as error:
-                    if "not a git repository" not in str(error):
+                    if not error.no_repository:
                         raise
             if os.listdir(path):
                 # With no index, git does not know the folder for a submodule, and looks inside.
