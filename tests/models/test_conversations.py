@@ -183,6 +183,17 @@ async def test_an_edited_copy_of_a_message_is_encoded_afresh(protocol):
         assert talk.sent.prompt == "After"
 
 
+async def test_two_continuations_of_one_conversation_stay_apart(protocol):
+    async with talking_to(protocol, Say(calls=[READ_A])) as talk:
+        await talk.send("Go")
+        await talk.answer_calls("shared")
+        forks = {"left": list(talk.messages), "right": list(talk.messages)}
+        for rounds in (1, 2, 3):
+            for name, talk.messages in forks.items():
+                await talk.answer_calls(name)
+                assert talk.sent.tool_results == ["shared", *[name] * rounds]
+
+
 async def test_one_model_serves_many_calls_at_once(protocol):
     everyone = threading.Barrier(120, timeout=60)
 

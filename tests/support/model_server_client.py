@@ -7,7 +7,7 @@ from mewcode.config.settings import Settings
 from mewcode_steps.agent.messages import Message, Text, ToolResult
 from mewcode_steps.agent.model import Prefix, Request, ToolDefinition
 from mewcode_steps.agent.models.catalog import open_model
-from support.model_server import ModelServer, in_order
+from support.model_server import ModelServer, Raw, in_order
 
 READ = ToolDefinition(
     "ReadFile",
@@ -59,3 +59,8 @@ async def talking_to(protocol, *answers, respond=None, provider=None, **options)
             yield conversation
         finally:
             await conversation.model.close()
+
+
+async def reply_to(protocol, *events, limit=4000):
+    async with talking_to(protocol, Raw(events)) as talk:
+        return await talk.send("Go", limit=limit)

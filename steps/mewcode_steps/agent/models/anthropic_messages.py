@@ -7,6 +7,7 @@ from mewcode_steps.agent.messages import Block, Image, Reasoning, Text, ToolCall
 from mewcode_steps.agent.model import Prefix, Request
 from mewcode_steps.agent.models.encoding import Json, array, dump, extend
 from mewcode_steps.agent.models.generations import claude_options
+from mewcode_steps.agent.models.history import Turn
 from mewcode_steps.agent.models.schemas import object_schema
 from mewcode_steps.agent.models.wire import EncodedPrefix, Reader, Stop, StreamFailure, Wire, counted
 
@@ -32,17 +33,15 @@ class AnthropicMessages(Wire):
         model, limit = self.endpoint.model, request.max_output_tokens
         options = {"model": model, "max_tokens": limit, "stream": True}
         options |= claude_options(model, self.thinking(request), request.effort, limit)
-        turns = self.turns(request)
+        history = self.history(request)
         # A breakpoint looks back only 20 blocks, so the previous request's is repeated too.
-        for turn in [turn for turn in turns[-4:] if turn.role == "user"]:
-            pieces = turn.rest or turn.results
-            pieces[-1] = _with_breakpoint(pieces[-1])
-        messages = [
-            b'{"role":"%b","content":[%b]}' % (turn.role.encode(), b",".join(turn.results + turn.rest))
-            for turn in turns
-        ]
+        recent = [_marked(turn) if turn.role == "user" else turn for turn in history.recent]
+        messages = [*history.settled, *map(self.encode_turn, recent)]
         system, tools = self.prefix(request)
         return extend(dump(options), tools=tools, system=system, messages=array(messages))
+
+    def encode_turn(self, turn: Turn) -> bytes:
+        return b'{"role":"%b","content":[%b]}' % (turn.role.encode(), super().encode_turn(turn))
 
     def encode_prefix(self, prefix: Prefix) -> EncodedPrefix:
         system = [_with_breakpoint(dump(_block(Text(prefix.system))))] if prefix.system.strip() else []
@@ -66,6 +65,11 @@ class AnthropicMessages(Wire):
 
 def _with_breakpoint(encoded: bytes) -> bytes:
     return extend(encoded, cache_control=b'{"type":"ephemeral"}')
+
+
+def _marked(turn: Turn) -> Turn:
+    *pieces, last = turn.results + turn.rest
+    return Turn(turn.role, rest=[*pieces, _with_breakpoint(last)])
 
 
 def _block(block: Block) -> Json:

@@ -1,78 +1,94 @@
-"""A conversation as encoded pieces. Each message is encoded once, and the same after a resume."""
+"""A conversation in wire form. Each message is encoded once, and to the same bytes after a resume."""
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from mewcode_steps.agent.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
 from mewcode_steps.agent.models.encoding import Json, dump, sendable_arguments
 
-EncodeBlocks = Callable[[str, list[Block]], tuple[list[Json], list[Json]]]
-"""From a role and its blocks to wire items: the tool results, and the rest."""
 Ids = tuple[tuple[str, str], ...]
 """For each tool call, its id in the conversation and on the wire."""
 
 
-@dataclass(slots=True)
+# Enough to hold the last two user turns, which carry cache breakpoints.
+_RECENT_TURNS = 4
+_REFUSED = "refused reasoning"
+
+
+@dataclass
 class Turn:
     """Neighbouring messages of one role. Servers want every result before anything else."""
 
     role: str
-    results: list[bytes]
-    rest: list[bytes]
+    results: list[bytes] = field(default_factory=list)
+    rest: list[bytes] = field(default_factory=list)
 
 
-@dataclass(slots=True)
-class _Encoded:
-    source: tuple[Block, ...]
-    calls: list[str]
-    ids: Ids | None = None
-    """The calls that it made or could answer when it was encoded."""
-    unanswered: Ids = ()
-    results: Sequence[bytes] = ()
-    rest: Sequence[bytes] = ()
-    reasoning_refused: bool = False
+class Encoder(Protocol):
+    def encode_blocks(self, role: str, blocks: list[Block]) -> tuple[list[Json], list[Json]]: ...
+
+    def encode_turn(self, turn: Turn) -> bytes: ...
 
 
-def encode_history(messages: Sequence[Message], identity: str, encode: EncodeBlocks) -> list[Turn]:
-    turns: list[Turn] = []
-    taken: set[str] = set()
-    unanswered: Ids = ()
-    for message in messages:
-        cached: _Encoded | None = message.encoded.get(identity)
-        # A copy made with `dataclasses.replace` shares its original's cache.
-        if cached is None or cached.source is not message.blocks:
-            cached = _Encoded(message.blocks, [call.id for call in message.tool_calls])
-            message.encoded[identity] = cached
-        own = message.model == identity
-        ids = _wire_ids(cached.calls, own, taken) if message.role == "assistant" else unanswered
-        if cached.ids != ids:
-            if message.role == "assistant":
-                blocks = _assistant_blocks(message.blocks, ids, own, own and not cached.reasoning_refused)
-                cached.unanswered = ids
-            else:
-                blocks, cached.unanswered = _user_blocks(message.blocks, ids)
-            results, rest = encode(message.role, blocks) if blocks else ([], [])
-            cached.ids, cached.results, cached.rest = ids, [*map(dump, results)], [*map(dump, rest)]
-        unanswered = cached.unanswered
-        if turns and turns[-1].role == message.role:
-            turns[-1].results += cached.results
-            turns[-1].rest += cached.rest
-        elif cached.results or cached.rest:
-            turns.append(Turn(message.role, [*cached.results], [*cached.rest]))
-    return turns
+class History:
+    """Rides in the `encoded` of a conversation's last message, and moves on as messages are added."""
+
+    def __init__(self) -> None:
+        self.settled: list[bytes] = []
+        self.recent: list[Turn] = []
+        self._messages: list[Message] = []
+        self._taken: set[str] = set()
+        self._unanswered: Ids = ()
+
+    @classmethod
+    def of(cls, messages: Sequence[Message], identity: str, encoder: Encoder) -> "History":
+        found = (each.encoded.pop(identity) for each in reversed(messages) if identity in each.encoded)
+        history: History = next(found, None) or cls()
+        # Lists compare by identity first, so this is quick unless the past was edited.
+        if history._messages != list(messages[: len(history._messages)]):
+            history = cls()
+        for message in messages[len(history._messages) :]:
+            history._add(message, identity, encoder)
+        if messages:
+            messages[-1].encoded[identity] = history
+        return history
+
+    def _add(self, message: Message, identity: str, encoder: Encoder) -> None:
+        self._messages.append(message)
+        if message.role == "assistant":
+            own = message.model == identity
+            ids = tuple((call.id, distinct_id(call.id, own, self._taken)) for call in message.tool_calls)
+            blocks = _assistant_blocks(message.blocks, ids, own, _sends_reasoning(message, identity))
+            self._unanswered += ids
+        else:
+            blocks, self._unanswered = _user_blocks(message.blocks, self._unanswered)
+        if not blocks:
+            return
+        if not self.recent or self.recent[-1].role != message.role:
+            self.recent.append(Turn(message.role))
+        results, rest = encoder.encode_blocks(message.role, blocks)
+        self.recent[-1].results += map(dump, results)
+        self.recent[-1].rest += map(dump, rest)
+        if len(self.recent) > _RECENT_TURNS:
+            self.settled.append(encoder.encode_turn(self.recent.pop(0)))
 
 
 def withhold_reasoning(messages: Sequence[Message], identity: str) -> bool:
     """Leaves these messages' reasoning out of later requests. False if none was being sent."""
-    changed = False
-    for message in messages:
-        cached: _Encoded = message.encoded[identity]
-        has_reasoning = message.model == identity and any(isinstance(b, Reasoning) for b in message.blocks)
-        if has_reasoning and not cached.reasoning_refused:
-            cached.reasoning_refused, cached.ids, changed = True, None, True
-    return changed
+    senders = [message for message in messages if _sends_reasoning(message, identity)]
+    for message in senders:
+        message.encoded[_REFUSED] = True
+    if senders:
+        messages[-1].encoded.pop(identity, None)
+    return bool(senders)
+
+
+def _sends_reasoning(message: Message, identity: str) -> bool:
+    allowed = message.model == identity and _REFUSED not in message.encoded
+    return allowed and any(isinstance(block, Reasoning) for block in message.blocks)
 
 
 def distinct_id(wanted: str, keep: bool, taken: set[str]) -> str:
@@ -82,10 +98,6 @@ def distinct_id(wanted: str, keep: bool, taken: set[str]) -> str:
         chosen = hashlib.sha256(ascii((wanted, chosen, len(taken))).encode()).hexdigest()[:9]
     taken.add(chosen)
     return chosen
-
-
-def _wire_ids(calls: list[str], own: bool, taken: set[str]) -> Ids:
-    return tuple([(call, distinct_id(call, own, taken)) for call in calls])
 
 
 def _assistant_blocks(blocks: Sequence[Block], ids: Ids, own: bool, with_reasoning: bool) -> list[Block]:

@@ -26,16 +26,16 @@ class _Call:
     arguments: list[str] = field(default_factory=list)
     extra: Json = field(default_factory=dict)
 
-    def is_followed_by(self, call_id: str, name: str) -> bool:
+    def is_followed_by(self, call_id: str, name: str, has_arguments: bool) -> bool:
         """Whether a fragment in this call's place starts another call.
 
-        Some servers number every call 0 or give all one id; others give each fragment a new id.
+        Some servers number every call 0 or give all one id; others repeat the name in each fragment.
         """
         if not (name and self.name):
             return False
         if name != self.name or (call_id and self.id and call_id != self.id):
             return True
-        return parse_object("".join(self.arguments)) is not None
+        return has_arguments and parse_object("".join(self.arguments)) is not None
 
 
 class ChatReader(Reader):
@@ -74,7 +74,7 @@ class ChatReader(Reader):
         # A proxy also sends the marker when its upstream broke off, so it proves nothing alone.
         complete = self._omits_finish_reason or self.usage is not None
         if self.stop is None and complete and not broken_call(self.blocks()):
-            self.stop = "end"
+            self.stop, self.reports_limit = "end", False
 
     def _count(self, usage: Json) -> None:
         prompt, details = usage.get("prompt_tokens") or 0, usage.get("prompt_tokens_details") or {}
@@ -118,7 +118,7 @@ class ChatReader(Reader):
         else:
             same_id = (call for call in reversed(self._calls) if not call_id or call.id == call_id)
             call = next(same_id, None)
-        if call is None or (call.is_followed_by(call_id, name) and (arguments or call_id != call.id)):
+        if call is None or call.is_followed_by(call_id, name, has_arguments=bool(arguments)):
             call = _Call()
             self._calls.append(call)
         if index is not None:

@@ -137,6 +137,8 @@ class _ResponseReader(Reader):
             self._items = output
             self._unfinished_text.clear()
 
+        # llama.cpp calls every response completed, and has no such field.
+        self.reports_limit = "incomplete_details" in response
         reason = (response.get("incomplete_details") or {}).get("reason")
         parts = [part for item in self._items for part in item.get("content") or ()]
         if reason == "content_filter" or any(part.get("type") == "refusal" for part in parts):

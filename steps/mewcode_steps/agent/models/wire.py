@@ -9,7 +9,7 @@ from mewcode_steps.agent.messages import Block, Image, Text, ToolCall
 from mewcode_steps.agent.model import Prefix, Reply, Request
 from mewcode_steps.agent.models.encoding import Json, parse_object, well_formed
 from mewcode_steps.agent.models.endpoint import Endpoint
-from mewcode_steps.agent.models.history import Turn, distinct_id, encode_history
+from mewcode_steps.agent.models.history import History, Turn, distinct_id
 
 Stop = Literal["end", "pause", "length", "refusal"]
 EncodedPrefix = tuple[bytes | None, bytes | None]
@@ -36,6 +36,8 @@ class Reader(ABC):
         """No later event can matter."""
         self.usage: Usage | None = None
         """Set only once the counts are final."""
+        self.reports_limit = True
+        """Whether the server says so when the output limit cuts a reply."""
         self.deltas: list[tuple[Literal["text", "thinking"], str]] = []
 
     @abstractmethod
@@ -51,8 +53,9 @@ class Reader(ABC):
 
     def reply(self, stop: Stop, output_limit: int) -> Reply:
         blocks = self.blocks()
-        # Some servers report an ordinary stop for a call that the limit cut off.
-        if stop == "end" and self.usage and self.usage.output_tokens >= output_limit and broken_call(blocks):
+        at_limit = self.usage is not None and self.usage.output_tokens >= output_limit
+        # Even a server that reports the limit may put "tool_calls" in its place.
+        if stop == "end" and at_limit and (not self.reports_limit or broken_call(blocks)):
             stop = "length"
         kept: list[Block] = []
         taken: set[str] = set()
@@ -101,11 +104,15 @@ class Wire(ABC):
             del self._prefixes[next(iter(self._prefixes))]
         return entry[1]
 
-    def turns(self, request: Request) -> list[Turn]:
-        return encode_history(request.messages, self.endpoint.identity, self.encode_blocks)
+    def history(self, request: Request) -> History:
+        return History.of(request.messages, self.endpoint.identity, self)
+
+    def encode_turn(self, turn: Turn) -> bytes:
+        return b",".join(turn.results + turn.rest)
 
     def items(self, request: Request) -> list[bytes]:
-        return [item for turn in self.turns(request) for item in turn.results + turn.rest]
+        history = self.history(request)
+        return [*history.settled, *map(self.encode_turn, history.recent)]
 
     def thinking(self, request: Request) -> bool | None:
         return self.endpoint.thinking if request.thinking is None else request.thinking
