@@ -1,0 +1,111 @@
+"""Bash: one command in a fresh shell."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from mewcode.process.commands import CannotStart
+from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
+from mewcode_steps.agent.tools.paths import SystemText
+
+DEFAULT_TIMEOUT = 120
+MAX_TIMEOUT = 3600
+MAX_OUTPUT_BYTES = 1_000_000
+MAX_ARGUMENT_CHARACTERS = 16_000
+MAX_PROGRESS_CHARACTERS = 8192
+UNATTENDED = {
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GH_PAGER": "cat",
+    "MANPAGER": "cat",
+    "AWS_PAGER": "",
+    "EDITOR": "false",
+    "VISUAL": "false",
+    # Accepts git's prepared message, so that a merge or `rebase --continue` goes through.
+    "GIT_EDITOR": "true",
+    "GIT_SEQUENCE_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "GH_PROMPT_DISABLED": "1",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "PIP_NO_INPUT": "1",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "TERM": "dumb",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+class BashArguments(ToolArguments):
+    command: SystemText = Field(description="May have several lines.")
+    timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=MAX_TIMEOUT, description="In seconds.")
+
+
+class Bash(Tool[BashArguments]):
+    name = "Bash"
+    description = (
+        "Run a bash command and get its stdout and stderr together. Each call is a new shell in the working "
+        "directory: cd and variables do not carry over. There is no terminal and no input. Background "
+        "processes end with the call, so start a server and use it in one command. Put temporary files in "
+        "$TMPDIR. To read, search or change files, prefer the file tools."
+    )
+    arguments = BashArguments
+
+    def access(self, arguments: BashArguments, directory: Path) -> Access:
+        return Access(command=arguments.command)
+
+    async def run(self, arguments: BashArguments, context: ToolContext) -> ToolOutput:
+        argv, stdin = _invocation(arguments.command)
+        context.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+        progress = _Progress(context)
+        try:
+            done = await context.processes.run(
+                argv,
+                cwd=context.directory,
+                env=context.secrets.environment() | UNATTENDED | {"TMPDIR": str(context.scratch)},
+                stdin=stdin,
+                timeout=arguments.timeout,
+                max_output=MAX_OUTPUT_BYTES,
+                merge_stderr=True,
+                on_output=progress.add,
+            )
+        except CannotStart as error:
+            raise ToolError(str(error)) from error
+        progress.flush()
+        if done.timed_out:
+            ending = (
+                f"[Stopped after {arguments.timeout:g} s. If it needs longer, raise timeout, up to "
+                f"{MAX_TIMEOUT}. If it was waiting or watching, use a form that exits.]"
+            )
+        elif done.exit_code:
+            ending = f"[Exit code {done.exit_code}]"
+        else:
+            return ToolOutput(done.stdout if done.stdout.strip() else "[No output. Exit code 0]")
+        output = done.stdout.rstrip("\n")
+        return ToolOutput(f"{output}\n{ending}" if output else ending, is_error=True)
+
+
+def _invocation(command: str) -> tuple[list[str], bytes]:
+    """The argv and stdin that run `command`. An argument's size is limited, so a long one is piped in."""
+    if len(command) <= MAX_ARGUMENT_CHARACTERS:
+        return ["bash", "-c", "--", command], b""
+    return ["bash", "-c", 'eval -- "$(cat)" </dev/null'], command.encode(errors="surrogateescape")
+
+
+class _Progress:
+    """Passes on whole lines, so that a secret which arrives in two pieces is still redacted."""
+
+    def __init__(self, context: ToolContext) -> None:
+        self._context = context
+        self._unfinished = ""
+
+    def add(self, text: str) -> None:
+        text = self._context.secrets.redact_text(self._unfinished + text)
+        end = max(text.rfind("\n") + 1, text.rfind("\r") + 1, len(text) - MAX_PROGRESS_CHARACTERS)
+        self._unfinished = text[end:]
+        if end:
+            # Nobody can follow a flood, so only the end of each piece is shown.
+            self._context.progress(text[max(0, end - MAX_PROGRESS_CHARACTERS) : end])
+
+    def flush(self) -> None:
+        if self._unfinished:
+            self._context.progress(self._unfinished)

@@ -1,0 +1,83 @@
+"""Turns a file's bytes into text, and that text back into the very same bytes."""
+
+import codecs
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+SAMPLE_BYTES = 64 * 1024
+# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+_DECLARATION = re.compile(rb"(?:coding[:=]|charset=)[ \t]*[\"']?([-\w.]{2,30})")
+_UNDECODED = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Encoding:
+    name: str = "utf-8"
+    mark: bytes = b""
+
+    @property
+    def _errors(self) -> str:
+        # Either way, what is invalid becomes a lone surrogate and is written back as it was.
+        return "surrogatepass" if self.name.startswith(("utf-16", "utf-32")) else "surrogateescape"
+
+    def decode(self, data: bytes) -> str:
+        return data[len(self.mark) :].decode(self.name, self._errors)
+
+    def encode(self, text: str) -> bytes:
+        return self.mark + text.encode(self.name, self._errors)
+
+    def preserves(self, data: bytes) -> bool:
+        try:
+            return self.encode(self.decode(data)) == data
+        except UnicodeError:
+            return False
+
+
+def marked_encoding(data: bytes) -> Encoding | None:
+    return next((Encoding(name, mark) for mark, name in _MARKS if data.startswith(mark)), None)
+
+
+def detect_encoding(data: bytes) -> Encoding | None:
+    """None for a binary file."""
+    if encoding := marked_encoding(data):
+        return encoding
+    sample = data[:SAMPLE_BYTES]
+    if b"\0" in sample:
+        return _unmarked_utf16(sample)
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return _legacy_encoding(data)
+    return Encoding()
+
+
+def legible(text: str) -> str:
+    return _UNDECODED.sub("\ufffd", text)
+
+
+def _unmarked_utf16(sample: bytes) -> Encoding | None:
+    for name, high_bytes in (("utf-16-le", sample[1::2]), ("utf-16-be", sample[::2])):
+        mostly_latin = len(high_bytes) >= 4 and high_bytes.count(0) >= 0.7 * len(high_bytes)
+        if mostly_latin and "".join(sample.decode(name, "replace").split()).isprintable():
+            return Encoding(name)
+    return None
+
+
+def _legacy_encoding(data: bytes) -> Encoding:
+    if declared := _DECLARATION.search(data[:300]):
+        with suppress(LookupError, UnicodeError):
+            encoding = Encoding(codecs.lookup(declared[1].decode()).name)
+            if declared[0].decode(encoding.name) == declared[0].decode() and encoding.preserves(data):
+                return encoding
+    valid = len(data.decode(errors="ignore")) - len(data.decode("ascii", "ignore"))
+    invalid = len(data) - len(data.decode(errors="ignore").encode())
+    # UTF-8 with some damage, or else the commonest legacy encoding, which keeps any bytes intact.
+    return Encoding() if valid >= invalid else Encoding("cp1252")
