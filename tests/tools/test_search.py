@@ -71,6 +71,11 @@ async def test_list_dir(project):
     assert "Did you mean src?" in await project.error("ListDir", path="srcs")
 
 
+async def test_a_parents_anchored_rule_in_a_subfolder(agent, either_search):
+    agent.put({".gitignore": "src/*.c\nsrc/lib/gen\n", "src/a.c": "", "src/lib/b.c": "", "src/lib/gen": ""})
+    assert await agent.ok("Glob", pattern="*", path="src") == "src/lib/b.c"
+
+
 async def test_a_worktree_inside_an_ignored_folder(agent, either_search):
     agent.put({".gitignore": "trees/\n", "a": ""})
     git(agent.folder, "init")

@@ -27,6 +27,7 @@ _SCOPES: dict[Scope, tuple[str, ...]] = {
     "folder": ("--no-require-git", "--no-ignore-parent"),
 }
 _MATCH = re.compile(r"([^\0]+)\0(\d+):([^\n]*)\n")
+_versions: dict[str, str] = {}
 
 
 async def find_files(
@@ -43,7 +44,12 @@ async def find_files(
         # A --glob would also bring back ignored files.
         options += [f"--type-add=wanted:*{suffix}", "--type=wanted"]
     options += ["--files"] if pattern is None else ["--files-with-matches", f"--regexp={pattern}", "."]
-    done = await _search(folder, options, {"pattern": pattern, "scope": scope, "suffix": suffix}, context)
+    inherits_rules = scope != "folder" and not (folder / ".git").exists()
+    ripgrep = shutil.which("rg")
+    if ripgrep and inherits_rules and await _misreads_inherited_rules(ripgrep, context):
+        ripgrep = None
+    request = {"pattern": pattern, "scope": scope, "suffix": suffix}
+    done = await _search(folder, ripgrep, options, request, context)
     if done.truncated:
         raise ToolError("This folder has too many files to list. Give a narrower path.")
 
@@ -70,7 +76,8 @@ async def find_lines(
     options += [f"--max-count={limit}", f"--max-columns={MAX_COLUMNS}", "--max-columns-preview"]
     names = [f"./{name}" for name in files]
     request = {"pattern": pattern, "files": names, "max_count": limit, "max_columns": MAX_COLUMNS}
-    done = await _search(folder, [*options, f"--regexp={pattern}", *names], request, context)
+    options += [f"--regexp={pattern}", *names]
+    done = await _search(folder, shutil.which("rg"), options, request, context)
     found: list[tuple[str, int, str]] = []
     position = 0
     # The first `limit` lines are far smaller than the part of the output that is kept.
@@ -80,10 +87,17 @@ async def find_lines(
     return found
 
 
+async def _misreads_inherited_rules(ripgrep: str, context: ToolContext) -> bool:
+    """Version 14 gets a parent's rule like `src/gen` wrong in a subfolder, and can hide files."""
+    if ripgrep not in _versions:
+        _versions[ripgrep] = (await _run([ripgrep, "--version"], Path("/"), b"", context)).stdout
+    return _versions[ripgrep].startswith("ripgrep 14.")
+
+
 async def _search(
-    folder: Path, options: Sequence[str], request: dict[str, Any], context: ToolContext
+    folder: Path, ripgrep: str | None, options: Sequence[str], request: dict[str, Any], context: ToolContext
 ) -> Completed:
-    if ripgrep := shutil.which("rg"):
+    if ripgrep:
         done = await _run([ripgrep, *_RIPGREP, *options], folder, b"", context)
         # 1 is no match, and a silent 2 an unreadable file. Otherwise ripgrep refused the pattern,
         # perhaps for a look-around or a back-reference, which Python has.
