@@ -86,7 +86,7 @@ def _check_pattern(tool: str, pattern: str) -> None:
         plain = re.sub(r"\\.", "_", pattern, flags=re.DOTALL)
         if plain.startswith("!"):
             raise ValueError("A pattern cannot be negated. Use a deny rule, or \\! for a name with a !.")
-        if any(part.endswith("\\") for part in pattern.replace("\\\\", "").split("/")):
+        if re.search(r"\\([\w./]|\Z)", pattern.replace("\\\\", "")):
             raise ValueError("Separate folders with /, and write \\\\ for a backslash in a name.")
         if ".." in plain.split("/"):
             raise ValueError("Instead of .., start the path at the workspace's top, at / or at ~/.")
@@ -144,4 +144,5 @@ def literal_command(words: list[str]) -> str:
 
 def literal_path(path: str) -> str:
     """The path pattern that has no wildcards."""
-    return re.sub(r"([\\*?\[\]{}]|\s\Z)", r"\\\1", path)
+    escaped = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
+    return re.sub(r"\s\Z", r"[\g<0>]", escaped)

@@ -43,17 +43,25 @@ def exact_rules(policy: Policy, tool: str, access: Access) -> list[str]:
     read_only = bool(access.reads) and not access.writes and access.command is None
     findings = _findings(policy, tool, read_only, access)
     texts = list(dict.fromkeys(finding.remedy for finding in findings if finding.remedy))
-    try:
-        widened = replace(policy, allow=(*policy.allow, *map(parse_rule, texts)))
-    except ValueError:
+
+    def suffice(rules: list[str]) -> bool:
+        try:
+            widened = replace(policy, allow=(*policy.allow, *map(parse_rule, rules)))
+        except ValueError:
+            return False
+        return decide(widened, tool, read_only, access).verdict == "allow"
+
+    if not suffice(texts):
         return []
-    return texts if decide(widened, tool, read_only, access).verdict == "allow" else []
+    # A command's own rule may already name the path that a wider path rule would open.
+    commands = [text for text in texts if text.startswith("Bash(")]
+    return commands if commands != texts and suffice(commands) else texts
 
 
 def _findings(policy: Policy, tool: str, read_only: bool, access: Access) -> list[Finding]:
     if rule := tool_rule(policy.deny, tool):
         return [denied_by(rule, f"the tool {tool}")]
-    if not all(map(_is_system_text, (*access.reads, *access.writes, access.command or ""))):
+    if not all(map(_is_system_text, [*map(str, access.reads + access.writes), access.command or ""])):
         return [
             Finding("deny", "boundary", "Paths and commands cannot hold NUL or broken Unicode; remove it.")
         ]
@@ -69,7 +77,7 @@ def _findings(policy: Policy, tool: str, read_only: bool, access: Access) -> lis
     return findings
 
 
-def _is_system_text(text: Path | str) -> bool:
+def _is_system_text(text: str) -> bool:
     try:
         return b"\0" not in os.fsencode(text)
     except UnicodeError:

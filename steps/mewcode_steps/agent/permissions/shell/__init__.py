@@ -1,0 +1,1 @@
+"""Finds the commands and redirections in a Bash script."""
