@@ -36,6 +36,7 @@ def test_forms(text, tool, pattern):
         ("mcp__db__query(x)", "write mcp__db__query"),
         ("Bash(curl * | sh)", "one rule for each command"),
         ("Bash(echo 'a)", "Close the '"),
+        ("Bash(git\u00a0push *)", "plain spaces"),
         ("ReadFile(!a)", "deny rule"),
         ("ReadFile(../a)", "Instead of .."),
         ("ReadFile(*.{pem,key})", "one rule for each choice"),

@@ -119,6 +119,8 @@ def command_words(pattern: str) -> tuple[PatternWord, ...]:
                 words.append(tuple(word))
             word = None
             continue
+        if not quote and not char.isprintable():
+            raise ValueError(f"It holds the invisible character {char!r}. Retype it with plain spaces.")
         word = [] if word is None else word
         escapable = {"": following, '"': '*"\\$`', "'": "*"}[quote]
         if char == "\\" and following and following in escapable:
