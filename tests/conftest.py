@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from support.cli import Project
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
@@ -21,3 +23,8 @@ def isolated_environment(tmp_path_factory, monkeypatch):
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "test")
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.com")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")

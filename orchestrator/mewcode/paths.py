@@ -18,6 +18,16 @@ def private_folder(path: Path) -> Path:
     return path
 
 
+def run_folder(home: Path, run_id: str) -> Path:
+    """The run's lock and list of processes. Ids ignore case, as some file systems do."""
+    return home / "runs" / run_id.lower()
+
+
+def scratch_folder(home: Path, run_id: str) -> Path:
+    """The run's temporary folder, which agents may use."""
+    return home / "tmp" / run_id.lower()
+
+
 def project_root(directory: Path) -> Path:
     """The nearest folder with MewCode's settings or a git repository; failing that, `directory`."""
     user_folders = (home(), Path("~/.mewcode").expanduser().resolve())

@@ -4,8 +4,9 @@ import os
 import re
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from mewcode.config.rules import parse_rule
 from mewcode.errors import UsageError
 from mewcode.files.model import FileModel, ListOf
 from mewcode.units import Dollars, Duration, Tokens
@@ -15,6 +16,14 @@ PermissionMode = Annotated[
     BeforeValidator(lambda mode: "bypass" if mode == "bypassPermissions" else mode),
 ]
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+
+
+def _rule(text: str) -> str:
+    parse_rule(text)
+    return text
+
+
+RuleText = Annotated[str, AfterValidator(_rule)]
 
 
 class PriceSettings(FileModel):
@@ -42,8 +51,8 @@ class ProviderSettings(FileModel):
 
 
 class PermissionRules(FileModel):
-    allow: ListOf[str] = Field(default_factory=list)
-    deny: ListOf[str] = Field(default_factory=list)
+    allow: ListOf[RuleText] = Field(default_factory=list)
+    deny: ListOf[RuleText] = Field(default_factory=list)
 
 
 class Settings(FileModel):

@@ -1,0 +1,3 @@
+from mewcode_cli.main import main
+
+main()

@@ -1,0 +1,104 @@
+"""The checks behind `mewcode doctor`."""
+
+import asyncio
+import platform
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from mewcode import paths
+from mewcode.config.loader import config_files, load_config
+from mewcode.config.settings import Settings
+from mewcode.errors import InvalidFile, MewError
+from mewcode.spec.loader import available_workflows, load_workflow
+from mewcode.units import format_tokens
+from mewcode.workspace.git import find_root
+from mewcode_cli.logs import log_file
+from mewcode_cli.running import with_store
+from mewcode_steps.agent.models.catalog import open_model
+
+OLDEST_GIT = (2, 36)
+
+
+class Result(NamedTuple):
+    status: Literal["ok", "warn", "fail"]
+    subject: str
+    detail: str
+
+
+def examine(directory: Path) -> Iterator[Result]:
+    yield Result("ok", "python", f"{platform.python_version()} on {platform.system()}")
+    yield _program("bash", "fail", "`run` phases and the Bash tool need it")
+    yield _program("rg", "warn", "ripgrep makes searches faster")
+    yield _git(directory)
+    yield _journal()
+    yield from _configuration(directory)
+    for name, (_, path) in available_workflows(directory).items():
+        try:
+            load_workflow(path, has_budget=True)
+        except InvalidFile:
+            yield Result("warn", f"workflow {name}", f"invalid. See: mewcode flow validate {name}")
+
+
+def _program(name: str, if_missing: Literal["warn", "fail"], why: str) -> Result:
+    path = shutil.which(name)
+    return Result("ok", name, path) if path else Result(if_missing, name, f"not found on PATH; {why}")
+
+
+def _git(directory: Path) -> Result:
+    if not shutil.which("git"):
+        return _program("git", "warn", "snapshots and reviews of a branch need it")
+    version = subprocess.run(["git", "--version"], capture_output=True, text=True, check=False).stdout.strip()
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        return Result("warn", "git", f"{version} cannot sync snapshots to disk. Upgrade to 2.36 or later.")
+    try:
+        root = asyncio.run(find_root(directory))
+    except MewError as error:
+        return Result("fail", "git", str(error))
+    if root is None:
+        return Result("warn", "git", "this folder is not in a repository, so runs here take no snapshots")
+    return Result("ok", "git", f"{version}; the repository is {root}")
+
+
+def _journal() -> Result:
+    try:
+        with_store(lambda store: store.entries(limit=1))
+    except MewError as error:
+        return Result("fail", "journal", str(error))
+    free = shutil.disk_usage(paths.home()).free / 1e9
+    return Result(
+        "ok" if free > 0.5 else "warn", "journal", f"in {paths.home()}, {free:.1f} GB free; log: {log_file()}"
+    )
+
+
+def _configuration(directory: Path) -> Iterator[Result]:
+    try:
+        settings = load_config(directory).settings
+    except InvalidFile as error:
+        yield Result("fail", "configuration", f"\n{error}")
+        return
+    yield Result(
+        "ok", "configuration", ", ".join(str(f) for f in config_files(directory) if f.exists()) or "no files"
+    )
+    names: list[str | None] = [provider.name for provider in settings.providers]
+    for index, name in enumerate(names or [None]):
+        yield _model(name, settings, directory, is_default=index == 0)
+
+
+def _model(name: str | None, settings: Settings, directory: Path, *, is_default: bool) -> Result:
+    subject = "default model" if is_default else f"model {name}"
+    try:
+        info = open_model(name, settings, directory).info
+    except MewError as error:
+        return Result("fail" if is_default else "warn", subject, str(error))
+    about = f"{info.name}, {format_tokens(info.context_window)} tokens of context"
+    if info.price is None:
+        return Result("warn", subject, f"{about}; its price is unknown, so set `price` to use usd budgets")
+    return Result(
+        "ok",
+        subject,
+        f"{about}, ${info.price.base.input:g} in and ${info.price.base.output:g} out per million",
+    )

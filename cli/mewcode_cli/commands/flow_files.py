@@ -1,0 +1,144 @@
+"""Commands about workflow files: `flow list`, `validate`, `schema` and `new`."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mewcode import paths
+from mewcode.errors import InvalidFile, UsageError
+from mewcode_cli.commands.options import JsonOption, here
+from mewcode_cli.display.text import complain, say, say_json
+
+commands = typer.Typer()
+
+STARTER = """\
+name: {name}
+description: Plan a change, make it, and review it.
+inputs:
+  task: {{type: string, description: What to do}}
+budget: {{usd: 2, tokens: 2M}}
+phases:
+  - id: plan
+    plan: "{{{{ inputs.task }}}}"
+  - id: work
+    execute: |
+      {{{{ inputs.task }}}}
+
+      Follow this plan:
+      {{{{ phases.plan.text }}}}
+  - id: check
+    review: "Does the change do this, and do it correctly? {{{{ inputs.task }}}}"
+  - id: rejected
+    if: not phases.check.output.approved
+    fail: "The review did not approve. {{{{ phases.check.output | findings('text') }}}}"
+outputs:
+  summary: "{{{{ phases.work.text }}}}"
+"""
+
+
+@commands.command("list")
+def list_workflows(as_json: JsonOption = False) -> None:
+    """List the workflows that can be run by name."""
+    from mewcode.spec.loader import available_workflows, load_workflow
+
+    listed = []
+    for name, (level, path) in available_workflows(here()).items():
+        entry: dict[str, Any] = {"name": name, "source": level, "path": str(path)}
+        try:
+            workflow = load_workflow(path, has_budget=True).workflow
+            inputs = [key + "*" * spec.required for key, spec in workflow.inputs.items()]
+            entry |= {
+                "valid": True,
+                "description": workflow.description.strip(),
+                "inputs": list(workflow.inputs),
+            }
+        except InvalidFile:
+            inputs = []
+            entry |= {
+                "valid": False,
+                "description": f"Invalid. See: mewcode flow validate {name}",
+                "inputs": [],
+            }
+        listed.append((entry, inputs))
+    if as_json:
+        return say_json([entry for entry, _ in listed])
+    for entry, inputs in listed:
+        say(f"{entry['name']} ({entry['source']})\n  {entry['description']}".rstrip())
+        if inputs:
+            say(f"  inputs: {', '.join(inputs)}")
+    say("\n* required. Run one with: mewcode flow run NAME -i INPUT=VALUE")
+    return None
+
+
+@commands.command()
+def validate(
+    workflows: Annotated[list[str], typer.Argument(metavar="WORKFLOW...", help="Files or names.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Check workflows without running them."""
+    from dataclasses import asdict
+
+    from mewcode_cli.running import open_workflow
+
+    problems = []
+    for name in workflows:
+        try:
+            open_workflow(name, here())
+            if not as_json:
+                say(f"{name} is valid")
+        except InvalidFile as error:
+            complain(str(error))
+            problems += error.problems
+    if as_json:
+        say_json({"valid": not problems, "problems": [asdict(problem) for problem in problems]})
+    raise typer.Exit(2 if problems else 0)
+
+
+@commands.command()
+def schema() -> None:
+    """Print the JSON Schema of workflow files, for editors."""
+    from mewcode.spec.editor_schema import workflow_schema
+
+    say_json(workflow_schema())
+
+
+@commands.command()
+def new(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A name, or a path that ends in .yaml.")],
+    template: Annotated[
+        str | None, typer.Option("--from", metavar="WORKFLOW", help="Start from a copy of this workflow.")
+    ] = None,
+) -> None:
+    """Write a workflow to start from."""
+    from mewcode.spec.loader import SUFFIXES, find_workflow, load_workflow
+
+    if name.endswith(SUFFIXES):
+        path, run_as = here() / name, name
+    elif re.fullmatch(r"\w[\w.-]*", name):
+        path, run_as = paths.project_root(here()) / paths.PROJECT_FOLDER / "workflows" / f"{name}.yaml", name
+    else:
+        raise UsageError(
+            f"'{name}' cannot name a workflow. Use letters, digits, '-' and '_', or end it in .yaml."
+        )
+    quoted = (
+        path.stem if re.fullmatch(r"[a-z][\w-]*", path.stem) else json.dumps(path.stem, ensure_ascii=False)
+    )
+    files = {path: STARTER.format(name=quoted)}
+    if template:
+        source = load_workflow(find_workflow(template, here()), has_budget=True)
+        files = {path.parent / file: text for file, text in source.files.items()}
+        files = {file: text for file, text in files.items() if not file.exists()}
+        files[path] = re.sub(r"(?m)^name:.*", lambda _: f"name: {quoted}", source.text, count=1)
+    _create(path, files)
+    say(f"Wrote {path}\nRun it with: mewcode flow run {run_as}" + ("" if template else ' -i task="..."'))
+
+
+def _create(path: Path, files: dict[Path, str]) -> None:
+    if path.exists():
+        raise UsageError(f"{path} exists already. Choose another name.")
+    for file, text in files.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, encoding="utf-8")

@@ -1,0 +1,38 @@
+"""`flow runs` and `flow show`."""
+
+from typing import Annotated
+
+import typer
+
+from mewcode_cli.commands.options import JsonOption, LatestRunArgument
+
+commands = typer.Typer()
+
+
+@commands.command()
+def runs(
+    everywhere: Annotated[bool, typer.Option("--all", help="In every project, not only this one.")] = False,
+    limit: Annotated[int, typer.Option(min=0, help="The most to list; 0 lists all.")] = 20,
+    as_json: JsonOption = False,
+) -> None:
+    """List runs, newest first."""
+    from mewcode_cli.display.history import list_runs
+    from mewcode_cli.running import with_store
+
+    with_store(lambda store: list_runs(store, everywhere=everywhere, limit=limit, as_json=as_json))
+
+
+@commands.command()
+def show(
+    run: LatestRunArgument = None,
+    phase: Annotated[
+        str | None,
+        typer.Argument(metavar="[PHASE]", help="Print this phase's whole result: an id or a path."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a run's phases, spend and results."""
+    from mewcode_cli.display.history import show_run
+    from mewcode_cli.running import with_store
+
+    with_store(lambda store: show_run(store, run, phase, as_json=as_json))

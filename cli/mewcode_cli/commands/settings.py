@@ -1,0 +1,91 @@
+"""`init`, `config` and `doctor`."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import typer
+
+from mewcode import paths
+from mewcode_cli.commands.options import JsonOption, here
+from mewcode_cli.display.text import complain, say, say_json, table
+
+commands = typer.Typer()
+
+STARTER_CONFIG = """\
+# This project's MewCode settings. Personal ones go in config.local.yaml, which git ignores.
+# `mewcode config` shows what is in force.
+
+# With ANTHROPIC_API_KEY or OPENAI_API_KEY set, no provider is needed here.
+# providers:
+#   - name: claude
+#     protocol: anthropic
+#     model: claude-sonnet-5-6
+#     api_key: ${ANTHROPIC_API_KEY}
+
+permissions:
+  allow: []  # such as "Bash(pytest *)"
+  deny: []   # such as "ReadFile(.env)"
+"""
+
+
+@commands.command()
+def init() -> None:
+    """Create this project's .mewcode folder. Existing files are kept."""
+    folder = paths.project_root(here()) / paths.PROJECT_FOLDER
+    (folder / "workflows").mkdir(parents=True, exist_ok=True)
+    for name, text in (("config.yaml", STARTER_CONFIG), (".gitignore", "config.local.yaml\n")):
+        if (folder / name).exists():
+            say(f"Kept {folder / name}")
+        else:
+            (folder / name).write_text(text, encoding="utf-8")
+            say(f"Wrote {folder / name}")
+    say("Next: mewcode doctor, then mewcode flow run review")
+
+
+@commands.command()
+def config(as_json: JsonOption = False) -> None:
+    """Show the merged settings, and where each came from."""
+    from mewcode.config.loader import load_config
+    from mewcode.config.settings import VARIABLE
+
+    loaded = load_config(here())
+    for warning in loaded.warnings:
+        complain(f"warning: {warning}")
+    settings = loaded.secrets().redact(loaded.settings.model_dump(exclude_none=True))
+    for provider in settings["providers"]:
+        if not VARIABLE.fullmatch(provider.get("api_key", "${NONE}")):
+            provider["api_key"] = "(hidden)"
+    rows = [
+        (".".join(map(str, where)), value, loaded.source(where)) for where, value in _leaves(settings, ())
+    ]
+    if as_json:
+        say_json({"settings": settings, "sources": {name: source for name, _, source in rows}})
+    else:
+        say(table([(name, _shown(value), source) for name, value, source in rows]))
+
+
+def _leaves(value: Any, where: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Any]]:
+    if value and isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(item, (*where, key))
+    else:
+        yield where, value
+
+
+def _shown(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
+
+
+@commands.command()
+def doctor(as_json: JsonOption = False) -> None:
+    """Check that this machine is ready. Calls no model."""
+    from mewcode_cli.checkup import examine
+
+    results = list(examine(here()))
+    if as_json:
+        say_json([result._asdict() for result in results])
+    else:
+        for result in results:
+            say(f"{result.status:<5} {result.subject}: {result.detail}")
+    raise typer.Exit(1 if any(result.status == "fail" for result in results) else 0)

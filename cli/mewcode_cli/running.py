@@ -1,0 +1,85 @@
+"""Carries out a run for a command: the store, the display, signals and the final report."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+from mewcode import paths
+from mewcode.engine.outcome import Outcome
+from mewcode.engine.run import Host
+from mewcode.errors import UsageError
+from mewcode.journal.reading import find_run, with_true_status
+from mewcode.journal.sqlite import SqliteStore
+from mewcode.journal.store import Store
+from mewcode.spec.loader import Definition, find_workflow, load_workflow
+from mewcode_cli.commands.options import here
+from mewcode_cli.display.person import TerminalPerson
+from mewcode_cli.display.plain import open_display
+from mewcode_cli.display.summary import report
+from mewcode_cli.display.text import complain
+from mewcode_cli.logs import start_logging
+
+T = TypeVar("T")
+
+
+def with_store(use: Callable[[Store], Awaitable[T]]) -> T:
+    async def main() -> T:
+        store = SqliteStore(paths.home())
+        try:
+            return await use(store)
+        finally:
+            await store.close()
+
+    return asyncio.run(main())
+
+
+def drive(
+    carry_out: Callable[[Host, asyncio.Event], Awaitable[Outcome]], *, as_json: bool, quiet: bool = False
+) -> int:
+    """Returns the exit code. `quiet` shows only what goes wrong."""
+    start_logging()
+
+    async def main(store: Store) -> Outcome:
+        interrupt = interrupt_on_signals()
+        with open_display(quiet=quiet) as display:
+            person = TerminalPerson(display) if TerminalPerson.is_present() else None
+            return await carry_out(Host(paths.home(), store, display.show, person), interrupt)
+
+    outcome = with_store(main)
+    report(outcome, as_json=as_json, quiet=quiet)
+    return outcome.exit_code
+
+
+def interrupt_on_signals() -> asyncio.Event:
+    interrupt = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # Under nohup, a closed terminal is meant to be survived.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, interrupt.set)
+    return interrupt
+
+
+def open_workflow(name: str, directory: Path, *, has_budget: bool = False) -> Definition:
+    path = find_workflow(name, directory)
+    shown = path.relative_to(directory) if path.is_relative_to(directory) else path
+    definition = load_workflow(path, str(shown), has_budget=has_budget)
+    for warning in definition.warnings:
+        complain(f"warning: {warning}")
+    return definition
+
+
+async def choose_run(store: Store, name: str | None, *, unfinished: bool = False) -> str:
+    """The named run's id, or else this project's latest."""
+    if name is not None:
+        return (await find_run(store, name)).id
+    for entry in await store.entries(str(paths.project_root(here())), None if unfinished else 1):
+        if not unfinished or (await with_true_status(store, entry)).status not in (
+            "succeeded",
+            "running",
+            "cancelled",
+        ):
+            return entry.id
+    which = "run to resume" if unfinished else "runs"
+    raise UsageError(f"This project has no {which}. See every project's with: mewcode flow runs --all")

@@ -1,0 +1,140 @@
+"""Merges the configuration files, and remembers where each value came from."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from mewcode import paths
+from mewcode.config.settings import VARIABLE, Settings
+from mewcode.errors import InvalidFile, Problem
+from mewcode.files.document import Document, Location
+from mewcode.files.validation import explain
+from mewcode.files.yaml_file import read_document
+from mewcode.secrets import CREDENTIAL_VARIABLES, Secrets
+
+MERGED_BY_NAME = {("providers",)}
+ADDED_UP = {("permissions", "allow"), ("permissions", "deny")}
+
+Origin = tuple[Document, Location]
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    origins: dict[Location, Origin] = field(default_factory=dict)
+    warnings: tuple[Problem, ...] = ()
+
+    def source(self, location: Location) -> str:
+        """`file:line`, or `default`."""
+        if location not in self.origins:
+            return "default"
+        document, where = self.origins[location]
+        return f"{document.name}:{document.place(where).line}"
+
+    def secrets(self) -> Secrets:
+        variables, literal = set(CREDENTIAL_VARIABLES), {}
+        for provider in self.settings.providers:
+            if named := VARIABLE.findall(provider.api_key or ""):
+                variables.update(named)
+            elif provider.api_key:
+                literal[f"{provider.name}.api_key"] = provider.api_key
+        return Secrets(literal, variables)
+
+
+def config_files(directory: Path) -> list[Path]:
+    project = paths.project_root(directory) / paths.PROJECT_FOLDER
+    files = [paths.home() / "config.yaml", project / "config.yaml", project / "config.local.yaml"]
+    return list(dict.fromkeys(files))
+
+
+def load_config(directory: Path) -> Config:
+    merger = _Merger()
+    for path in filter(os.path.lexists, config_files(directory)):
+        try:
+            merger.add(read_document(path))
+        except InvalidFile as error:
+            merger.problems += error.problems
+    try:
+        settings = Settings.model_validate(merger.data)
+    except ValidationError as error:
+        raise InvalidFile([*merger.problems, *merger.locate(error)]) from None
+    if merger.problems:
+        raise InvalidFile(merger.problems)
+    return Config(settings, merger.origins, tuple(merger.warnings))
+
+
+class _Merger:
+    def __init__(self) -> None:
+        self.data: dict[str, Any] = {}
+        self.origins: dict[Location, Origin] = {}
+        self.problems: list[Problem] = []
+        self.warnings: list[Problem] = []
+
+    def add(self, document: Document) -> None:
+        self.problems += document.problems
+        self.warnings += document.warnings
+        if isinstance(document.data, dict):
+            document.data = _without_empty(document.data)
+            self._check_alone(document)
+            self.data = self._merge(self.data, document.data, (), (document, ()))
+        elif document.data is not None:
+            self.problems.append(document.problem((), "the file must be a mapping of keys to values"))
+
+    def _check_alone(self, document: Document) -> None:
+        """A later file must not hide a mistake. Only missing keys may be made up for."""
+        try:
+            Settings.model_validate(document.data)
+        except ValidationError as error:
+            for each, detail in zip(explain(Settings, error), error.errors(), strict=True):
+                if detail["type"] != "missing":
+                    self.problems.append(document.problem(each.location, each.message, each.hint))
+
+    def _merge(self, old: Any, new: Any, location: Location, origin: Origin) -> Any:
+        document, where = origin
+        self.origins[location] = origin
+        if isinstance(new, dict):
+            merged = dict(old) if isinstance(old, dict) else {}
+            for key, value in new.items():
+                merged[key] = self._merge(merged.get(key), value, (*location, key), (document, (*where, key)))
+            return merged
+        if location in ADDED_UP and isinstance(new, str):
+            new = [new]
+        if not isinstance(new, list):
+            return new
+        items = list(old) if isinstance(old, list) and location in MERGED_BY_NAME | ADDED_UP else []
+        seen: set[int] = set()
+        for index, item in enumerate(new):
+            slot = _slot_by_name(items, item) if location in MERGED_BY_NAME else len(items)
+            if slot in seen:
+                message = f"'{item['name']}' is defined twice in this file"
+                self.problems.append(document.problem((*where, index), message, "Rename one of them."))
+            seen.add(slot)
+            if slot == len(items):
+                items.append(None)
+            items[slot] = self._merge(items[slot], item, (*location, slot), (document, (*where, index)))
+        return items
+
+    def locate(self, error: ValidationError) -> Iterator[Problem]:
+        for finding in explain(Settings, error):
+            location = finding.location
+            while location not in self.origins:
+                location = location[:-1]
+            document, where = self.origins[location]
+            yield document.problem(where, finding.message, finding.hint)
+
+
+def _without_empty(value: Any) -> Any:
+    """A key with nothing after it, as when its entries are commented out, counts as absent."""
+    if isinstance(value, dict):
+        return {key: _without_empty(item) for key, item in value.items() if item is not None}
+    return [_without_empty(item) for item in value] if isinstance(value, list) else value
+
+
+def _slot_by_name(items: list[Any], item: Any) -> int:
+    names = [each.get("name") if isinstance(each, dict) else None for each in items]
+    name = item.get("name") if isinstance(item, dict) else None
+    return names.index(name) if name is not None and name in names else len(items)

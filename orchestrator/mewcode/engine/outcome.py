@@ -1,0 +1,44 @@
+"""How a run ended, or why it stopped for now."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from mewcode.budget.usage import Usage
+from mewcode.events import Notice
+
+EXIT_CODES = {
+    "succeeded": 0,
+    "failed": 1,
+    "cancelled": 1,
+    "waiting": 3,
+    "paused": 3,
+    "out_of_budget": 4,
+    "interrupted": 130,
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run_id: str
+    status: str
+    usage: Usage
+    seconds: float = 0
+    notices: tuple[Notice, ...] = ()
+    error: dict[str, str] | None = None
+    message: str = ""
+    outputs: dict[str, Any] = field(default_factory=dict)
+    printed: str | None = None
+    last_text: str = ""
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.status]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "run_id": self.run_id,
+            "status": self.status,
+            "outputs": self.outputs,
+            "error": self.error,
+            "usage": self.usage.public(),
+        }

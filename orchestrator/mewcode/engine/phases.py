@@ -1,0 +1,178 @@
+"""Runs one phase of any kind: its condition, budget, timeout, retries and result."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+from mewcode.budget.ledger import Account
+from mewcode.budget.usage import Usage
+from mewcode.engine.context import SKIPPED, Context, Result
+from mewcode.engine.deadlines import deadline, time_budget
+from mewcode.engine.signals import BudgetSpent, Signal
+from mewcode.errors import JournalError, MewError, PhaseFailure
+from mewcode.events import PhaseEnded, PhaseStarted
+from mewcode.journal.reading import phase_ended
+from mewcode.journal.store import Record
+from mewcode.spec.phase import Phase
+from mewcode.units import format_duration
+
+log = logging.getLogger("mewcode.engine")
+
+
+class ChildFailed(PhaseFailure):
+    """A nested phase failed and was not allowed to. `phase` is the path where it began."""
+
+    def __init__(self, kind: str, message: str, phase: str) -> None:
+        super().__init__(kind, message, keep_progress=True)
+        self.phase = phase
+
+
+async def run_phases(phases: Sequence[Phase], context: Context) -> None:
+    for phase in phases:
+        await run_phase(phase, context)
+
+
+async def run_phase(phase: Phase, parent: Context) -> None:
+    """Leaves the result in `parent.results`. Raises `ChildFailed` or a `Signal`."""
+    context = parent.nested(phase.id)
+    record = context.journal.get("phase", context.key)
+    if record:
+        _announce(record, context, reused=True)
+    else:
+        try:
+            record = await _first_result(phase, context)
+        except Signal as signal:
+            # Not a final result: the phase is entered again if the run goes on.
+            error = None if signal.phase_status == "succeeded" else (signal.kind, signal.message)
+            data = _ending(phase, context, signal.phase_status, error)
+            record = context.journal.record("unwound", context.key, data)
+            _announce(record, context)
+            _publish(record, phase, parent)
+            raise
+        _announce(record, context)
+    _publish(record, phase, parent)
+    if "on_resume" in record.data:
+        error = record.data["result"]["error"]
+        raise ChildFailed(error["kind"], error["message"], record.data["origin"])
+
+
+def skip_phase(phase: Phase, parent: Context) -> None:
+    """For a phase that is left out for now. It is not journaled, so a resume may still run it."""
+    parent.results[phase.id] = SKIPPED
+    parent.run.emit(PhaseEnded(parent.path(phase.id), phase.kind, "skipped", "", 0, Usage()))
+
+
+async def _first_result(phase: Phase, context: Context) -> Record:
+    journal = context.journal
+    start = journal.get("start", context.key)
+    failure = None
+    try:
+        if not start and phase.condition and not await context.evaluate(phase.condition):
+            return journal.record("phase", context.key, {"kind": phase.kind, "result": SKIPPED})
+        phase = await context.resolve(phase)
+        if not start:
+            before = await context.workspace.snapshot() if phase.writes else None
+            start = journal.record("start", context.key, {"kind": phase.kind, "before": before})
+        context.run.emit(PhaseStarted(context.key, phase.kind))
+        await _try_until_done(phase, context, start)
+    except Exception as error:
+        failure = _as_failure(error, context)
+    after = None
+    if phase.writes and start:
+        after = await context.workspace.snapshot()
+        context.fields["changed"] = await context.workspace.changed(context.key, start.data["before"], after)
+    if failure is None:
+        return journal.record("phase", context.key, _ending(phase, context, "succeeded") | {"after": after})
+    data = _ending(phase, context, "failed", (failure.kind, failure.message)) | {"after": after}
+    # `is`, because a phase whose rendering failed still holds templates.
+    if phase.allow_failure is not True:
+        data["on_resume"] = "continue" if failure.keep_progress else "restart"
+        data["origin"] = failure.phase if isinstance(failure, ChildFailed) else context.key
+    return journal.record("phase", context.key, data)
+
+
+async def _try_until_done(phase: Phase, context: Context, start: Record) -> None:
+    journal, key = context.journal, context.key
+    if phase.budget:
+        context = replace(context, accounts=(*context.accounts, Account(key, phase.budget, start.clock)))
+    while True:
+        attempt = journal.get("attempt", key) or start
+        number, retries = attempt.data.get("number", 1), attempt.data.get("retries", 0)
+        begins = attempt.clock + attempt.data.get("delay", 0)
+        try:
+            await _try_once(phase, replace(context, attempt=number), begins)
+            return
+        except BudgetSpent as spent:
+            if spent.owner != key:
+                raise
+            raise PhaseFailure("budget", spent.message, keep_progress=True) from None
+        except Exception as error:
+            failure = _as_failure(error, context)
+            if not phase.retry or retries >= phase.retry.max:
+                raise failure from None
+        journal.supersede(key, kinds=["overtime"])
+        journal.record(
+            "attempt", key, {"number": number + 1, "retries": retries + 1, "delay": phase.retry.delay}
+        )
+        context.run.notify(key, "info", f"Retry {retries + 1} of {phase.retry.max}, after: {failure.message}")
+        context.fields.clear()
+        context.results.maps[0].clear()
+
+
+async def _try_once(phase: Phase, context: Context, begins: float) -> None:
+    async with time_budget(phase, context):
+        if (delay := begins - context.journal.clock) > 0.001:
+            await asyncio.sleep(delay)
+        async with _timeout(phase, context, begins):
+            context.fields.update(await phase.perform(context))
+
+
+def _timeout(phase: Phase, context: Context, begins: float) -> AbstractAsyncContextManager[None]:
+    if phase.timeout is None:
+        return nullcontext()
+    message = f"Timed out after {format_duration(phase.timeout)}."
+    return deadline(
+        begins + phase.timeout - context.journal.clock,
+        lambda: PhaseFailure("timeout", message, keep_progress=True),
+    )
+
+
+def _as_failure(error: Exception, context: Context) -> PhaseFailure:
+    if isinstance(error, JournalError):
+        raise error
+    if isinstance(error, PhaseFailure):
+        context.fields.update(error.fields)
+        return error
+    if isinstance(error, MewError | OSError):
+        return PhaseFailure("environment", str(error), keep_progress=True)
+    log.error("%s: %s failed unexpectedly", context.run.id, context.key, exc_info=error)
+    message = f"Unexpected {type(error).__name__}: {error}. The log file has the traceback."
+    return PhaseFailure("internal", message, keep_progress=True)
+
+
+def _ending(
+    phase: Phase, context: Context, status: str, error: tuple[str, str] | None = None
+) -> dict[str, Any]:
+    result: Result = {
+        **context.fields,
+        "ok": status == "succeeded",
+        "status": status,
+        "error": error and {"kind": error[0], "message": error[1]},
+        "usage": context.run.ledger.spent(context.key).public(),
+    }
+    own = context.own_results
+    exports = {child.id: own[child.id] for child in phase.exported() if child.id in own}
+    return {"kind": phase.kind, "result": result, "exports": exports}
+
+
+def _publish(record: Record, phase: Phase, parent: Context) -> None:
+    parent.results.update(record.data.get("exports", {}))
+    parent.results[phase.id] = record.data["result"]
+
+
+def _announce(record: Record, context: Context, *, reused: bool = False) -> None:
+    start = context.journal.get("start", record.key)
+    context.run.emit(phase_ended(record, start, context.run.ledger.spent(record.key), reused=reused))

@@ -1,0 +1,55 @@
+"""Asks each phase whether this machine can run it, before anything is spent."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from mewcode.budget.limits import Budget
+from mewcode.config.loader import Config
+from mewcode.errors import PhaseFailure, UsageError
+from mewcode.spec.expressions import Template
+from mewcode.spec.fields import fill, held_back
+from mewcode.spec.phase import Phase
+
+
+class NotKnownYet(Exception):
+    """A value depends on the run itself, so it is checked when its phase starts."""
+
+
+@dataclass(frozen=True)
+class Preflight:
+    config: Config
+    directory: Path
+    options: Mapping[str, Any]
+    inputs: Mapping[str, Any]
+    budgets: tuple[Budget, ...]
+    cache: dict[Any, Any] = field(default_factory=dict)
+
+    def render(self, value: Any) -> Any:
+        """A value that needs only the inputs. Raises `NotKnownYet`."""
+        if any(reference[0] != "inputs" for each in held_back(value) for reference in each.references):
+            raise NotKnownYet
+        return fill(value, lambda template: template.evaluate({"inputs": self.inputs}))
+
+    def check(self, phases: Sequence[Phase]) -> None:
+        """Raises `UsageError` with every fault at once."""
+        if faults := dict.fromkeys(self._faults(phases)):
+            raise UsageError("\n".join(faults))
+
+    def _faults(self, phases: Sequence[Phase]) -> list[str]:
+        faults = []
+        for phase in phases:
+            if isinstance(phase.budget, Template):
+                # Its caps are unknown as yet; the ledger checks them at the first call.
+                inner = replace(self, budgets=())
+            else:
+                inner = replace(self, budgets=(*self.budgets, phase.budget)) if phase.budget else self
+            try:
+                phase.preflight(inner)
+            except (NotKnownYet, PhaseFailure):
+                pass
+            except UsageError as error:
+                faults.append(str(error))
+            faults += inner._faults(phase.children())
+        return faults

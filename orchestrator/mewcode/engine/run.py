@@ -1,0 +1,102 @@
+"""What all the phases of a run share."""
+
+import logging
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypeVar, cast
+
+from mewcode import paths
+from mewcode.budget.ledger import Ledger
+from mewcode.config.loader import Config
+from mewcode.events import Event, Listener, ModelText, Notice, Output, Spent, ToolEnded, ToolStarted
+from mewcode.journal.journal import Journal
+from mewcode.journal.store import Record, Store
+from mewcode.process.commands import Processes
+
+T = TypeVar("T")
+log = logging.getLogger("mewcode.run")
+# Streamed text is never logged: a secret split between two pieces could not be redacted.
+_LOG_LEVELS: dict[type[Event], int] = {
+    ModelText: logging.NOTSET,
+    Output: logging.NOTSET,
+    Spent: logging.DEBUG,
+    ToolStarted: logging.DEBUG,
+    ToolEnded: logging.DEBUG,
+    Notice: logging.WARNING,
+}
+
+
+class Person(Protocol):
+    async def ask(self, path: str, question: str, choices: Sequence[str]) -> str | None:
+        """The answer, one of `choices` if there are any. None once nobody is there any more."""
+
+
+@dataclass(frozen=True)
+class Host:
+    """Where a run is carried out: the same run may meet a different host on each resume."""
+
+    home: Path
+    store: Store
+    listener: Listener
+    person: Person | None = None
+
+
+class Run:
+    def __init__(self, run_id: str, host: Host, config: Config, records: Sequence[Record]) -> None:
+        self.id = run_id
+        self.host = host
+        self.config = config
+        self.secrets = config.secrets()
+        self.journal = Journal(host.store, run_id, records, self.secrets)
+        self.ledger = Ledger(self.journal, records, lambda message: self.notify("", "warning", message))
+        self.folder = paths.private_folder(paths.run_folder(host.home, run_id))
+        self.processes = Processes(self.folder / "processes")
+        self.notices = [notice_of(record) for record in records if record.kind == "notice"]
+        self.cleanup = AsyncExitStack()
+        self._shared: dict[Hashable, Any] = {}
+
+    @property
+    def header(self) -> dict[str, Any]:
+        return self.journal.root.records["run"].data
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Choices made when the run was started, such as `model`, for the kinds that know them."""
+        return cast(dict[str, Any], self.header["options"])
+
+    @cached_property
+    def scratch(self) -> Path:
+        return paths.private_folder(paths.scratch_folder(self.host.home, self.id))
+
+    def shared(self, key: Hashable, create: Callable[[], T]) -> T:
+        """One per session, such as a model's client. `cleanup` can close it at the end."""
+        if key not in self._shared:
+            self._shared[key] = create()
+        return cast(T, self._shared[key])
+
+    def emit(self, event: Event) -> None:
+        level = _LOG_LEVELS.get(type(event), logging.INFO)
+        if log.isEnabledFor(level):
+            log.log(level, "%s %s", self.id, self.secrets.redact_text(repr(event)))
+        try:
+            self.host.listener(event)
+        except Exception:
+            # A closed terminal is no reason to abandon paid work.
+            log.warning("%s: the listener failed", self.id, exc_info=True)
+
+    def notify(
+        self, path: str, level: Literal["info", "warning", "denied"], message: str, *, once: bool = False
+    ) -> None:
+        """Tells the user, and keeps it for the run's summary."""
+        if once and any(notice.message == message for notice in self.notices):
+            return
+        record = self.journal.record("notice", path, {"level": level, "message": message})
+        self.notices.append(notice_of(record))
+        self.emit(self.notices[-1])
+
+
+def notice_of(record: Record) -> Notice:
+    return Notice(record.key, record.data["level"], record.data["message"])

@@ -1,0 +1,41 @@
+"""Ways to leave a phase that are not failures of it.
+
+They stand outside `Exception`, so neither `retry`, `allow_failure` nor a broad handler stops them.
+"""
+
+
+class Signal(BaseException):
+    run_status: str
+    phase_status = "cancelled"
+    kind: str
+    urgency = 0
+    """When several branches raise one, the most urgent goes on."""
+
+    def __init__(self, message: str, phase: str) -> None:
+        super().__init__(message)
+        self.message = message
+        self.phase = phase
+
+
+class Stopped(Signal):
+    run_status = phase_status = "succeeded"
+    kind = "stop"
+    urgency = 2
+
+
+class Failed(Signal):
+    run_status = phase_status = "failed"
+    kind = "fail"
+    urgency = 3
+
+
+class BudgetSpent(Signal):
+    run_status = "out_of_budget"
+    kind = "budget"
+    urgency = 1
+
+    def __init__(self, message: str, phase: str, *, owner: str, measure: str) -> None:
+        """`owner` is the path of the phase that has the budget, or empty for the run."""
+        super().__init__(message, phase)
+        self.owner = owner
+        self.measure = measure

@@ -1,0 +1,78 @@
+"""Runs a workflow from its first phase to its outputs."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mewcode.engine.context import Context
+from mewcode.engine.phases import ChildFailed, run_phase, run_phases
+from mewcode.engine.signals import Signal, Stopped
+from mewcode.errors import PhaseFailure
+
+FINALLY = "@finally"
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: str
+    error: dict[str, str] | None = None
+    message: str = ""
+    """A `stop` phase's."""
+    outputs: dict[str, Any] = field(default_factory=dict)
+    printed: str | None = None
+    last_text: str = ""
+    """The result to show for a workflow that names none."""
+
+
+def ending_of(cause: Signal | PhaseFailure) -> Ending:
+    if isinstance(cause, Stopped):
+        return Ending("succeeded", message=cause.message)
+    phase = cause.phase if isinstance(cause, Signal | ChildFailed) else ""
+    status = cause.run_status if isinstance(cause, Signal) else "failed"
+    return Ending(status, {"kind": cause.kind, "message": cause.message, "phase": phase})
+
+
+async def run_workflow(context: Context) -> Ending:
+    workflow = context.definition.workflow
+    try:
+        await run_phases(workflow.phases, context)
+        ending = Ending("succeeded")
+    except (Signal, ChildFailed) as cause:
+        ending = ending_of(cause)
+    texts = [context.results.get(phase.id, {}).get("text") for phase in workflow.phases]
+    ending = replace(ending, last_text=next((text for text in reversed(texts) if text), ""))
+    context = replace(context, key=context.path(FINALLY), finishing=True)
+    for phase in workflow.finally_:
+        try:
+            await run_phase(phase, _knowing(ending, context))
+        except Stopped:
+            break
+        except (Signal, ChildFailed) as cause:
+            ending = _worse(ending, cause)
+    return await _with_outputs(ending, _knowing(ending, context))
+
+
+def _knowing(ending: Ending, context: Context) -> Context:
+    run = {**context.names["run"], "status": ending.status, "error": ending.error}
+    return replace(context, names={**context.names, "run": run})
+
+
+def _worse(ending: Ending, cause: Signal | PhaseFailure) -> Ending:
+    """The first thing that went wrong is the one to report."""
+    later = ending_of(cause)
+    return ending if ending.error else replace(ending, status=later.status, error=later.error)
+
+
+async def _with_outputs(ending: Ending, context: Context) -> Ending:
+    workflow = context.definition.workflow
+
+    async def render(name: str, value: Any) -> Any:
+        nonlocal ending
+        try:
+            return await context.render(value)
+        except PhaseFailure as failure:
+            ending = _worse(ending, PhaseFailure(failure.kind, f"In {name}: {failure.message}"))
+            return None
+
+    outputs = {name: await render(f"the output '{name}'", value) for name, value in workflow.outputs.items()}
+    printed = await render("print", workflow.print)
+    return replace(ending, outputs=outputs, printed=printed)

@@ -1,0 +1,60 @@
+"""Turns a file into text, however an editor saved it."""
+
+import codecs
+import re
+from pathlib import Path
+
+from mewcode.errors import InvalidFile, Problem
+
+MAX_FILE_BYTES = 1024 * 1024
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(path: Path, name: str) -> str:
+    """`name` is what messages call the file. Line endings become LF."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InvalidFile([Problem(name, f"cannot be read: {error.strerror}")]) from error
+    if len(content) > MAX_FILE_BYTES:
+        hint = "Split it, or let a `run` phase read the large part."
+        raise InvalidFile([Problem(name, "is larger than the limit of 1 MiB", hint=hint)])
+    text = _decode(content, name).lstrip("\ufeff").rstrip("\x1a\0")
+    return re.sub(r"\r+\n|\r", "\n", text)
+
+
+def _decode(content: bytes, name: str) -> str:
+    encoding = _unicode_encoding(content)
+    try:
+        return content.decode(encoding)
+    except UnicodeDecodeError as error:
+        # Legacy code pages cannot be told apart, and a wrong guess would change a prompt or a path.
+        before = content[: error.start].decode(encoding, "replace")
+        line = before.count("\n") + 1
+        raise InvalidFile(
+            [
+                Problem(
+                    name,
+                    f"is not valid {encoding.upper()} (byte 0x{content[error.start]:02x})",
+                    line,
+                    len(before.rpartition("\n")[2]) + 1,
+                    content.decode(encoding, "replace").split("\n")[line - 1].strip()[:200],
+                    "It seems to be saved in a legacy encoding. Save it as UTF-8.",
+                )
+            ]
+        ) from error
+
+
+def _unicode_encoding(content: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if content.startswith(mark):
+            return encoding
+    if content[1:2] == b"\0":
+        return "utf-16-le"
+    return "utf-16-be" if content[:1] == b"\0" else "utf-8"

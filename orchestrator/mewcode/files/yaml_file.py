@@ -1,0 +1,98 @@
+"""Parses YAML text, and explains its syntax errors."""
+
+import json
+import re
+from pathlib import Path
+
+import yaml
+
+from mewcode.errors import InvalidFile, Problem
+from mewcode.files.document import Document
+from mewcode.files.text import read_text
+from mewcode.files.yaml_tree import HIDE_BREAKS, Fault, TreeBuilder
+
+MAX_SYNTAX_ERRORS = 20
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_VALUE = re.compile(r"(?P<head>\s*(?:- +)*(?:[\w.-]+: +|(?<=- )))(?P<value>\S.*?)\s*")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+
+
+def read_document(path: Path, name: str | None = None) -> Document:
+    name = name or str(path)
+    return parse_document(read_text(path, name), name)
+
+
+def parse_document(text: str, name: str) -> Document:
+    """Raises `InvalidFile` if there is no data to check further; else leaves faults in `problems`.
+
+    A value that only lacks quotes is reported and then read as if it had them, so that one
+    pass shows the file's other errors too.
+    """
+    original = Document(name, text)
+    if control := _UNPRINTABLE.search(text):
+        line = text.count("\n", 0, control.start()) + 1
+        message = f"contains the control character U+{ord(control[0]):04X}"
+        raise InvalidFile([original.problem_at(line, 1, message, "Remove it.")])
+    lines = text.translate(HIDE_BREAKS).split("\n")
+    problems: list[Problem] = []
+    while len(problems) < MAX_SYNTAX_ERRORS:
+        document = Document(name, text, problems=list(problems))
+        try:
+            TreeBuilder(document, yaml.parse("\n".join(lines), Loader=_LOADER)).build()
+            return document
+        except yaml.MarkedYAMLError as error:
+            fault = Fault(error.problem_mark, f"invalid YAML: {error.problem}", needs_quotes=True)
+            opened = error.context_mark.line + 1 if error.context_mark else fault.line
+            if re.search("flow|quoted|simple key", error.context or "") and opened != fault.line:
+                fault.line, fault.column = opened, 1
+        except Fault as error:
+            fault = error
+        problem, mended = _explain(original, lines, fault)
+        problems.append(problem)
+        if not mended:
+            break
+    raise InvalidFile(problems)
+
+
+def _explain(document: Document, lines: list[str], fault: Fault) -> tuple[Problem, bool]:
+    """Also mends the line in `lines`, if it can."""
+    number = min(fault.line, len(lines))
+    line = lines[number - 1]
+    message, hint, mended = fault.message, fault.hint, False
+    if not fault.needs_quotes:
+        pass
+    elif "\t" in line[: len(line) - len(line.lstrip())]:
+        message, hint = "the line is indented with a tab", "YAML is indented with spaces. Replace the tab."
+    elif (match := _VALUE.fullmatch(line)) and (reason := _why_quotes(match["value"])):
+        quoted = _quote(match["value"])
+        message, hint, mended = reason, f"Put it in quotes: {match['head'].strip()} {quoted}", True
+        lines[number - 1] = match["head"] + quoted
+    elif odd := re.search("[\uff1a\u00a0\u3000]", "\n".join(lines[max(0, number - 2) : number])):
+        hint = f"This line or the one above has U+{ord(odd[0]):04X}; YAML needs an ASCII colon and spaces."
+    else:
+        hint = "Check the indentation here and above, and quote values that have {{, @, * or ': ' in them."
+    return document.problem_at(number, fault.column, message, hint), mended
+
+
+def _why_quotes(value: str) -> str:
+    if re.fullmatch(r"""(?:'(?:[^']|'')*'|"(?:[^"\\]|\\["\\nt/])*")\s*(?:#.*)?""", value):
+        return ""
+    if value.startswith("{{"):
+        return "a value that starts with '{{' needs quotes"
+    if value[0] in "@*`%!&" or re.match(r"\[ .* \]|\[\[ |[|>]\s*[^\s#+\d-]", value):
+        return f"a value that starts with '{value[0]}' needs quotes"
+    if re.fullmatch(r'"[^"]*\\[^"]*"', value):
+        return "a backslash in double quotes starts an escape"
+    if re.fullmatch(r"""(["']).*\1.+""", value):
+        return "text follows the closing quote"
+    if value[0] not in "{[\"'" and re.search(r":(\s|$)", value):
+        return "a value that contains ': ' needs quotes"
+    return ""
+
+
+def _quote(value: str) -> str:
+    if re.fullmatch(r'"[^"]*\\[^"]*"', value):
+        value = value[1:-1]
+    if '"' in value or "\\" in value:
+        return "'" + value.replace("'", "''") + "'"
+    return json.dumps(value, ensure_ascii=False)

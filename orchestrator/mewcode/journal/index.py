@@ -1,0 +1,72 @@
+"""The records that are in force, by key."""
+
+from collections.abc import Iterable, Iterator
+
+from mewcode.journal.store import Record
+
+
+class Node:
+    __slots__ = ("children", "records")
+
+    def __init__(self) -> None:
+        self.children: dict[str, Node] = {}
+        self.records: dict[str, Record] = {}
+
+
+def join(*parts: object) -> str:
+    return "/".join(str(part) for part in parts if part != "")
+
+
+def is_within(key: str, ancestor: str) -> bool:
+    return not ancestor or key == ancestor or key.startswith(f"{ancestor}/")
+
+
+class Index:
+    """A key holds its latest record of each kind, until a `supersede` record takes that away."""
+
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.root = Node()
+        for record in records:
+            self.add(record)
+
+    def add(self, record: Record) -> None:
+        node = self.root
+        for step in record.key.split("/") if record.key else ():
+            if (child := node.children.get(step)) is None:
+                child = node.children[step] = Node()
+            node = child
+        if record.kind != "supersede":
+            node.records[record.kind] = record
+            return
+        for kind in record.data.get("kinds", list(node.records)):
+            node.records.pop(kind, None)
+        if record.data["children"]:
+            node.children.clear()
+
+    def node(self, key: str) -> Node | None:
+        node = self.root
+        for step in key.split("/") if key else ():
+            if step not in node.children:
+                return None
+            node = node.children[step]
+        return node
+
+    def get(self, kind: str, key: str) -> Record | None:
+        node = self.node(key)
+        return node.records.get(kind) if node else None
+
+    def has(self, key: str) -> bool:
+        """Whether anything is recorded at or below `key`."""
+        return any(node.records for node in self._nodes(key))
+
+    def under(self, key: str, kind: str | None = None) -> list[Record]:
+        """At or below `key`, oldest first."""
+        if kind is None:
+            return sorted(record for node in self._nodes(key) for record in node.records.values())
+        return sorted(node.records[kind] for node in self._nodes(key) if kind in node.records)
+
+    def _nodes(self, key: str) -> Iterator[Node]:
+        pending = [node] if (node := self.node(key)) else []
+        while pending:
+            yield (node := pending.pop())
+            pending += node.children.values()

@@ -1,0 +1,53 @@
+"""What the journal asks of a database."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+
+class Record(NamedTuple):
+    seq: int
+    """From 1, with no gaps."""
+    kind: str
+    key: str
+    at: float
+    """Unix time."""
+    clock: float
+    """Seconds that the run had been running, over all its sessions."""
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class RunEntry:
+    """A run's row in the index. All of it can also be read from the run's records."""
+
+    id: str
+    workflow: str
+    project: str
+    created: float
+    updated: float
+    status: str = "running"
+    usage: dict[str, Any] | None = None
+
+
+class Store(Protocol):
+    """Every method raises `JournalError` when the database fails or is damaged."""
+
+    async def acquire(self, run_id: str) -> bool:
+        """Takes ownership until `release` or the death of this process. False if another has it."""
+
+    async def release(self, run_id: str) -> None: ...
+
+    async def is_owned(self, run_id: str) -> bool: ...
+
+    async def append(self, run_id: str, records: Sequence[Record], entry: RunEntry | None) -> None:
+        """Commits all or nothing, durably. A run comes to exist with its first `entry`."""
+
+    async def read(self, run_id: str, after: int = 0) -> list[Record]: ...
+
+    async def entry(self, run_id: str) -> RunEntry | None: ...
+
+    async def entries(self, project: str | None = None, limit: int | None = None) -> list[RunEntry]:
+        """Newest first."""
+
+    async def close(self) -> None: ...

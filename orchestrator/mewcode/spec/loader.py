@@ -1,0 +1,169 @@
+"""Finds a workflow file and turns it into a checked definition."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mewcode import paths, plugins
+from mewcode.errors import InvalidFile, Problem, UsageError, suggest
+from mewcode.files.text import read_text
+from mewcode.files.validation import Finding
+from mewcode.files.yaml_file import parse_document
+from mewcode.spec.checker import Checker
+from mewcode.spec.phase import KINDS, Phase, kind_named, read_phase, walk
+from mewcode.spec.reading import Reading
+from mewcode.spec.shapes import ANYTHING, SCALAR, Shape, scalars
+from mewcode.spec.workflow import Workflow
+
+SUFFIXES = (".yaml", ".yml")
+_AMOUNTS = scalars("usd", "tokens", "time")
+RUN_SHAPE: Shape = {
+    **scalars("id", "started", "status", "branch"),
+    "changed": [SCALAR],
+    "error": scalars("kind", "message", "phase"),
+}
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A workflow with the text that it was read from, which is what the journal keeps."""
+
+    workflow: Workflow
+    path: Path
+    text: str
+    files: dict[str, str]
+    warnings: tuple[Problem, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.workflow.name or self.path.stem
+
+    @cached_property
+    def phases(self) -> dict[str, Phase]:
+        return {phase.id: phase for phase in walk([*self.workflow.phases, *self.workflow.finally_])}
+
+    def stored(self) -> dict[str, Any]:
+        return {"path": str(self.path), "text": self.text, "files": self.files}
+
+
+def search_path(directory: Path) -> dict[str, Path]:
+    return {
+        "project": paths.project_root(directory) / paths.PROJECT_FOLDER / "workflows",
+        "user": paths.home() / "workflows",
+        "built-in": paths.builtin("workflows"),
+    }
+
+
+def available_workflows(directory: Path) -> dict[str, tuple[str, Path]]:
+    """By name, each with the level that it comes from."""
+    found: dict[str, tuple[str, Path]] = {}
+    for level, folder in search_path(directory).items():
+        for suffix in SUFFIXES:
+            for path in sorted(folder.glob(f"*{suffix}")):
+                found.setdefault(path.stem, (level, path))
+    return dict(sorted(found.items()))
+
+
+def find_workflow(name: str, directory: Path) -> Path:
+    path = directory / Path(name).expanduser()
+    if path.is_file():
+        return path.absolute()
+    available = available_workflows(directory)
+    stem = name.removesuffix(".yaml").removesuffix(".yml")
+    if stem in available:
+        return available[stem][1]
+    nearby = [
+        each.name for suffix in SUFFIXES for each in path.parent.glob(f"{Path(stem).name[:1]}*{suffix}")
+    ]
+    raise UsageError(f"There is no file or workflow named '{name}'. {suggest(name, [*available, *nearby])}")
+
+
+def load_workflow(path: Path, shown_as: str | None = None, *, has_budget: bool = False) -> Definition:
+    """`has_budget` says that whoever runs it brings one."""
+    name = shown_as or str(path)
+    text = read_text(path, name)
+    reading, workflow = _read(text, name, lambda file: read_text(path.parent / file, file))
+    _check(workflow, reading, has_budget)
+    if reading.document.problems:
+        raise InvalidFile(reading.document.problems)
+    return Definition(workflow, path, text, reading.files, tuple(dict.fromkeys(reading.document.warnings)))
+
+
+def restore_definition(stored: dict[str, Any]) -> Definition:
+    """Not checked again: a later version's stricter checks must not strand a run."""
+    reading, workflow = _read(stored["text"], stored["path"], stored["files"].__getitem__)
+    if reading.document.problems:
+        raise InvalidFile(reading.document.problems)
+    return Definition(workflow, Path(stored["path"]), stored["text"], stored["files"])
+
+
+def _read(text: str, name: str, read_file: Callable[[str], str]) -> tuple[Reading, Workflow]:
+    document = parse_document(text, name)
+    if not isinstance(document.data, dict):
+        hint = "Start one with: mewcode flow new NAME"
+        raise InvalidFile(
+            [*document.problems, document.problem((), "a workflow is a mapping with 'phases'", hint)]
+        )
+    reading = Reading(document, read_file)
+    # `x-` keys are a place for anchors, and a key with nothing after it is as good as absent.
+    data = {key: value for key, value in document.data.items() if value is not None and key[:2] != "x-"}
+    if isinstance(data.get("defaults"), dict):
+        reading.defaults = data["defaults"]
+    workflow = reading.validate(Workflow, data, ())
+    if workflow is None:
+        listed = [raw for value in data.values() if isinstance(value, list) for raw in value]
+        for raw in listed:
+            if isinstance(raw, dict) and "id" in raw:
+                read_phase(raw, reading)
+        raise InvalidFile(document.problems)
+    return reading, workflow
+
+
+def _check(workflow: Workflow, reading: Reading, has_budget: bool) -> None:
+    everything = list(walk([*workflow.phases, *workflow.finally_]))
+    _check_ids(everything, reading)
+    _check_defaults(reading)
+    _check_inputs(workflow, reading)
+    written = reading.document.data.get("inputs")
+    inputs = dict.fromkeys(written if isinstance(written, dict) else (), ANYTHING)
+    checker = Checker(reading, frozenset(phase.id for phase in everything), {"inputs": inputs})
+    checker.values({"budget": workflow.budget, "workspace": workflow.workspace})
+    checker = checker.inside(names={"run": RUN_SHAPE, "budget": {"spent": _AMOUNTS, "left": _AMOUNTS}})
+    checker = replace(checker, has_budget=has_budget or "budget" in reading.document.data)
+    checker = replace(checker, later=tuple(workflow.finally_)).sequence(workflow.phases)
+    checker = replace(checker, later=()).sequence(workflow.finally_)
+    checker.values({"outputs": workflow.outputs, "print": workflow.print})
+
+
+def _check_ids(phases: list[Phase], reading: Reading) -> None:
+    first: dict[str, Phase] = {}
+    for phase in phases:
+        if (earlier := first.setdefault(phase.id, phase)) is not phase:
+            lines = [
+                reading.document.place((*reading.location(each), "id")).line for each in (earlier, phase)
+            ]
+            message = f"the id '{phase.id}' is used twice, on lines {lines[0]} and {lines[1]}"
+            reading.report(Finding((*reading.location(phase), "id"), message, "Rename one of them."))
+
+
+def _check_defaults(reading: Reading) -> None:
+    if reading.defaults:
+        known = {key for name in plugins.names(KINDS) for key in kind_named(name).inherits}
+        for key in reading.defaults.keys() - known:
+            reading.report(Finding(("defaults", key), f"'{key}' cannot be a default", suggest(key, known)))
+
+
+def _check_inputs(workflow: Workflow, reading: Reading) -> None:
+    for name, spec in workflow.inputs.items():
+        key = "choices"
+        try:
+            for choice in spec.choices or ():
+                spec.typed(choice)
+            key = "default"
+            if not spec.required:
+                spec.convert(spec.default)
+        except ValueError as error:
+            message, _, hint = str(error).rpartition("'. ")
+            reading.report(Finding(("inputs", name, key), f"the input '{name}' {message}'", hint))

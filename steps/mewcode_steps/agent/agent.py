@@ -1,0 +1,123 @@
+"""One agent at work, and the seam through which features attach to it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from mewcode.engine.context import Context
+from mewcode_steps.agent.conversation import Conversation, Step
+from mewcode_steps.agent.messages import Block, Message, store_block
+from mewcode_steps.agent.model import Model
+from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolOutput
+
+
+@dataclass
+class Agent:
+    context: Context
+    """Its `key` is the root of this agent's records."""
+    options: AgentOptions
+    model: Model
+    tools: dict[str, Tool[Any]]
+    directory: Path
+    features: list["Feature"] = field(default_factory=list)
+    conversation: Conversation = field(init=False)
+    turn: int = 0
+    may_read: Callable[[Path], bool] = field(default=lambda path: True)
+    """For a file met while walking a folder that was allowed."""
+    may_attach: Callable[[Path], bool] = field(default=lambda path: True)
+    _unsaved: dict[str, Any] = field(default_factory=dict)
+
+    def path(self, *steps: object) -> str:
+        return self.context.path("turn", self.turn, *steps)
+
+    def recall(self, name: str, default: Any = None) -> Any:
+        """What `remember` stored during this phase."""
+        return self.conversation.state.get(f"{name}@{self.context.key}", default)
+
+    def remember(self, name: str, value: Any) -> None:
+        """Keeps a JSON value across a crash. It is journaled with the step that is being made."""
+        scoped = f"{name}@{self.context.key}"
+        self.conversation.state[scoped] = self._unsaved[scoped] = value
+
+    def step(self, blocks: Sequence[Block], state: Mapping[str, Any] | None = None) -> Step:
+        state, self._unsaved = {**self._unsaved, **(state or {})}, {}
+        return {"blocks": [store_block(block) for block in blocks]} | ({"state": state} if state else {})
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call whose arguments are valid."""
+
+    key: str
+    tool: Tool[Any]
+    arguments: ToolArguments
+    access: Access
+    notes: dict[str, Any] = field(default_factory=dict)
+    """JSON values to journal with the result, such as the permission decision."""
+
+    def __str__(self) -> str:
+        return f"{self.tool.name}({self.tool.describe(self.arguments)})"
+
+
+@dataclass(frozen=True)
+class Turn:
+    reply: Message
+    stop: str
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the model means this as its answer."""
+        return self.stop == "end" and not self.reply.tool_calls
+
+
+class Section(NamedTuple):
+    """A part of the system prompt. From `ENVIRONMENT` on, parts follow the cache breakpoint."""
+
+    order: int
+    text: str
+
+
+ENVIRONMENT = 1000
+
+
+class Feature:
+    """Subclass this and register it under `mewcode.features`. Each agent gets its own instance.
+
+    Only `setup` runs again on resume. The other callbacks run for new work alone, so state that
+    must last goes through `agent.remember`. Any of them may raise `PhaseFailure`.
+    """
+
+    order: ClassVar[int] = 500
+    """Lower runs first."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+
+    async def setup(self) -> None:
+        """May add to `agent.tools`. The conversation does not exist yet."""
+
+    async def system_prompt(self) -> Sequence[Section]:
+        """Asked once, when a conversation starts."""
+        return ()
+
+    async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
+        """Returns the input to send."""
+        return blocks
+
+    async def before_request(self) -> Sequence[Block]:
+        """Returns content to append first."""
+        return ()
+
+    async def before_tool(self, call: Call) -> ToolOutput | None:
+        """Returns a result to use in place of running the tool."""
+        return None
+
+    async def after_tool(self, call: Call, output: ToolOutput) -> ToolOutput:
+        """Called in call order. Returns the result to record and send."""
+        return output
+
+    async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
+        """Returns content to append. If there is any, the agent goes on even after an answer."""
+        return ()

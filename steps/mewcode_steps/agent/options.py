@@ -1,0 +1,52 @@
+"""The options of agent phases."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, Field
+
+from mewcode import plugins
+from mewcode.config.settings import PermissionMode, RuleText
+from mewcode.errors import suggest
+from mewcode.files.model import FileModel, ListOf
+from mewcode.spec.fields import JsonSchema, Prompt, Templated, Text
+from mewcode_steps.agent.model import Effort
+
+TOOLS = "mewcode.tools"
+
+
+def _tool_name(name: str) -> str:
+    if name not in plugins.names(TOOLS):
+        raise ValueError(f"there is no tool '{name}'. {suggest(name, plugins.names(TOOLS))}")
+    return name
+
+
+class PhasePermissions(FileModel):
+    mode: Templated[PermissionMode | None] = None
+    allow: Templated[ListOf[Templated[RuleText]]] = Field(default_factory=list)
+    deny: Templated[ListOf[Templated[RuleText]]] = Field(default_factory=list)
+
+
+class AgentOptions(FileModel):
+    read_only: ClassVar[bool] = False
+    must_write: ClassVar[bool] = False
+
+    model: Text | None = None
+    output: JsonSchema = None
+    tools: Templated[ListOf[Templated[Annotated[str, AfterValidator(_tool_name)]]]] | None = None
+    permissions: PhasePermissions = Field(default_factory=PhasePermissions)
+    system: Prompt | None = None
+    effort: Templated[Effort | None] = None
+    attachments: Templated[ListOf[Text]] = Field(default_factory=list)
+    max_turns: Templated[Annotated[int, Field(ge=1)]] = 100
+    conversation: Text | None = None
+
+
+def inherit_permissions(own: Any, default: Any) -> Any:
+    """Rules add up, so that a phase cannot drop a default `deny` by adding an `allow`."""
+    if not (isinstance(own, dict) and isinstance(default, dict)):
+        return own
+    merged = default | own
+    for key in {"allow", "deny"} & own.keys() & default.keys():
+        lists = [rules if isinstance(rules, list) else [rules] for rules in (own[key], default[key]) if rules]
+        merged[key] = [rule for rules in lists for rule in rules]
+    return merged

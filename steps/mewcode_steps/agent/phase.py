@@ -1,0 +1,68 @@
+"""What the kinds that run an agent have in common."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mewcode.budget.ledger import unpriced_fault
+from mewcode.engine.preflight import Preflight
+from mewcode.errors import UsageError
+from mewcode.spec.checker import Checker
+from mewcode.spec.expressions import Template
+from mewcode.spec.phase import Phase, walk
+from mewcode.spec.shapes import SCALAR, Shape, scalars, shape_of_schema
+from mewcode_steps.agent.options import AgentOptions, inherit_permissions
+
+
+class AgentKind(Phase, AgentOptions):
+    calls_model = True
+    inherits = frozenset(AgentOptions.model_fields)
+
+    @classmethod
+    def with_defaults(cls, raw: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+        merged = super().with_defaults(raw, defaults)
+        if "permissions" in raw:
+            merged["permissions"] = inherit_permissions(raw["permissions"], defaults.get("permissions"))
+        return merged
+
+    def result_fields(self) -> Mapping[str, Shape]:
+        output = {"output": shape_of_schema(self.output)} if self.output else {}
+        return scalars("text", "output") | {"changed": [SCALAR]} | output
+
+    def shares_conversation_with(self, other: Phase) -> bool:
+        """Whether it may: a name with a template in it can turn out to be any other."""
+        if not (isinstance(other, AgentKind) and self.conversation and other.conversation):
+            return False
+        names = (self.conversation, other.conversation)
+        return names[0] == names[1] or any(isinstance(name, Template) for name in names)
+
+    def check(self, checker: Checker) -> None:
+        if not self.conversation:
+            return
+        same = [
+            phase
+            for phase in checker.reading.parsed.values()
+            if isinstance(phase, AgentKind) and phase.conversation == self.conversation
+        ]
+        if same[0].system != self.system:
+            message = f"'{self.id}' continues the conversation of '{same[0].id}' but has another 'system'"
+            checker.error(
+                ("system",), message, "A conversation keeps its system prompt. Use the prompt instead."
+            )
+        fixed = not isinstance(self.conversation, Template)
+        if fixed and any(phase is other for phase in walk(checker.concurrent) for other in same):
+            hint = 'Run them in order, or give each its own name, as in "review-{{ index }}".'
+            checker.error(
+                ("conversation",), "phases that run at the same time cannot share a conversation", hint
+            )
+
+    def preflight(self, preflight: Preflight) -> None:
+        from mewcode_steps.agent.models.catalog import open_model
+
+        name = preflight.options.get("model") or preflight.render(self.model) or None
+        if ("model", name) not in preflight.cache:
+            preflight.cache["model", name] = open_model(
+                name, preflight.config.settings, preflight.directory
+            ).info
+        info = preflight.cache["model", name]
+        if info.price is None and (fault := unpriced_fault(preflight.budgets, info.name)):
+            raise UsageError(fault)

@@ -1,0 +1,124 @@
+"""Runs a turn's tool calls. Each gets exactly one result, and results keep call order."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+
+from pydantic import ValidationError
+
+from mewcode.engine.branches import cancel_and_wait
+from mewcode.errors import JournalError, MewError, PhaseFailure, suggest
+from mewcode.events import Output, ToolEnded, ToolStarted
+from mewcode_steps.agent.agent import Agent, Call
+from mewcode_steps.agent.conversation import Step, merged
+from mewcode_steps.agent.messages import ToolCall, ToolResult
+from mewcode_steps.agent.tool import ToolContext, ToolError, ToolOutput
+
+log = logging.getLogger("mewcode.tools")
+_Attempt = tuple[Call | None, ToolOutput]
+
+
+async def call_tools(agent: Agent, requested: Sequence[ToolCall]) -> Step:
+    journal = agent.context.journal
+    calls = [(agent.path("tool", index), call) for index, call in enumerate(requested)]
+    steps: list[Step] = []
+    for read_only, group in groupby(
+        calls, lambda pair: getattr(agent.tools.get(pair[1].name), "read_only", False)
+    ):
+        batch = list(group)
+        new = [(key, call) for key, call in batch if not journal.get("result", key)]
+        together = new if read_only and len(new) > 1 else []
+        started = {key: asyncio.create_task(_attempt(agent, key, call)) for key, call in together}
+        try:
+            for key, call in batch:
+                finish = partial(_finish, agent, key, call, started.get(key))
+                steps.append(await journal.effect(key, finish))
+                agent.conversation.state.update(steps[-1].get("state", {}))
+        finally:
+            await cancel_and_wait(started.values())
+    return merged(steps)
+
+
+async def _finish(agent: Agent, key: str, requested: ToolCall, started: Awaitable[_Attempt] | None) -> Step:
+    call, output = await (started or _attempt(agent, key, requested))
+    if call:
+        output = replace(output, text=agent.context.run.secrets.redact_text(output.text))
+        for feature in agent.features:
+            output = await feature.after_tool(call, output)
+    result = ToolResult(requested.id, output.text, output.is_error, output.images)
+    return {**agent.step([result], output.state), **({"notes": call.notes} if call and call.notes else {})}
+
+
+async def _attempt(agent: Agent, key: str, requested: ToolCall) -> _Attempt:
+    try:
+        call = _parse(agent, key, requested)
+    except Exception as error:
+        return None, _as_result(error, requested.name)
+    context = agent.context
+    context.run.emit(ToolStarted(context.key, key, call.tool.name, call.tool.describe(call.arguments)))
+    output = None
+    try:
+        output = await _refusal(agent, call) or await _run(agent, call)
+        return call, output
+    finally:
+        context.run.emit(ToolEnded(context.key, key, output is None or output.is_error))
+
+
+def _parse(agent: Agent, key: str, requested: ToolCall) -> Call:
+    tool = agent.tools.get(requested.name)
+    if tool is None:
+        hint = suggest(requested.name, agent.tools) or "Answer without tools."
+        raise ToolError(f"The tool {requested.name} is not available for this task. {hint}")
+    try:
+        arguments = tool.arguments.model_validate_json(requested.arguments.strip() or "{}")
+    except ValidationError as error:
+        faults = [
+            f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}" for each in error.errors()
+        ]
+        raise ToolError(f"{tool.name} was not run. Correct its arguments: {'; '.join(faults[:10])}") from None
+    return Call(key, tool, arguments, tool.access(arguments, agent.directory))
+
+
+async def _refusal(agent: Agent, call: Call) -> ToolOutput | None:
+    """A call that has an intent was let through before the crash."""
+    if not agent.context.journal.get("intent", call.key):
+        for feature in agent.features:
+            if output := await feature.before_tool(call):
+                return output
+    return None
+
+
+async def _run(agent: Agent, call: Call) -> ToolOutput:
+    context, tool = agent.context, call.tool
+    tool_context = ToolContext(
+        directory=agent.directory,
+        root=context.workspace.root,
+        scratch=context.run.scratch,
+        state=agent.conversation.state,
+        secrets=context.run.secrets,
+        processes=context.run.processes,
+        intend=partial(context.journal.intend, call.key),
+        note_edit=partial(context.workspace.note_edit, call.key),
+        may_read=agent.may_read,
+        progress=lambda text: context.run.emit(Output(context.key, text)),
+    )
+    try:
+        if intent := context.journal.get("intent", call.key):
+            return await tool.recover(call.arguments, tool_context, intent.data)
+        if not tool.read_only:
+            await tool_context.intend({})
+        return await tool.run(call.arguments, tool_context)
+    except (JournalError, PhaseFailure):
+        raise
+    except Exception as error:
+        return _as_result(error, tool.name)
+
+
+def _as_result(error: Exception, tool: str) -> ToolOutput:
+    if isinstance(error, ToolError | MewError | OSError):
+        return ToolOutput(str(error), is_error=True)
+    log.error("%s failed unexpectedly", tool, exc_info=error)
+    return ToolOutput(f"{tool} failed with {type(error).__name__}: {error}", is_error=True)

@@ -1,0 +1,161 @@
+"""`loop`: repeats phases until a condition holds, the budget is spent, or a count is reached."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import Field, PlainValidator, WithJsonSchema
+
+from mewcode.engine.context import Context
+from mewcode.engine.deadlines import absorb
+from mewcode.engine.phases import ChildFailed, run_phases
+from mewcode.engine.signals import BudgetSpent, Failed, Stopped
+from mewcode.errors import PhaseFailure
+from mewcode.files.model import FileModel
+from mewcode.spec.checker import Checker
+from mewcode.spec.fields import Condition, Templated
+from mewcode.spec.phase import Phase, Phases, visible_shapes, walk
+from mewcode.spec.shapes import SCALAR, Shape, declare
+from mewcode_steps.stalling import Progress
+
+DEFAULT_MAX = 25
+DEFAULT_STALL = 3
+
+
+def _max(value: Any) -> float:
+    if value in ("unlimited", math.inf):
+        return math.inf
+    if isinstance(value, bool) or not str(value).removesuffix(".0").isdecimal() or float(value) < 1:
+        raise ValueError(f"'max' cannot be '{value}'. It is a whole number from 1 up, or 'unlimited'.")
+    return int(float(value))
+
+
+Max = Annotated[
+    float, PlainValidator(_max), WithJsonSchema({"anyOf": [{"type": "integer"}, {"const": "unlimited"}]})
+]
+
+
+class Loop(FileModel):
+    phases: Phases
+    until: Condition | None = None
+    max: Templated[Max | None] = None
+    stall: Templated[Annotated[int, Field(ge=0)] | None] = None
+    progress: Condition | None = None
+
+    @property
+    def until_budget(self) -> bool:
+        return self.until is not None and self.until.strip("{} \n") == "budget"
+
+    @property
+    def iteration_shape(self) -> Shape:
+        return {**visible_shapes(self.phases), "kept": SCALAR}
+
+
+class LoopPhase(Phase):
+    kind = "loop"
+    loop: Loop
+
+    def children(self) -> Sequence[Phase]:
+        return self.loop.phases
+
+    def result_fields(self) -> Mapping[str, Shape]:
+        shape = self.loop.iteration_shape
+        return {"iterations": SCALAR, "reason": SCALAR, "results": [shape], "kept": shape}
+
+    async def perform(self, context: Context) -> Mapping[str, Any]:
+        reason = await _Iterations(self.loop, context).run()
+        context.fields["reason"] = reason
+        if self.loop.until and not self.loop.until_budget and reason != "until":
+            why = "made no more progress" if reason == "stall" else "reached its max"
+            count = context.fields["iterations"]
+            message = (
+                f"The loop {why} after {count} iteration(s), and `{self.loop.until.strip()}` is still false."
+            )
+            raise PhaseFailure(reason, message)
+        return {}
+
+    def check(self, checker: Checker) -> None:
+        spec, shape = self.loop, self.loop.iteration_shape
+        names: dict[str, Shape] = {"iteration": SCALAR, "previous": shape, "kept": shape, "history": [shape]}
+        inner = checker.inside(names=names).sequence(spec.phases)
+        inner.template(spec.progress, ("loop", "progress"))
+        if "kept" in visible_shapes(spec.phases):
+            checker.error(("loop",), "the id 'kept' would hide a field of 'history'", "Rename that phase.")
+        if not spec.until_budget:
+            inner.template(spec.until, ("loop", "until"))
+        elif not checker.has_budget:
+            hint = "Give this phase or the workflow one, as in budget: {usd: 2, tokens: 1M}."
+            checker.error(("loop", "until"), "'until: budget' needs a budget", hint)
+        elif starved := next((phase for phase in walk(checker.later) if phase.calls_model), None):
+            message = f"this loop may leave no budget for the phase '{starved.id}'"
+            checker.warning(("loop", "until"), message, "Give the loop phase a smaller budget of its own.")
+
+
+class _Iterations:
+    def __init__(self, spec: Loop, context: Context) -> None:
+        self._spec = spec
+        self._context = context
+        self._shape = spec.iteration_shape
+        self._history: list[dict[str, Any]] = []
+        self._progress = Progress(spec.phases, spec.progress)
+        context.fields.update(iterations=0, reason=None, results=self._history, kept=None)
+
+    async def run(self) -> str:
+        """Returns the reason why it ended."""
+        spec = self._spec
+        stall = spec.stall if spec.stall is not None else DEFAULT_STALL if self._progress.has_agent else 0
+        dry = counted = 0
+        while counted < (spec.max or DEFAULT_MAX):
+            inner = self._context.nested(
+                len(self._history) + 1,
+                iteration=len(self._history) + 1,
+                previous=self._history[-1] if self._history else None,
+                kept=self._context.fields["kept"],
+                history=self._history,
+            )
+            if not await self._complete(inner):
+                return "budget"
+            made_progress = await self._progress.made_in(inner)
+            done = spec.until and not spec.until_budget and await inner.evaluate(spec.until)
+            self._remember(inner)
+            if done:
+                return "until"
+            dry = 0 if made_progress else dry + 1
+            if stall and dry >= stall:
+                return "stall"
+            # Iterations that cost nothing would never use a budget up, so the default max holds for them.
+            counted += not (spec.until_budget and spec.max is None and _draws_on_budget(inner))
+        return "max"
+
+    async def _complete(self, inner: Context) -> bool:
+        """False if the budget cut the iteration short and that is how this loop ends."""
+        try:
+            await run_phases(self._spec.phases, inner)
+        except (Stopped, Failed):
+            self._context.results.update(inner.own_results)
+            raise
+        except (BudgetSpent, ChildFailed) as cause:
+            if not self._history:
+                self._context.results.update(inner.own_results)
+            if cause.kind != "budget":
+                raise
+            self._context.fields["reason"] = "budget"
+            if not (self._spec.until_budget and self._history):
+                raise
+            if isinstance(cause, BudgetSpent):
+                absorb(cause, self._context)
+            return False
+        return True
+
+    def _remember(self, inner: Context) -> None:
+        entry = declare({**inner.own_results, "kept": True}, self._shape)
+        self._history.append(entry)
+        self._context.fields.update(iterations=len(self._history), kept=entry)
+        self._context.results.maps[0].clear()
+        self._context.results.update(inner.own_results)
+
+
+def _draws_on_budget(iteration: Context) -> bool:
+    spent = iteration.run.ledger.spent(iteration.key)
+    measures = {measure for account in iteration.accounts for measure in account.budget.caps}
+    return any(measure == "time" or getattr(spent, measure) for measure in measures)

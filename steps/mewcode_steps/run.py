@@ -1,0 +1,142 @@
+"""`run`: a Bash script. It is not a template; values reach it through `env` and `stdin`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WrapValidator
+
+from mewcode.config.settings import VARIABLE, expand
+from mewcode.engine.context import Context
+from mewcode.engine.preflight import Preflight
+from mewcode.errors import PhaseFailure
+from mewcode.events import Output
+from mewcode.files.model import FileModel
+from mewcode.spec.checker import Checker
+from mewcode.spec.fields import JsonSchema, Text, is_reading
+from mewcode.spec.json_schemas import parse_output
+from mewcode.spec.phase import Phase
+from mewcode.spec.shapes import Shape, scalars, shape_of_schema
+
+MAX_OUTPUT = 16 * 1024 * 1024
+MAX_SCRIPT_ARGUMENT = 30_000
+_TEMPLATE = re.compile(
+    r"\{\{-?\s*((\w+)(?:[.\[][^{}]*?|\s*\|[^{}]*?)?)\s*-?\}\}|\{\{-?\s*((inputs|phases)\.\w+)"
+)
+
+
+class Inherited(FileModel):
+    """`${NAME}` as written in the file. A rendered value that looks the same stays text."""
+
+    reference: str
+
+
+def _env_value(value: Any, validate: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, str) and is_reading(info) and VARIABLE.fullmatch(value):
+        return Inherited(reference=value)
+    return value if isinstance(value, Inherited) else validate("" if value is None else value)
+
+
+def _env_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError(f"'{name}' cannot name a shell variable. Use letters, digits and '_'.")
+    return name
+
+
+Environment = Annotated[
+    dict[Annotated[str, AfterValidator(_env_name)], Annotated[Text, WrapValidator(_env_value)]],
+    BeforeValidator(lambda value: value or {}),
+]
+
+
+class RunPhase(Phase):
+    kind = "run"
+    writes = True
+
+    run: str = Field(min_length=1)
+    env: Environment = Field(default_factory=dict)
+    stdin: Text | None = None
+    cwd: Text | None = None
+    on_interrupt: Literal["rerun", "fail"] = "rerun"
+    output: JsonSchema = None
+
+    async def perform(self, context: Context) -> Mapping[str, Any]:
+        done = await context.journal.effect(context.path("command"), lambda: self._execute(context))
+        fields = {name: done[name] for name in ("stdout", "stderr", "exit_code", "truncated")}
+        context.fields.update(fields, text=done["stdout"].strip(), output=None)
+        fault = self._read_output(context) if self.output else None
+        if done["exit_code"]:
+            tail = "\n".join((done["stderr"].strip() or done["stdout"].strip())[-1000:].splitlines()[-10:])
+            raise PhaseFailure("command", f"The command exited with {done['exit_code']}.\n{tail}".strip())
+        if fault:
+            raise PhaseFailure("output", f"The command's stdout cannot be its output, as {fault}")
+        return {}
+
+    def _read_output(self, context: Context) -> str | None:
+        if context.fields["truncated"]:
+            return "it is over the limit of 16 MiB. Write it to a file instead."
+        try:
+            context.fields["output"] = parse_output(context.fields["stdout"], self.output)
+        except ValueError as error:
+            return str(error)
+        return None
+
+    async def _execute(self, context: Context) -> dict[str, Any]:
+        run, key = context.run, context.path("command")
+        if context.journal.get("intent", key):
+            self._after_interruption(context)
+        await context.journal.intend(key, {})
+        completed = await run.processes.run(
+            self._argv(context),
+            cwd=context.workspace.directory / (self.cwd or ""),
+            env=run.secrets.environment() | self._environment(context),
+            stdin=(self.stdin or "").encode(errors="surrogateescape"),
+            max_output=MAX_OUTPUT,
+            on_output=lambda text: run.emit(Output(context.key, text)),
+        )
+        if completed.truncated:
+            run.notify(context.key, "warning", "The command printed over 16 MiB; the middle was dropped.")
+        return asdict(completed)
+
+    def _after_interruption(self, context: Context) -> None:
+        if self.on_interrupt == "fail":
+            raise PhaseFailure(
+                "interrupted",
+                "The command was interrupted and its effects are unknown. "
+                "Check them; resuming again runs it anew.",
+            )
+        context.run.notify(context.key, "warning", "The command was interrupted; running it again.")
+
+    def _argv(self, context: Context) -> list[str]:
+        bash = ["bash", "--noprofile", "--norc", "-e", "-o", "pipefail"]
+        if len(self.run) <= MAX_SCRIPT_ARGUMENT:
+            return [*bash, "-c", "--", self.run, self.id]
+        script = context.run.folder / f"script-{context.journal.next_seq}.sh"
+        script.write_text(self.run, encoding="utf-8")
+        return [*bash, str(script)]
+
+    def _environment(self, context: Context) -> dict[str, str]:
+        own = {"MEWCODE_WORKFLOW_DIR": str(context.definition.path.parent), "MEWCODE_RUN_ID": context.run.id}
+        return own | {name: self._value(value) for name, value in self.env.items()}
+
+    def _value(self, value: str | Inherited) -> str:
+        return expand(value.reference, f"the phase '{self.id}'") if isinstance(value, Inherited) else value
+
+    def result_fields(self) -> Mapping[str, Shape]:
+        output = {"output": shape_of_schema(self.output)} if self.output else {}
+        return scalars("stdout", "stderr", "exit_code", "text", "truncated", "output") | output
+
+    def check(self, checker: Checker) -> None:
+        for match in _TEMPLATE.finditer(self.run):
+            expression, root = match[1] or match[3], match[2] or match[4]
+            if root == "phases" or root in checker.names:
+                hint = (
+                    f'Pass it as env: {{VALUE: "{{{{ {expression} }}}}"}} and write "$VALUE" in the script.'
+                )
+                checker.error(("run",), "a run script is not a template", hint, near=match[0])
+
+    def preflight(self, preflight: Preflight) -> None:
+        if self.condition is None:
+            for value in self.env.values():
+                self._value(value)
