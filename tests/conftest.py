@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from support.cli import Project
+from support.engine import Engine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -28,3 +29,8 @@ def isolated_environment(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def engine(project):
+    return Engine(project)

@@ -99,7 +99,7 @@ class ParallelPhase(Phase):
         try:
             TopologicalSorter(needs).prepare()
         except CycleError as cycle:
-            where = ("parallel", "phases", list(by_id).index(cycle.args[1][0]), "needs")
+            where = ("parallel", "phases", list(by_id).index(cycle.args[1][0]))
             checker.error(
                 where, f"'needs' forms a cycle: {' -> '.join(cycle.args[1])}", "Remove one of them."
             )

@@ -65,9 +65,8 @@ async def show_run(store: Store, run: str | None, phase: str | None, *, as_json:
         details = {"inputs": history.header["inputs"], "phases": rows, "notices": notices}
         say_json(_about(history.entry) | outcome.to_json() | details)
     else:
-        say(
-            f"{history.entry.workflow}, started {_about(history.entry)['started']} in {history.header['directory']}"
-        )
+        started = _about(history.entry)["started"]
+        say(f"{history.entry.workflow}, started {started} in {history.header['directory']}")
         for name, value in history.header["inputs"].items():
             say(f"  {name} = {one_line(str(value))}")
         say(table([(shown_path(p.path), p.kind, ending_words(p), one_line(p.message, 80)) for p in phases]))

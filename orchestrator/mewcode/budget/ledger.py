@@ -181,8 +181,9 @@ class Ledger(Spending):
             base, needed = getattr(quote.worst(0), measure), getattr(least, measure)
             if needed > remainder:
                 cap = format_amount(measure, account.budget.caps[measure])
+                left = format_amount(measure, max(0, remainder))
                 message = (
-                    f"{_whose(account)} budget of {cap} has {format_amount(measure, max(0, remainder))} left, "
+                    f"{_whose(account)} budget of {cap} has {left} left, "
                     f"and the next model call could take {format_amount(measure, needed)}."
                 )
                 raise BudgetSpent(message, waiter.phase, owner=account.owner, measure=measure)

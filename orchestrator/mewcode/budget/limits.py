@@ -43,7 +43,7 @@ def parse_budget(text: str) -> Budget:
     if any(len(pair) != 2 for pair in pairs) or len({pair[0] for pair in pairs}) < len(pairs):
         raise UsageError(f"'{text}' is not a budget. {example}")
     try:
-        return Budget.model_validate({name: amount for name, amount in pairs})
+        return Budget.model_validate({pair[0]: pair[1] for pair in pairs})
     except ValidationError as error:
         finding = next(explain(Budget, error))
         raise UsageError(f"In the budget, {finding.message}. {finding.hint or example}") from None

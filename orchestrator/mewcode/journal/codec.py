@@ -45,8 +45,8 @@ def encode(data: dict[str, Any]) -> tuple[bytes, dict[str, bytes]]:
 
 
 def decode(body: bytes, read_blob: Callable[[str], str]) -> dict[str, Any]:
-    data: dict[str, Any]
-    data, references = json.loads(body.decode("utf-8", "surrogatepass"))
+    stored: tuple[dict[str, Any], list[list[Any]]] = json.loads(body.decode("utf-8", "surrogatepass"))
+    data, references = stored
     for digest, *path, last in references:
         holder: Any = data
         for step in path:

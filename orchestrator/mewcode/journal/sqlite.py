@@ -23,7 +23,8 @@ BUSY_TIMEOUT = 60
 _ENTRY = "SELECT id, workflow, project, created, updated, status, usage FROM runs"
 _UPSERT = """INSERT INTO runs (id, workflow, project, created, updated, status, usage)
     VALUES (?, ?, ?, ?, ?, ?, ?)
-    ON CONFLICT (id) DO UPDATE SET updated = excluded.updated, status = excluded.status, usage = excluded.usage"""
+    ON CONFLICT (id) DO UPDATE
+    SET updated = excluded.updated, status = excluded.status, usage = excluded.usage"""
 
 
 class SqliteStore:
@@ -70,7 +71,7 @@ class SqliteStore:
     def _damaged(self, detail: str) -> JournalError:
         return JournalError(
             f"The journal {self.path} is damaged: {detail}. Going on could repeat finished work. "
-            "Restore it from a backup, or start a new run; if every run is affected, move the file away first."
+            "Restore it from a backup, or start a new run. If every run is affected, move the file away."
         )
 
     def _lock(self, run_id: str) -> RunLock:

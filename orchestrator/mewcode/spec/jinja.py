@@ -94,7 +94,7 @@ class _Environment(ImmutableSandboxedEnvironment):
                 return self.undefined(hint=f"there is no '{key}'. {suggest(str(key), obj)}".strip())
         return NULL if value is None else value
 
-    def call(self, context: Context, obj: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, obj: Any, /, *args: Any, **kwargs: Any) -> Any:
         return NULL if obj is NULL else super().call(context, obj, *args, **kwargs)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
@@ -119,6 +119,10 @@ def _flatten(items: Iterable[Any]) -> list[Any]:
         elif item is not None and item is not NULL:
             flat.append(item)
     return flat
+
+
+def _to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(to_data(value), ensure_ascii=False, indent=indent)
 
 
 def _eager(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -152,7 +156,7 @@ def environment(*, comments: bool = True) -> ImmutableSandboxedEnvironment:
     env.filters |= {
         "flatten": _flatten,
         "string": to_text,
-        "tojson": lambda value, indent=None: json.dumps(to_data(value), ensure_ascii=False, indent=indent),
+        "tojson": _to_json,
     }
     env.tests["none"] = lambda value: value is None or value is NULL
     env.globals["null"] = NULL

@@ -21,7 +21,8 @@ async def converse(agent: Agent, prompt: Callable[[], Sequence[Block]]) -> Messa
         return agent.step(blocks)
 
     conversation.add(await journal.effect(agent.context.path("input"), first_step))
-    for agent.turn in range(1, agent.options.max_turns + 1):
+    while agent.turn < agent.options.max_turns:
+        agent.turn += 1
         await _consult(agent, "before", lambda feature: feature.before_request(), until=agent.path("model"))
         turn = await call_model(agent)
         if turn.reply.tool_calls:

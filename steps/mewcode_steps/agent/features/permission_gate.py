@@ -72,9 +72,9 @@ class PermissionGate(Feature):
         context, person = self.agent.context, self.agent.context.run.host.person
 
         async def ask() -> str | None:
-            return person and await person.ask(
-                context.key, f"Allow {call}?\n{decision.reason}", ("yes", "no")
-            )
+            if person is None:
+                return None
+            return await person.ask(context.key, f"Allow {call}?\n{decision.reason}", ("yes", "no"))
 
         answer: str | None = await context.journal.effect(f"{call.key}/approval", ask)
         return answer
