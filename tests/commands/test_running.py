@@ -81,9 +81,13 @@ def test_results_go_to_stdout_and_progress_to_stderr(project, monkeypatch):
     zero = dict.fromkeys(
         ["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "usd"], 0
     )
-    assert result | {"run_id": ""} == dict(
-        run_id="", status="succeeded", outputs={"a": 1}, error=None, usage=zero
-    )
+    assert result | {"run_id": ""} == {
+        "run_id": "",
+        "status": "succeeded",
+        "outputs": {"a": 1},
+        "error": None,
+        "usage": zero,
+    }
     assert project.run("flow", "show", result["run_id"][:-2], "a").json["stdout"] == "hi\n"
     assert len(project.run("flow", "runs").stdout.splitlines()) == 3
 
