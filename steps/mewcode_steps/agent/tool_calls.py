@@ -118,7 +118,8 @@ async def _run(agent: Agent, call: Call) -> ToolOutput:
 
 
 def _as_result(error: Exception, tool: str) -> ToolOutput:
+    """The text itself says that it is an error, since the OpenAI formats have no flag for one."""
     if isinstance(error, ToolError | MewError | OSError):
-        return ToolOutput(str(error), is_error=True)
+        return ToolOutput(f"Error: {error}", is_error=True)
     log.error("%s failed unexpectedly", tool, exc_info=error)
-    return ToolOutput(f"{tool} failed with {type(error).__name__}: {error}", is_error=True)
+    return ToolOutput(f"Error: {tool} failed with {type(error).__name__}: {error}", is_error=True)

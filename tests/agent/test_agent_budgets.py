@@ -1,0 +1,55 @@
+"""Budgets hold by the server's own count."""
+
+import json
+
+import pytest
+
+from support.model_server import Call, Say
+
+BRANCHES = json.dumps(
+    {"phases": [{"id": "all", "parallel": [{"id": f"b{n}", "agent": f"Go {n}"} for n in range(20)]}]}
+)
+GROWING = """
+phases:
+  - id: work
+    loop:
+      %s
+      stall: 0
+      phases: [{id: step, agent: "Step {{ iteration }}", conversation: main}]
+"""
+
+
+def dollars(usage):
+    fresh = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+    cached = 0.1 * usage.cache_read_tokens + 2.5 * usage.cache_write_tokens
+    return (2 * fresh + cached + 10 * usage.output_tokens) / 1e6
+
+
+@pytest.mark.parametrize(("measure", "cap"), [("tokens", 200_000), ("usd", 1.0)])
+async def test_twenty_branches_never_exceed_their_one_budget(engine, serve, measure, cap):
+    def respond(request):
+        call = Call("ReadFile", {"file_path": f"{request.turn}.txt"})
+        return Say(calls=[call], output_tokens=request.output_limit, delay=0.02)
+
+    server = serve(respond, max_output_tokens=2000)
+    outcome = await engine.run(BRANCHES, budget=f"{measure}={cap}")
+    billed = server.usage.tokens if measure == "tokens" else dollars(server.usage)
+    assert outcome.status == "out_of_budget"
+    assert 0.8 * cap <= billed <= cap
+    assert getattr(outcome.usage, measure) == pytest.approx(billed)
+    assert len({request.prompt for request in server.requests}) == 20
+
+
+async def test_until_budget_uses_most_of_a_budget_worth_fifty_calls(engine, serve):
+    def respond(request):
+        return Say("Some output. " * 90)
+
+    measured = serve(respond)
+    await engine.run(GROWING % "max: 50")
+    assert len(measured.requests) == 50
+    cap = measured.usage.tokens
+
+    server = serve(respond)
+    outcome = await engine.run(GROWING % "until: budget", budget=f"tokens={cap}")
+    assert (outcome.status, (await engine.result("work"))["reason"]) == ("succeeded", "budget")
+    assert 0.8 * cap <= server.usage.tokens <= cap
