@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from typing import Annotated
 
 from pydantic import BeforeValidator, WithJsonSchema
@@ -28,7 +29,7 @@ def _amount(value: object) -> float | None:
         value = float(value)
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
-    return float(value) if 0 <= value < math.inf else None
+    return float(value) if 0 <= value <= sys.float_info.max else None
 
 
 def parse_duration(value: object) -> float:
@@ -48,7 +49,8 @@ def parse_tokens(value: object) -> int:
     scale = {"k": 10**3, "m": 10**6, "b": 10**9}.get(text[-1:], 1)
     number = _amount(text[:-1] if scale > 1 else text)
     # "200.000" is two hundred thousand in much of the world, so a bare fraction is refused.
-    if number is None or (scale == 1 and isinstance(value, str) and re.fullmatch(r"\d*\.\d+", text)):
+    fraction = scale == 1 and isinstance(value, str) and re.fullmatch(r"\d*\.\d+", text)
+    if number is None or fraction or math.isinf(number * scale):
         raise ValueError(f"'{value}' is not a token count. Write it as 20000, 500k or 4M.")
     return round(number * scale)
 
@@ -78,7 +80,7 @@ def format_duration(seconds: float) -> str:
 
 def format_tokens(tokens: float) -> str:
     for scale, suffix in ((10**6, "M"), (10**3, "k")):
-        if tokens >= scale:
+        if tokens >= max(1000, scale - 50):
             return f"{tokens / scale:.1f}".removesuffix(".0") + suffix
     return str(int(tokens))
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from mewcode import paths
-from mewcode.errors import InvalidFile, UsageError
+from mewcode.errors import InvalidFile, Problem, UsageError
 from mewcode_cli.commands.options import JsonOption, here
 from mewcode_cli.display.text import complain, say, say_json
 
@@ -89,9 +89,9 @@ def validate(
             open_workflow(name, here())
             if not as_json:
                 say(f"{name} is valid")
-        except InvalidFile as error:
+        except UsageError as error:
             complain(str(error))
-            problems += error.problems
+            problems += error.problems if isinstance(error, InvalidFile) else [Problem(name, str(error))]
     if as_json:
         say_json({"valid": not problems, "problems": [asdict(problem) for problem in problems]})
     raise typer.Exit(2 if problems else 0)

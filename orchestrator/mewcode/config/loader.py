@@ -52,16 +52,18 @@ def config_files(directory: Path) -> list[Path]:
 
 
 def load_config(directory: Path) -> Config:
-    merger = _Merger()
+    merger, all_read = _Merger(), True
     for path in filter(os.path.lexists, config_files(directory)):
         try:
             merger.add(read_document(path))
         except InvalidFile as error:
             merger.problems += error.problems
+            all_read = False
     try:
         settings = Settings.model_validate(merger.data)
     except ValidationError as error:
-        raise InvalidFile([*merger.problems, *merger.locate(error)]) from None
+        # What seems to be missing may stand in the file that could not be read.
+        raise InvalidFile([*merger.problems, *(merger.locate(error) if all_read else ())]) from None
     if merger.problems:
         raise InvalidFile(merger.problems)
     return Config(settings, merger.origins, tuple(merger.warnings))
@@ -89,8 +91,8 @@ class _Merger:
         try:
             Settings.model_validate(document.data)
         except ValidationError as error:
-            for each, detail in zip(explain(Settings, error), error.errors(), strict=True):
-                if detail["type"] != "missing":
+            for each in explain(Settings, error):
+                if not each.is_missing_key:
                     self.problems.append(document.problem(each.location, each.message, each.hint))
 
     def _merge(self, old: Any, new: Any, location: Location, origin: Origin) -> Any:
@@ -121,6 +123,8 @@ class _Merger:
     def locate(self, error: ValidationError) -> Iterator[Problem]:
         for finding in explain(Settings, error):
             location = finding.location
+            if not finding.is_missing_key and self.problems:
+                continue  # Reported by the check of its own file.
             while location not in self.origins:
                 location = location[:-1]
             document, where = self.origins[location]

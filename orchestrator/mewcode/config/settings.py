@@ -4,7 +4,7 @@ import os
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from mewcode.config.rules import parse_rule
 from mewcode.errors import UsageError
@@ -14,6 +14,7 @@ from mewcode.units import Dollars, Duration, Tokens
 PermissionMode = Annotated[
     Literal["default", "acceptEdits", "plan", "bypass"],
     BeforeValidator(lambda mode: "bypass" if mode == "bypassPermissions" else mode),
+    WithJsonSchema({"enum": ["default", "acceptEdits", "plan", "bypass", "bypassPermissions"]}),
 ]
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 

@@ -31,6 +31,10 @@ class Finding(NamedTuple):
     hint: str = ""
     near: str = ""
 
+    @property
+    def is_missing_key(self) -> bool:
+        return bool(self.location) and self.message == f"'{self.location[-1]}' is missing"
+
 
 def validate_document(model: type[ModelT], document: Document) -> ModelT:
     try:
@@ -44,9 +48,17 @@ def validate_document(model: type[ModelT], document: Document) -> ModelT:
 
 
 def explain(model: type[BaseModel], error: ValidationError) -> Iterator[Finding]:
+    findings = []
     for detail in error.errors(include_url=False):
         location = tuple(step for step in detail["loc"] if step != "[key]")
-        yield Finding(location, *_describe(model, location, detail))
+        findings.append(Finding(location, *_describe(model, location, detail)))
+    # A misspelt key is one mistake, not also a missing key.
+    meant = {(each.location[:-1], each.hint) for each in findings}
+    for each in findings:
+        if not (
+            each.is_missing_key and (each.location[:-1], f"Did you mean '{each.location[-1]}'?") in meant
+        ):
+            yield each
 
 
 def _describe(model: type[BaseModel], location: Location, detail: Mapping[str, Any]) -> tuple[str, str]:
@@ -58,6 +70,8 @@ def _describe(model: type[BaseModel], location: Location, detail: Mapping[str, A
         return f"unknown key {name}", suggest(str(location[-1]), _keys_at(model, location[:-1]))
     if kind == "missing":
         return f"{name} is missing", "Add it."
+    if kind == "value_error" and str(detail["ctx"]["error"]).startswith("'None'") and given is None:
+        return f"{name} is empty", "Fill it in or remove it."
     if kind == "value_error":
         message, _, hint = str(detail["ctx"]["error"]).partition(". ")
         return (message, hint) if hint else (message.removesuffix("."), "")
@@ -67,6 +81,7 @@ def _describe(model: type[BaseModel], location: Location, detail: Mapping[str, A
     if expected := _EXPECTED.get(kind.partition("_")[0]) if not kind.endswith(("short", "long")) else None:
         needs_quotes = expected == "text" and isinstance(given, list | dict)
         hint = "If it is meant as text, put it in quotes or in a `|` block." if needs_quotes else ""
+        hint = "Fill it in or remove it." if given is None else hint
         return f"{name} must be {expected}, not {_show(given)}", hint
     if kind.endswith("too_short"):
         return f"{name} is empty", "Fill it in or remove it."

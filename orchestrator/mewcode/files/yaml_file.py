@@ -9,11 +9,14 @@ import yaml
 from mewcode.errors import InvalidFile, Problem
 from mewcode.files.document import Document
 from mewcode.files.text import read_text
-from mewcode.files.yaml_tree import HIDE_BREAKS, Fault, TreeBuilder
+from mewcode.files.yaml_tree import HIDE_BREAKS, TOO_DEEP, Fault, TreeBuilder
 
 MAX_SYNTAX_ERRORS = 20
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _VALUE = re.compile(r"(?P<head>\s*(?:- +)*(?:[\w.-]+: +|(?<=- )))(?P<value>\S.*?)\s*")
+_IN_BRACKETS = re.compile(
+    r"""(?:"[^"]*"|'[^']*')|(?:(?<=: )|(?<=, )|(?<=\[))(\{\{[^{}]*\}\}|\$\{\w+\})(?= *[,}\]])"""
+)
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
@@ -33,9 +36,9 @@ def parse_document(text: str, name: str) -> Document:
         line = text.count("\n", 0, control.start()) + 1
         message = f"contains the control character U+{ord(control[0]):04X}"
         raise InvalidFile([original.problem_at(line, 1, message, "Remove it.")])
-    lines = text.translate(HIDE_BREAKS).split("\n")
+    lines = _unfenced(text).translate(HIDE_BREAKS).split("\n")
     problems: list[Problem] = []
-    while len(problems) < MAX_SYNTAX_ERRORS:
+    for _ in range(MAX_SYNTAX_ERRORS):
         document = Document(name, text, problems=list(problems))
         try:
             TreeBuilder(document, yaml.parse("\n".join(lines), Loader=_LOADER)).build()
@@ -45,13 +48,23 @@ def parse_document(text: str, name: str) -> Document:
             opened = error.context_mark.line + 1 if error.context_mark else fault.line
             if re.search("flow|quoted|simple key", error.context or "") and opened != fault.line:
                 fault.line, fault.column = opened, 1
+            if "nesting depth" in (error.problem or ""):  # The scanner looks ahead, and may get there first.
+                fault = Fault(error.problem_mark, TOO_DEEP, "Flatten it.")
         except Fault as error:
             fault = error
         problem, mended = _explain(original, lines, fault)
+        if problems and problems[-1].line == problem.line:
+            problems.pop()  # Quotes did not mend the line, so they were not what it lacked.
         problems.append(problem)
         if not mended:
             break
     raise InvalidFile(problems)
+
+
+def _unfenced(text: str) -> str:
+    """Blanks the Markdown fence around a file that was copied from a page. Lines keep their numbers."""
+    fenced = re.fullmatch(r"(\s*)```(?:ya?ml)? *(\n.*\n)```\s*", text, re.DOTALL)
+    return fenced[1] + fenced[2] if fenced else text
 
 
 def _explain(document: Document, lines: list[str], fault: Fault) -> tuple[Problem, bool]:
@@ -67,10 +80,16 @@ def _explain(document: Document, lines: list[str], fault: Fault) -> tuple[Proble
         quoted = _quote(match["value"])
         message, hint, mended = reason, f"Put it in quotes: {match['head'].strip()} {quoted}", True
         lines[number - 1] = match["head"] + quoted
+    elif (requoted := _IN_BRACKETS.sub(_quote_match, line)) != line:
+        message, hint = "inside brackets, a value with braces needs quotes", f"Write: {requoted.strip()}"
+        lines[number - 1], mended = requoted, True
     elif odd := re.search("[\uff1a\u00a0\u3000]", "\n".join(lines[max(0, number - 2) : number])):
         hint = f"This line or the one above has U+{ord(odd[0]):04X}; YAML needs an ASCII colon and spaces."
     else:
-        hint = "Check the indentation here and above, and quote values that have {{, @, * or ': ' in them."
+        hint = (
+            hint
+            or "Check the indentation here and above, and quote values that have {{, @, * or ': ' in them."
+        )
     return document.problem_at(number, fault.column, message, hint), mended
 
 
@@ -79,7 +98,7 @@ def _why_quotes(value: str) -> str:
         return ""
     if value.startswith("{{"):
         return "a value that starts with '{{' needs quotes"
-    if value[0] in "@*`%!&" or re.match(r"\[ .* \]|\[\[ |[|>]\s*[^\s#+\d-]", value):
+    if value[0] in "@*`%!" or re.match(r"&(?![\w-]+ )|\[ .* \]|\[\[ |[|>]\s*[^\s#+\d-]", value):
         return f"a value that starts with '{value[0]}' needs quotes"
     if re.fullmatch(r'"[^"]*\\[^"]*"', value):
         return "a backslash in double quotes starts an escape"
@@ -88,6 +107,10 @@ def _why_quotes(value: str) -> str:
     if value[0] not in "{[\"'" and re.search(r":(\s|$)", value):
         return "a value that contains ': ' needs quotes"
     return ""
+
+
+def _quote_match(match: re.Match[str]) -> str:
+    return _quote(match[1]) if match[1] else match[0]
 
 
 def _quote(value: str) -> str:

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from mewcode.errors import suggest
 from mewcode.files.document import Document, Place
 from mewcode.files.model import Unquoted
 
 MAX_DEPTH = 64
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 MAX_VALUES = 100_000
 MAX_EXPANDED_CHARACTERS = 4 * 1024 * 1024
 # No leading zeros, base 60, hex or dates; `123e45` is more often a commit than a number.
@@ -90,7 +92,7 @@ class TreeBuilder:
         self._characters += characters
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise Fault(event.start_mark, f"nested more than {MAX_DEPTH} levels deep", "Flatten it.")
+            raise Fault(event.start_mark, TOO_DEEP, "Flatten it.")
         if self._values > MAX_VALUES or self._characters > MAX_EXPANDED_CHARACTERS:
             message = f"holds more than {MAX_VALUES:,} values or 4 MiB of text, with aliases expanded"
             raise Fault(event.start_mark, message, "Use fewer aliases, or split the file.")
@@ -99,7 +101,10 @@ class TreeBuilder:
         anchored = self._anchors.get(event.anchor)
         if anchored is None:
             message = f"'*{event.anchor}' is an alias, but no finished anchor has that name"
-            raise Fault(event.start_mark, message, needs_quotes=True)
+            hint = suggest(event.anchor, self._anchors)
+            if hint.startswith("Did"):
+                raise Fault(event.start_mark, message, hint)
+            raise Fault(event.start_mark, message, "Define it above, or quote the value.", needs_quotes=True)
         self._count(event, anchored.values, anchored.characters, depth + anchored.depth)
         return copy.deepcopy(anchored.value), copy.copy(anchored.place)
 

@@ -84,6 +84,9 @@ class Checker:
             hint = error.hint or ("Write one expression, with and, or and not." if bare else _LITERAL_HINT)
             self._report(template, location, f"bad expression: {error.message}", hint, line)
             return
+        # `phases.my-id` reads as a subtraction. The id is the mistake, and is reported.
+        if any(f".{name}" in template for name in self.reading.flawed if "-" in name):
+            return
         for reference in references:
             if fault := self._unknown(reference):
                 self._report(template, location, *fault)
@@ -105,7 +108,7 @@ class Checker:
                 shape = shape[0]
             elif isinstance(shape, Mapping) and str(step) in shape:
                 shape = shape[str(step)]
-            elif isinstance(step, int) and not shape:
+            elif (isinstance(step, int) and not shape) or self.reading.flawed & set(reference[1:depth]):
                 return None
             else:
                 name = ".".join(map(str, reference[: depth + 1]))
@@ -126,5 +129,10 @@ class Checker:
             return f"Did you mean 'inputs.{name}'?"
         if parent == ("inputs",) and not shape:
             return "Declare it under the top-level key 'inputs'."
-        close = suggest(name, shape) or f"'{parent[-1]}' has no fields."
+        if not parent and name.lower() in ("yes", "no", "on", "off"):
+            return "Write true or false."
+        known = [key for key in shape if not key.startswith("?")]
+        if parent == ("phases",) and not known:
+            return "No phase has ended by this point."
+        close = suggest(name, known) or f"'{parent[-1]}' has no fields."
         return close if parent or close.startswith("Did") else f"{close} {_LITERAL_HINT}"

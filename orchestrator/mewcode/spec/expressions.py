@@ -12,6 +12,7 @@ from mewcode.errors import PhaseFailure, suggest
 from mewcode.spec.jinja import NULL, environment, to_data
 
 Reference = tuple[str | int, ...]
+_SHELL_LENGTH = "${\ufdd3"
 
 
 class BadSyntax(Exception):
@@ -23,19 +24,41 @@ class BadSyntax(Exception):
 
 class _Program:
     def __init__(self, source: str) -> None:
-        # An unclosed `{#` is shell or CSS, not a comment.
+        # `${#list[@]}` and an unclosed `{#` are shell or CSS, not comments.
+        source = source.replace("${#", _SHELL_LENGTH)
         self.env = environment(comments=bool(re.search(r"#\}", source)))
         try:
             self.tree = self.env.parse(source)
             self._check_filters()
+            self._adapt()
             free = meta.find_undeclared_variables(self.env.parse(source))
         except TemplateSyntaxError as error:
             raise BadSyntax(error.message or "invalid syntax", error.lineno) from None
+        except ValueError:
+            raise BadSyntax("a number in it is too long", 1, "Put it in quotes.") from None
         except RecursionError:
             raise BadSyntax(
                 "the expression is nested too deeply", 1, "Split it with a `set` phase."
             ) from None
         self.references = tuple(dict.fromkeys(path for path in _paths(self.tree) if path[0] in free))
+
+    def _adapt(self) -> None:
+        """Applies the language's rules where Jinja has no hook for them."""
+        for node in list(self.tree.find_all(nodes.Node)):
+            if isinstance(node, nodes.Include | nodes.Import | nodes.FromImport | nodes.Extends):
+                raise BadSyntax("a template cannot load another", node.lineno, "Write {file: PATH} instead.")
+            if isinstance(node, nodes.TemplateData):
+                node.data = node.data.replace(_SHELL_LENGTH, "${#")
+            elif isinstance(node, nodes.Const) and isinstance(node.value, str):
+                node.value = node.value.replace(_SHELL_LENGTH, "${#")
+            elif isinstance(node, nodes.CondExpr) and node.expr2 is None:
+                node.expr2 = nodes.Name("null", "load", lineno=node.lineno)
+            elif isinstance(node, nodes.Concat):
+                node.nodes = [
+                    nodes.Filter(part, "string", [], [], None, None, lineno=node.lineno)
+                    for part in node.nodes
+                ]
+        self.tree.set_environment(self.env)
 
     def _check_filters(self) -> None:
         for node in self.tree.find_all((nodes.Filter, nodes.Test)):

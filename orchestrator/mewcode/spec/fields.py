@@ -101,7 +101,12 @@ Prompt = Annotated[
     str,
     PlainValidator(_prompt),
     WithJsonSchema(
-        {"type": ["string", "object"], "properties": {"file": {"type": "string"}}, "required": ["file"]}
+        {
+            "type": ["string", "object"],
+            "properties": {"file": {"type": "string"}},
+            "required": ["file"],
+            "additionalProperties": False,
+        }
     ),
 ]
 Condition = Annotated[

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError, model_validator
 from mewcode.errors import InvalidFile, UsageError, suggest
 from mewcode.files.model import FileModel, Unquoted, plain_data
 from mewcode.files.yaml_file import parse_document
+from mewcode.spec.json_schemas import parse_output
 
 InputType = Literal["string", "integer", "number", "boolean", "list", "object"]
 _PYTHON_TYPES: dict[InputType, type] = {
@@ -31,6 +32,8 @@ _EXAMPLES = {
 
 
 class Input(FileModel):
+    model_config = FileModel.model_config | {"json_schema_extra": {"type": ["object", "null"]}}
+
     type: InputType = "string"
     default: Any = None
     choices: list[Any] | None = None
@@ -89,9 +92,12 @@ def _collection(text: str, wanted: InputType) -> Any:
     if wanted == "list" and not text.lstrip().startswith(("[", "{")):
         return [part.strip() for part in text.split(",") if part.strip()]
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return plain_data(parse_document(text, "input").data)
+        return parse_output(text, None)
+    except ValueError:
+        document = parse_document(text, "input")
+    if document.problems:
+        raise InvalidFile(document.problems)
+    return plain_data(document.data)
 
 
 def resolve_inputs(declared: Mapping[str, Input], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, wraps
 from typing import Any
 
-from jinja2 import StrictUndefined, Undefined
+from jinja2 import Environment, StrictUndefined, Undefined, pass_environment
+from jinja2.filters import make_attrgetter
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -16,6 +17,7 @@ from mewcode.spec.shapes import Declared, declare
 
 MAX_REPEATED_LENGTH = 16 * 1024 * 1024
 MAX_EXPONENT_BITS = 100_000
+_TEXT_FILTERS = "capitalize center e escape indent lower replace title trim truncate upper wordcount wordwrap"
 
 
 class _Null(Undefined):
@@ -125,6 +127,27 @@ def _to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(to_data(value), ensure_ascii=False, indent=indent)
 
 
+@pass_environment
+def _join(env: Environment, items: Iterable[Any] | None, d: str = "", attribute: str | None = None) -> str:
+    return to_text(d).join(map(to_text, map(make_attrgetter(env, attribute), items or ())))
+
+
+def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
+    absent = value is None or isinstance(value, Undefined)
+    return default_value if absent or (boolean and not value) else value
+
+
+def _on_text(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Jinja would show such a filter Python's spelling of a value: None, True, ['a']."""
+    position = int(hasattr(function, "jinja_pass_arg"))
+
+    @wraps(function)
+    def apply(*args: Any, **kwargs: Any) -> Any:
+        return function(*args[:position], to_text(args[position]), *args[position + 1 :], **kwargs)
+
+    return apply
+
+
 def _eager(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def listed(*args: Any, **kwargs: Any) -> Any:
@@ -153,7 +176,11 @@ def environment(*, comments: bool = True) -> ImmutableSandboxedEnvironment:
     del env.filters["random"], env.globals["lipsum"]
     env.filters = {name: _eager(function) for name, function in env.filters.items()}
     env.filters |= {name: _plugin_filter(name) for name in plugins.names("mewcode.filters")}
+    env.filters |= {name: _on_text(env.filters[name]) for name in _TEXT_FILTERS.split()}
     env.filters |= {
+        "d": _default,
+        "default": _default,
+        "join": _join,
         "flatten": _flatten,
         "string": to_text,
         "tojson": _to_json,

@@ -20,12 +20,16 @@ def check_schema(schema: Any) -> Any:
     from jsonschema import Draft202012Validator, SchemaError, validators
 
     schema = _mend(schema)
+    if not isinstance(schema.get("$schema", ""), str):
+        raise ValueError("'$schema' must be the address of a JSON Schema draft. Correct or remove it.")
     validator = validators.validator_for(schema, default=Draft202012Validator)
     try:
         validator.check_schema(schema)
     except SchemaError as error:
         where = ".".join(map(str, error.absolute_path))
         hint = suggest(str(error.instance), _TYPES) if where.endswith("type") else error.message
+        if error.instance in _TYPES and not where.endswith("type"):
+            hint = f"Write it as {{type: {error.instance}}}."
         raise ValueError(f"the JSON Schema is invalid at '{where}'. {hint}") from None
     keywords = {*validator.VALIDATORS, "title", "description", "default", "examples", "then", "else"}
     keywords |= {"definitions", "deprecated", "minContains", "maxContains", "readOnly", "writeOnly"}
@@ -51,7 +55,7 @@ def _resolves(schema: dict[str, Any], reference: str) -> bool:
 
     try:
         Registry().resolver_with_root(DRAFT202012.create_resource(schema)).lookup(reference)
-    except Unresolvable:
+    except (Unresolvable, ValueError, TypeError):
         return False
     return True
 

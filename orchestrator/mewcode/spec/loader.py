@@ -1,5 +1,7 @@
 """Finds a workflow file and turns it into a checked definition."""
 
+import difflib
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +11,7 @@ from typing import Any
 from mewcode import paths, plugins
 from mewcode.errors import InvalidFile, Problem, UsageError, suggest
 from mewcode.files.text import read_text
-from mewcode.files.validation import Finding
+from mewcode.files.validation import Finding, keys_of
 from mewcode.files.yaml_file import parse_document
 from mewcode.spec.checker import Checker
 from mewcode.spec.phase import KINDS, Phase, kind_named, read_phase, walk
@@ -67,15 +69,18 @@ def available_workflows(directory: Path) -> dict[str, tuple[str, Path]]:
 
 
 def find_workflow(name: str, directory: Path) -> Path:
-    path = directory / Path(name).expanduser()
-    if path.is_file():
+    path = directory / os.path.expanduser(name)
+    if os.path.isfile(path):
         return path.absolute()
     available = available_workflows(directory)
     stem = name.removesuffix(".yaml").removesuffix(".yml")
     if stem in available:
         return available[stem][1]
+    beside = (each for suffix in SUFFIXES for each in path.parent.glob(f"*{suffix}"))
     nearby = [
-        each.name for suffix in SUFFIXES for each in path.parent.glob(f"{Path(stem).name[:1]}*{suffix}")
+        str(Path(name).parent / each.name)
+        for each in (beside if os.path.isdir(path.parent) else ())
+        if each.name[0] == path.name[:1]
     ]
     raise UsageError(f"There is no file or workflow named '{name}'. {suggest(name, [*available, *nearby])}")
 
@@ -126,15 +131,21 @@ def _check(workflow: Workflow, reading: Reading, has_budget: bool) -> None:
     _check_ids(everything, reading)
     _check_defaults(reading)
     _check_inputs(workflow, reading)
-    written = reading.document.data.get("inputs")
-    inputs = dict.fromkeys(written if isinstance(written, dict) else (), ANYTHING)
+    written = _as_meant(reading.document.data, "inputs") or {}
+    inputs: Shape = dict.fromkeys(written, ANYTHING) if isinstance(written, dict) else ANYTHING
     checker = Checker(reading, frozenset(phase.id for phase in everything), {"inputs": inputs})
     checker.values({"budget": workflow.budget, "workspace": workflow.workspace})
     checker = checker.inside(names={"run": RUN_SHAPE, "budget": {"spent": _AMOUNTS, "left": _AMOUNTS}})
-    checker = replace(checker, has_budget=has_budget or "budget" in reading.document.data)
+    checker = replace(checker, has_budget=has_budget or bool(_as_meant(reading.document.data, "budget")))
     checker = replace(checker, later=tuple(workflow.finally_)).sequence(workflow.phases)
     checker = replace(checker, later=()).sequence(workflow.finally_)
     checker.values({"outputs": workflow.outputs, "print": workflow.print})
+
+
+def _as_meant(data: dict[str, Any], key: str) -> Any:
+    """The value under a top-level key or a misspelling of it, so that one typo makes one error."""
+    close = difflib.get_close_matches(key, data.keys() - keys_of(Workflow).keys(), n=1)
+    return data.get(close[0] if close and key not in data and close[0][:2] != "x-" else key)
 
 
 def _check_ids(phases: list[Phase], reading: Reading) -> None:

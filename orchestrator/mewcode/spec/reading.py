@@ -20,6 +20,8 @@ class Reading:
         self.files: dict[str, str] = {}
         self.defaults: dict[str, Any] = {}
         self.parsed: dict[int, Any] = {}
+        self.flawed: set[str] = set()
+        """The ids of phases that were read in part, whose results may have more fields than it seems."""
         self._read_file = read_file
         self._locations: dict[int, Location] = {}
         self._index(document.data, ())
@@ -53,6 +55,8 @@ class Reading:
         return location
 
     def include(self, path: str) -> str:
+        if "\0" in path:
+            raise ValueError("the path holds a null character. Put a path with backslashes in single quotes.")
         try:
             if path not in self.files:
                 self.files[path] = self._read_file(path)
@@ -67,6 +71,8 @@ class Reading:
         try:
             return model.model_validate(data, context=self)
         except ValidationError as error:
+            if isinstance(data.get("id"), str):
+                self.flawed.add(data["id"])
             for finding in explain(model, error):
                 self.report(finding._replace(location=(*location, *finding.location)))
                 data = _without(data, finding.location)
