@@ -58,7 +58,7 @@ def start_take(folder, repo, *wrapper):
 
 async def test_changes_between_snapshots(store, repo):
     old = await store.take(repo)
-    assert old == (git(repo, "rev-parse", "HEAD^{tree}"), git(repo, "rev-parse", "HEAD"))
+    assert old[:2] == (git(repo, "rev-parse", "HEAD^{tree}"), git(repo, "rev-parse", "HEAD"))
     (repo / "a").rename(repo / "moved")
     write_files(repo, {"src/b": "three\n", "image": b"\0\1"})
     new = await store.take(repo)
@@ -115,7 +115,7 @@ async def test_a_repository_without_commits(tmp_path, folder, object_format):
     empty = await store.take(repo)
     write_files(repo, {"a": "x"})
     filled = await store.take(repo)
-    assert filled == (tree_by_git(repo), None)
+    assert filled[:2] == (tree_by_git(repo), None)
     assert await store.changed(empty, filled) == ["a"]
     (repo / "a").unlink()
     assert await store.take(repo) == empty

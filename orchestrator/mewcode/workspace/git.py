@@ -57,7 +57,16 @@ _DIFF_COMMANDS = frozenset({"diff", "diff-files", "diff-index", "diff-tree", "lo
 _DIFF_OPTIONS = ("--no-ext-diff", "--no-textconv", "--no-color", "--src-prefix=a/", "--dst-prefix=b/")
 # These read no file's content, which saves the process that looks up the filters.
 _NEVER_FILTERED = frozenset(
-    {"check-attr", "config", "for-each-ref", "merge-base", "rev-list", "rev-parse", "symbolic-ref"}
+    {
+        "check-attr",
+        "config",
+        "for-each-ref",
+        "merge-base",
+        "rev-list",
+        "rev-parse",
+        "symbolic-ref",
+        "update-ref",
+    }
 )
 _NO_REPOSITORY = (
     "not a git repository",
@@ -179,10 +188,15 @@ async def _communicate(
     return stdout, stderr
 
 
+def inside_repository(directory: Path) -> bool:
+    """A quick guess that starts no process; `find_root` is the authority."""
+    directory = directory.resolve()
+    return any(os.path.lexists(folder / ".git") for folder in (directory, *directory.parents))
+
+
 async def find_root(directory: Path) -> Path | None:
     """The top of the working tree around `directory`; None outside git, or when git is not installed."""
-    directory = directory.resolve()
-    if not any(os.path.lexists(folder / ".git") for folder in (directory, *directory.parents)):
+    if not inside_repository(directory):
         return None
     try:
         return Path(await Git(directory).text("rev-parse", "--show-toplevel"))

@@ -31,18 +31,22 @@ def without(names: list[bytes], paths: Sequence[bytes]) -> list[bytes]:
     """The names that are neither among `paths` nor below one."""
     if not paths:
         return names
+    exact = set(paths)
+    names = [name for name in names if name not in exact]
     folders = tuple(path + b"/" for path in paths)
     return [name for name in names if not (name + b"/").startswith(folders)]
 
 
-async def scan(root: Path, leave_out: Sequence[bytes], expected: Collection[bytes]) -> Scan:
-    """`expected` only saves time: those files are stamped while git is still listing."""
+async def scan(
+    root: Path, leave_out: Sequence[bytes], expected: Collection[bytes], pinned: Sequence[bytes] = ()
+) -> Scan:
+    """`pinned` files count as tracked. `expected` ones are stamped while git lists, to save time."""
     scanner = _Scanner(os.open(root, os.O_RDONLY | os.O_DIRECTORY), leave_out)
     git = Git(root, filterless=True)
     listing = asyncio.ensure_future(_list(git))
     try:
         await scanner.stamp(list(expected))
-        await scanner.add(git, b"", await listing)
+        await scanner.add(git, b"", await listing + b"".join(b"H %b\0" % name for name in pinned))
     finally:
         os.close(scanner.top)
         listing.cancel()

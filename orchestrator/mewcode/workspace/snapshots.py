@@ -8,14 +8,15 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mewcode.errors import MewError
 from mewcode.workspace.diffs import PATCH_OPTIONS, FileDiff, parse_diff
 from mewcode.workspace.git import Git, GitError
 from mewcode.workspace.git_names import readable
+from mewcode.workspace.locks import locked
 from mewcode.workspace.scan import scan
 from mewcode.workspace.shadow import FileShrank, ShadowIndex
 
@@ -39,6 +40,11 @@ class Snapshot(NamedTuple):
     """A tree in the store."""
     head: str | None
     """The commit that was checked out, in the user's repository; None before the first."""
+    left_out: Sequence[str] = ()
+    """Files that were there, but too large or unreadable."""
+
+    def stored(self) -> list[Any]:
+        return [self.tree, self.head, *([list(self.left_out)] if self.left_out else [])]
 
 
 class SnapshotStore:
@@ -46,6 +52,7 @@ class SnapshotStore:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.object_format = path.stem.rpartition("-")[2]
         self.git = Git(
             path, {**_ISOLATED, "GIT_ATTR_NOSYSTEM": "1", "GIT_DIR": str(path)}, _SETTINGS, filterless=True
         )
@@ -73,19 +80,24 @@ class SnapshotStore:
             ) from error
         return cls(path)
 
+    def in_use(self) -> AbstractAsyncContextManager[bool]:
+        """Keeps pruning away, which cannot see the snapshots that no journal holds yet."""
+        return locked(self.path / "use.lock", shared=True)
+
     def own_paths(self, root: Path) -> list[str]:
         """What of MEWCODE_HOME lies inside `root`, relative to it."""
         root, folder = root.resolve(), self.path.parent
         return [str(path.relative_to(root)) for path in (folder.parent, folder) if root in path.parents][:1]
 
-    async def take(self, root: Path, leave_out: Sequence[str] = ()) -> Snapshot:
+    async def take(self, root: Path, leave_out: Sequence[str] = (), pinned: Sequence[str] = ()) -> Snapshot:
         """Stores the files of the working tree at `root`, except the paths in `leave_out`, relative to it."""
         root = root.resolve()
         paths = [os.fsencode(os.path.normpath(path)) for path in (*leave_out, *self.own_paths(root))]
         async with self._turns[root]:
             head = asyncio.ensure_future(Git(root).commit_of("HEAD"))
             try:
-                return Snapshot(await self._store_files(root, paths), await head)
+                tree, left_out = await self._store_files(root, paths, [os.fsencode(name) for name in pinned])
+                return Snapshot(tree, await head, left_out)
             except OSError as error:
                 raise MewError(f"Could not take a snapshot of {root}: {error}") from error
             finally:
@@ -94,13 +106,13 @@ class SnapshotStore:
 
     async def changed(self, old: Snapshot, new: Snapshot) -> list[str]:
         """The paths that differ, sorted. A rename counts as both of its names."""
-        names = await self._compare(old, new, "-z", "--name-only", "--no-renames")
+        names = await self.compare(old, new, "-z", "--name-only", "--no-renames")
         return sorted(readable(name) for name in names.split(b"\0")[:-1])
 
     async def diff(self, old: Snapshot, new: Snapshot) -> list[FileDiff]:
-        return parse_diff(await self._compare(old, new, *PATCH_OPTIONS))
+        return parse_diff(await self.compare(old, new, *PATCH_OPTIONS))
 
-    async def _compare(self, old: Snapshot, new: Snapshot, *options: str) -> bytes:
+    async def compare(self, old: Snapshot, new: Snapshot, *options: str) -> bytes:
         if old.tree == new.tree:
             return b""
         try:
@@ -112,17 +124,21 @@ class SnapshotStore:
                 error.exit_code,
             ) from error
 
-    async def _store_files(self, root: Path, leave_out: Sequence[bytes]) -> str:
+    async def _store_files(
+        self, root: Path, leave_out: Sequence[bytes], pinned: Sequence[bytes]
+    ) -> tuple[str, tuple[str, ...]]:
         for _ in range(2):
             with suppress(FileShrank):
-                return await self._update_index(root, leave_out)
-        return await self._update_index(root, leave_out)
+                return await self._update_index(root, leave_out, pinned)
+        return await self._update_index(root, leave_out, pinned)
 
-    async def _update_index(self, root: Path, leave_out: Sequence[bytes]) -> str:
+    async def _update_index(
+        self, root: Path, leave_out: Sequence[bytes], pinned: Sequence[bytes]
+    ) -> tuple[str, tuple[str, ...]]:
         file = self.path / "shadow" / _key(root)
         old = self._indexes.get(root) or ShadowIndex.load(file)
         started = time.time_ns()
-        found = await scan(root, leave_out, old.stamps)
+        found = await scan(root, leave_out, old.stamps, pinned)
         new = self._indexes[root] = await old.updated(self.git, root, found, started)
         # An older index on disk costs the next run a few reads, no more.
         if new is not old and started - self._saved_at.get(root, 0) > _SAVE_EVERY_NS:
@@ -131,7 +147,7 @@ class SnapshotStore:
         self.too_large.update(map(readable, found.too_large))
         self.unreadable.update(map(readable, found.unreadable))
         assert new.tree
-        return new.tree
+        return new.tree, tuple(sorted(map(readable, found.too_large | found.unreadable)))
 
 
 def _key(path: Path) -> str:

@@ -1,19 +1,29 @@
 """The files that a run works on, and what it has changed in them."""
 
-from dataclasses import dataclass
+import asyncio
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mewcode.errors import PhaseFailure
+from mewcode.journal.index import Index
 from mewcode.spec.loader import Definition
+from mewcode.workspace import replacing
 from mewcode.workspace.diffs import FileDiff, diff_texts
-from mewcode.workspace.git import Git, find_root
+from mewcode.workspace.editable import redirect_imports
+from mewcode.workspace.preparing import links_for, set_up
+from mewcode.workspace.settings import WorkspaceSettings
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
+from mewcode.workspace.worktree import Worktree, worktrees_folder
 
 if TYPE_CHECKING:
     from mewcode.engine.run import Run
 
 Stored = Any
 """A snapshot as the journal holds it, or None outside git."""
+OPENED, WORKTREE = "@workspace", "@worktree"
+_CHECKOUT = "@checkout"
 
 
 @dataclass(frozen=True)
@@ -27,19 +37,141 @@ class Workspace:
     base: Stored = None
     """The files as the run found them; None if none of its phases can change any."""
     branch: str | None = None
+    settings: WorkspaceSettings = field(default_factory=WorkspaceSettings)
+    worktree: Worktree | None = None
+    """None in the user's checkout."""
+    seed: Stored = None
+    """What an isolated branch began with."""
+    is_the_runs: bool = True
+    """False when a command works on the checkout, so that its files are not taken for the run's."""
+
+    @property
+    def linked(self) -> tuple[Path, ...]:
+        """Where MewCode's own symlinks lead."""
+        tree = self.worktree
+        return tuple((tree.origin / name).resolve() for name in tree.layout.links) if tree else ()
+
+    @property
+    def turn(self) -> asyncio.Lock:
+        return self.run.shared(("workspace turn", self.root), asyncio.Lock)
+
+    def environment(self, env: dict[str, str]) -> dict[str, str]:
+        """`env` for a command that runs here."""
+        return redirect_imports(env, self.worktree.origin, self.root, self.linked) if self.worktree else env
+
+    def require_git(self, feature: str) -> SnapshotStore:
+        if self.store is None:
+            message = f"{feature} needs a git repository, and {self.directory} is not in one."
+            raise PhaseFailure("environment", f"{message} Run `git init` there.", keep_progress=True)
+        return self.store
 
     async def snapshot(self) -> Stored:
         if self.store is None:
             return None
-        snapshot = await self.store.take(self.root)
-        for reason, names in (
-            ("are over 50 MB", self.store.too_large),
-            ("are unreadable", self.store.unreadable),
-        ):
+        await self.ensure()
+        async with self.turn:
+            snapshot = await self.take()
+            self.note_files(snapshot)
+        return snapshot.stored()
+
+    async def take(self) -> Snapshot:
+        """For whoever holds `turn`."""
+        store = self.require_git("A snapshot")
+        snapshot = await (self.worktree.take() if self.worktree else store.take(self.root))
+        for reason, names in (("are over 50 MB", store.too_large), ("are unreadable", store.unreadable)):
             if names:
                 message = f"Snapshots leave out files that {reason}: {', '.join(sorted(names)[:10])}"
                 self.run.notify("", "warning", message, once=True)
-        return list(snapshot)
+        return snapshot
+
+    def note_files(self, snapshot: Snapshot) -> None:
+        """The latest snapshot of each workspace is kept apart from the phases, which can be superseded."""
+        if self.is_the_runs and snapshot.stored() != self._latest():
+            self.run.journal.record("files", self._files_key, {"snapshot": snapshot.stored()})
+
+    @property
+    def _files_key(self) -> str:
+        return f"@files/{self.root.name if self.worktree else _CHECKOUT}"
+
+    def _latest(self) -> Stored:
+        record = self.run.journal.get("files", self._files_key)
+        return record.data["snapshot"] if record else self.seed or self.base
+
+    async def finish(self) -> None:
+        """Records the files as the session leaves them, if a phase was cut short while changing them."""
+        journal = self.run.journal
+        cut_short = any(
+            start.data.get("before") and not journal.get("phase", start.key)
+            for start in journal.under("", "start")
+        )
+        if self.worktree.is_ready if self.worktree else self.base and cut_short:
+            await self.snapshot()
+        await journal.flush()
+
+    async def restore(self, key: str, target: Stored) -> Stored:
+        """Makes the files equal to `target`, and returns a snapshot of them as they were."""
+        return await replacing.restore(self, self.require_git("Restoring files"), key, Snapshot(*target))
+
+    async def merge(self, key: str, base: Stored, theirs: Stored) -> list[str]:
+        """Brings in what changed from `base` to `theirs`; or changes nothing and returns the conflicts."""
+        store = self.require_git("Merging files")
+        return await replacing.merge(self, store, key, Snapshot(*base), Snapshot(*theirs))
+
+    async def isolate(self, key: str, base: Stored) -> "Workspace":
+        """A worktree that holds `base`, with a detached HEAD."""
+        self.require_git("isolate")
+        journal = self.run.journal
+        # The number keeps a second attempt from overwriting the work that a first one left.
+        name = f"{folder_name(key.replace('@', ''))}-{journal.next_seq}"
+        intent = journal.get("intent", key) or journal.record("intent", key, {"name": name, "source": base})
+        path = worktrees_folder(self.run.host.home, self.run.id) / intent.data["name"]
+        branch = replace(self.moved_to(path, None), seed=intent.data["source"])
+
+        async def create() -> None:
+            await journal.flush()
+            await branch.build(Snapshot(*branch.seed), exact=True)
+
+        await journal.effect(key, create)
+        return branch
+
+    async def remove(self) -> None:
+        """Deletes an isolated branch's worktree, unless it has files that no merge can carry."""
+        if not (self.worktree and self.seed):
+            return
+        if self.worktree.is_ready and (left_out := Snapshot(*self._latest()).left_out):
+            message = (
+                f"Kept {self.root}, which has files that snapshots leave out: {', '.join(left_out[:10])}"
+            )
+            self.run.notify("", "warning", message, once=True)
+            return
+        await self.run.journal.flush()
+        async with self.turn:
+            await self.worktree.discard()
+
+    async def ensure(self) -> None:
+        """Rebuilds a worktree that has gone. Call it before new work; replay needs no files."""
+        if self.worktree and not self.worktree.is_ready:
+            async with self.turn:
+                if not self.worktree.is_ready:
+                    await self.build(Snapshot(*self._latest()), exact=True)
+                    self.run.notify("", "info", f"Rebuilt {self.root} from its latest snapshot.")
+
+    def moved_to(self, path: Path, branch: str | None) -> "Workspace":
+        """The same place in the worktree at `path`, which need not exist yet."""
+        origin = self.worktree.origin if self.worktree else self.root
+        worktree = Worktree(path, self.require_git("A worktree"), origin, branch)
+        return replace(self, directory=path / self._subfolder, root=path, branch=branch, worktree=worktree)
+
+    @property
+    def _subfolder(self) -> Path:
+        return (self.directory if self.worktree else self.directory.resolve()).relative_to(self.root)
+
+    async def build(self, source: Snapshot | str, *, exact: bool) -> Snapshot:
+        assert self.worktree
+        links = links_for(self.run, self.settings, self._subfolder)
+        start = await self.worktree.build(source, links, lambda: set_up(self), exact=exact)
+        self.note_files(start)
+        return start
 
     async def changed(self, key: str, before: Stored, after: Stored) -> list[str]:
         """What the phase at `key` changed, given the snapshots around it. Paths start at `root`."""
@@ -86,18 +218,18 @@ def _text(content: bytes | None) -> str | None:
     return None if content is None else content.decode(errors="surrogateescape")
 
 
+def folder_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", text)[-60:].strip("-") or "files"
+
+
+def latest_files(journal: Index) -> Stored:
+    """The last that is known of the run's own workspace; None if nothing is."""
+    worktree, opened = journal.get("intent", WORKTREE), journal.get("result", OPENED)
+    record = journal.get("files", f"@files/{worktree.data['name'] if worktree else _CHECKOUT}")
+    return record.data["snapshot"] if record else opened and opened.data["value"]["base"]
+
+
 async def open_workspace(run: "Run", definition: Definition) -> Workspace:
-    directory = Path(run.header["directory"])
-    root = await find_root(directory)
-    if root is None:
-        return Workspace(run, directory, directory)
-    store = await SnapshotStore.open(run.host.home / "snapshots", root)
+    from mewcode.workspace import opening
 
-    async def observe() -> dict[str, Any]:
-        writes = any(phase.writes for phase in definition.phases.values())
-        return {
-            "base": await Workspace(run, directory, root, store).snapshot() if writes else None,
-            "branch": await Git(root).ask("symbolic-ref", "--quiet", "--short", "HEAD"),
-        }
-
-    return Workspace(run, directory, root, store, **await run.journal.effect("@workspace", observe))
+    return await opening.open_workspace(run, definition)

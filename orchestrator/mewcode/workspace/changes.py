@@ -1,0 +1,176 @@
+"""What a run changed, read from its journal: as a patch, or brought into the user's checkout."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mewcode.config.loader import load_config
+from mewcode.engine.run import Host, Run
+from mewcode.errors import UsageError
+from mewcode.journal.index import is_within
+from mewcode.journal.reading import History
+from mewcode.workspace.git import Git, find_root
+from mewcode.workspace.replacing import SAVED, replace_files
+from mewcode.workspace.snapshots import Snapshot, SnapshotStore
+from mewcode.workspace.trees import Change, changes_between, true_changes, with_changes
+from mewcode.workspace.workspace import OPENED, WORKTREE, Workspace, latest_files
+from mewcode.workspace.worktree import Worktree, worktrees_folder
+
+APPLY = "@apply"
+
+
+async def _open_store(home: Path, history: History) -> tuple[Path, SnapshotStore]:
+    directory = Path(history.header["directory"])
+    root = await find_root(next(each for each in (directory, *directory.parents) if each.is_dir()))
+    if root is None:
+        raise UsageError(f"The run's repository at {directory} is gone. Put it back to use its snapshots.")
+    return root, await SnapshotStore.open(home / "snapshots", root)
+
+
+async def _ends_of_run(home: Path, history: History, root: Path, store: SnapshotStore) -> tuple[Any, Any]:
+    """A worktree that is still there counts as it is now, with what a person has added."""
+    opened, made = history.get("result", OPENED), history.get("intent", WORKTREE)
+    base = opened and opened.data["value"]["base"]
+    if base and made:
+        worktree = Worktree(worktrees_folder(home, history.entry.id) / made.data["name"], store, root, None)
+        if worktree.is_ready:
+            return base, (await worktree.take()).stored()
+    return base, latest_files(history)
+
+
+def _ends_of_phase(history: History, key: str) -> tuple[Any, Any]:
+    """A phase without snapshots of its own spans those of its children."""
+    start, ending = history.get("start", key), history.get("phase", key)
+    befores = [each.data["before"] for each in history.under(key, "start") if each.data.get("before")]
+    afters = [each.data["after"] for each in history.under(key, "phase") if each.data.get("after")]
+    if not befores:
+        return None, None
+    if ending and ending.data.get("after"):
+        return befores[0], ending.data["after"]
+    # The workspace's own record also shows rollbacks, merges and a phase that was cut short.
+    during = history.records[start.seq if start else 0 : ending.seq if ending else None]
+    own = _workspace_of(history, key)
+    if seen := [each.data["snapshot"] for each in during if each.kind == "files" and each.key == own]:
+        return befores[0], seen[-1]
+    isolated = any("source" in each.data for each in history.under(key, "intent"))
+    return befores[0], afters[-1] if afters and not isolated else befores[0]
+
+
+def _workspace_of(history: History, key: str) -> str:
+    """The key of the `files` records of the workspace that the phase ran in."""
+    isolations = [each for each in history.under("", "intent") if {"name", "source"} <= set(each.data)]
+    around = [each for each in isolations if is_within(key, each.key.rpartition("/")[0])]
+    return f"@files/{around[-1].data['name'] if around else '@checkout'}"
+
+
+async def patch_of(home: Path, history: History, key: str = "", *, stat: bool = False) -> bytes:
+    """Of the run, or of the phase at `key`. Paths start at the top of the repository."""
+    options = ("--stat", "--find-renames") if stat else ("--binary", "--find-renames")
+    if not history.get("result", OPENED) and not history.get("intent", WORKTREE):
+        return await _patch_of_edits(history, key, options)
+    root, store = await _open_store(home, history)
+    async with store.in_use():
+        before, after = (
+            _ends_of_phase(history, key) if key else await _ends_of_run(home, history, root, store)
+        )
+        if not before:
+            return b""
+        old = Snapshot(*before)
+        tree = await with_changes(store, old.tree, await true_changes(store, root, old, Snapshot(*after)))
+        return await store.compare(old, Snapshot(tree, None), *options)
+
+
+async def _patch_of_edits(history: History, key: str, options: tuple[str, ...]) -> bytes:
+    """Outside git. A file ends as the next edit found it, or else as it is now."""
+    before: dict[str, str | None] = {}
+    after: dict[str, str | None] = {}
+    for edit in (record.data for record in history.under("@edits", "edit")):
+        if is_within(edit["by"], key):
+            before.setdefault(edit["path"], edit["before"])
+            after.pop(edit["path"], None)
+        elif edit["path"] in before:
+            after.setdefault(edit["path"], edit["before"])
+    if not before:
+        return b""
+    directory = Path(history.header["directory"])
+    secrets = load_config(directory).secrets()
+    for name in before.keys() - after.keys():
+        file = directory / name
+        after[name] = (
+            secrets.redact(file.read_bytes().decode(errors="surrogateescape")) if file.is_file() else None
+        )
+    with tempfile.TemporaryDirectory(prefix="mewcode-") as scratch:
+        files = Path(scratch, "files")
+        files.mkdir()
+        await Git(files, filterless=True).run("init", "--quiet", "--template=")
+        store = await SnapshotStore.open(Path(scratch, "snapshots"), files)
+        versions = []
+        for texts in (before, after):
+            for name, text in texts.items():
+                (files / name).parent.mkdir(parents=True, exist_ok=True)
+                (files / name).unlink(missing_ok=True)
+                if text is not None:
+                    (files / name).write_bytes(text.encode(errors="surrogateescape"))
+            versions.append(await store.take(files, pinned=list(texts)))
+        return await store.compare(*versions, *options)
+
+
+@dataclass(frozen=True)
+class Applied:
+    root: Path
+    changed: int
+    conflicts: list[str]
+    skipped: list[str]
+
+
+async def apply_run(host: Host, run_id: str, saved: int | None = None) -> Applied:
+    """Merges the run's changes into its checkout; or puts back the files of one saved copy."""
+    if not await host.store.acquire(run_id):
+        raise UsageError(f"Run {run_id} is still running. Wait for it, or see: mewcode flow diff {run_id}")
+    try:
+        history = await History.load(host.store, run_id)
+        if not history.get("result", OPENED):
+            raise UsageError(
+                f"Run {run_id} has no snapshots to apply. Outside git, a run changes the files in place."
+            )
+        root, store = await _open_store(host.home, history)
+        run = Run(run_id, host, load_config(root), history.records)
+        here = Path(history.header["directory"]).resolve()
+        checkout = Workspace(run, here, root, store, is_the_runs=False)
+        key = f"{APPLY}/{run.journal.next_seq}"
+        async with store.in_use():
+            if saved is not None:
+                await _put_back(checkout, store, key, saved)
+            elif (ends := await _ends_of_run(host.home, history, root, store))[0]:
+                await checkout.merge(key, *ends)
+            await run.journal.flush()
+            if not (result := run.journal.get("result", key)):
+                return Applied(root, 0, [], [])
+            done = result.data["value"]
+            changed = await store.changed(Snapshot(*done["saved"]), Snapshot(*done["goal"]))
+        return Applied(root, len(changed), done.get("conflicts", []), done["skipped"])
+    finally:
+        await host.store.release(run_id)
+
+
+async def _put_back(checkout: Workspace, store: SnapshotStore, key: str, number: int) -> None:
+    journal = checkout.run.journal
+    if not (copy := journal.get("saved", f"{SAVED}/{number}")):
+        count = len(journal.under(SAVED, "saved"))
+        choice = f"Choose from 1 to {count}." if count else "It has replaced no files."
+        raise UsageError(f"Run {checkout.run.id} has no saved copy {number}. {choice}")
+    saved, goal = Snapshot(*copy.data["saved"]), Snapshot(*copy.data["goal"])
+    replaced = set(await _names(store, goal, saved))
+
+    async def plan(present: Snapshot) -> tuple[list[Change], dict[str, Any]]:
+        changes = await changes_between(store, present.tree, saved.tree)
+        return [change for change in changes if change.name in replaced], {}
+
+    if is_within(copy.data["by"], APPLY):
+        journal.supersede(APPLY)  # so the worktree's work counts as unsaved again
+    await replace_files(checkout, store, key, "Put back", plan)
+
+
+async def _names(store: SnapshotStore, old: Snapshot, new: Snapshot) -> list[bytes]:
+    return [change.name for change in await changes_between(store, old.tree, new.tree)]

@@ -1,0 +1,138 @@
+"""Removes worktrees that nobody needs any more, and never one with unsaved work."""
+
+import logging
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from mewcode.errors import MewError
+from mewcode.journal.index import Index
+from mewcode.journal.reading import History
+from mewcode.journal.store import Store
+from mewcode.workspace.git import Git
+from mewcode.workspace.snapshots import Snapshot, SnapshotStore
+from mewcode.workspace.worktree import Worktree, layout_file, read_layout, worktrees_folder
+from mewcode.workspace.worktree_settings import WorktreeSettings
+
+log = logging.getLogger("mewcode.workspace")
+_OVER = ("succeeded", "cancelled")
+
+
+async def clean_when_due(home: Path, store: Store, settings: WorktreeSettings) -> None:
+    stamp = home / "worktrees" / ".cleaned"
+    if not stamp.parent.is_dir():
+        return
+    try:
+        if not stamp.exists() or time.time() - stamp.stat().st_mtime >= settings.stale_cleanup_interval:
+            stamp.touch()
+            await clean_worktrees(home, store, settings)
+    except (MewError, OSError):
+        log.warning("Could not clean stale worktrees", exc_info=True)
+
+
+async def clean_worktrees(
+    home: Path, store: Store, settings: WorktreeSettings, dry_run: bool = False
+) -> list[str]:
+    """The folders that were removed, or with `dry_run` would be."""
+    cutoff = time.time() - settings.stale_cutoff_hours * 3600
+    removed: list[str] = []
+    for entry in await store.entries():
+        stale = entry.status in _OVER and entry.updated <= cutoff
+        if not (stale and worktrees_folder(home, entry.id).is_dir() and await store.acquire(entry.id)):
+            continue
+        try:
+            history = await History.load(store, entry.id)
+            if history.entry.status in _OVER:
+                removed += await _remove_saved(home, history, dry_run=dry_run)
+        except MewError:
+            log.warning("Kept the worktrees of %s", entry.id, exc_info=True)
+        finally:
+            await store.release(entry.id)
+    return removed
+
+
+async def release_run_files(home: Path, history: History, dry_run: bool = False) -> bool:
+    """Removes the run's worktrees. False, with none removed, if one holds unsaved work."""
+    folder = worktrees_folder(home, history.entry.id)
+    if len(await _remove_saved(home, history, dry_run=True)) < len(_worktrees_in(folder)):
+        return False
+    if dry_run:
+        return True
+    await _remove_saved(home, history, dry_run=False)
+    return not _worktrees_in(folder)
+
+
+def _worktrees_in(folder: Path) -> list[Path]:
+    described = {file.with_suffix("") for file in folder.glob("*.json")}
+    return sorted(described | {each for each in folder.glob("*") if each.is_dir()})
+
+
+async def _remove_saved(home: Path, history: History, *, dry_run: bool) -> list[str]:
+    folder = worktrees_folder(home, history.entry.id)
+    removed = []
+    for path in _worktrees_in(folder):
+        try:
+            if await _remove_if_saved(home, path, history, dry_run=dry_run):
+                removed.append(str(path))
+        except (MewError, OSError):
+            log.warning("Kept %s, which could not be examined", path, exc_info=True)
+    if not dry_run:
+        with suppress(OSError):
+            folder.rmdir()
+    return removed
+
+
+async def _remove_if_saved(home: Path, path: Path, history: History, *, dry_run: bool) -> bool:
+    if (layout := read_layout(path)) is None:
+        return False
+    origin = Path(layout.origin)
+    if not (origin.is_dir() or path.exists()):
+        if not dry_run:
+            layout_file(path).unlink()
+        return True
+    store = await SnapshotStore.open(home / "snapshots", origin)
+    worktree = Worktree(path, store, origin, layout.branch)
+    async with store.in_use():
+        if worktree.is_ready and not await _is_saved(worktree, history):
+            return False
+    if not dry_run:
+        await worktree.discard()
+        tip = layout.branch and await Git(origin).commit_of(f"refs/heads/{layout.branch}")
+        if layout.branch and tip and not await _has_own_commits(worktree, tip):
+            with suppress(MewError):  # git refuses if someone has it checked out
+                await Git(origin).run("branch", "--quiet", "-D", layout.branch)
+    return True
+
+
+async def _is_saved(worktree: Worktree, journal: Index) -> bool:
+    present, start = await worktree.take(), Snapshot(*worktree.layout.start)
+    if present.left_out:
+        return False
+    merged = _merged(journal)
+    if not worktree.branch and present.stored() in merged:
+        return True
+    if present.head and present.head != start.head and await _has_own_commits(worktree, present.head):
+        return False
+    # A fork, or a worktree that was rebuilt, starts with work in it.
+    opened = journal.get("result", "@workspace")
+    base = opened.data["value"]["base"] if opened and worktree.branch else start.stored()
+    if present.tree in {Snapshot(*each).tree for each in (base, *merged) if each}:
+        return True
+    # git's status does not look into a submodule's folder that has no repository.
+    return not (worktree.path / ".gitmodules").exists() and not await Git(worktree.path).run(
+        "status", "--porcelain", "--untracked-files=normal"
+    )
+
+
+def _merged(journal: Index) -> list[list[object]]:
+    values = (record.data["value"] for record in journal.under("", "result") if "value" in record.data)
+    return [
+        value["merged"] for value in values if isinstance(value, dict) and {"merged", "goal"} <= set(value)
+    ]
+
+
+async def _has_own_commits(worktree: Worktree, commit: str) -> bool:
+    """Whether no other branch or tag, local or remote, leads to the commit."""
+    own = [f"--exclude={worktree.branch}"] if worktree.branch else []
+    others = (*own, "--branches", "--tags", "--remotes")
+    return bool(await Git(worktree.origin).text("rev-list", "--max-count=1", commit, "--not", *others))

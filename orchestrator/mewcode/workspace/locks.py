@@ -1,0 +1,39 @@
+"""Keeps processes, and cancellation, from cutting into work on files."""
+
+import asyncio
+import fcntl
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+@asynccontextmanager
+async def locked(path: Path, *, shared: bool = False, wait: bool = True) -> AsyncIterator[bool]:
+    """Whether the lock is held, which it always is with `wait`. It dies with the process."""
+    with path.open("ab") as file:
+        held = False
+        while not held:
+            with suppress(BlockingIOError):
+                fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+                held = True
+            if held or not wait:
+                break
+            await asyncio.sleep(0.01)
+        yield held
+
+
+async def uninterrupted(work: Awaitable[T]) -> T:
+    """A cancellation takes effect only once `work` is done, so a timeout leaves nothing half written."""
+    task = asyncio.ensure_future(work)
+    cancelled = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        raise cancelled from task.exception()
+    return task.result()

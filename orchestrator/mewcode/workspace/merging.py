@@ -1,0 +1,53 @@
+"""Three-way merges of snapshots, file by file and then line by line."""
+
+import tempfile
+from pathlib import Path
+
+from mewcode.workspace.git import GitError
+from mewcode.workspace.git_names import readable
+from mewcode.workspace.snapshots import Snapshot, SnapshotStore
+from mewcode.workspace.trees import LINK, Change, Entry, changes_between, read_blobs, true_changes
+from mewcode.workspace.writing import find_obstacles
+
+
+async def plan_merge(
+    store: SnapshotStore, root: Path, base: Snapshot, ours: Snapshot, theirs: Snapshot
+) -> tuple[list[Change], list[str]]:
+    """The changes to make to `ours`, which is what `root` holds, and the paths that conflict."""
+    our_entries = {each.name: each.new for each in await changes_between(store, base.tree, ours.tree)}
+    changes, conflicts = [], []
+    for name, original, their in await true_changes(store, root, base, theirs):
+        our = our_entries.get(name, original)
+        if our == their:
+            continue
+        if our == original:
+            changes.append(Change(name, our, their))
+        elif not (original and our and their and (merged := await _merge_file(store, original, our, their))):
+            conflicts.append(readable(name))
+        elif merged != our:
+            changes.append(Change(name, our, merged))
+    return changes, sorted([*conflicts, *await find_obstacles(store, root, changes)])
+
+
+async def _merge_file(store: SnapshotStore, base: Entry, ours: Entry, theirs: Entry) -> Entry | None:
+    if LINK in (base.mode, ours.mode, theirs.mode):
+        return None
+    mode = theirs.mode if ours.mode == base.mode else ours.mode
+    if ours.blob in (base.blob, theirs.blob):
+        return Entry(mode, theirs.blob)
+    if theirs.blob == base.blob:
+        return Entry(mode, ours.blob)
+    blobs = (ours.blob, base.blob, theirs.blob)
+    with tempfile.TemporaryDirectory(prefix="mewcode-") as scratch:
+        async for contents in read_blobs(store, blobs):
+            for blob, content in contents.items():
+                Path(scratch, blob).write_bytes(content)
+        try:
+            merged = await store.git.run("merge-file", "--stdout", *(f"{scratch}/{blob}" for blob in blobs))
+        except GitError as error:
+            # The exit code counts the conflicts, up to 127; binary files get 255.
+            if error.exit_code in (*range(1, 128), 255):
+                return None
+            raise
+    stored = await store.git.run("hash-object", "-w", "--no-filters", "--stdin", stdin=merged)
+    return Entry(mode, stored.decode().strip())

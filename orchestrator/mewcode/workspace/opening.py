@@ -1,0 +1,139 @@
+"""Gives a run its workspace: the user's own folder, or a worktree."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from mewcode.errors import PhaseFailure, UsageError
+from mewcode.files.validation import explain
+from mewcode.spec.fields import fill
+from mewcode.spec.loader import Definition
+from mewcode.workspace.cleaning import clean_when_due
+from mewcode.workspace.git import Git, find_root
+from mewcode.workspace.settings import WorkspaceSettings
+from mewcode.workspace.snapshots import Snapshot, SnapshotStore
+from mewcode.workspace.workspace import OPENED, WORKTREE, Workspace, folder_name
+from mewcode.workspace.worktree import worktrees_folder
+from mewcode.workspace.worktree_settings import WorktreeSettings
+
+if TYPE_CHECKING:
+    from mewcode.engine.run import Run
+
+
+def workspace_settings(definition: Definition, inputs: Mapping[str, Any]) -> WorkspaceSettings:
+    if isinstance(written := definition.workflow.workspace, str):
+        return WorkspaceSettings()
+    try:
+        return WorkspaceSettings.model_validate(fill(written, lambda each: each.evaluate({"inputs": inputs})))
+    except PhaseFailure as failure:
+        raise UsageError(f"The workflow's workspace is invalid. {failure.message}") from None
+    except ValidationError as error:
+        faults = [f"{each.message}. {each.hint}".strip() for each in explain(WorkspaceSettings, error)]
+        raise UsageError(f"The workflow's workspace is invalid: {' '.join(faults)}") from None
+
+
+async def check_workspace(definition: Definition, directory: Path, inputs: Mapping[str, Any]) -> None:
+    """Raises UsageError if a run could not get the workspace that it asks for."""
+    settings = workspace_settings(definition, inputs)
+    if settings.in_worktree:
+        await _start_commit(settings, await _repository(directory))
+    elif settings.from_:
+        raise UsageError(
+            "The workspace has a `from`, which only a worktree can start at. Set `mode: worktree`."
+        )
+
+
+async def _repository(directory: Path) -> Path:
+    if root := await find_root(directory):
+        return root
+    raise UsageError(
+        f"A worktree needs a git repository, and {directory} is not in one. "
+        "Run `git init` there, or use `workspace: in_place`."
+    )
+
+
+async def _start_commit(settings: WorkspaceSettings, root: Path) -> str | None:
+    if not settings.from_:
+        return None
+    if "\0" not in settings.from_ and (commit := await Git(root).commit_of(settings.from_)):
+        return commit
+    raise UsageError(
+        f"The workspace starts from '{settings.from_}', which is no branch, tag or commit here. "
+        "Fetch it, or see the choice with: git branch --all"
+    )
+
+
+async def open_workspace(run: "Run", definition: Definition) -> Workspace:
+    """A run that has begun stays where it is, whatever an edited workflow says."""
+    journal, directory = run.journal, Path(run.header["directory"])
+    settings = workspace_settings(definition, run.header["inputs"])
+    opened = journal.get("result", OPENED)
+    apart = "fork" in run.header or journal.has(WORKTREE) or (settings.in_worktree and not opened)
+    root = await _repository(directory) if apart else await find_root(directory)
+    if root is None:
+        return Workspace(run, directory, directory)
+    store = await SnapshotStore.open(run.host.home / "snapshots", root)
+    await run.cleanup.enter_async_context(store.in_use())
+    if not opened:
+        await clean_when_due(
+            run.host.home, run.host.store, getattr(run.config.settings, "worktree", WorktreeSettings())
+        )
+    checkout = Workspace(run, directory, root, store, settings=settings)
+    if apart:
+        workspace = await _in_worktree(checkout)
+    else:
+        branch = opened.data["value"]["branch"] if opened else await _current_branch(root)
+        base = opened and opened.data["value"]["base"]
+        if not base and any(phase.writes for phase in definition.phases.values()):
+            base = (await checkout.take()).stored()
+        workspace = replace(checkout, base=base, branch=branch)
+    found = {"value": {"base": workspace.base, "branch": workspace.branch}}
+    if not opened or opened.data != found:
+        journal.record("result", OPENED, found)
+    return workspace
+
+
+async def _current_branch(root: Path) -> str | None:
+    return await Git(root).ask("symbolic-ref", "--quiet", "--short", "HEAD")
+
+
+async def _in_worktree(checkout: Workspace) -> Workspace:
+    run, journal = checkout.run, checkout.run.journal
+    fork = run.header.get("fork") or {}
+    if not (intent := journal.get("intent", WORKTREE)):
+        source = fork.get("snapshot") or await _start_commit(checkout.settings, checkout.root)
+        plan = {
+            "name": folder_name(checkout.root.name),
+            "branch": await _free_branch(checkout.root, run.id),
+            "source": source or (await checkout.take()).stored(),
+        }
+        intent = journal.record("intent", WORKTREE, plan)
+        await journal.flush()
+    name, source = intent.data["name"], intent.data["source"]
+    workspace = checkout.moved_to(worktrees_folder(run.host.home, run.id) / name, intent.data["branch"])
+
+    async def create() -> Any:
+        start = await workspace.build(
+            source if isinstance(source, str) else Snapshot(*source), exact=bool(fork)
+        )
+        message = f"Working in {workspace.root}, on branch {workspace.branch}."
+        run.notify("", "info", f"{message} To bring the changes here: mewcode flow apply {run.id}")
+        return fork.get("base") or start.stored()
+
+    workspace = replace(workspace, base=await journal.effect(WORKTREE, create))
+    await workspace.ensure()
+    return workspace
+
+
+async def _free_branch(root: Path, run_id: str) -> str:
+    """`mewcode/RUN`, unless that is taken or git would refuse it."""
+    listed = await Git(root).text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+    taken = set(listed.lower().splitlines())
+    name = ("mewcode-" if "mewcode" in taken else "mewcode/") + re.sub(r"\.(?=\.|lock$|$)", "-", run_id)
+    candidates = (f"{name}-{number}" if number > 1 else name for number in count(1))
+    return next(each for each in candidates if each.lower() not in taken)

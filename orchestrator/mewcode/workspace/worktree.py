@@ -1,0 +1,208 @@
+"""A git worktree of MewCode's own."""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+import stat
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mewcode import paths
+from mewcode.workspace.git import Git, GitError
+from mewcode.workspace.locks import locked, uninterrupted
+from mewcode.workspace.snapshots import Snapshot, SnapshotStore
+from mewcode.workspace.trees import changes_between, empty_tree
+from mewcode.workspace.writing import write_changes
+
+_AUTHOR = {
+    f"GIT_{role}_{what}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for what, value in (("NAME", "MewCode"), ("EMAIL", "mewcode@localhost"), ("DATE", "@0 +0000"))
+}
+
+
+def worktrees_folder(home: Path, run_id: str) -> Path:
+    return home.resolve() / "worktrees" / run_id.lower()
+
+
+@dataclass
+class Layout:
+    """Kept in a file beside the worktree. Without `start`, the worktree is not complete."""
+
+    origin: str
+    """The top of the user's checkout."""
+    branch: str | None = None
+    start: Any = None
+    """The snapshot that it held when it was built."""
+    links: list[str] = field(default_factory=list)
+    generated: list[str] = field(default_factory=list)
+    """What `setup` added, which is no one's change."""
+    pinned: list[str] = field(default_factory=list)
+    """Files that it was given but git would not list here, such as a submodule's ignored ones."""
+
+
+class Worktree:
+    def __init__(self, path: Path, store: SnapshotStore, origin: Path, branch: str | None) -> None:
+        self.path = path
+        self.store = store
+        self.origin = origin
+        self.branch = branch
+        self.layout = read_layout(path) or Layout(str(origin), branch)
+        self._git = Git(path, {"GIT_CEILING_DIRECTORIES": str(path.parent)})
+
+    @property
+    def is_ready(self) -> bool:
+        return self.layout.start is not None and self.path.is_dir()
+
+    async def take(self) -> Snapshot:
+        layout = self.layout
+        return await self.store.take(self.path, [*layout.links, *layout.generated], layout.pinned)
+
+    async def build(
+        self,
+        source: Snapshot | str,
+        links: Sequence[str],
+        set_up: Callable[[], Awaitable[bool]],
+        *,
+        exact: bool,
+    ) -> Snapshot:
+        """From a snapshot or a commit. With `exact`, snapshots do not show what `set_up` did."""
+        await self.discard()
+        self.layout = Layout(str(self.origin), self.branch)
+        self._save_layout()
+        await uninterrupted(self._register(source if isinstance(source, str) else source.head))
+        if isinstance(source, str):
+            await self._git.run("reset", "--quiet", "--hard", "--no-recurse-submodules")
+        else:
+            files = await changes_between(self.store, empty_tree(self.store), source.tree)
+            await uninterrupted(write_changes(self.store, self.path, files, self.path))
+            await self._reset_index()
+        await self._link(links)
+        start = await self.take()
+        if not isinstance(source, str) and start.tree != source.tree:
+            missing = await changes_between(self.store, source.tree, start.tree)
+            self.layout.pinned = [os.fsdecode(each.name) for each in missing if not each.new]
+            start = await self.take()
+        if await set_up():
+            if exact:
+                made = await changes_between(self.store, (await self.take()).tree, start.tree)
+                self.layout.generated = [os.fsdecode(each.name) for each in made if not each.new]
+                undoing = [each for each in made if each.new]
+                await uninterrupted(write_changes(self.store, self.path, undoing, self.path))
+            start = await self.take()
+        self.layout.start = start.stored()
+        self._save_layout()
+        return start
+
+    async def reset(self, head: str | None) -> None:
+        """Moves HEAD and the index. A branch that someone checked out here is left where it is."""
+        if self.branch:
+            ref = f"refs/heads/{self.branch}"
+            await self._git.run(
+                "update-ref", "-m", "MewCode: restore", *((ref, head) if head else ("-d", ref))
+            )
+            await self._git.run("symbolic-ref", "HEAD", ref)
+        elif head:
+            await self._git.run("update-ref", "--no-deref", "HEAD", head)
+        await self._reset_index()
+
+    async def discard(self) -> None:
+        """Deletes the folder and git's record of it, but not its branch."""
+        if self.path.exists():
+            self.layout.start = None
+            self._save_layout()
+            await uninterrupted(asyncio.to_thread(remove_folder, self.path))
+        if self.origin.is_dir():
+            async with locked(self.store.path / "worktrees.lock"):
+                await self._unregister()
+        layout_file(self.path).unlink(missing_ok=True)
+
+    async def _unregister(self) -> None:
+        """`git worktree prune` would also forget the user's own worktrees on a disk that is unplugged."""
+        common = self.origin / await Git(self.origin).text("rev-parse", "--git-common-dir")
+        for pointer in common.glob("worktrees/*/gitdir"):
+            with suppress(FileNotFoundError):
+                target = pointer.parent / os.fsdecode(pointer.read_bytes()).removesuffix("\n")
+                if target.resolve() == self.path / ".git":
+                    shutil.rmtree(pointer.parent)
+
+    async def _register(self, head: str | None) -> None:
+        origin = Git(self.origin, _AUTHOR, filterless=True)
+        # Before the first commit there is nothing to attach a worktree to, so it gets an empty one.
+        anchor = head or await origin.text(
+            "commit-tree", "--no-gpg-sign", "-m", "Empty start", empty_tree(self.store)
+        )
+        async with locked(self.store.path / "worktrees.lock"):
+            await origin.run(
+                "worktree", "add", "--quiet", "--detach", "--no-checkout", str(self.path), anchor
+            )
+        if self.branch:
+            ref = f"refs/heads/{self.branch}"
+            if head and not await origin.commit_of(ref):
+                await origin.run("update-ref", ref, head, "")
+            await self._git.run("symbolic-ref", "HEAD", ref)
+
+    async def _reset_index(self) -> None:
+        # A command that was killed in this worktree may have left its lock.
+        (self.path / await self._git.text("rev-parse", "--git-path", "index.lock")).unlink(missing_ok=True)
+        await self._git.run("reset", "--quiet", "--mixed")
+
+    async def _link(self, names: Sequence[str]) -> None:
+        for name in names:
+            link, target = self.path / name, self.origin / name
+            if target.is_dir() and not os.path.lexists(link) and link.parent.resolve() == link.parent:
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(target)
+                self.layout.links.append(name)
+                await self._hide(name)
+
+    async def _hide(self, name: str) -> None:
+        """A pattern like `node_modules/` matches no symlink, and git has no exclude file per worktree."""
+        with suppress(GitError):  # raised unless it is ignored already
+            asking = Git(self.path, {"GIT_LITERAL_PATHSPECS": "0"}, filterless=True)
+            await asking.run("check-ignore", "--quiet", f"./{name}")
+            return
+        exclude = self.path / await self._git.text("rev-parse", "--git-path", "info/exclude")
+        exclude.parent.mkdir(exist_ok=True)
+        pattern = re.sub(r"[\\*?\[ ]", r"\\\g<0>", name)
+        lines = os.fsencode(f"\n# A symlink in MewCode's worktrees\n/{pattern}\n")
+        with exclude.open("ab") as file:
+            if lines not in exclude.read_bytes():
+                file.write(lines)
+
+    def _save_layout(self) -> None:
+        paths.private_folder(self.path.parent)
+        file = layout_file(self.path)
+        draft = file.with_suffix(".draft")
+        with draft.open("w") as output:
+            json.dump(asdict(self.layout), output)
+            output.flush()
+            os.fsync(output.fileno())
+        draft.replace(file)
+
+
+def layout_file(worktree: Path) -> Path:
+    return worktree.with_name(f"{worktree.name}.json")
+
+
+def read_layout(worktree: Path) -> Layout | None:
+    try:
+        return Layout(**json.loads(layout_file(worktree).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return None
+
+
+def remove_folder(path: Path) -> None:
+    try:
+        shutil.rmtree(path)
+    except PermissionError:  # some package caches make their folders read-only
+        for folder, inner, _ in os.walk(path):
+            for each in (Path(folder, name) for name in inner):
+                if not each.is_symlink():
+                    each.chmod(stat.S_IRWXU)
+        shutil.rmtree(path)
