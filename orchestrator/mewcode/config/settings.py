@@ -10,6 +10,7 @@ from mewcode.config.rules import parse_rule
 from mewcode.errors import UsageError
 from mewcode.files.model import FileModel, ListOf
 from mewcode.units import Dollars, Duration, Tokens
+from mewcode.workspace.worktree_settings import WorktreeSettings
 
 PermissionMode = Annotated[
     Literal["default", "acceptEdits", "plan", "bypass"],
@@ -60,6 +61,7 @@ class Settings(FileModel):
     providers: list[ProviderSettings] = Field(default_factory=list)
     permission_mode: PermissionMode = "default"
     permissions: PermissionRules = Field(default_factory=PermissionRules)
+    worktree: WorktreeSettings = Field(default_factory=WorktreeSettings)
 
 
 def expand(text: str, needed_for: str) -> str:

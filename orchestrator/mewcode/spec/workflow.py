@@ -9,6 +9,7 @@ from mewcode.files.model import FileModel, plain_data
 from mewcode.spec.fields import Identifier, Templated, TemplatedData, Text
 from mewcode.spec.inputs import Input
 from mewcode.spec.phase import Phases
+from mewcode.workspace.settings import WorkspaceKey, WorkspaceSettings
 
 
 class Workflow(FileModel):
@@ -20,7 +21,7 @@ class Workflow(FileModel):
     inputs: dict[Identifier, Input] = Field(default_factory=dict)
     defaults: dict[str, Any] = Field(default_factory=dict)
     budget: Templated[Budget | None] = None
-    workspace: Literal["in_place"] = "in_place"
+    workspace: WorkspaceKey = Field(default_factory=WorkspaceSettings)
     phases: Phases
     finally_: Phases = Field((), alias="finally")
     outputs: dict[str, TemplatedData] = Field(default_factory=dict)

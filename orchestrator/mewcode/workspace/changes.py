@@ -113,7 +113,7 @@ async def _patch_of_edits(history: History, key: str, options: tuple[str, ...]) 
                 if text is not None:
                     (files / name).write_bytes(text.encode(errors="surrogateescape"))
             versions.append(await store.take(files, pinned=list(texts)))
-        return await store.compare(*versions, *options)
+        return await store.compare(versions[0], versions[1], *options)
 
 
 @dataclass(frozen=True)

@@ -19,15 +19,13 @@ from mewcode.workspace.settings import WorkspaceSettings
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
 from mewcode.workspace.workspace import OPENED, WORKTREE, Workspace, folder_name
 from mewcode.workspace.worktree import worktrees_folder
-from mewcode.workspace.worktree_settings import WorktreeSettings
 
 if TYPE_CHECKING:
     from mewcode.engine.run import Run
 
 
 def workspace_settings(definition: Definition, inputs: Mapping[str, Any]) -> WorkspaceSettings:
-    if isinstance(written := definition.workflow.workspace, str):
-        return WorkspaceSettings()
+    written = definition.workflow.workspace
     try:
         return WorkspaceSettings.model_validate(fill(written, lambda each: each.evaluate({"inputs": inputs})))
     except PhaseFailure as failure:
@@ -80,9 +78,7 @@ async def open_workspace(run: "Run", definition: Definition) -> Workspace:
     store = await SnapshotStore.open(run.host.home / "snapshots", root)
     await run.cleanup.enter_async_context(store.in_use())
     if not opened:
-        await clean_when_due(
-            run.host.home, run.host.store, getattr(run.config.settings, "worktree", WorktreeSettings())
-        )
+        await clean_when_due(run.host.home, run.host.store, run.config.settings.worktree)
     checkout = Workspace(run, directory, root, store, settings=settings)
     if apart:
         workspace = await _in_worktree(checkout)

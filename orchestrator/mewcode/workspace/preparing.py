@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from mewcode.errors import PhaseFailure
 from mewcode.workspace.settings import WorkspaceSettings
-from mewcode.workspace.worktree_settings import WorktreeSettings
 
 if TYPE_CHECKING:
     from mewcode.engine.run import Run
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 
 def links_for(run: "Run", settings: WorkspaceSettings, subfolder: Path) -> list[str]:
     """Each name is looked for from the top of the repository down to where the run started."""
-    configured = getattr(run.config.settings, "worktree", WorktreeSettings())
+    configured = run.config.settings.worktree
     names = settings.symlink
     if names is None:
         # An installer in `setup` would write through the default links into the user's own folders.

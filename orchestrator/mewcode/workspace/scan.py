@@ -46,7 +46,10 @@ async def scan(
     listing = asyncio.ensure_future(_list(git))
     try:
         await scanner.stamp(list(expected))
-        await scanner.add(git, b"", await listing + b"".join(b"H %b\0" % name for name in pinned))
+        await scanner.add(git, b"", await listing)
+        if pinned:
+            await scanner.add(git, b"", b"".join(b"H %b\0" % name for name in pinned))
+            scanner.found.too_large.difference_update(pinned)
     finally:
         os.close(scanner.top)
         listing.cancel()

@@ -31,7 +31,7 @@ def _script(script: Any, validate: Callable[[Any], Any], info: ValidationInfo) -
 
 class WorkspaceSettings(FileModel):
     mode: Templated[Mode | None] = None
-    from_: Text | None = Field(None, alias="from")
+    from_: Text | None = Field(default=None, alias="from")
     symlink: Templated[ListOf[Templated[InnerPath]] | None] = None
     setup: ListOf[Annotated[str, WrapValidator(_script)]] = Field(default_factory=list)
 

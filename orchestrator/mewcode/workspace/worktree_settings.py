@@ -23,4 +23,4 @@ InnerPath = Annotated[str, AfterValidator(_inner_path)]
 class WorktreeSettings(FileModel):
     symlink_directories: ListOf[InnerPath] = Field(default_factory=lambda: ["node_modules", ".venv"])
     stale_cleanup_interval: Duration = 3600
-    stale_cutoff_hours: float = Field(24, ge=0)
+    stale_cutoff_hours: float = Field(default=24, ge=0)
