@@ -1,5 +1,6 @@
 import asyncio
 import os
+import random
 import shutil
 
 import pytest
@@ -163,3 +164,41 @@ async def test_isolation_nests_and_replays_without_its_folder(sessions, project)
     assert not outer.root.exists() and not inner.root.exists()
     await outer.ensure()
     assert (outer.root / "b").read_text() == "2"
+
+
+async def test_any_state_can_follow_any_other(sessions, project, files_in):
+    git(project.path, "init", "--quiet")
+    workspace, chance, states = await sessions.open(), random.Random(1), []
+
+    def grow(folder, depth):
+        for path in (folder / name for name in ("a", "b c", "-d")):
+            kind = chance.choice(["none", "file", "link", *["folder"] * depth])
+            if kind == "folder":
+                write_files(path, {"x": ""})
+                grow(path, depth - 1)
+            elif kind == "link":
+                path.symlink_to(chance.choice(["a", "..", "b c"]))
+            elif kind == "file":
+                path.write_text(chance.choice("12"))
+                path.chmod(chance.choice([0o644, 0o755]))
+
+    for number in range(8):
+        await workspace.restore(f"empty/{number}", workspace.base)
+        grow(project.path, 2)
+        states.append((await workspace.snapshot(), files_in(project.path)))
+    for number, (snapshot, files) in enumerate(chance.choices(states, k=15)):
+        await workspace.restore(f"step/{number}", snapshot)
+        assert files_in(project.path) == files
+
+
+async def test_a_cancelled_restore_is_completed_first(sessions, project):
+    make_repo(project.path, {"a": "1"})
+    workspace = await sessions.open()
+    write_files(project.path, {"a": "2"})
+    task = asyncio.create_task(workspace.restore("undo", workspace.base))
+    while not sessions.run.journal.get("intent", "undo"):
+        await asyncio.sleep(0)
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert project.read("a") == "1"

@@ -57,6 +57,7 @@ def apply(
     from mewcode.engine.run import Host
     from mewcode.events import Notice
     from mewcode.workspace.changes import apply_run
+    from mewcode_cli.logs import start_logging
     from mewcode_cli.running import choose_run, with_store
 
     def show(event: "Event") -> None:
@@ -66,6 +67,7 @@ def apply(
     async def carry_out(store: "Store") -> "Applied":
         return await apply_run(Host(paths.home(), store, show), await choose_run(store, run), saved)
 
+    start_logging()
     applied = with_store(carry_out)
     if applied.conflicts:
         names = "".join(f"\n  {name}" for name in applied.conflicts)

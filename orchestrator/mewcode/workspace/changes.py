@@ -40,28 +40,22 @@ async def _ends_of_run(home: Path, history: History, root: Path, store: Snapshot
 
 
 def _ends_of_phase(history: History, key: str) -> tuple[Any, Any]:
-    """A phase without snapshots of its own spans those of its children."""
-    start, ending = history.get("start", key), history.get("phase", key)
-    befores = [each.data["before"] for each in history.under(key, "start") if each.data.get("before")]
-    afters = [each.data["after"] for each in history.under(key, "phase") if each.data.get("after")]
-    if not befores:
+    """Spans the phase's children, and the merges and rollbacks in it, but no other workspace."""
+    start = history.get("start", key)
+    own = start.data.get("workspace", "") if start else ""
+    steps = [
+        record
+        for record in history.under(key)
+        if record.kind in ("start", "phase", "change") and record.data.get("workspace", "") == own
+    ]
+    starts = [step for step in steps if step.data.get("before")]
+    if not starts:
         return None, None
-    if ending and ending.data.get("after"):
-        return befores[0], ending.data["after"]
-    # The workspace's own record also shows rollbacks, merges and a phase that was cut short.
-    during = history.records[start.seq if start else 0 : ending.seq if ending else None]
-    own = _workspace_of(history, key)
-    if seen := [each.data["snapshot"] for each in during if each.kind == "files" and each.key == own]:
-        return befores[0], seen[-1]
-    isolated = any("source" in each.data for each in history.under(key, "intent"))
-    return befores[0], afters[-1] if afters and not isolated else befores[0]
-
-
-def _workspace_of(history: History, key: str) -> str:
-    """The key of the `files` records of the workspace that the phase ran in."""
-    isolations = [each for each in history.under("", "intent") if {"name", "source"} <= set(each.data)]
-    around = [each for each in isolations if is_within(key, each.key.rpartition("/")[0])]
-    return f"@files/{around[-1].data['name'] if around else '@checkout'}"
+    before = starts[0].data["before"]
+    last = next(step for step in reversed(steps) if step.data.get("before") or step.data.get("after"))
+    if last.data.get("after"):
+        return before, last.data["after"]
+    return before, last.data["before"] if own else latest_files(history)  # it was cut short
 
 
 async def patch_of(home: Path, history: History, key: str = "", *, stat: bool = False) -> bytes:

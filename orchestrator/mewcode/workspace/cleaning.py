@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from mewcode.errors import MewError
-from mewcode.journal.index import Index
 from mewcode.journal.reading import History
 from mewcode.journal.store import Store
 from mewcode.workspace.git import Git
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
+from mewcode.workspace.workspace import OPENED, files_key_of_run
 from mewcode.workspace.worktree import Worktree, layout_file, read_layout, worktrees_folder
 from mewcode.workspace.worktree_settings import WorktreeSettings
 
@@ -104,19 +104,21 @@ async def _remove_if_saved(home: Path, path: Path, history: History, *, dry_run:
     return True
 
 
-async def _is_saved(worktree: Worktree, journal: Index) -> bool:
-    present, start = await worktree.take(), Snapshot(*worktree.layout.start)
-    if present.left_out:
+async def _is_saved(worktree: Worktree, history: History) -> bool:
+    """Judged against where the run began, since a fork or a kept branch starts with work in it."""
+    present, opened = await worktree.take(), history.get("result", OPENED)
+    if present.left_out or not opened:
         return False
-    merged = _merged(journal)
-    if not worktree.branch and present.stored() in merged:
-        return True
-    if present.head and present.head != start.head and await _has_own_commits(worktree, present.head):
+    base = Snapshot(*(opened.data["value"]["base"] or worktree.layout.start))
+    saved = {base.tree, *_merged_trees(history)}
+    if not worktree.branch:
+        own = files_key_of_run(history)
+        saved |= {each.data["snapshot"][0] for each in history.records if each.key == own}
+        if present.tree in saved:
+            return True
+    if present.head and present.head != base.head and await _has_own_commits(worktree, present.head):
         return False
-    # A fork, or a worktree that was rebuilt, starts with work in it.
-    opened = journal.get("result", "@workspace")
-    base = opened.data["value"]["base"] if opened and worktree.branch else start.stored()
-    if present.tree in {Snapshot(*each).tree for each in (base, *merged) if each}:
+    if present.tree in saved:
         return True
     # git's status does not look into a submodule's folder that has no repository.
     return not (worktree.path / ".gitmodules").exists() and not await Git(worktree.path).run(
@@ -124,10 +126,10 @@ async def _is_saved(worktree: Worktree, journal: Index) -> bool:
     )
 
 
-def _merged(journal: Index) -> list[list[object]]:
-    values = (record.data["value"] for record in journal.under("", "result") if "value" in record.data)
+def _merged_trees(history: History) -> list[str]:
+    values = (record.data.get("value") for record in history.under("", "result"))
     return [
-        value["merged"] for value in values if isinstance(value, dict) and {"merged", "goal"} <= set(value)
+        each["merged"][0] for each in values if isinstance(each, dict) and {"merged", "goal"} <= set(each)
     ]
 
 

@@ -98,15 +98,16 @@ class Workspace:
         return record.data["snapshot"] if record else self.seed or self.base
 
     async def finish(self) -> None:
-        """Records the files as the session leaves them, if a phase was cut short while changing them."""
+        """Records the files as the session leaves them. In the checkout, only after a phase was cut short."""
         journal = self.run.journal
         cut_short = any(
             start.data.get("before") and not journal.get("phase", start.key)
             for start in journal.under("", "start")
         )
-        if self.worktree.is_ready if self.worktree else self.base and cut_short:
-            await self.snapshot()
-        await journal.flush()
+        if self.store and (self.worktree.is_ready if self.worktree else self.base and cut_short):
+            async with self.store.in_use():
+                await self.snapshot()
+                await journal.flush()
 
     async def restore(self, key: str, target: Stored) -> Stored:
         """Makes the files equal to `target`, and returns a snapshot of them as they were."""
@@ -222,10 +223,14 @@ def folder_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]+", "-", text)[-60:].strip("-") or "files"
 
 
+def files_key_of_run(journal: Index) -> str:
+    worktree = journal.get("intent", WORKTREE)
+    return f"@files/{worktree.data['name'] if worktree else _CHECKOUT}"
+
+
 def latest_files(journal: Index) -> Stored:
     """The last that is known of the run's own workspace; None if nothing is."""
-    worktree, opened = journal.get("intent", WORKTREE), journal.get("result", OPENED)
-    record = journal.get("files", f"@files/{worktree.data['name'] if worktree else _CHECKOUT}")
+    record, opened = journal.get("files", files_key_of_run(journal)), journal.get("result", OPENED)
     return record.data["snapshot"] if record else opened and opened.data["value"]["base"]
 
 

@@ -72,6 +72,9 @@ class Worktree:
         exact: bool,
     ) -> Snapshot:
         """From a snapshot or a commit. With `exact`, snapshots do not show what `set_up` did."""
+        if self.path.exists() and not read_layout(self.path):
+            # Not a build that was cut short, so it may hold work.
+            self.path.rename(f"{self.path}-found-{os.urandom(3).hex()}")
         await self.discard()
         self.layout = Layout(str(self.origin), self.branch)
         self._save_layout()
