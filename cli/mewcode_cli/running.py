@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from mewcode import paths
-from mewcode.engine.outcome import Outcome
+from mewcode.engine.outcome import EXIT_CODES, Outcome
 from mewcode.engine.run import Host
 from mewcode.errors import UsageError
 from mewcode.journal.reading import find_run, with_true_status
@@ -36,18 +36,23 @@ def with_store(use: Callable[[Store], Awaitable[T]]) -> T:
 
 
 def drive(
-    carry_out: Callable[[Host, asyncio.Event], Awaitable[Outcome]], *, as_json: bool, quiet: bool = False
+    carry_out: Callable[[Host, asyncio.Event], Awaitable[Outcome | None]],
+    *,
+    as_json: bool,
+    quiet: bool = False,
 ) -> int:
     """Returns the exit code. `quiet` shows only what goes wrong."""
     start_logging()
 
-    async def main(store: Store) -> Outcome:
+    async def main(store: Store) -> Outcome | None:
         interrupt = interrupt_on_signals()
         with open_display(quiet=quiet) as display:
             person = TerminalPerson(display) if TerminalPerson.is_present() else None
             return await carry_out(Host(paths.home(), store, display.show, person), interrupt)
 
     outcome = with_store(main)
+    if outcome is None:
+        return EXIT_CODES["interrupted"]
     report(outcome, as_json=as_json, quiet=quiet)
     return outcome.exit_code
 
@@ -64,7 +69,7 @@ def interrupt_on_signals() -> asyncio.Event:
 def open_workflow(name: str, directory: Path, *, has_budget: bool = False) -> Definition:
     path = find_workflow(name, directory)
     shown = path.relative_to(directory) if path.is_relative_to(directory) else path
-    definition = load_workflow(path, str(shown), has_budget=has_budget)
+    definition = load_workflow(path, str(shown), has_budget=has_budget, directory=directory)
     for warning in definition.warnings:
         complain(f"warning: {warning}")
     return definition

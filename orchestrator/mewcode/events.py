@@ -21,6 +21,8 @@ class RunStarted(Event):
     budget: str
     spent: Usage
     clock: float
+    watched: bool = False
+    """Another process runs it."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,6 @@ class PhaseEnded(Event):
 @dataclass(frozen=True)
 class Spent(Event):
     added: Usage
-    total: Usage
 
 
 @dataclass(frozen=True)

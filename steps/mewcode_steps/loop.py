@@ -8,14 +8,17 @@ from pydantic import Field, PlainValidator, WithJsonSchema
 
 from mewcode.engine.context import Context
 from mewcode.engine.deadlines import absorb
-from mewcode.engine.phases import ChildFailed, run_phases
+from mewcode.engine.phases import ChildFailed
+from mewcode.engine.preflight import Preflight
+from mewcode.engine.rewinding import Rewinder
 from mewcode.engine.signals import BudgetSpent, Failed, Stopped
 from mewcode.errors import PhaseFailure
 from mewcode.files.model import FileModel
 from mewcode.spec.checker import Checker
 from mewcode.spec.fields import Condition, Templated
-from mewcode.spec.phase import Phase, Phases, visible_shapes, walk
+from mewcode.spec.phase import Phase, Phases, visible_shapes, walk_deep
 from mewcode.spec.shapes import SCALAR, Shape, declare
+from mewcode_steps.keeping import check_alone, require_repository, rewind_in_order, run_trial
 from mewcode_steps.stalling import Progress
 
 DEFAULT_MAX = 25
@@ -41,6 +44,7 @@ class Loop(FileModel):
     max: Templated[Max | None] = None
     stall: Templated[Annotated[int, Field(ge=0)] | None] = None
     progress: Condition | None = None
+    keep_if: Condition | None = None
 
     @property
     def until_budget(self) -> bool:
@@ -53,6 +57,7 @@ class Loop(FileModel):
 
 class LoopPhase(Phase):
     kind = "loop"
+    limits = frozenset({"max", "stall"})
     loop: Loop
 
     def children(self) -> Sequence[Phase]:
@@ -79,6 +84,9 @@ class LoopPhase(Phase):
         names: dict[str, Shape] = {"iteration": SCALAR, "previous": shape, "kept": shape, "history": [shape]}
         inner = checker.inside(names=names).sequence(spec.phases)
         inner.template(spec.progress, ("loop", "progress"))
+        inner.template(spec.keep_if, ("loop", "keep_if"))
+        if spec.keep_if:
+            check_alone(checker, ("loop", "keep_if"))
         if "kept" in visible_shapes(spec.phases):
             checker.error(("loop",), "the id 'kept' would hide a field of 'history'", "Rename that phase.")
         if not spec.until_budget:
@@ -86,9 +94,26 @@ class LoopPhase(Phase):
         elif not checker.has_budget:
             hint = "Give this phase or the workflow one, as in budget: {usd: 2, tokens: 1M}."
             checker.error(("loop", "until"), "'until: budget' needs a budget", hint)
-        elif starved := next((phase for phase in walk(checker.later) if phase.calls_model), None):
+        elif starved := next((phase for phase in walk_deep(checker.later) if phase.calls_model), None):
             message = f"this loop may leave no budget for the phase '{starved.id}'"
             checker.warning(("loop", "until"), message, "Give the loop phase a smaller budget of its own.")
+
+    def preflight(self, preflight: Preflight) -> None:
+        if self.loop.keep_if:
+            require_repository(preflight, "keep_if")
+
+    def facts(self, preflight: Preflight) -> list[str]:
+        spec = self.loop
+        most = preflight.shown(spec.max) or ("unlimited" if spec.until_budget else DEFAULT_MAX)
+        options = {
+            "until": spec.until,
+            "max": "unlimited" if most == math.inf else most,
+            "keep_if": spec.keep_if,
+        }
+        return [f"{name}: {value}" for name, value in options.items() if value]
+
+    def rewind(self, old: Phase, rewinder: Rewinder, key: str) -> bool:
+        return rewind_in_order(rewinder, old.children(), self.children(), rewinder.numbered(key))
 
 
 class _Iterations:
@@ -113,11 +138,14 @@ class _Iterations:
                 kept=self._context.fields["kept"],
                 history=self._history,
             )
-            if not await self._complete(inner):
+            if (kept := await self._complete(inner)) is None:
                 return "budget"
+            entry = declare({**inner.own_results, "kept": kept}, self._shape)
+            if kept and spec.keep_if:
+                inner = inner.nested(kept=entry)
             made_progress = await self._progress.made_in(inner)
             done = spec.until and not spec.until_budget and await inner.evaluate(spec.until)
-            self._remember(inner)
+            self._remember(entry)
             if done:
                 return "until"
             dry = 0 if made_progress else dry + 1
@@ -127,10 +155,10 @@ class _Iterations:
             counted += not (spec.until_budget and spec.max is None and _draws_on_budget(inner))
         return "max"
 
-    async def _complete(self, inner: Context) -> bool:
-        """False if the budget cut the iteration short and that is how this loop ends."""
+    async def _complete(self, inner: Context) -> bool | None:
+        """Whether the iteration was kept. None if the budget cut it short and that is how this loop ends."""
         try:
-            await run_phases(self._spec.phases, inner)
+            return await run_trial(self._spec.phases, self._spec.keep_if, inner)
         except (Stopped, Failed):
             self._context.results.update(inner.own_results)
             raise
@@ -144,15 +172,15 @@ class _Iterations:
                 raise
             if isinstance(cause, BudgetSpent):
                 absorb(cause, self._context)
-            return False
-        return True
+            return None
 
-    def _remember(self, inner: Context) -> None:
-        entry = declare({**inner.own_results, "kept": True}, self._shape)
+    def _remember(self, entry: dict[str, Any]) -> None:
         self._history.append(entry)
-        self._context.fields.update(iterations=len(self._history), kept=entry)
+        self._context.fields["iterations"] = len(self._history)
+        if entry["kept"]:
+            self._context.fields["kept"] = entry
         self._context.results.maps[0].clear()
-        self._context.results.update(inner.own_results)
+        self._context.results.update({name: result for name, result in entry.items() if name != "kept"})
 
 
 def _draws_on_budget(iteration: Context) -> bool:

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, Wra
 from mewcode.config.settings import VARIABLE, expand
 from mewcode.engine.context import Context
 from mewcode.engine.preflight import Preflight
+from mewcode.engine.waiting import Question, ask
 from mewcode.errors import PhaseFailure
 from mewcode.events import Output
 from mewcode.files.model import FileModel
@@ -58,7 +59,7 @@ class RunPhase(Phase):
     env: Environment = Field(default_factory=dict)
     stdin: Text | None = None
     cwd: Text | None = None
-    on_interrupt: Literal["rerun", "fail"] = "rerun"
+    on_interrupt: Literal["rerun", "ask", "fail"] = "rerun"
     output: JsonSchema = None
 
     async def perform(self, context: Context) -> Mapping[str, Any]:
@@ -84,13 +85,13 @@ class RunPhase(Phase):
 
     async def _execute(self, context: Context) -> dict[str, Any]:
         run, key = context.run, context.path("command")
-        if context.journal.get("intent", key):
-            self._after_interruption(context)
+        if intent := context.journal.get("intent", key):
+            await self._after_interruption(context, intent.seq)
         await context.journal.intend(key, {})
         completed = await run.processes.run(
             self._argv(context),
             cwd=context.workspace.directory / (self.cwd or ""),
-            env=run.secrets.environment() | self._environment(context),
+            env=context.workspace.environment(run.secrets.environment()) | self._environment(context),
             stdin=(self.stdin or "").encode(errors="surrogateescape"),
             max_output=MAX_OUTPUT,
             on_output=lambda text: run.emit(Output(context.key, text)),
@@ -99,8 +100,15 @@ class RunPhase(Phase):
             run.notify(context.key, "warning", "The command printed over 16 MiB; the middle was dropped.")
         return asdict(completed)
 
-    def _after_interruption(self, context: Context) -> None:
-        if self.on_interrupt == "fail":
+    async def _after_interruption(self, context: Context, intent: int) -> None:
+        choice: str = self.on_interrupt
+        if choice == "ask":
+            question = Question(
+                "The command was interrupted, and its effects are unknown. Run it again?", ("rerun", "fail")
+            )
+            answer = await ask(context, context.path("interrupted", intent), question)
+            choice = answer["text"] if answer else "fail"
+        if choice == "fail":
             raise PhaseFailure(
                 "interrupted",
                 "The command was interrupted and its effects are unknown. "
@@ -135,6 +143,9 @@ class RunPhase(Phase):
                     f'Pass it as env: {{VALUE: "{{{{ {expression} }}}}"}} and write "$VALUE" in the script.'
                 )
                 checker.error(("run",), "a run script is not a template", hint, near=match[0])
+
+    def facts(self, preflight: Preflight) -> list[str]:
+        return [f"$ {line}" for line in self.run.strip().splitlines()]
 
     def preflight(self, preflight: Preflight) -> None:
         if self.condition is None:

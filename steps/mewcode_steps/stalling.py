@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from mewcode.engine.context import Context
 from mewcode.spec.expressions import Expression
-from mewcode.spec.phase import Phase, kind_named, walk
+from mewcode.spec.phase import Phase, kind_named, walk_deep
 
 
 class Progress:
     def __init__(self, body: Sequence[Phase], condition: Expression | None) -> None:
-        self.has_agent = any(phase.calls_model for phase in walk(body))
-        self._must_write = any(phase.must_write for phase in walk(body))
+        self.has_agent = any(phase.calls_model for phase in walk_deep(body))
+        self._must_write = any(phase.must_write for phase in walk_deep(body))
         self._condition = condition
         self._said: set[str] = set()
 

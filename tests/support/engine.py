@@ -5,7 +5,8 @@ import json
 
 from mewcode import paths
 from mewcode.budget.limits import parse_budget
-from mewcode.engine.launch import Launch, resume_run, start_run
+from mewcode.engine.launch import Launch, start_run
+from mewcode.engine.resuming import Resume, resume_run
 from mewcode.engine.run import Host
 from mewcode.journal.reading import History
 from mewcode.journal.sqlite import SqliteStore
@@ -39,7 +40,7 @@ class Engine:
     async def resume(self, *, budget=None, **options):
         caps = budget and parse_budget(budget)
         return await self.session(
-            lambda host: resume_run(self.run_id, host, self.interrupt, budget=caps, **options)
+            lambda host: resume_run(self.run_id, host, self.interrupt, Resume(caps, **options))
         )
 
     async def history(self):

@@ -1,4 +1,4 @@
-"""`flow run` and `flow resume`."""
+"""Commands that carry a run out: `flow run`, `resume`, `fork` and `answer`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,8 +11,10 @@ from mewcode_cli.commands.options import (
     LatestRunArgument,
     ModelOption,
     PermissionModeOption,
+    RunArgument,
     WorkflowArgument,
     here,
+    parse_caps,
     parse_inputs,
     run_options,
 )
@@ -21,9 +23,16 @@ if TYPE_CHECKING:
     from asyncio import Event
 
     from mewcode.engine.outcome import Outcome
+    from mewcode.engine.resuming import Resume
     from mewcode.engine.run import Host
+    from mewcode.journal.store import Store
 
 commands = typer.Typer()
+
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and run nothing.")]
+EditedOption = Annotated[bool, typer.Option("--edited", help="Adopt the changed workflow file.")]
+RunIdOption = Annotated[str | None, typer.Option(metavar="ID", help="Name the run.")]
+FROM = typer.Option("--from", metavar="PHASE", help="Run again from this phase: an id or a path.")
 
 
 @commands.command()
@@ -33,35 +42,112 @@ def run(
     model: ModelOption = None,
     budget: BudgetOption = None,
     permission_mode: PermissionModeOption = None,
-    run_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="Name the run. If it exists, resume or report it.")
-    ] = None,
+    run_id: RunIdOption = None,
+    dry_run: DryRunOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Run a workflow."""
-    from mewcode.budget.limits import parse_budget
+    """Run a workflow. With the --run-id of an existing run, resume or report that one."""
+    import asyncio
+
     from mewcode.engine.launch import Launch, start_run
     from mewcode_cli.running import drive, open_workflow
 
-    caps = parse_budget(budget) if budget else None
+    caps = parse_caps(budget)
     definition = open_workflow(workflow, here(), has_budget=caps is not None)
     launch = Launch(
         definition, here(), parse_inputs(inputs), caps, run_options(model, permission_mode), run_id
     )
+    if dry_run:
+        from mewcode_cli.display.plans import show_launch
+
+        return asyncio.run(show_launch(launch, as_json=as_json))
     raise typer.Exit(drive(lambda host, interrupt: start_run(launch, host, interrupt), as_json=as_json))
 
 
 @commands.command()
-def resume(run: LatestRunArgument = None, budget: BudgetOption = None, as_json: JsonOption = False) -> None:
+def resume(
+    run: LatestRunArgument = None,
+    budget: BudgetOption = None,
+    edited: EditedOption = False,
+    start_at: Annotated[str | None, FROM] = None,
+    dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
+) -> None:
     """Continue a run without repeating finished work."""
-    from mewcode.budget.limits import parse_budget
-    from mewcode.engine.launch import resume_run
+    from mewcode.engine.resuming import Resume, resume_run
     from mewcode_cli.running import choose_run, drive
 
-    caps = parse_budget(budget) if budget else None
+    how = Resume(parse_caps(budget), edited, start_at)
 
     async def continue_run(host: "Host", interrupt: "Event") -> "Outcome":
-        run_id = await choose_run(host.store, run, unfinished=True)
-        return await resume_run(run_id, host, interrupt, budget=caps)
+        run_id = await choose_run(host.store, run, unfinished=not how.rewinds)
+        return await resume_run(run_id, host, interrupt, how)
 
-    raise typer.Exit(drive(continue_run, as_json=as_json))
+    raise typer.Exit(_preview(run, how, as_json) if dry_run else drive(continue_run, as_json=as_json))
+
+
+@commands.command()
+def fork(
+    run: RunArgument,
+    start_at: Annotated[str, FROM],
+    inputs: InputOption = None,
+    model: ModelOption = None,
+    budget: BudgetOption = None,
+    permission_mode: PermissionModeOption = None,
+    edited: EditedOption = False,
+    run_id: RunIdOption = None,
+    dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a new run, in a worktree, that reuses another up to a phase."""
+    from mewcode.engine.forking import fork_run
+    from mewcode.engine.resuming import Resume
+    from mewcode_cli.running import drive
+
+    options = run_options(model, permission_mode)
+    how = Resume(
+        parse_caps(budget), edited, start_at, inputs=parse_inputs(inputs), options=options, moves=True
+    )
+    if dry_run:
+        raise typer.Exit(_preview(run, how, as_json))
+    raise typer.Exit(
+        drive(lambda host, interrupt: fork_run(run, how, host, interrupt, run_id), as_json=as_json)
+    )
+
+
+@commands.command()
+def answer(
+    run: RunArgument,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The answer.")],
+    note: Annotated[str, typer.Option(metavar="TEXT", help="A remark to go with it.")] = "",
+    phase: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Which question, if several are open.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Answer a run's question and continue it."""
+    from mewcode.engine.control import answer_run
+    from mewcode.engine.resuming import resume_run
+    from mewcode_cli.display.watching import watch
+    from mewcode_cli.running import choose_run, drive
+
+    async def answer_and_continue(host: "Host", interrupt: "Event") -> "Outcome | None":
+        run_id = await choose_run(host.store, run)
+        if await answer_run(host, run_id, text, note, phase):
+            return await resume_run(run_id, host, interrupt)
+        return await watch(host.store, run_id, host.listener, interrupt)
+
+    raise typer.Exit(drive(answer_and_continue, as_json=as_json))
+
+
+def _preview(run: str | None, how: "Resume", as_json: bool) -> int:
+    from mewcode.engine.resuming import ResumePlan
+    from mewcode.journal.reading import History
+    from mewcode_cli.display.plans import show_resume
+    from mewcode_cli.running import choose_run, with_store
+
+    async def load(store: "Store") -> History:
+        return await History.load(store, await choose_run(store, run, unfinished=not how.rewinds))
+
+    show_resume(ResumePlan(with_store(load), how), as_json=as_json)
+    return 0

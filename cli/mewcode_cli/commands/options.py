@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mewcode.errors import UsageError, suggest
+
+if TYPE_CHECKING:
+    from mewcode.budget.limits import Budget
 
 MODES = ("default", "acceptEdits", "plan", "bypass")
 
@@ -48,6 +51,12 @@ def parse_inputs(pairs: Sequence[str] | None) -> dict[str, str]:
             raise UsageError(f"The input '{name}' is given twice. For a list, write -i {name}=a,b.")
         inputs[name] = value
     return inputs
+
+
+def parse_caps(text: str | None) -> "Budget | None":
+    from mewcode.budget.limits import parse_budget
+
+    return None if text is None else parse_budget(text)
 
 
 def run_options(model: str | None, permission_mode: str | None) -> dict[str, Any]:

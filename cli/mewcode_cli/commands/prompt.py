@@ -3,7 +3,7 @@
 from typing import Any
 
 from mewcode.errors import UsageError, suggest
-from mewcode_cli.commands.options import here, run_options
+from mewcode_cli.commands.options import here, parse_caps, run_options
 
 THINKING_LEVELS = ("on", "off", "low", "medium", "high", "xhigh", "max")
 
@@ -18,7 +18,6 @@ def answer_prompt(
     as_json: bool,
 ) -> int:
     from mewcode import paths, plugins
-    from mewcode.budget.limits import parse_budget
     from mewcode.engine.launch import Launch, start_run
     from mewcode.spec.loader import load_workflow
     from mewcode_cli.running import drive
@@ -32,7 +31,7 @@ def answer_prompt(
             raise UsageError(f"There is no tool '{unknown[0]}'. {suggest(unknown[0], known)}")
     options = run_options(model, permission_mode) | _thinking_options(thinking)
     definition = load_workflow(paths.builtin("workflows") / "prompt.yaml")
-    launch = Launch(definition, here(), inputs, parse_budget(budget) if budget else None, options)
+    launch = Launch(definition, here(), inputs, parse_caps(budget), options)
     return drive(lambda host, interrupt: start_run(launch, host, interrupt), as_json=as_json, quiet=True)
 
 

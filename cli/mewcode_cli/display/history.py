@@ -5,7 +5,7 @@ from typing import Any
 
 from mewcode import paths
 from mewcode.budget.usage import Usage
-from mewcode.engine.launch import recorded_outcome
+from mewcode.engine.outcome import recorded_outcome
 from mewcode.journal.reading import History, find_phase, with_true_status
 from mewcode.journal.store import RunEntry, Store
 from mewcode_cli.commands.options import here

@@ -32,9 +32,8 @@ def describe(event: Event) -> str | None:
     where = f"[{shown_path(event.path)}] " if event.path else ""
     match event:
         case RunStarted():
-            return (
-                f"{'Resuming' if event.resumed else 'Starting'} run {event.run_id} (budget: {event.budget})"
-            )
+            verb = "Watching" if event.watched else "Resuming" if event.resumed else "Starting"
+            return f"{verb} run {event.run_id} (budget: {event.budget})"
         case PhaseStarted():
             return f"{where}started"
         case PhaseEnded(reused=False):

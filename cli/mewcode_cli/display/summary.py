@@ -3,6 +3,8 @@
 import json
 import sys
 import textwrap
+from datetime import datetime
+from typing import Any
 
 from mewcode.budget.usage import Usage
 from mewcode.engine.outcome import Outcome
@@ -86,8 +88,23 @@ def summary_lines(outcome: Outcome) -> list[str]:
     return lines + next_steps(outcome)
 
 
+def _waiting_lines(wait: dict[str, Any], outcome: Outcome) -> list[str]:
+    where = shown_path(wait["phase"])
+    due = wait["due"] and datetime.fromtimestamp(wait["due"]).strftime("%Y-%m-%d %H:%M:%S")
+    if "text" not in wait:
+        return [f"{where} waits until {due}. Then continue with: mewcode flow resume {outcome.run_id}"]
+    which = f" --phase {where}" if sum("text" in each for each in outcome.waiting) > 1 else ""
+    choices = f" ({' / '.join(wait['choices'])})" if wait["choices"] else ""
+    return [
+        f"{where} asks: {wait['text']}{choices}",
+        f"  Answer{f' by {due}' if due else ''} with: mewcode flow answer {outcome.run_id} TEXT{which}",
+    ]
+
+
 def next_steps(outcome: Outcome) -> list[str]:
     resume = f"mewcode flow resume {outcome.run_id}"
+    if outcome.waiting:
+        return [line for wait in outcome.waiting for line in _waiting_lines(wait, outcome)]
     if outcome.status == "out_of_budget":
         return [
             f"Raise the cap and go on with: {resume} --budget usd=N,tokens=N,time=N (new totals; any of them)"

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 from mewcode.engine.signals import Signal
+
+T = TypeVar("T")
 
 
 async def together(branches: Iterable[Coroutine[Any, Any, None]]) -> None:
@@ -22,6 +24,16 @@ async def together(branches: Iterable[Coroutine[Any, Any, None]]) -> None:
     errors = [error for task in tasks if (error := task.exception())]
     if errors:
         raise max(errors, key=lambda error: error.urgency if isinstance(error, Signal) else -1)
+
+
+async def first_of(*contenders: Coroutine[Any, Any, T]) -> T:
+    """The outcome of whichever ends first. The others are cancelled."""
+    tasks = [asyncio.create_task(each) for each in contenders]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel_and_wait(tasks)
+    return next(task for task in tasks if task in done).result()
 
 
 async def cancel_and_wait(tasks: Iterable[asyncio.Task[Any]]) -> None:

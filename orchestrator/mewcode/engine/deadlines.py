@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from mewcode.budget.ledger import time_spent
 from mewcode.engine.context import Context
 from mewcode.engine.signals import BudgetSpent
+from mewcode.journal.index import is_within
 from mewcode.spec.phase import Phase
 
 # For each phase that is promised to run although the time is up, unless it has its own `timeout`.
@@ -30,11 +31,12 @@ async def deadline(seconds: float, error: Callable[[], BaseException]) -> AsyncI
 def time_budget(phase: Phase, context: Context) -> AbstractAsyncContextManager[None]:
     """Cuts off leaves only, so that the refusal rises through any loop that may absorb it."""
     limits = []
-    for account in () if phase.children() else context.accounts:
+    for account in () if phase.inner() else context.accounts:
         if (cap := account.budget.time) is None:
             continue
         left = cap - context.run.ledger.used(account, "time")
-        if (context.finishing and not account.owner) or context.journal.get("overtime", account.owner):
+        in_its_finally = context.finishing and is_within(context.workflow_key, account.owner)
+        if in_its_finally or context.journal.get("overtime", account.owner):
             left = max(left, phase.timeout or OVERTIME_SECONDS)
         limits.append((left, account))
     if not limits:

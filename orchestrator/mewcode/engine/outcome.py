@@ -5,6 +5,7 @@ from typing import Any
 
 from mewcode.budget.usage import Usage
 from mewcode.events import Notice
+from mewcode.journal.reading import History, last_session, notice_of
 
 EXIT_CODES = {
     "succeeded": 0,
@@ -29,6 +30,8 @@ class Outcome:
     outputs: dict[str, Any] = field(default_factory=dict)
     printed: str | None = None
     last_text: str = ""
+    waiting: list[dict[str, Any]] = field(default_factory=list)
+    """Each has `phase` and `due`; a question also has `text` and `choices`."""
 
     @property
     def exit_code(self) -> int:
@@ -41,4 +44,12 @@ class Outcome:
             "outputs": self.outputs,
             "error": self.error,
             "usage": self.usage.public(),
-        }
+        } | ({"waiting": self.waiting} if self.waiting else {})
+
+
+def recorded_outcome(history: History) -> Outcome:
+    end = last_session(history, "end")
+    ending: dict[str, Any] = end.data if end else {"status": history.entry.status}
+    notices = tuple(notice_of(record) for record in history.records if record.kind == "notice")
+    spent, seconds = history.spending.spent(), history.records[-1].clock
+    return Outcome(history.entry.id, usage=spent, seconds=seconds, notices=notices, **ending)

@@ -69,13 +69,18 @@ async def _first_result(phase: Phase, context: Context) -> Record:
     journal = context.journal
     start = journal.get("start", context.key)
     failure = None
+    if not phase.inner():
+        context.run.checkpoint(context.key)
     try:
+        await context.workspace.ensure()
         if not start and phase.condition and not await context.evaluate(phase.condition):
             return journal.record("phase", context.key, {"kind": phase.kind, "result": SKIPPED})
         phase = await context.resolve(phase)
         if not start:
             before = await context.workspace.snapshot() if phase.writes else None
-            start = journal.record("start", context.key, {"kind": phase.kind, "before": before})
+            start = journal.record(
+                "start", context.key, {"kind": phase.kind} | _files(context, before=before)
+            )
         context.run.emit(PhaseStarted(context.key, phase.kind))
         await _try_until_done(phase, context, start)
     except Exception as error:
@@ -85,13 +90,19 @@ async def _first_result(phase: Phase, context: Context) -> Record:
         after = await context.workspace.snapshot()
         context.fields["changed"] = await context.workspace.changed(context.key, start.data["before"], after)
     if failure is None:
-        return journal.record("phase", context.key, _ending(phase, context, "succeeded") | {"after": after})
-    data = _ending(phase, context, "failed", (failure.kind, failure.message)) | {"after": after}
+        return journal.record(
+            "phase", context.key, _ending(phase, context, "succeeded") | _files(context, after=after)
+        )
+    data = _ending(phase, context, "failed", (failure.kind, failure.message)) | _files(context, after=after)
     # `is`, because a phase whose rendering failed still holds templates.
     if phase.allow_failure is not True:
         data["on_resume"] = "continue" if failure.keep_progress else "restart"
         data["origin"] = failure.phase if isinstance(failure, ChildFailed) else context.key
     return journal.record("phase", context.key, data)
+
+
+def _files(context: Context, **snapshot: Any) -> dict[str, Any]:
+    return snapshot | ({"workspace": context.workspace_key} if context.workspace_key else {})
 
 
 async def _try_until_done(phase: Phase, context: Context, start: Record) -> None:
@@ -111,6 +122,7 @@ async def _try_until_done(phase: Phase, context: Context, start: Record) -> None
             raise PhaseFailure("budget", spent.message, keep_progress=True) from None
         except Exception as error:
             failure = _as_failure(error, context)
+            await context.run.abandon(key)
             if not phase.retry or retries >= phase.retry.max:
                 raise failure from None
         journal.supersede(key, kinds=["overtime"])
@@ -124,14 +136,16 @@ async def _try_until_done(phase: Phase, context: Context, start: Record) -> None
 
 async def _try_once(phase: Phase, context: Context, begins: float) -> None:
     async with time_budget(phase, context):
-        if (delay := begins - context.journal.clock) > 0.001:
-            await asyncio.sleep(delay)
+        while (delay := begins - context.journal.clock) > 0.001:
+            context.run.checkpoint(context.key)
+            await asyncio.sleep(min(delay, 1))
         async with _timeout(phase, context, begins):
-            context.fields.update(await phase.perform(context))
+            stand_in = context.run.host.stand_in
+            context.fields.update(await (stand_in(phase, context) if stand_in else phase.perform(context)))
 
 
 def _timeout(phase: Phase, context: Context, begins: float) -> AbstractAsyncContextManager[None]:
-    if phase.timeout is None:
+    if phase.timeout is None or phase.keeps_own_timeout:
         return nullcontext()
     message = f"Timed out after {format_duration(phase.timeout)}."
     return deadline(

@@ -5,11 +5,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from mewcode.budget.limits import Budget
 from mewcode.config.loader import Config
+from mewcode.engine.context import revalidate
 from mewcode.errors import PhaseFailure, UsageError
 from mewcode.spec.expressions import Template
-from mewcode.spec.fields import fill, held_back
+from mewcode.spec.fields import fill, held_back, written_fields
 from mewcode.spec.phase import Phase
 
 
@@ -32,6 +35,14 @@ class Preflight:
             raise NotKnownYet
         return fill(value, lambda template: template.evaluate({"inputs": self.inputs}))
 
+    def shown(self, value: Any) -> Any:
+        """Rendered if the inputs are enough for that, and otherwise as written."""
+        try:
+            rendered = self.render(value)
+            return revalidate(value, rendered) if isinstance(value, BaseModel) else rendered
+        except (NotKnownYet, PhaseFailure):
+            return written_fields(value) if isinstance(value, BaseModel) else value
+
     def check(self, phases: Sequence[Phase]) -> None:
         """Raises `UsageError` with every fault at once."""
         if faults := dict.fromkeys(self._faults(phases)):
@@ -51,5 +62,5 @@ class Preflight:
                 pass
             except UsageError as error:
                 faults.append(str(error))
-            faults += inner._faults(phase.children())
+            faults += phase.preflight_inside(inner)._faults(phase.inner())
         return faults

@@ -1,35 +1,37 @@
 """Decides what a resumed run does again. Everything else is replayed."""
 
 from mewcode.engine.workflows import FINALLY
+from mewcode.journal.draft import Draft
 from mewcode.journal.index import Node, join
-from mewcode.journal.journal import Journal
 from mewcode.journal.reading import last_session
 
 
-def reopen(journal: Journal, *, budget_changed: bool) -> None:
-    end = last_session(journal, "end")
+def reopen(draft: Draft, *, may_end_differently: bool) -> None:
+    """An unfinished `finally` goes on where it was, unless what it follows may now end differently."""
+    end = last_session(draft, "end")
     status = end.data["status"] if end else "interrupted"
-    if status == "failed":
-        _retry_failures(journal, journal.root, "")
-    # An interrupted `finally` goes on where it was, unless more money may change what it follows.
-    if (status in ("failed", "out_of_budget") or budget_changed) and journal.has(FINALLY):
-        journal.supersede(FINALLY)
+    if may_end_differently or status in ("failed", "out_of_budget"):
+        _reopen(draft, draft.root, "", retry=status == "failed")
 
 
-def _retry_failures(journal: Journal, node: Node, key: str) -> None:
+def _reopen(draft: Draft, node: Node, key: str, *, retry: bool) -> None:
     """Follows the phases that failed the run. A phase that ended any other way stays finished."""
     if ending := node.records.get("phase"):
-        if "on_resume" not in ending.data:
+        if not retry or "on_resume" not in ending.data:
             return
-        restart = ending.data["on_resume"] == "restart"
-        attempt = node.records.get("attempt")
-        journal.supersede(key, kinds=["phase"], children=restart)
-        if "start" in node.records:
-            journal.record("attempt", key, {"number": (attempt.data["number"] if attempt else 1) + restart})
-    if "setback" in node.records:
-        journal.supersede(key, kinds=["setback"], children=False)
+        again(draft, key, restart=ending.data["on_resume"] == "restart")
+    if retry and "setback" in node.records:
+        draft.supersede(key, kinds=["setback"], children=False)
     for step, child in list(node.children.items()):
         if step == FINALLY:
-            journal.supersede(join(key, step))
+            draft.supersede(join(key, step))
         else:
-            _retry_failures(journal, child, join(key, step))
+            _reopen(draft, child, join(key, step), retry=retry)
+
+
+def again(draft: Draft, key: str, *, restart: bool) -> None:
+    """Takes a phase's result back, and gives it a new timeout and new retries."""
+    attempt = draft.get("attempt", key)
+    draft.supersede(key, kinds=["phase"], children=restart)
+    if draft.get("start", key):
+        draft.record("attempt", key, {"number": (attempt.data["number"] if attempt else 1) + restart})

@@ -1,20 +1,27 @@
 """What all the phases of a run share."""
 
 import logging
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
 
 from mewcode import paths
 from mewcode.budget.ledger import Ledger
 from mewcode.config.loader import Config
+from mewcode.engine.signals import Parked
 from mewcode.events import Event, Listener, ModelText, Notice, Output, Spent, ToolEnded, ToolStarted
+from mewcode.journal.index import is_within
 from mewcode.journal.journal import Journal
+from mewcode.journal.reading import notice_of
 from mewcode.journal.store import Record, Store
 from mewcode.process.commands import Processes
+
+if TYPE_CHECKING:
+    from mewcode.engine.context import Context
+    from mewcode.spec.phase import Phase
 
 T = TypeVar("T")
 log = logging.getLogger("mewcode.run")
@@ -42,6 +49,8 @@ class Host:
     store: Store
     listener: Listener
     person: Person | None = None
+    stand_in: Callable[["Phase", "Context"], Awaitable[Mapping[str, Any]]] | None = None
+    """Performs every phase in place of `Phase.perform`, as `flow test` does. Preflight is then skipped."""
 
 
 class Run:
@@ -56,6 +65,11 @@ class Run:
         self.processes = Processes(self.folder / "processes")
         self.notices = [notice_of(record) for record in records if record.kind == "notice"]
         self.cleanup = AsyncExitStack()
+        self.pausing = False
+        self.parked: dict[str, Record] = {}
+        """The questions and timers that branches are parked on, by key."""
+        self.undo: dict[str, Callable[[], Awaitable[object]]] = {}
+        """By key, what to do if the work there is abandoned rather than interrupted."""
         self._shared: dict[Hashable, Any] = {}
 
     @property
@@ -77,6 +91,15 @@ class Run:
             self._shared[key] = create()
         return cast(T, self._shared[key])
 
+    def checkpoint(self, path: str) -> None:
+        """Call before starting anything new."""
+        if self.pausing:
+            raise Parked("The run was paused.", path)
+
+    async def abandon(self, key: str) -> None:
+        for inner in sorted((each for each in self.undo if is_within(each, key)), reverse=True):
+            await self.undo.pop(inner)()
+
     def emit(self, event: Event) -> None:
         level = _LOG_LEVELS.get(type(event), logging.INFO)
         if log.isEnabledFor(level):
@@ -96,7 +119,3 @@ class Run:
         record = self.journal.record("notice", path, {"level": level, "message": message})
         self.notices.append(notice_of(record))
         self.emit(self.notices[-1])
-
-
-def notice_of(record: Record) -> Notice:
-    return Notice(record.key, record.data["level"], record.data["message"])

@@ -2,23 +2,25 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
 
 from mewcode.budget.ledger import Account
 from mewcode.budget.limits import Budget
-from mewcode.engine.branches import cancel_and_wait
+from mewcode.engine.branches import first_of
 from mewcode.engine.context import Context
+from mewcode.engine.control import POLL_SECONDS, record_answer
 from mewcode.engine.outcome import Outcome
+from mewcode.engine.rewinding import rewind_files
 from mewcode.engine.run import Run
+from mewcode.engine.signals import Parked
+from mewcode.engine.waiting import can_go_on
 from mewcode.engine.workflows import Ending, run_workflow
 from mewcode.errors import JournalError, MewError
 from mewcode.events import RunStarted
 from mewcode.journal.store import RunEntry
 from mewcode.spec.loader import Definition
-from mewcode.workspace.workspace import open_workspace
+from mewcode.workspace.workspace import Workspace, open_workspace
 
 # How much running time a crash can hide from a `time` budget.
 HEARTBEAT_SECONDS = 15
@@ -26,32 +28,30 @@ INTERRUPTED = Ending("interrupted")
 
 
 class Session:
-    def __init__(self, run: Run, entry: RunEntry, definition: Definition, budget: Budget) -> None:
+    def __init__(
+        self, run: Run, entry: RunEntry, definition: Definition, budget: Budget, given: Budget
+    ) -> None:
+        """`given` is the part of `budget` that came from the command line."""
         self._run = run
         self._entry = entry
         self._definition = definition
         self._budget = budget
+        self._given = given
+        self._workspace: Workspace | None = None
 
-    async def carry_out(self, interrupt: asyncio.Event) -> Outcome:
+    async def carry_out(self, interrupt: asyncio.Event, notice: str = "") -> Outcome:
         """Setting `interrupt` ends the session as `interrupted`. So does cancellation, which goes on."""
         run, journal = self._run, self._run.journal
         resumed = journal.get("session", "") is not None
-        journal.record("session", "", {"budget": self._budget.caps})
+        journal.record("session", "", {"budget": self._budget.caps, "given": self._given.caps})
         journal.update_entry(replace(self._entry, status="running", updated=time.time()))
-        await journal.flush()
-        run.emit(
-            RunStarted(
-                "",
-                run.id,
-                self._definition.name,
-                resumed,
-                str(self._budget),
-                run.ledger.spent(),
-                journal.clock,
-            )
-        )
         try:
-            ending = await _first_of(self._work(), self._heartbeat(), _interrupted(interrupt), _broken(run))
+            await journal.flush()
+            name, spent = self._definition.name, run.ledger.spent()
+            run.emit(RunStarted("", run.id, name, resumed, str(self._budget), spent, journal.clock))
+            if notice:
+                run.notify("", "warning", notice)
+            ending = await first_of(self._work(), self._attend(), _interrupted(interrupt), _broken(run))
         except asyncio.CancelledError:
             await asyncio.shield(self._close(INTERRUPTED))
             raise
@@ -64,22 +64,49 @@ class Session:
         if leftovers := await run.processes.end_leftovers():
             run.notify("", "info", f"Ended {leftovers} leftover process(es) of the interrupted run.")
         try:
-            workspace = await open_workspace(run, self._definition)
+            self._workspace = workspace = await open_workspace(run, self._definition)
             started = datetime.fromtimestamp(self._entry.created, UTC).isoformat(timespec="seconds")
             about = {"id": run.id, "started": started, "status": "running", "error": None}
             names = {"inputs": run.header["inputs"], "run": about | {"branch": workspace.branch}}
-            return await run_workflow(
-                Context(run, self._definition, workspace, names, (Account("", self._budget),))
-            )
+            context = Context(run, self._definition, workspace, names, (Account("", self._budget),))
+            await rewind_files(context)
+            return await self._until_ended_or_parked(context)
         except JournalError:
             raise
         except (MewError, OSError) as error:
             return _failed("environment", error)
 
-    async def _heartbeat(self) -> Ending:
+    async def _until_ended_or_parked(self, context: Context) -> Ending:
+        run = self._run
         while True:
-            await asyncio.sleep(HEARTBEAT_SECONDS)
-            self._run.journal.record("heartbeat", "", {})
+            run.parked.clear()
+            try:
+                return await run_workflow(context.nested())
+            except Parked:
+                if run.pausing:
+                    return Ending("paused")
+                if not can_go_on(context):
+                    return Ending("waiting", waiting=[wait.data for _, wait in sorted(run.parked.items())])
+
+    async def _attend(self) -> Ending:
+        """Takes requests from other processes, and keeps the journal's clock current."""
+        run, last_beat = self._run, time.monotonic()
+        # Whoever still means an earlier request will make it again.
+        await run.host.store.collect(run.id)
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            if time.monotonic() - last_beat >= HEARTBEAT_SECONDS:
+                last_beat = time.monotonic()
+                run.journal.record("heartbeat", "", {})
+            for request in await run.host.store.collect(run.id):
+                if request["kind"] == "cancelled":
+                    return Ending("cancelled")
+                if request["kind"] == "answer":
+                    record_answer(run.journal, request)
+                elif not run.pausing:
+                    run.pausing = True
+                    run.journal.record("pause", "", {})
+                    run.notify("", "info", "Pausing once the steps in flight have finished.")
 
     async def _close(self, ending: Ending) -> Outcome:
         run, journal = self._run, self._run.journal
@@ -87,16 +114,26 @@ class Session:
         await run.cleanup.aclose()
         usage = run.ledger.spent()
         try:
-            ending = Ending(**journal.record("end", "", asdict(ending)).data)
+            await self._leave_files(ending)
+            stored = journal.record("end", "", ending.stored()).data
             journal.update_entry(
                 replace(self._entry, status=ending.status, updated=time.time(), usage=usage.stored())
             )
             await journal.flush()
         except JournalError as error:
-            ending = _failed("journal", error)
-        return Outcome(
-            run.id, usage=usage, seconds=journal.clock, notices=tuple(run.notices), **asdict(ending)
-        )
+            stored = _failed("journal", error).stored()
+        return Outcome(run.id, usage=usage, seconds=journal.clock, notices=tuple(run.notices), **stored)
+
+    async def _leave_files(self, ending: Ending) -> None:
+        try:
+            if ending.status == "cancelled":
+                await self._run.abandon("")
+            if self._workspace:
+                await self._workspace.finish()
+        except JournalError:
+            raise
+        except (MewError, OSError) as error:
+            self._run.notify("", "warning", f"The run's files could not be put in order: {error}")
 
 
 def _failed(kind: str, error: Exception) -> Ending:
@@ -110,12 +147,3 @@ async def _interrupted(interrupt: asyncio.Event) -> Ending:
 
 async def _broken(run: Run) -> Ending:
     raise await asyncio.shield(run.journal.broken)
-
-
-async def _first_of(*contenders: Coroutine[Any, Any, Ending]) -> Ending:
-    tasks = [asyncio.create_task(each) for each in contenders]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        await cancel_and_wait(tasks)
-    return next(task for task in tasks if task in done).result()

@@ -20,13 +20,22 @@ class Signal(BaseException):
 class Stopped(Signal):
     run_status = phase_status = "succeeded"
     kind = "stop"
-    urgency = 2
+    urgency = 3
 
 
 class Failed(Signal):
     run_status = phase_status = "failed"
     kind = "fail"
-    urgency = 3
+    urgency = 4
+
+
+class Parked(Signal):
+    """Not an ending: the run goes on from here once it is answered, due or resumed."""
+
+    run_status = phase_status = "waiting"
+    kind = "waiting"
+    # A sibling's spent budget must not end a loop or the run while this branch can still finish.
+    urgency = 2
 
 
 class BudgetSpent(Signal):

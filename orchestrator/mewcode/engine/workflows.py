@@ -5,7 +5,7 @@ from typing import Any
 
 from mewcode.engine.context import Context
 from mewcode.engine.phases import ChildFailed, run_phase, run_phases
-from mewcode.engine.signals import Signal, Stopped
+from mewcode.engine.signals import Parked, Signal, Stopped
 from mewcode.errors import PhaseFailure
 
 FINALLY = "@finally"
@@ -21,17 +21,25 @@ class Ending:
     printed: str | None = None
     last_text: str = ""
     """The result to show for a workflow that names none."""
+    waiting: list[dict[str, Any]] = field(default_factory=list)
+    cause: Signal | PhaseFailure | None = None
+
+    def stored(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "cause"}
 
 
 def ending_of(cause: Signal | PhaseFailure) -> Ending:
+    if isinstance(cause, Parked):
+        raise cause
     if isinstance(cause, Stopped):
         return Ending("succeeded", message=cause.message)
     phase = cause.phase if isinstance(cause, Signal | ChildFailed) else ""
     status = cause.run_status if isinstance(cause, Signal) else "failed"
-    return Ending(status, {"kind": cause.kind, "message": cause.message, "phase": phase})
+    return Ending(status, {"kind": cause.kind, "message": cause.message, "phase": phase}, cause=cause)
 
 
 async def run_workflow(context: Context) -> Ending:
+    """Raises `Parked`, which ends nothing."""
     workflow = context.definition.workflow
     try:
         await run_phases(workflow.phases, context)
@@ -59,7 +67,7 @@ def _knowing(ending: Ending, context: Context) -> Context:
 def _worse(ending: Ending, cause: Signal | PhaseFailure) -> Ending:
     """The first thing that went wrong is the one to report."""
     later = ending_of(cause)
-    return ending if ending.error else replace(ending, status=later.status, error=later.error)
+    return ending if ending.error else replace(ending, status=later.status, error=later.error, cause=cause)
 
 
 async def _with_outputs(ending: Ending, context: Context) -> Ending:

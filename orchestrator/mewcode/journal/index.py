@@ -1,6 +1,7 @@
 """The records that are in force, by key."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from mewcode.journal.store import Record
 
@@ -42,6 +43,13 @@ class Index:
             node.records.pop(kind, None)
         if record.data["children"]:
             node.children.clear()
+
+    def record(self, kind: str, key: str, data: dict[str, Any]) -> Record:
+        raise NotImplementedError("This view of the journal is read-only.")
+
+    def supersede(self, key: str, *, kinds: Sequence[str] | None = None, children: bool = True) -> None:
+        """Takes records out of force: those of `kinds` (default all) at `key`, and all below it."""
+        self.record("supersede", key, {"children": children} | ({} if kinds is None else {"kinds": kinds}))
 
     def node(self, key: str) -> Node | None:
         node = self.root

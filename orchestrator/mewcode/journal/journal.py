@@ -71,10 +71,6 @@ class Journal(Index):
         record = self.get("result", key) or self.record("result", key, {"value": await perform()})
         return record.data["value"]
 
-    def supersede(self, key: str, *, kinds: Sequence[str] | None = None, children: bool = True) -> None:
-        """Takes records out of force: those of `kinds` (default all) at `key`, and all below it."""
-        self.record("supersede", key, {"children": children} | ({} if kinds is None else {"kinds": kinds}))
-
     async def _commit_after(self, previous: asyncio.Task[None] | None) -> None:
         if previous and not previous.done():
             await previous

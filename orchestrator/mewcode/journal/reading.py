@@ -7,7 +7,7 @@ from typing import Any
 from mewcode.budget.ledger import Spending
 from mewcode.budget.usage import Usage
 from mewcode.errors import UsageError, suggest
-from mewcode.events import PhaseEnded
+from mewcode.events import Notice, PhaseEnded
 from mewcode.journal.index import Index
 from mewcode.journal.store import Record, RunEntry, Store
 
@@ -20,6 +20,10 @@ def phase_ended(record: Record, start: Record | None, spent: Usage, *, reused: b
     return PhaseEnded(
         record.key, record.data["kind"], result["status"], message, seconds, spent, allowed, reused
     )
+
+
+def notice_of(record: Record) -> Notice:
+    return Notice(record.key, record.data["level"], record.data["message"])
 
 
 class History(Index):

@@ -14,6 +14,7 @@ from typing import Any
 
 from mewcode.errors import JournalError
 from mewcode.journal import codec
+from mewcode.journal.inbox import Inbox
 from mewcode.journal.lock import RunLock
 from mewcode.journal.schema import migrate
 from mewcode.journal.store import Record, RunEntry
@@ -159,6 +160,13 @@ class SqliteStore:
         with self._explained():
             rows = self._db.execute(f"{_ENTRY} {clause}", _encodable(values)).fetchall()
         return [RunEntry(*row[:-1], usage=json.loads(row[-1])) for row in rows]  # type: ignore[misc]
+
+    async def post(self, run_id: str, ticket: str, request: dict[str, Any] | None) -> None:
+        with self._explained():
+            Inbox(run_folder(self._home, run_id) / "inbox").post(ticket, request)
+
+    async def collect(self, run_id: str) -> list[dict[str, Any]]:
+        return Inbox(run_folder(self._home, run_id) / "inbox").collect()
 
     async def close(self) -> None:
         if db := self.__dict__.pop("_db", None):

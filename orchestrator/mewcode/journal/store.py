@@ -50,4 +50,10 @@ class Store(Protocol):
     async def entries(self, project: str | None = None, limit: int | None = None) -> list[RunEntry]:
         """Newest first."""
 
+    async def post(self, run_id: str, ticket: str, request: dict[str, Any] | None) -> None:
+        """Leaves a request for the run's owner, or with None takes it back."""
+
+    async def collect(self, run_id: str) -> list[dict[str, Any]]:
+        """Removes and returns the requests that were left."""
+
     async def close(self) -> None: ...

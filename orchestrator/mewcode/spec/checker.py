@@ -27,6 +27,8 @@ class Checker:
     location: Location = ()
     concurrent: tuple[Phase, ...] = ()
     """Phases that may run at the same time as this one, possibly itself."""
+    sharing_files: tuple[Phase, ...] = ()
+    """Those of them that work on the same files."""
     later: tuple[Phase, ...] = ()
     """Phases that run after this one, under every budget that is over this one."""
     has_budget: bool = False
@@ -45,6 +47,7 @@ class Checker:
         names: Mapping[str, Shape] | None = None,
         *,
         beside: Sequence[Phase] = (),
+        isolated: bool = False,
         lenient: bool = False,
     ) -> "Checker":
         """The scope once the phases `after` have run, with more `names`."""
@@ -53,6 +56,7 @@ class Checker:
             phases={**self.phases, **visible_shapes(after)},
             names={**self.names, **(names or {})},
             concurrent=(*self.concurrent, *beside),
+            sharing_files=() if isolated else (*self.sharing_files, *beside),
             lenient=self.lenient or lenient,
         )
 

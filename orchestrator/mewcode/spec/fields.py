@@ -49,14 +49,14 @@ class _HeldBack:
 
 
 def _templated_data(value: Any, info: ValidationInfo) -> Any:
-    return _hold_back(plain_data(value)) if is_reading(info) else value
+    return hold_back(plain_data(value)) if is_reading(info) else value
 
 
-def _hold_back(value: Any) -> Any:
+def hold_back(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _hold_back(item) for key, item in value.items()}
+        return {key: hold_back(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_hold_back(item) for item in value]
+        return [hold_back(item) for item in value]
     return Template(value) if isinstance(value, str) and is_template(value) else value
 
 

@@ -20,6 +20,8 @@ from mewcode.spec.shapes import ANYTHING, SCALAR, Shape, scalars
 from mewcode.spec.workflow import Workflow
 
 SUFFIXES = (".yaml", ".yml")
+MAX_CALL_DEPTH = 8
+MAX_CALLS = 200
 _AMOUNTS = scalars("usd", "tokens", "time")
 RUN_SHAPE: Shape = {
     **scalars("id", "started", "status", "branch"),
@@ -36,18 +38,29 @@ class Definition:
     path: Path
     text: str
     files: dict[str, str]
+    called: dict[str, "Definition"]
     warnings: tuple[Problem, ...] = ()
 
     @property
     def name(self) -> str:
         return self.workflow.name or self.path.stem
 
+    @property
+    def top_phases(self) -> list[Phase]:
+        return [*self.workflow.phases, *self.workflow.finally_]
+
     @cached_property
     def phases(self) -> dict[str, Phase]:
-        return {phase.id: phase for phase in walk([*self.workflow.phases, *self.workflow.finally_])}
+        return {phase.id: phase for phase in walk(self.top_phases)}
 
     def stored(self) -> dict[str, Any]:
-        return {"path": str(self.path), "text": self.text, "files": self.files}
+        called = {name: child.stored() for name, child in self.called.items()}
+        return {"path": str(self.path), "text": self.text, "files": self.files, "called": called}
+
+    def sources(self) -> list[Path]:
+        """Every file that it was read from."""
+        own = [self.path, *(self.path.parent / name for name in self.files)]
+        return own + [path for child in self.called.values() for path in child.sources()]
 
 
 def search_path(directory: Path) -> dict[str, Path]:
@@ -85,33 +98,72 @@ def find_workflow(name: str, directory: Path) -> Path:
     raise UsageError(f"There is no file or workflow named '{name}'. {suggest(name, [*available, *nearby])}")
 
 
-def load_workflow(path: Path, shown_as: str | None = None, *, has_budget: bool = False) -> Definition:
-    """`has_budget` says that whoever runs it brings one."""
-    name = shown_as or str(path)
-    text = read_text(path, name)
-    reading, workflow = _read(text, name, lambda file: read_text(path.parent / file, file))
-    _check(workflow, reading, has_budget)
-    if reading.document.problems:
-        raise InvalidFile(reading.document.problems)
-    return Definition(workflow, path, text, reading.files, tuple(dict.fromkeys(reading.document.warnings)))
+def load_workflow(
+    path: Path, shown_as: str | None = None, *, has_budget: bool = False, directory: Path | None = None
+) -> Definition:
+    """`has_budget` says that whoever runs it brings one. `directory` is where `call` looks names up."""
+    return _Loader(directory or path.parent).load(path, shown_as or str(path), has_budget)
+
+
+class _Loader:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._callers: list[Path] = []
+        self._calls = 0
+
+    def load(self, path: Path, name: str, has_budget: bool) -> Definition:
+        text = read_text(path, name)
+        self._callers.append(path.resolve())
+        try:
+            reading, workflow = _read(
+                text,
+                name,
+                lambda file: read_text(path.parent / file, file),
+                lambda child: self._call(child, path),
+            )
+        finally:
+            self._callers.pop()
+        _check(workflow, reading, has_budget)
+        if reading.document.problems:
+            raise InvalidFile(reading.document.problems)
+        warnings = [
+            *reading.document.warnings,
+            *(w for child in reading.called.values() for w in child.warnings),
+        ]
+        return Definition(workflow, path, text, reading.files, reading.called, tuple(dict.fromkeys(warnings)))
+
+    def _call(self, name: str, caller: Path) -> Definition:
+        beside = (caller.parent / f"{name}{suffix}" for suffix in ("", *SUFFIXES))
+        path = next(filter(os.path.isfile, beside), None) or find_workflow(name, self._directory)
+        self._calls += 1
+        if path.resolve() in self._callers:
+            raise UsageError(f"'{name}' ends up calling itself. Repeat work with a loop instead.")
+        if len(self._callers) > MAX_CALL_DEPTH or self._calls > MAX_CALLS:
+            raise UsageError(
+                f"calls go over {MAX_CALL_DEPTH} deep or {MAX_CALLS} in all. Merge some of the files."
+            )
+        return self.load(Path(os.path.normpath(path)), os.path.normpath(path), has_budget=True)
 
 
 def restore_definition(stored: dict[str, Any]) -> Definition:
     """Not checked again: a later version's stricter checks must not strand a run."""
-    reading, workflow = _read(stored["text"], stored["path"], stored["files"].__getitem__)
+    called = {name: restore_definition(child) for name, child in stored["called"].items()}
+    reading, workflow = _read(stored["text"], stored["path"], stored["files"].__getitem__, called.__getitem__)
     if reading.document.problems:
         raise InvalidFile(reading.document.problems)
-    return Definition(workflow, Path(stored["path"]), stored["text"], stored["files"])
+    return Definition(workflow, Path(stored["path"]), stored["text"], stored["files"], called)
 
 
-def _read(text: str, name: str, read_file: Callable[[str], str]) -> tuple[Reading, Workflow]:
+def _read(
+    text: str, name: str, read_file: Callable[[str], str], read_workflow: Callable[[str], Definition]
+) -> tuple[Reading, Workflow]:
     document = parse_document(text, name)
     if not isinstance(document.data, dict):
         hint = "Start one with: mewcode flow new NAME"
         raise InvalidFile(
             [*document.problems, document.problem((), "a workflow is a mapping with 'phases'", hint)]
         )
-    reading = Reading(document, read_file)
+    reading = Reading(document, read_file, read_workflow)
     # `x-` keys are a place for anchors, and a key with nothing after it is as good as absent.
     data = {key: value for key, value in document.data.items() if value is not None and key[:2] != "x-"}
     if isinstance(data.get("defaults"), dict):

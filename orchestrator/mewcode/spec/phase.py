@@ -18,6 +18,7 @@ from mewcode.units import Duration
 if TYPE_CHECKING:
     from mewcode.engine.context import Context
     from mewcode.engine.preflight import Preflight
+    from mewcode.engine.rewinding import Rewinder
     from mewcode.spec.checker import Checker
 
 KINDS = "mewcode.kinds"
@@ -52,6 +53,9 @@ class Phase(FileModel):
     calls_model: ClassVar[bool] = False
     inherits: ClassVar[frozenset[str]] = frozenset()
     """The keys that it takes from the workflow's `defaults`."""
+    limits: ClassVar[frozenset[str]] = frozenset()
+    """Its keys that only bound the work, so that editing them makes nothing run again."""
+    keeps_own_timeout: ClassVar[bool] = False
 
     id: Identifier
     description: str = ""
@@ -74,6 +78,13 @@ class Phase(FileModel):
     def children(self) -> Sequence["Phase"]:
         return ()
 
+    def inner(self) -> Sequence["Phase"]:
+        """The phases that it runs, also from other files."""
+        return self.children()
+
+    def may_write(self) -> bool:
+        return self.writes
+
     def exported(self) -> Sequence["Phase"]:
         """The nested phases that later phases may name."""
         return [phase for child in self.children() for phase in (child, *child.exported())]
@@ -83,6 +94,17 @@ class Phase(FileModel):
 
     def preflight(self, preflight: "Preflight") -> None:
         """Raises `UsageError` if this machine cannot run the phase, before anything is spent."""
+
+    def preflight_inside(self, preflight: "Preflight") -> "Preflight":
+        return preflight
+
+    def facts(self, preflight: "Preflight") -> list[str]:
+        """What a dry run says about it, beyond the options that every phase has."""
+        return []
+
+    def rewind(self, old: "Phase", rewinder: "Rewinder", key: str) -> bool:
+        """Takes back nested work from the first difference to `old` on. Returns whether there was one."""
+        return False
 
     @classmethod
     def with_defaults(cls, raw: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
@@ -113,6 +135,17 @@ def walk(phases: Sequence[Phase]) -> Iterator[Phase]:
     for phase in phases:
         yield phase
         yield from walk(phase.children())
+
+
+def walk_deep(phases: Sequence[Phase]) -> Iterator[Phase]:
+    """Into called workflows too."""
+    for phase in phases:
+        yield phase
+        yield from walk_deep(phase.inner())
+
+
+def any_writes(phases: Sequence[Phase]) -> bool:
+    return any(phase.may_write() for phase in walk_deep(phases))
 
 
 def visible_shapes(phases: Sequence[Phase]) -> dict[str, Shape]:

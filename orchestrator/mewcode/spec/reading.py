@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from mewcode.errors import InvalidFile
+from mewcode.errors import InvalidFile, UsageError
 from mewcode.files.document import Document, Location
 from mewcode.files.validation import Finding, explain
 
@@ -15,14 +15,18 @@ ModelT = TypeVar("ModelT", bound=BaseModel)
 class Reading:
     """Collects problems instead of stopping at the first, so that a file's errors come all at once."""
 
-    def __init__(self, document: Document, read_file: Callable[[str], str]) -> None:
+    def __init__(
+        self, document: Document, read_file: Callable[[str], str], read_workflow: Callable[[str], Any]
+    ) -> None:
         self.document = document
         self.files: dict[str, str] = {}
+        self.called: dict[str, Any] = {}
         self.defaults: dict[str, Any] = {}
         self.parsed: dict[int, Any] = {}
         self.flawed: set[str] = set()
         """The ids of phases that were read in part, whose results may have more fields than it seems."""
         self._read_file = read_file
+        self._read_workflow = read_workflow
         self._locations: dict[int, Location] = {}
         self._index(document.data, ())
 
@@ -65,6 +69,20 @@ class Reading:
             hint = problem.hint or "The path is relative to the workflow file."
             raise ValueError(f"the file '{path}' {problem.message}. {hint}") from None
         return self.files[path]
+
+    def call(self, name: str) -> Any:
+        """The definition of a child workflow."""
+        try:
+            if name not in self.called:
+                self.called[name] = self._read_workflow(name)
+        except InvalidFile as error:
+            self.document.problems += error.problems
+            raise ValueError(
+                f"the workflow '{name}' has errors. They are listed under its own file."
+            ) from None
+        except UsageError as error:
+            raise ValueError(str(error)) from None
+        return self.called[name]
 
     def validate(self, model: type[ModelT], data: dict[str, Any], location: Location) -> ModelT | None:
         """Reports what is wrong, and returns what is left without it, so that the rest can be checked."""

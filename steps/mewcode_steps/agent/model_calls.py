@@ -43,6 +43,7 @@ async def _call_until_answered(agent: Agent, key: str) -> Step:
             raise PhaseFailure(kind, setback.data["message"], keep_progress=kind == "provider")
         if setback:
             await asyncio.sleep(min(setback.data["wait"], setback.at + setback.data["wait"] - time.time()))
+        context.run.checkpoint(context.key)
         try:
             return await _call_once(agent, key)
         except ModelError as error:
@@ -96,7 +97,7 @@ async def _call_once(agent: Agent, key: str) -> Step:
         raise
     finally:
         context.run.ledger.settle(reservation, usage)
-        context.run.emit(Spent(context.key, usage, context.run.ledger.spent()))
+        context.run.emit(Spent(context.key, usage))
     return {
         "blocks": [store_block(_redacted(agent, block)) for block in reply.blocks],
         "model": info.identity,

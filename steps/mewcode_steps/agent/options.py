@@ -1,11 +1,12 @@
 """The options of agent phases."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field
 
 from mewcode import plugins
-from mewcode.config.settings import PermissionMode, RuleText
+from mewcode.config.settings import PermissionMode, RuleText, Settings
 from mewcode.errors import suggest
 from mewcode.files.model import FileModel, ListOf
 from mewcode.spec.fields import JsonSchema, Prompt, Templated, Text
@@ -39,6 +40,14 @@ class AgentOptions(FileModel):
     attachments: Templated[ListOf[Text]] = Field(default_factory=list)
     max_turns: Templated[Annotated[int, Field(ge=1)]] = 100
     conversation: Text | None = None
+
+    def permission_mode(
+        self, own: PermissionMode | None, run_options: Mapping[str, Any], settings: Settings
+    ) -> PermissionMode:
+        if self.read_only or own == "plan":
+            return "plan"
+        mode: PermissionMode = run_options.get("permission_mode") or own or settings.permission_mode
+        return "acceptEdits" if mode == "default" and self.must_write else mode
 
 
 def inherit_permissions(own: Any, default: Any) -> Any:

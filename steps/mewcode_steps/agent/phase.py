@@ -16,6 +16,22 @@ from mewcode_steps.agent.options import AgentOptions, inherit_permissions
 class AgentKind(Phase, AgentOptions):
     calls_model = True
     inherits = frozenset(AgentOptions.model_fields)
+    limits = frozenset({"max_turns"})
+
+    def may_write(self) -> bool:
+        return self.writes and self.permissions.mode != "plan"
+
+    def facts(self, preflight: Preflight) -> list[str]:
+        settings, shown = preflight.config.settings, preflight.shown
+        model = preflight.options.get("model") or shown(self.model)
+        mode = self.permission_mode(shown(self.permissions.mode), preflight.options, settings)
+        facts = [f"model: {model or next((each.name for each in settings.providers), 'the default')}"]
+        facts += [f"permission mode: {mode}", f"max_turns: {shown(self.max_turns)}"]
+        for kind in ("allow", "deny"):
+            own = shown(getattr(self.permissions, kind)) or []
+            if rules := [*getattr(settings.permissions, kind), *([own] if isinstance(own, str) else own)]:
+                facts.append(f"{kind}: {', '.join(rules)}")
+        return facts + ([] if self.tools is None else [f"tools: {shown(self.tools)}"])
 
     @classmethod
     def with_defaults(cls, raw: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:

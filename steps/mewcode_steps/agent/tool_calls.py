@@ -58,6 +58,7 @@ async def _attempt(agent: Agent, key: str, requested: ToolCall) -> _Attempt:
     except Exception as error:
         return None, _as_result(error, requested.name)
     context = agent.context
+    context.run.checkpoint(context.key)
     context.run.emit(ToolStarted(context.key, key, call.tool.name, call.tool.describe(call.arguments)))
     output = None
     try:
@@ -103,6 +104,7 @@ async def _run(agent: Agent, call: Call) -> ToolOutput:
         intend=partial(context.journal.intend, call.key),
         note_edit=partial(context.workspace.note_edit, call.key),
         may_read=agent.may_read,
+        adapt_environment=context.workspace.environment,
         progress=lambda text: context.run.emit(Output(context.key, text)),
     )
     try:

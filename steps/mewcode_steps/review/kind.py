@@ -71,7 +71,10 @@ class DiffSource(FileModel):
 
 
 _DIFF_SCHEMA = {
-    "anyOf": [{"enum": list(SOURCES)}, {"type": "object", "properties": {"base": {"type": "string"}}}]
+    "anyOf": [
+        {"enum": list(SOURCES)},
+        {"type": "object", "properties": {"base": {"type": "string"}}, "additionalProperties": False},
+    ]
 }
 
 

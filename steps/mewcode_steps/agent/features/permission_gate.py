@@ -1,25 +1,15 @@
 """Puts every tool call to the permission policy, and what the policy leaves open to a person."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 
 from mewcode.config.rules import Rule, parse_rule
-from mewcode.config.settings import PermissionMode
 from mewcode.errors import PhaseFailure
 from mewcode_steps.agent.agent import Agent, Call, Feature, Turn
 from mewcode_steps.agent.messages import Block
 from mewcode_steps.agent.permissions.policy import Decision, Policy, decide, may_read
 from mewcode_steps.agent.tool import Access, ToolOutput
-
-
-def mode_of(agent: Agent) -> PermissionMode:
-    options, run = agent.options, agent.context.run
-    if options.read_only or options.permissions.mode == "plan":
-        return "plan"
-    mode: PermissionMode = (
-        run.options.get("permission_mode") or options.permissions.mode or run.config.settings.permission_mode
-    )
-    return "acceptEdits" if mode == "default" and options.must_write else mode
 
 
 def _rules(agent: Agent, kind: str) -> tuple[Rule, ...]:
@@ -34,14 +24,22 @@ def _rules(agent: Agent, kind: str) -> tuple[Rule, ...]:
     )
 
 
+def _linked_folders(agent: Agent) -> list[Rule]:
+    """A worktree's dependency folders lie outside it, and are as readable as in the checkout."""
+    escaped = (re.sub(r"([*?\[\\])", r"\\\1", str(folder)) for folder in agent.context.workspace.linked)
+    return [Rule("ReadFile", f"{folder}/**", "the worktree's links") for folder in escaped]
+
+
 class PermissionGate(Feature):
     order = 200
 
     async def setup(self) -> None:
         agent, context = self.agent, self.agent.context
         self._policy = Policy(
-            mode=mode_of(agent),
-            allow=_rules(agent, "allow"),
+            mode=agent.options.permission_mode(
+                agent.options.permissions.mode, context.run.options, context.run.config.settings
+            ),
+            allow=(*_rules(agent, "allow"), *_linked_folders(agent)),
             deny=_rules(agent, "deny"),
             root=context.workspace.root,
             directory=agent.directory,

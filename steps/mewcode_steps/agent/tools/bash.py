@@ -61,7 +61,9 @@ class Bash(Tool[BashArguments]):
             done = await context.processes.run(
                 argv,
                 cwd=context.directory,
-                env=context.secrets.environment() | UNATTENDED | {"TMPDIR": str(context.scratch)},
+                env=context.adapt_environment(context.secrets.environment())
+                | UNATTENDED
+                | {"TMPDIR": str(context.scratch)},
                 stdin=stdin,
                 timeout=arguments.timeout,
                 max_output=MAX_OUTPUT_BYTES,

@@ -1,0 +1,152 @@
+"""Answers, pauses and cancels a run from outside it, whether or not a process owns it."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mewcode import paths
+from mewcode.config.loader import load_config
+from mewcode.engine.run import Host
+from mewcode.engine.workflows import Ending
+from mewcode.errors import UsageError, suggest
+from mewcode.journal.index import Index
+from mewcode.journal.journal import Journal
+from mewcode.journal.reading import History, last_session
+from mewcode.journal.store import Record
+from mewcode.process.commands import Processes
+from mewcode.secrets import Secrets
+
+POLL_SECONDS = 0.2
+PATIENCE_SECONDS = 60
+
+
+def open_questions(index: Index) -> list[Record]:
+    def in_finished_phase(key: str) -> bool:
+        return bool(key) and (
+            index.get("phase", key) is not None or in_finished_phase(key.rpartition("/")[0])
+        )
+
+    return [
+        question
+        for question in index.under("", "question")
+        if not index.get("answer", question.key) and not in_finished_phase(question.key)
+    ]
+
+
+def record_answer(journal: Journal, request: dict[str, Any]) -> None:
+    question = journal.get("question", request["key"])
+    if question and question.seq == request["question"] and not journal.get("answer", question.key):
+        journal.record("answer", question.key, request["answer"])
+
+
+async def answer_run(host: Host, run_id: str, text: str, note: str = "", phase: str | None = None) -> bool:
+    """Records the answer. Returns whether the run is left for the caller to resume."""
+    history = await History.load(host.store, run_id)
+    _require_unfinished(history)
+    question = _choose_question(history, phase)
+    if question.data["due"] and time.time() >= question.data["due"]:
+        raise UsageError(f"The time to answer has passed. Go on with: mewcode flow resume {history.entry.id}")
+    answer = {"text": _match_choice(text, question.data["choices"]), "note": note, "by": "command"}
+    request = {"kind": "answer", "key": question.key, "question": question.seq, "answer": answer}
+    await _deliver(
+        host,
+        history.entry.id,
+        request,
+        lambda journal, _: record_answer(journal, request),
+        lambda later: later.get("answer", question.key) is not None,
+    )
+    return not await host.store.is_owned(history.entry.id)
+
+
+async def halt_run(host: Host, run_id: str, status: str) -> str:
+    """`status` is `paused` or `cancelled`. Returns the run's status afterwards."""
+    history = await History.load(host.store, run_id)
+    if history.entry.status == status:
+        return status
+    _require_unfinished(history)
+    if status == "paused" and history.entry.status not in ("running", "waiting", "interrupted"):
+        raise UsageError(f"Run {history.entry.id} is {history.entry.status}, so there is nothing to pause.")
+
+    def end(journal: Journal, latest: History) -> None:
+        journal.record("session", "", latest.root.records["session"].data)
+        journal.record("end", "", Ending(status).stored())
+        usage = latest.spending.spent().stored()
+        journal.update_entry(replace(latest.entry, status=status, updated=time.time(), usage=usage))
+
+    def is_done(later: History) -> bool:
+        pausing = status == "paused" and later.entry.status == "running" and last_session(later, "pause")
+        return bool(pausing) or later.entry.status in (status, "succeeded", "cancelled")
+
+    return (await _deliver(host, history.entry.id, {"kind": status}, end, is_done)).entry.status
+
+
+async def _deliver(
+    host: Host,
+    run_id: str,
+    request: dict[str, Any],
+    do_it_here: Callable[[Journal, History], None],
+    is_done: Callable[[History], bool],
+) -> History:
+    """Asks the owner until the journal shows the effect. With no owner, becomes it for a moment."""
+    ticket, give_up = secrets.token_hex(8), time.monotonic() + PATIENCE_SECONDS
+    try:
+        while not await host.store.acquire(run_id):
+            if is_done(history := await History.load(host.store, run_id)):
+                return history
+            if time.monotonic() > give_up:
+                raise UsageError(f"The process that runs {run_id} does not respond. End it, then try again.")
+            await host.store.post(run_id, ticket, request)
+            await asyncio.sleep(POLL_SECONDS)
+    finally:
+        await host.store.post(run_id, ticket, None)
+    try:
+        history = await History.load(host.store, run_id)
+        if history.entry.status == "running":
+            history.entry = replace(history.entry, status="interrupted")
+        if not is_done(history):
+            await Processes(paths.run_folder(host.home, run_id) / "processes").end_leftovers()
+            journal = Journal(host.store, run_id, history.records, _secrets_of(history))
+            do_it_here(journal, history)
+            await journal.flush()
+    finally:
+        await host.store.release(run_id)
+    return await History.load(host.store, run_id)
+
+
+def _secrets_of(history: History) -> Secrets:
+    return load_config(Path(history.header["directory"])).secrets()
+
+
+def _require_unfinished(history: History) -> None:
+    if history.entry.status in ("succeeded", "cancelled"):
+        raise UsageError(f"Run {history.entry.id} has ended as {history.entry.status}.")
+
+
+def _choose_question(history: History, phase: str | None) -> Record:
+    questions = open_questions(history)
+    if not questions:
+        raise UsageError(
+            f"Run {history.entry.id} has no open question. See: mewcode flow show {history.entry.id}"
+        )
+    places = [question.data["phase"].replace("@", "") for question in questions]
+    wanted = [
+        question
+        for question, path in zip(questions, places, strict=True)
+        if phase is None or f"/{path}".endswith(f"/{phase.replace('@', '').strip('/')}")
+    ]
+    if len({question.data["phase"] for question in wanted}) != 1:
+        raise UsageError(f"Say which question with --phase. The open ones are at: {', '.join(places)}")
+    return wanted[0]
+
+
+def _match_choice(text: str, choices: list[str]) -> str:
+    if not choices or text in choices:
+        return text
+    for choice in choices:
+        if choice.lower() == text.strip().lower():
+            return choice
+    raise UsageError(f"'{text}' is not one of the choices. {suggest('', choices)}")

@@ -1,0 +1,64 @@
+"""Makes a new run from the finished part of another, in a worktree of its own."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from mewcode.engine.launch import adopt, check_machine, checked_id, new_entry, new_id, owning
+from mewcode.engine.outcome import Outcome
+from mewcode.engine.resuming import Resume, ResumePlan
+from mewcode.engine.run import Host, Run
+from mewcode.engine.session import Session
+from mewcode.errors import UsageError
+from mewcode.journal.reading import History
+from mewcode.workspace.git import find_root
+from mewcode.workspace.replacing import SAVED
+from mewcode.workspace.snapshots import SnapshotStore
+from mewcode.workspace.workspace import OPENED, WORKTREE
+
+# The fork pays for nothing that it inherits, and has its own sessions and workspace.
+_LEFT_BEHIND = frozenset(
+    {"reserve", "settle", "refusal", "notice", "session", "end", "heartbeat", "pause", "rewound"}
+)
+
+
+async def fork_run(
+    source: str, resume: Resume, host: Host, interrupt: asyncio.Event, run_id: str | None = None
+) -> Outcome:
+    history = await History.load(host.store, source)
+    plan = ResumePlan(history, resume)
+    files = await _files_at_fork(plan, host)
+    plan.rewinder.plan_file_rewinds()
+    check_machine(plan.definition, plan.preflight, host)
+    run_id = new_id(plan.definition.name) if run_id is None else checked_id(run_id)
+    async with owning(host, run_id, new=True):
+        run = Run(run_id, host, plan.preflight.config, [])
+        # Every record keeps its number, because some refer to others by it.
+        for _, kind, key, _, _, data in history.records:
+            own = kind in _LEFT_BEHIND or key.partition("/")[0] in (OPENED, WORKTREE, SAVED, "@rewind")
+            run.journal.record(*(("omitted", "", {}) if own else (kind, key, data)), redact=False)
+        plan.draft.commit_to(run.journal)
+        run.journal.supersede("", kinds=["rewind"], children=False)
+        run.journal.record("run", "", plan.header | {"fork": {"of": history.entry.id, **files}})
+        definition = adopt(run, plan.definition)
+        entry = new_entry(run_id, definition, plan.preflight.directory)
+        return await Session(run, entry, definition, plan.budget, plan.given).carry_out(interrupt)
+
+
+async def _files_at_fork(plan: ResumePlan, host: Host) -> dict[str, Any]:
+    directory = Path(plan.header["directory"])
+    root = await find_root(directory) if directory.is_dir() else None
+    if root is None:
+        raise UsageError(f"A fork runs in a git worktree, and {directory} is not in a repository.")
+    opened = plan.history.get("result", OPENED)
+    base = opened and opened.data["value"]["base"]
+    if not base:
+        # A run that cannot write took no snapshot, so the checkout is all there is.
+        base = (await (await SnapshotStore.open(host.home / "snapshots", root)).take(root)).stored()
+    kept = [
+        record.data["after"]
+        for record in sorted([*plan.draft.under("", "phase"), *plan.draft.under("", "change")])
+        if record.data.get("after") and not record.data.get("workspace")
+    ]
+    dropped = [before for before, _ in plan.rewinder.file_changes().get("", ())]
+    return {"base": base, "snapshot": (dropped or kept[-1:] or [base])[0]}

@@ -1,0 +1,161 @@
+"""Resumes a run: as it was, with its edited file, or from a given phase."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mewcode import paths
+from mewcode.budget.limits import Budget
+from mewcode.config.loader import Config, load_config
+from mewcode.engine.launch import Launch, adopt, check_machine, owning
+from mewcode.engine.outcome import Outcome, recorded_outcome
+from mewcode.engine.preflight import Preflight
+from mewcode.engine.reopening import reopen
+from mewcode.engine.rewinding import Rewinder
+from mewcode.engine.run import Host, Run
+from mewcode.engine.session import Session
+from mewcode.engine.workflows import FINALLY
+from mewcode.errors import InvalidFile, UsageError
+from mewcode.journal.draft import Draft
+from mewcode.journal.reading import History, find_phase
+from mewcode.spec.inputs import resolve_inputs
+from mewcode.spec.loader import Definition, load_workflow, restore_definition
+from mewcode.workspace.git import inside_repository
+
+
+@dataclass(frozen=True)
+class Resume:
+    budget: Budget | None = None
+    edited: bool = False
+    start_at: str | None = None
+    same_as: Launch | None = None
+    """What `--run-id` was given with, which must be the same job."""
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    moves: bool = False
+    """For a fork, which alone may bring other `inputs` and `options`."""
+
+    @property
+    def rewinds(self) -> bool:
+        return self.edited or self.start_at is not None
+
+
+class ResumePlan:
+    """What a resume would do. Making it changes nothing."""
+
+    def __init__(self, history: History, resume: Resume) -> None:
+        self.history = history
+        self.draft = Draft(history.records)
+        header, session = history.header, history.root.records["session"].data
+        directory = Path(header["directory"])
+        old = restore_definition(history.root.records["definition"].data)
+        self.given = Budget.model_validate(session["given"]).overridden(resume.budget)
+        self.definition = _edited(old, directory, bool(self.given.caps)) if resume.edited else old
+        declared = self.definition.workflow.inputs
+        kept = {
+            name: value
+            for name, value in header["inputs"].items()
+            if name in declared and (name in header["given"] or not resume.edited)
+        }
+        launch = Launch(
+            self.definition,
+            directory,
+            kept | dict(resume.inputs),
+            self.given,
+            header["options"] | dict(resume.options),
+        )
+        self.preflight: Preflight = launch.preflight(config := load_config(directory))
+        self.header: dict[str, Any] = header | {
+            "inputs": config.secrets().redact(self.preflight.inputs),
+            "given": sorted({*header["given"], *resume.inputs}),
+            "options": launch.options,
+        }
+        start_at = None if resume.start_at is None else find_phase(history, resume.start_at)
+        self.rewinder = Rewinder(
+            self.draft, (header["inputs"], self.header["inputs"]), start_at, resume.moves
+        )
+        if resume.rewinds:
+            self.rewinder.sequence(old.workflow.phases, self.definition.workflow.phases, "")
+            self.rewinder.drop(FINALLY)
+        reopen(self.draft, may_end_differently=resume.rewinds or self.budget.caps != session["budget"])
+        self.notice = self._notice(resume, old, config)
+
+    @property
+    def budget(self) -> Budget:
+        return self.preflight.budgets[0]
+
+    def _notice(self, resume: Resume, old: Definition, config: Config) -> str:
+        if self.rewinder.reasons and not inside_repository(self.preflight.directory):
+            return "Outside git there are no snapshots, so no change to a file is undone."
+        if not resume.edited and _differs_on_disk(old, self.preflight.directory, config):
+            return (
+                f"{old.path} has changed since the run read it. The run goes on with the journaled version; "
+                "--edited adopts the changes."
+            )
+        return ""
+
+
+async def resume_run(
+    run_id: str, host: Host, interrupt: asyncio.Event, resume: Resume | None = None
+) -> Outcome:
+    resume = resume or Resume()
+    async with owning(host, run_id):
+        history = await History.load(host.store, run_id)
+        if resume.same_as:
+            _require_same(resume.same_as, history)
+        if history.entry.status in ("succeeded", "cancelled") and not resume.rewinds:
+            return recorded_outcome(history)
+        if not Path(history.header["directory"]).is_dir():
+            raise UsageError(
+                f"The run's folder {history.header['directory']} is gone. Put it back to resume."
+            )
+        plan = ResumePlan(history, resume)
+        plan.rewinder.plan_file_rewinds()
+        check_machine(plan.definition, plan.preflight, host)
+        run = Run(history.entry.id, host, plan.preflight.config, history.records)
+        plan.draft.commit_to(run.journal)
+        definition = plan.definition
+        if resume.edited:
+            run.journal.record("run", "", plan.header)
+            definition = adopt(run, definition)
+        session = Session(run, history.entry, definition, plan.budget, plan.given)
+        return await session.carry_out(interrupt, plan.notice)
+
+
+def _edited(old: Definition, directory: Path, has_budget: bool) -> Definition:
+    new = load_workflow(old.path, has_budget=has_budget, directory=directory)
+    if new.workflow.workspace != old.workflow.workspace:
+        raise UsageError("A run cannot change its `workspace`. Put that key back, or start a new run.")
+    return new
+
+
+def _differs_on_disk(old: Definition, directory: Path, config: Config) -> bool:
+    try:
+        current = load_workflow(old.path, has_budget=True, directory=directory)
+    except InvalidFile:
+        return old.path.exists()
+    return bool(config.secrets().redact(current.stored()) != old.stored())
+
+
+def _require_same(launch: Launch, history: History) -> None:
+    """Reporting another job's success under this id would be a lie."""
+    header, directory = history.header, Path(history.header["directory"])
+    given = (
+        load_config(launch.directory)
+        .secrets()
+        .redact(resolve_inputs(launch.definition.workflow.inputs, launch.inputs))
+    )
+    differences = {
+        "another workflow": launch.definition.name != history.entry.workflow,
+        "another project": paths.project_root(launch.directory) != paths.project_root(directory),
+        "other inputs": any(given[name] != header["inputs"].get(name) for name in launch.inputs),
+        "other options": any(header["options"].get(name) != value for name, value in launch.options.items()),
+    }
+    for what, differs in differences.items():
+        if differs:
+            raise UsageError(
+                f"Run {history.entry.id} exists and has {what}. Choose a new --run-id, "
+                f"or continue it as it was with: mewcode flow resume {history.entry.id}"
+            )

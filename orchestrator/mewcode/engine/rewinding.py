@@ -1,0 +1,154 @@
+"""Works out what an edited workflow, or `--from`, must do again, and takes that work back."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mewcode.engine.context import Context
+from mewcode.engine.reopening import again
+from mewcode.journal.draft import Draft
+from mewcode.journal.index import join
+from mewcode.journal.reading import last_session
+from mewcode.journal.store import Record
+from mewcode.spec.meaning import limit_of, meaning
+from mewcode.spec.phase import Phase
+from mewcode.workspace.snapshots import Snapshot
+from mewcode.workspace.trees import Change, changes_between, with_changes
+from mewcode.workspace.workspace import latest_files
+
+
+@dataclass(frozen=True)
+class Rewinder:
+    """Kinds with nested phases steer it through `Phase.rewind`, since only they know what follows what."""
+
+    draft: Draft
+    inputs: tuple[Mapping[str, Any], Mapping[str, Any]]
+    """The old and the new."""
+    start_at: str | None = None
+    moves: bool = False
+    """The run goes on elsewhere, so unfinished work cannot be picked up."""
+    reasons: dict[str, str] = field(default_factory=dict)
+    """Why each phase that had started is done again."""
+    _undone: list[Record] = field(default_factory=list)
+
+    def in_child_workflow(self) -> "Rewinder":
+        return replace(self, inputs=({}, {}))
+
+    def sequence(self, old: Sequence[Phase], new: Sequence[Phase], key: str) -> bool:
+        """Returns whether anything differs at a point that the run had reached."""
+        for index in range(max(len(old), len(new))):
+            if index >= min(len(old), len(new)) or old[index].id != new[index].id:
+                rest, reason = old[index:], "phases were added, removed or moved here"
+            elif self.phase(old[index], new[index], join(key, old[index].id)):
+                rest, reason = old[index + 1 :], f"it follows {old[index].id}"
+            elif self.draft.get("phase", join(key, old[index].id)):
+                continue
+            else:
+                return False
+            for phase in rest:
+                self.drop(join(key, phase.id), reason)
+            return True
+        return False
+
+    def phase(self, old: Phase, new: Phase, key: str) -> bool:
+        if not self.draft.has(key):
+            return False
+        ending = self.draft.get("phase", key)
+        if reason := self._why_again(old, new, key, ending):
+            self.drop(key, reason)
+            return True
+        if new.rewind(old, self, key):
+            again(self.draft, key, restart=False)
+            return True
+        if ending and "on_resume" in ending.data:
+            limit = ending.data["result"]["error"]["kind"]
+            # It failed at a limit that has been raised, so what it did up to there still stands.
+            if limit in new.limits and limit_of(old, limit, self.inputs[0]) != limit_of(
+                new, limit, self.inputs[1]
+            ):
+                again(self.draft, key, restart=False)
+        return False
+
+    def _why_again(self, old: Phase, new: Phase, key: str, ending: Record | None) -> str | None:
+        if key == self.start_at:
+            return "--from names it"
+        before, after = meaning(old, self.inputs[0]), meaning(new, self.inputs[1])
+        if old.kind != new.kind:
+            return "its kind changed"
+        if changed := [name for name in after if before[name] != after[name]]:
+            return f"its {' and '.join(changed)} changed"
+        failed = ending and ending.data["result"]["status"] == "failed"
+        if failed and old.allow_failure != new.allow_failure and new.allow_failure is not True:
+            return "it failed, which is no longer allowed"
+        if self.moves and not ending and not new.inner():
+            return "it had not finished"
+        return None
+
+    def numbered(self, key: str) -> list[str]:
+        """The keys of a phase's iterations or items, in order."""
+        node = self.draft.node(key)
+        steps = [step for step in (node.children if node else ()) if step.isdecimal()]
+        return [join(key, step) for step in sorted(steps, key=int) if self.draft.has(join(key, step))]
+
+    def drop(self, key: str, reason: str = "") -> None:
+        """Takes back everything at and below `key`, with its changes to files."""
+        if not self.draft.has(key):
+            return
+        self._undone.extend(self.draft.under(key))
+        if reason and (self.draft.get("start", key) or self.draft.get("phase", key) or key[-1].isdecimal()):
+            self.reasons.setdefault(key, reason)
+        self.draft.supersede(key)
+
+    def file_changes(self) -> dict[str, list[list[Any]]]:
+        """By workspace, the snapshots before and after each change that was taken back, oldest first."""
+        after = {
+            (record.key, record.kind == "phase"): record.data.get("after")
+            for record in self._undone
+            if record.kind in ("phase", "change")
+        }
+        changes: dict[str, list[list[Any]]] = defaultdict(list)
+        for record in sorted(self._undone):
+            if record.kind in ("start", "change") and record.data.get("before"):
+                pair = [record.data["before"], after.get((record.key, record.kind == "start"))]
+                changes[record.data.get("workspace", "")].append(pair)
+        return changes
+
+    def plan_file_rewinds(self) -> None:
+        for workspace, changes in self.file_changes().items():
+            if workspace and not self.draft.get("branch", workspace):
+                continue
+            if not workspace and last_session(self.draft, "end"):
+                changes = [[before, after or latest_files(self.draft)] for before, after in changes]
+            pending = self.draft.get("rewind", workspace)
+            if pending and not self.draft.get("rewound", workspace):
+                changes = [*changes, *pending.data["changes"]]
+            self.draft.supersede(workspace, kinds=["rewound"], children=False)
+            self.draft.record("rewind", workspace, {"changes": changes})
+
+
+async def rewind_files(context: Context) -> None:
+    """Undoes what the dropped work changed, and only that: a person's other edits stay."""
+    journal = context.journal
+    plan = journal.get("rewind", "")
+    if plan and not journal.get("rewound", ""):
+        key = f"@rewind/{plan.seq}"
+        target = await journal.effect(f"{key}/target", lambda: _without(plan.data["changes"], context))
+        await context.workspace.restore(key, target)
+        journal.record("rewound", "", {})
+
+
+async def _without(changes: Sequence[Sequence[Any]], context: Context) -> Any:
+    """The present files, with each path that the changes touched as it was before the first of them."""
+    workspace = context.workspace
+    store, present = workspace.require_git("Rewinding files"), Snapshot(*await workspace.snapshot())
+    undone: dict[bytes, Change] = {}
+    for before, after in changes:
+        for name, old, new in await changes_between(store, before[0], (after or present)[0]):
+            undone.setdefault(name, Change(name, new, old))
+    # A phase that was killed has no snapshot after it, so the edit itself looks like its work.
+    for source in context.definition.sources():
+        undone.pop(os.fsencode(os.path.relpath(source.resolve(), workspace.root)), None)
+    tree = await with_changes(store, present.tree, list(undone.values()))
+    return Snapshot(tree, changes[0][0][1], present.left_out).stored()

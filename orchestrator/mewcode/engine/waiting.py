@@ -1,0 +1,95 @@
+"""Waits for a person or for a time, and parks the run when that may take long."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mewcode.engine.branches import first_of
+from mewcode.engine.context import Context
+from mewcode.engine.signals import Parked
+from mewcode.errors import PhaseFailure
+from mewcode.journal.store import Record
+
+# Unattended, a longer wait gives the process back and leaves the run to be resumed.
+LONGEST_SLEEP = 300
+# Short naps, because a suspended machine's timers stand still while the wall clock does not.
+NAP_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    choices: Sequence[str] = ()
+    default: str | None = None
+    timeout: float | None = None
+    """In wall-clock seconds, parked time included."""
+
+
+async def ask(context: Context, key: str, question: Question, *, park: bool = True) -> dict[str, Any] | None:
+    """The answer: `text`, `note` and `by`. With nobody there it parks, or else gives None."""
+    journal, person = context.journal, context.run.host.person
+    if answer := journal.get("answer", key):
+        return answer.data
+    if person is None and not park:
+        return None
+    due = question.timeout and time.time() + question.timeout
+    asked = journal.get("question", key) or journal.record(
+        "question",
+        key,
+        {"phase": context.key, "text": question.text, "choices": question.choices, "due": due},
+    )
+
+    async def from_person() -> None:
+        assert person
+        text = await person.ask(context.key, asked.data["text"], question.choices)
+        if text is not None:
+            journal.record("answer", key, {"text": text, "note": "", "by": "terminal"})
+
+    if person and not _is_due(asked):
+        await first_of(from_person(), _until_settled(context, asked))
+    if answer := journal.get("answer", key):
+        return answer.data
+    if not _is_due(asked):
+        context.run.checkpoint(context.key)
+        if park:
+            raise _parked(context, asked, "Waiting for an answer.")
+        return None
+    if question.default is None:
+        raise PhaseFailure("timeout", "Nobody answered in time, and the question has no default.")
+    return journal.record("answer", key, {"text": question.default, "note": "", "by": "default"}).data
+
+
+async def sleep(context: Context, key: str, seconds: float) -> None:
+    """Counts from the first call, whatever crashes and resumes come between."""
+    journal = context.journal
+    timer = journal.get("timer", key) or journal.record(
+        "timer", key, {"phase": context.key, "due": time.time() + seconds}
+    )
+    if timer.data["due"] - time.time() > LONGEST_SLEEP and context.run.host.person is None:
+        raise _parked(context, timer, "Waiting for a time.")
+    await _until_settled(context, timer)
+    if not _is_due(timer):
+        context.run.checkpoint(context.key)
+
+
+async def _until_settled(context: Context, wait: Record) -> None:
+    while not (context.run.pausing or _is_due(wait) or context.journal.get("answer", wait.key)):
+        await asyncio.sleep(min(NAP_SECONDS, (wait.data["due"] or float("inf")) - time.time()))
+
+
+def _is_due(wait: Record) -> bool:
+    return wait.data["due"] is not None and time.time() >= wait.data["due"]
+
+
+def _parked(context: Context, wait: Record, message: str) -> Parked:
+    context.run.parked[wait.key] = wait
+    return Parked(message, context.key)
+
+
+def can_go_on(context: Context) -> bool:
+    """Whether something that parked a branch was settled while the others were still at work."""
+    return any(
+        _is_due(wait) or context.journal.get("answer", key) for key, wait in context.run.parked.items()
+    )

@@ -1,0 +1,160 @@
+"""`keep_if`: an iteration or item keeps its changes to files only if it earns them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+from mewcode.engine.context import Context
+from mewcode.engine.phases import ChildFailed, run_phases
+from mewcode.engine.preflight import Preflight
+from mewcode.engine.rewinding import Rewinder
+from mewcode.engine.signals import BudgetSpent, Failed, Stopped
+from mewcode.errors import PhaseFailure, UsageError
+from mewcode.journal.index import join
+from mewcode.spec.checker import Checker
+from mewcode.spec.expressions import Expression
+from mewcode.spec.phase import Phase, walk_deep
+from mewcode.workspace.git import inside_repository
+
+TRIAL = "@trial"
+VERDICT = "@verdict"
+
+
+async def run_trial(body: Sequence[Phase], keep_if: Expression | None, context: Context) -> bool:
+    """Runs `body`, and returns whether its changes were kept. Unverified changes never stay."""
+    if keep_if is None:
+        await run_phases(body, context)
+        return True
+    context.workspace.require_git("keep_if")
+    return await _Trial(body, keep_if, context).run()
+
+
+class _Trial:
+    """A trial that is cut short is rolled back, but its work is paid for. If the run is resumed,
+    the changes are brought back and a new round of the trial goes on from there.
+    """
+
+    def __init__(self, body: Sequence[Phase], keep_if: Expression, context: Context) -> None:
+        self._body = body
+        self._keep_if = keep_if
+        self._context = context
+        self._round = 1
+        self._before: Any = None
+
+    async def run(self) -> bool:
+        context = self._context
+        if not await self._open_round():
+            await run_phases(self._body, context)
+        # A timeout cancels this task, just as Ctrl-C does. Only the engine can tell the two apart.
+        context.run.undo[context.key] = self._cut
+        try:
+            await run_phases(self._body, context)
+            return await self._judge()
+        except (Stopped, Failed):
+            with suppress(PhaseFailure):
+                await self._judge()
+            raise
+        except (BudgetSpent, ChildFailed):
+            await self._cut()
+            raise
+
+    async def _open_round(self) -> bool:
+        """False if the trial's failure still stands, so that there is nothing to bring back."""
+        context, cut = self._context, None
+        for number in count(1):
+            self._round = number
+            if cut and not context.journal.has(self._key()) and self._failure_stands():
+                return False
+            self._before = await context.journal.effect(self._key("before"), context.workspace.snapshot)
+            if cut and await merge(context, self._key("resume"), *cut):
+                context.run.notify(
+                    context.key, "warning", "The files have changed since, so this starts over."
+                )
+                context.journal.supersede(context.key)
+                return await self._open_round()
+            if not context.journal.has(self._key("cut")):
+                return True
+            cut = (self._before, await self._cut())
+        raise AssertionError
+
+    def _failure_stands(self) -> bool:
+        endings = (self._context.journal.get("phase", self._context.path(phase.id)) for phase in self._body)
+        return any(ending and "on_resume" in ending.data for ending in endings)
+
+    def _key(self, *steps: str) -> str:
+        return self._context.path(TRIAL, self._round, *steps)
+
+    async def _cut(self) -> Any:
+        self._context.run.undo.pop(self._context.key, None)
+        return await restore(self._context, self._key("cut"), self._before)
+
+    async def _judge(self) -> bool:
+        context = self._context
+        try:
+            keep = bool(await context.evaluate(self._keep_if))
+        except PhaseFailure:
+            await self._cut()
+            raise
+        context.run.undo.pop(context.key, None)
+        if not keep:
+            await restore(context, context.path(VERDICT), self._before)
+        return keep
+
+
+async def restore(context: Context, key: str, target: Any) -> Any:
+    saved = await context.workspace.restore(key, target)
+    _note_change(context, key, saved, target)
+    return saved
+
+
+async def merge(context: Context, key: str, base: Any, theirs: Any) -> list[str]:
+    """Returns the files in conflict, with nothing changed if there are any."""
+    before = await context.journal.effect(f"{key}/before", context.workspace.snapshot)
+    conflicts = await context.workspace.merge(f"{key}/merge", base, theirs)
+    if not conflicts and not context.journal.get("change", key):
+        _note_change(context, key, before, await context.workspace.snapshot())
+    return conflicts
+
+
+def _note_change(context: Context, key: str, before: Any, after: Any) -> None:
+    """So that a rewind can take it back like a phase's change."""
+    if not context.journal.get("change", key):
+        context.journal.record(
+            "change", key, {"before": before, "after": after, "workspace": context.workspace_key}
+        )
+
+
+def check_alone(checker: Checker, location: tuple[str, ...]) -> None:
+    if writer := next((phase for phase in walk_deep(checker.sharing_files) if phase.may_write()), None):
+        message = f"a rollback here could undo the changes of '{writer.id}', which runs at the same time"
+        checker.error(location, message, "Add `isolate: true` to the parallel or for_each around them.")
+
+
+def require_repository(preflight: Preflight, feature: str) -> None:
+    if not inside_repository(preflight.directory):
+        raise UsageError(
+            f"`{feature}` needs a git repository, and {preflight.directory} is not in one. Run: git init"
+        )
+
+
+def rewind_pass(rewinder: Rewinder, old: Sequence[Phase], new: Sequence[Phase], key: str) -> bool:
+    """Rewinds one iteration or item. If its phases run again, so does its verdict."""
+    if not rewinder.sequence(old, new, key):
+        return False
+    if rewinder.draft.has(join(key, TRIAL, 2)):
+        rewinder.drop(key, "it was rolled back and resumed before")
+    for step in (VERDICT, "@read", f"{TRIAL}/1/cut"):
+        rewinder.drop(join(key, step))
+    return True
+
+
+def rewind_in_order(
+    rewinder: Rewinder, old: Sequence[Phase], new: Sequence[Phase], keys: Sequence[str]
+) -> bool:
+    for index, key in enumerate(keys):
+        if rewind_pass(rewinder, old, new, key):
+            for later in keys[index + 1 :]:
+                rewinder.drop(later, f"it follows {key}")
+            return True
+    return False
