@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from operator import attrgetter
 from pathlib import Path
 
@@ -31,10 +32,13 @@ def without(names: list[bytes], paths: Sequence[bytes]) -> list[bytes]:
     """The names that are neither among `paths` nor below one."""
     if not paths:
         return names
-    exact = set(paths)
-    names = [name for name in names if name not in exact]
-    folders = tuple(path + b"/" for path in paths)
-    return [name for name in names if not (name + b"/").startswith(folders)]
+    unwanted = set(paths)
+
+    @cache
+    def is_out(name: bytes) -> bool:
+        return bool(name) and (name in unwanted or is_out(name.rpartition(b"/")[0]))
+
+    return [name for name in names if name not in unwanted and not is_out(name.rpartition(b"/")[0])]
 
 
 async def scan(
