@@ -5,6 +5,7 @@ import json
 
 from mewcode import paths
 from mewcode.budget.limits import parse_budget
+from mewcode.engine.control import answer_run
 from mewcode.engine.launch import Launch, start_run
 from mewcode.engine.resuming import Resume, resume_run
 from mewcode.engine.run import Host
@@ -42,6 +43,13 @@ class Engine:
         return await self.session(
             lambda host: resume_run(self.run_id, host, self.interrupt, Resume(caps, **options))
         )
+
+    async def answer(self, text, **options):
+        async def answer_and_resume(host):
+            await answer_run(host, self.run_id, text, **options)
+            return await resume_run(self.run_id, host, self.interrupt)
+
+        return await self.session(answer_and_resume)
 
     async def history(self):
         store = SqliteStore(paths.home())

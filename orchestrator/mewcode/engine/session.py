@@ -20,7 +20,8 @@ from mewcode.errors import JournalError, MewError
 from mewcode.events import RunStarted
 from mewcode.journal.store import RunEntry
 from mewcode.spec.loader import Definition
-from mewcode.workspace.workspace import Workspace, open_workspace
+from mewcode.workspace.opening import open_workspace
+from mewcode.workspace.workspace import Workspace
 
 # How much running time a crash can hide from a `time` budget.
 HEARTBEAT_SECONDS = 15
