@@ -112,7 +112,6 @@ class Session:
     async def _close(self, ending: Ending) -> Outcome:
         run, journal = self._run, self._run.journal
         await run.processes.end_leftovers()
-        await run.cleanup.aclose()
         usage = run.ledger.spent()
         try:
             await self._leave_files(ending)
@@ -123,6 +122,8 @@ class Session:
             await journal.flush()
         except JournalError as error:
             stored = _failed("journal", error).stored()
+        finally:
+            await run.cleanup.aclose()
         return Outcome(run.id, usage=usage, seconds=journal.clock, notices=tuple(run.notices), **stored)
 
     async def _leave_files(self, ending: Ending) -> None:

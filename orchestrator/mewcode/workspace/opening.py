@@ -13,6 +13,7 @@ from mewcode.errors import PhaseFailure, UsageError
 from mewcode.files.validation import explain
 from mewcode.spec.fields import fill
 from mewcode.spec.loader import Definition
+from mewcode.spec.phase import walk_deep
 from mewcode.workspace.cleaning import clean_when_due
 from mewcode.workspace.git import Git, find_root
 from mewcode.workspace.settings import WorkspaceSettings
@@ -85,7 +86,7 @@ async def open_workspace(run: "Run", definition: Definition) -> Workspace:
     else:
         branch = opened.data["value"]["branch"] if opened else await _current_branch(root)
         base = opened and opened.data["value"]["base"]
-        if not base and any(phase.writes for phase in definition.phases.values()):
+        if not base and any(phase.writes for phase in walk_deep(definition.top_phases)):
             base = (await checkout.take()).stored()
         workspace = replace(checkout, base=base, branch=branch)
     found = {"value": {"base": workspace.base, "branch": workspace.branch}}

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from mewcode.errors import PhaseFailure
 from mewcode.journal.index import Index
-from mewcode.spec.loader import Definition
 from mewcode.workspace import replacing
 from mewcode.workspace.diffs import FileDiff, diff_texts
 from mewcode.workspace.editable import redirect_imports
@@ -232,9 +231,3 @@ def latest_files(journal: Index) -> Stored:
     """The last that is known of the run's own workspace; None if nothing is."""
     record, opened = journal.get("files", files_key_of_run(journal)), journal.get("result", OPENED)
     return record.data["snapshot"] if record else opened and opened.data["value"]["base"]
-
-
-async def open_workspace(run: "Run", definition: Definition) -> Workspace:
-    from mewcode.workspace import opening
-
-    return await opening.open_workspace(run, definition)
