@@ -2,7 +2,12 @@ name: fix-tests
 description: Repair a failing test suite without weakening its tests.
 inputs:
   test_command: {type: string, default: pytest -q, description: The shell command that runs the tests}
+  workspace:
+    choices: [in_place, worktree]
+    default: in_place
+    description: Edit your files, or work on a branch in a git worktree
 budget: {usd: 5, tokens: 10M}
+workspace: "{{ inputs.workspace }}"
 phases:
   - id: no_command
     if: not inputs.test_command | trim

@@ -6,7 +6,12 @@ inputs:
     type: string
     default: ""
     description: A shell command that must pass, such as your tests; without one, the review alone decides
+  workspace:
+    choices: [in_place, worktree]
+    default: in_place
+    description: Edit your files, or work on a branch in a git worktree
 budget: {usd: 10, tokens: 20M}
+workspace: "{{ inputs.workspace }}"
 phases:
   - id: no_task
     if: not inputs.task | trim
