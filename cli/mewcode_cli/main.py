@@ -9,7 +9,15 @@ from typing import Annotated
 import typer
 
 from mewcode.errors import InvalidFile, MewError, UsageError
-from mewcode_cli.commands import flow_changes, flow_control, flow_files, flow_history, flow_running, settings
+from mewcode_cli.commands import (
+    flow_changes,
+    flow_control,
+    flow_files,
+    flow_history,
+    flow_running,
+    permissions,
+    settings,
+)
 from mewcode_cli.commands.options import BudgetOption, JsonOption, ModelOption, PermissionModeOption
 from mewcode_cli.commands.prompt import THINKING_LEVELS, answer_prompt
 from mewcode_cli.display.text import complain
@@ -24,6 +32,7 @@ flow = typer.Typer(
 for group in (flow_running, flow_control, flow_history, flow_changes, flow_files):
     flow.add_typer(group.commands)
 app.add_typer(flow, name="flow")
+app.add_typer(permissions.commands, name="permissions")
 app.add_typer(settings.commands)
 
 

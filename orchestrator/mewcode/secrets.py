@@ -1,7 +1,10 @@
 """Keeps known credentials out of the journal, the model's context and child processes."""
 
+import logging
 import os
-from collections.abc import Iterable, Mapping
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 MARKER_PREFIX = "[REDACTED:"
@@ -53,6 +56,26 @@ class Secrets:
             secret in before and after.count(marker) > before.count(marker)
             for secret, marker in self._markers
         )
+
+    @contextmanager
+    def kept_out_of_logs(self) -> Iterator[None]:
+        """For the messages and tracebacks of libraries too, which reach the same handlers."""
+
+        def redact(record: logging.LogRecord) -> bool:
+            record.msg, record.args = self.redact_text(record.getMessage()), None
+            if record.exc_info and record.exc_info[1]:
+                trace = record.exc_text or "".join(traceback.format_exception(record.exc_info[1]))
+                record.exc_text = self.redact_text(trace.rstrip())
+            return True
+
+        handlers = list(logging.getLogger().handlers)
+        for handler in handlers:
+            handler.addFilter(redact)
+        try:
+            yield
+        finally:
+            for handler in handlers:
+                handler.removeFilter(redact)
 
     def environment(self) -> dict[str, str]:
         """This process's environment without credentials, for a child."""

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from support.cli import finish, wait_until
+from support.repos import make_repo
 from support.terminal import Terminal
 
 SLEEPERS = """
@@ -107,6 +108,7 @@ def test_a_run_without_an_agent_imports_no_sdk(project):
 
 
 def test_a_terminal_shows_a_live_tree_and_asks_for_approval(project):
+    make_repo(project.path, {"a": ""})
     project.write(
         "script.yaml",
         r"""

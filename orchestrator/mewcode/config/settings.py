@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
+from mewcode import plugins
 from mewcode.config.rules import parse_rule
-from mewcode.errors import UsageError
+from mewcode.errors import UsageError, suggest
 from mewcode.files.model import FileModel, ListOf
 from mewcode.units import Dollars, Duration, Tokens
 from mewcode.workspace.worktree_settings import WorktreeSettings
@@ -17,12 +18,19 @@ PermissionMode = Annotated[
     BeforeValidator(lambda mode: "bypass" if mode == "bypassPermissions" else mode),
     WithJsonSchema({"enum": ["default", "acceptEdits", "plan", "bypass", "bypassPermissions"]}),
 ]
+OnAsk = Literal["deny", "park"]
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
 def _rule(text: str) -> str:
     parse_rule(text)
     return text
+
+
+def tool_name(name: str) -> str:
+    if name not in (known := plugins.names("mewcode.tools")):
+        raise ValueError(f"there is no tool '{name}'. {suggest(name, known)}")
+    return name
 
 
 RuleText = Annotated[str, AfterValidator(_rule)]
@@ -55,12 +63,23 @@ class ProviderSettings(FileModel):
 class PermissionRules(FileModel):
     allow: ListOf[RuleText] = Field(default_factory=list)
     deny: ListOf[RuleText] = Field(default_factory=list)
+    on_ask: OnAsk = "deny"
+
+
+PerMinute = Annotated[int, Field(ge=1)]
+
+
+class RateLimitSettings(FileModel):
+    enabled: bool = True
+    default_max_per_minute: PerMinute = 30
+    per_tool: dict[Annotated[str, AfterValidator(tool_name)], PerMinute] = Field(default_factory=dict)
 
 
 class Settings(FileModel):
     providers: list[ProviderSettings] = Field(default_factory=list)
     permission_mode: PermissionMode = "default"
     permissions: PermissionRules = Field(default_factory=PermissionRules)
+    rate_limit: RateLimitSettings = Field(default_factory=RateLimitSettings)
     worktree: WorktreeSettings = Field(default_factory=WorktreeSettings)
 
 

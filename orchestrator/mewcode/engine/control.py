@@ -11,6 +11,7 @@ from typing import Any
 from mewcode import paths
 from mewcode.config.loader import load_config
 from mewcode.engine.run import Host
+from mewcode.engine.waiting import given_answer
 from mewcode.engine.workflows import Ending
 from mewcode.errors import UsageError, suggest
 from mewcode.journal.index import Index
@@ -25,15 +26,14 @@ PATIENCE_SECONDS = 60
 
 
 def open_questions(index: Index) -> list[Record]:
-    def in_finished_phase(key: str) -> bool:
-        return bool(key) and (
-            index.get("phase", key) is not None or in_finished_phase(key.rpartition("/")[0])
-        )
+    def in_finished_work(key: str) -> bool:
+        ended = index.get("phase", key) or index.get("result", key)
+        return bool(key) and (ended is not None or in_finished_work(key.rpartition("/")[0]))
 
     return [
         question
         for question in index.under("", "question")
-        if not index.get("answer", question.key) and not in_finished_phase(question.key)
+        if not index.get("answer", question.key) and not in_finished_work(question.key)
     ]
 
 
@@ -50,7 +50,7 @@ async def answer_run(host: Host, run_id: str, text: str, note: str = "", phase: 
     question = _choose_question(history, phase)
     if question.data["due"] and time.time() >= question.data["due"]:
         raise UsageError(f"The time to answer has passed. Go on with: mewcode flow resume {history.entry.id}")
-    answer = {"text": _match_choice(text, question.data["choices"]), "note": note, "by": "command"}
+    answer = given_answer(_match_choice(text, question.data["choices"]), note, "command")
     request = {"kind": "answer", "key": question.key, "question": question.seq, "answer": answer}
     await _deliver(
         host,

@@ -35,7 +35,13 @@ async def fork_run(
         run = Run(run_id, host, plan.preflight.config, [])
         # Every record keeps its number, because some refer to others by it.
         for _, kind, key, _, _, data in history.records:
-            own = kind in _LEFT_BEHIND or key.partition("/")[0] in (OPENED, WORKTREE, SAVED, "@apply", "@rewind")
+            own = kind in _LEFT_BEHIND or key.partition("/")[0] in (
+                OPENED,
+                WORKTREE,
+                SAVED,
+                "@apply",
+                "@rewind",
+            )
             run.journal.record(*(("omitted", "", {}) if own else (kind, key, data)), redact=False)
         plan.draft.commit_to(run.journal)
         run.journal.supersede("", kinds=["rewind"], children=False)

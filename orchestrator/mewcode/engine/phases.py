@@ -11,7 +11,7 @@ from mewcode.budget.ledger import Account
 from mewcode.budget.usage import Usage
 from mewcode.engine.context import SKIPPED, Context, Result
 from mewcode.engine.deadlines import deadline, time_budget
-from mewcode.engine.signals import BudgetSpent, Signal
+from mewcode.engine.signals import BudgetSpent, Parked, Signal
 from mewcode.errors import JournalError, MewError, PhaseFailure
 from mewcode.events import PhaseEnded, PhaseStarted
 from mewcode.journal.reading import phase_ended
@@ -48,6 +48,8 @@ async def run_phase(phase: Phase, parent: Context) -> None:
             # Not a final result: the phase is entered again if the run goes on.
             error = None if signal.phase_status == "succeeded" else (signal.kind, signal.message)
             data = _ending(phase, context, signal.phase_status, error)
+            if not isinstance(signal, Parked):
+                await _observe_end(phase, context, data)
             record = context.journal.record("unwound", context.key, data)
             _announce(record, context)
             _publish(record, phase, parent)
@@ -82,6 +84,8 @@ async def _first_result(phase: Phase, context: Context) -> Record:
                 "start", context.key, {"kind": phase.kind} | _files(context, before=before)
             )
         context.run.emit(PhaseStarted(context.key, phase.kind))
+        for observer in context.run.observers:
+            await observer.phase_started(phase, context)
         await _try_until_done(phase, context, start)
     except Exception as error:
         failure = _as_failure(error, context)
@@ -89,16 +93,19 @@ async def _first_result(phase: Phase, context: Context) -> Record:
     if phase.writes and start:
         after = await context.workspace.snapshot()
         context.fields["changed"] = await context.workspace.changed(context.key, start.data["before"], after)
-    if failure is None:
-        return journal.record(
-            "phase", context.key, _ending(phase, context, "succeeded") | _files(context, after=after)
-        )
-    data = _ending(phase, context, "failed", (failure.kind, failure.message)) | _files(context, after=after)
+    cause = (failure.kind, failure.message) if failure else None
+    data = _ending(phase, context, "failed" if failure else "succeeded", cause) | _files(context, after=after)
     # `is`, because a phase whose rendering failed still holds templates.
-    if phase.allow_failure is not True:
+    if failure and phase.allow_failure is not True:
         data["on_resume"] = "continue" if failure.keep_progress else "restart"
         data["origin"] = failure.phase if isinstance(failure, ChildFailed) else context.key
+    await _observe_end(phase, context, data)
     return journal.record("phase", context.key, data)
+
+
+async def _observe_end(phase: Phase, context: Context, data: dict[str, Any]) -> None:
+    for observer in context.run.observers:
+        await observer.phase_ended(phase, context, data["result"])
 
 
 def _files(context: Context, **snapshot: Any) -> dict[str, Any]:

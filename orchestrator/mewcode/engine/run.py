@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
 from mewcode import paths
 from mewcode.budget.ledger import Ledger
 from mewcode.config.loader import Config
+from mewcode.engine.observers import installed_observers
 from mewcode.engine.signals import Parked
 from mewcode.events import Event, Listener, ModelText, Notice, Output, Spent, ToolEnded, ToolStarted
 from mewcode.journal.index import is_within
@@ -63,8 +64,10 @@ class Run:
         self.ledger = Ledger(self.journal, records, lambda message: self.notify("", "warning", message))
         self.folder = paths.private_folder(paths.run_folder(host.home, run_id))
         self.processes = Processes(self.folder / "processes")
-        self.notices = [notice_of(record) for record in records if record.kind == "notice"]
         self.cleanup = AsyncExitStack()
+        self.cleanup.enter_context(self.secrets.kept_out_of_logs())
+        self.notices = [notice_of(record) for record in records if record.kind == "notice"]
+        self.observers = installed_observers()
         self.pausing = False
         self.parked: dict[str, Record] = {}
         """The questions and timers that branches are parked on, by key."""

@@ -52,7 +52,9 @@ class Session:
             run.emit(RunStarted("", run.id, name, resumed, str(self._budget), spent, journal.clock))
             if notice:
                 run.notify("", "warning", notice)
-            ending = await first_of(self._work(), self._attend(), _interrupted(interrupt), _broken(run))
+            ending = await first_of(
+                self._work(resumed), self._attend(), _interrupted(interrupt), _broken(run)
+            )
         except asyncio.CancelledError:
             await asyncio.shield(self._close(INTERRUPTED))
             raise
@@ -60,7 +62,7 @@ class Session:
             ending = _failed("journal", error)
         return await self._close(ending)
 
-    async def _work(self) -> Ending:
+    async def _work(self, resumed: bool) -> Ending:
         run = self._run
         if leftovers := await run.processes.end_leftovers():
             run.notify("", "info", f"Ended {leftovers} leftover process(es) of the interrupted run.")
@@ -71,7 +73,12 @@ class Session:
             names = {"inputs": run.header["inputs"], "run": about | {"branch": workspace.branch}}
             context = Context(run, self._definition, workspace, names, (Account("", self._budget),))
             await rewind_files(context)
-            return await self._until_ended_or_parked(context)
+            for observer in run.observers:
+                await observer.run_started(context, resumed=resumed)
+            ending = await self._until_ended_or_parked(context)
+            for observer in run.observers:
+                await observer.run_ended(context, ending)
+            return ending
         except JournalError:
             raise
         except (MewError, OSError) as error:

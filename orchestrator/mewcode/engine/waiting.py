@@ -1,6 +1,8 @@
 """Waits for a person or for a time, and parks the run when that may take long."""
 
 import asyncio
+import os
+import pwd
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,8 +29,16 @@ class Question:
     """In wall-clock seconds, parked time included."""
 
 
+def given_answer(text: str, note: str, by: str) -> dict[str, Any]:
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        user = f"uid {os.getuid()}"
+    return {"text": text, "note": note, "by": by, "user": None if by == "default" else user}
+
+
 async def ask(context: Context, key: str, question: Question, *, park: bool = True) -> dict[str, Any] | None:
-    """The answer: `text`, `note` and `by`. With nobody there it parks, or else gives None."""
+    """The answer: `text`, `note`, `by`, `user`. With nobody there it parks, or else gives None."""
     journal, person = context.journal, context.run.host.person
     if answer := journal.get("answer", key):
         return answer.data
@@ -45,7 +55,7 @@ async def ask(context: Context, key: str, question: Question, *, park: bool = Tr
         assert person
         text = await person.ask(context.key, asked.data["text"], question.choices)
         if text is not None:
-            journal.record("answer", key, {"text": text, "note": "", "by": "terminal"})
+            journal.record("answer", key, given_answer(text, "", "terminal"))
 
     if person and not _is_due(asked):
         await first_of(from_person(), _until_settled(context, asked))
@@ -58,7 +68,7 @@ async def ask(context: Context, key: str, question: Question, *, park: bool = Tr
         return None
     if question.default is None:
         raise PhaseFailure("timeout", "Nobody answered in time, and the question has no default.")
-    return journal.record("answer", key, {"text": question.default, "note": "", "by": "default"}).data
+    return journal.record("answer", key, given_answer(question.default, "", "default")).data
 
 
 async def sleep(context: Context, key: str, seconds: float) -> None:

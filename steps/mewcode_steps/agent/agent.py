@@ -41,6 +41,15 @@ class Agent:
         scoped = f"{name}@{self.context.key}"
         self.conversation.state[scoped] = self._unsaved[scoped] = value
 
+    def decided(
+        self, call: "Call", allowed: bool, layer: str, reason: str, approver: str | None = None
+    ) -> None:
+        """Puts on record, for the audit, why a call may or may not run."""
+        decision = {"tool": call.tool.name, "allowed": allowed, "layer": layer, "reason": reason}
+        self.context.journal.record(
+            "decision", call.key, decision | ({"approver": approver} if approver else {})
+        )
+
     def step(self, blocks: Sequence[Block], state: Mapping[str, Any] | None = None) -> Step:
         state, self._unsaved = {**self._unsaved, **(state or {})}, {}
         return {"blocks": [store_block(block) for block in blocks]} | ({"state": state} if state else {})
@@ -54,8 +63,6 @@ class Call:
     tool: Tool[Any]
     arguments: ToolArguments
     access: Access
-    notes: dict[str, Any] = field(default_factory=dict)
-    """JSON values to journal with the result, such as the permission decision."""
 
     def __str__(self) -> str:
         return f"{self.tool.name}({self.tool.describe(self.arguments)})"
@@ -113,6 +120,9 @@ class Feature:
     async def before_tool(self, call: Call) -> ToolOutput | None:
         """Returns a result to use in place of running the tool."""
         return None
+
+    async def before_approval(self, call: Call, reason: str) -> None:
+        """The call needs a person's approval. Comes again when a parked run goes on."""
 
     async def after_tool(self, call: Call, output: ToolOutput) -> ToolOutput:
         """Called in call order. Returns the result to record and send."""

@@ -5,9 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field
 
-from mewcode import plugins
-from mewcode.config.settings import PermissionMode, RuleText, Settings
-from mewcode.errors import suggest
+from mewcode.config.settings import OnAsk, PermissionMode, RuleText, Settings, tool_name
 from mewcode.files.model import FileModel, ListOf
 from mewcode.spec.fields import JsonSchema, Prompt, Templated, Text
 from mewcode_steps.agent.model import Effort
@@ -15,16 +13,11 @@ from mewcode_steps.agent.model import Effort
 TOOLS = "mewcode.tools"
 
 
-def _tool_name(name: str) -> str:
-    if name not in plugins.names(TOOLS):
-        raise ValueError(f"there is no tool '{name}'. {suggest(name, plugins.names(TOOLS))}")
-    return name
-
-
 class PhasePermissions(FileModel):
     mode: Templated[PermissionMode | None] = None
     allow: Templated[ListOf[Templated[RuleText]]] = Field(default_factory=list)
     deny: Templated[ListOf[Templated[RuleText]]] = Field(default_factory=list)
+    on_ask: Templated[OnAsk | None] = None
 
 
 class AgentOptions(FileModel):
@@ -33,7 +26,7 @@ class AgentOptions(FileModel):
 
     model: Text | None = None
     output: JsonSchema = None
-    tools: Templated[ListOf[Templated[Annotated[str, AfterValidator(_tool_name)]]]] | None = None
+    tools: Templated[ListOf[Templated[Annotated[str, AfterValidator(tool_name)]]]] | None = None
     permissions: PhasePermissions = Field(default_factory=PhasePermissions)
     system: Prompt | None = None
     effort: Templated[Effort | None] = None

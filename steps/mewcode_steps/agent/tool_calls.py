@@ -49,7 +49,7 @@ async def _finish(agent: Agent, key: str, requested: ToolCall, started: Awaitabl
         for feature in agent.features:
             output = await feature.after_tool(call, output)
     result = ToolResult(requested.id, output.text, output.is_error, output.images)
-    return {**agent.step([result], output.state), **({"notes": call.notes} if call and call.notes else {})}
+    return agent.step([result], output.state)
 
 
 async def _attempt(agent: Agent, key: str, requested: ToolCall) -> _Attempt:

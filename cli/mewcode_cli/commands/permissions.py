@@ -1,0 +1,97 @@
+"""`permissions explain`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mewcode import paths
+from mewcode.errors import UsageError, suggest
+from mewcode_cli.commands.options import JsonOption, PermissionModeOption, here, run_options
+from mewcode_cli.display.text import say, say_json
+
+if TYPE_CHECKING:
+    from mewcode_steps.agent.tool import Access
+
+commands = typer.Typer(help="Look into permissions.", no_args_is_help=True, rich_markup_mode=None)
+KINDS = ("agent", "execute", "plan", "review")
+
+
+@commands.command()
+def explain(
+    call: Annotated[
+        str, typer.Argument(metavar="CALL", help="Such as 'Bash(git push)' or 'EditFile(src/a.py)'.")
+    ],
+    kind: Annotated[
+        str, typer.Option(metavar="KIND", help=f"The phase's kind: {', '.join(KINDS)}.")
+    ] = "agent",
+    permission_mode: PermissionModeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what would be decided for a tool call in this project, and why. Runs nothing."""
+    import asyncio
+
+    from mewcode.config.loader import load_config
+    from mewcode.spec.phase import kind_named
+    from mewcode.workspace.git import find_root
+    from mewcode_steps.agent.options import AgentOptions
+    from mewcode_steps.agent.permissions.assembling import configured_rules
+    from mewcode_steps.agent.permissions.policy import Policy, decide, exact_rules
+
+    if kind not in KINDS:
+        raise UsageError(f"--kind cannot be '{kind}'. {suggest(kind, KINDS)}")
+    config, options = load_config(here()), kind_named(kind).model_construct()
+    assert isinstance(options, AgentOptions)
+    policy = Policy(
+        mode=options.permission_mode(None, run_options(None, permission_mode), config.settings),
+        allow=tuple(configured_rules(config, "allow")),
+        deny=tuple(configured_rules(config, "deny")),
+        root=asyncio.run(find_root(here())) or here(),
+        directory=here(),
+        scratch=paths.scratch_folder(paths.home(), "RUN"),
+        home=paths.home(),
+    )
+    name, read_only, access = _read_call(call)
+    decision = decide(policy, name, read_only, access)
+    rules = exact_rules(policy, name, access) if decision.verdict == "ask" else []
+    if as_json:
+        say_json(
+            {
+                "decision": decision.verdict,
+                "layer": decision.layer,
+                "reason": decision.reason,
+                "mode": policy.mode,
+                "rules": rules,
+            }
+        )
+        return
+    say(f"{decision.verdict}: {decision.reason}\nlayer: {decision.layer}\nmode: {policy.mode}")
+    if rules:
+        say(f"It would pass with: {', '.join(rules)}")
+
+
+def _read_call(text: str) -> tuple[str, bool, "Access"]:
+    """The text in parentheses is the command, or else the path."""
+    from pydantic import ValidationError
+
+    from mewcode import plugins
+    from mewcode_steps.agent.options import TOOLS
+    from mewcode_steps.agent.tool import Access, ToolError
+
+    name, opened, rest = text.strip().partition("(")
+    if opened and not rest.endswith(")"):
+        raise UsageError(f"'{text}' lacks its closing parenthesis. Write it as 'Bash(git status)'.")
+    if name.startswith("mcp__"):
+        return name, False, Access()
+    if name not in plugins.names(TOOLS):
+        raise UsageError(f"There is no tool '{name}'. {suggest(name, plugins.names(TOOLS))}")
+    tool = plugins.load(TOOLS, name)()
+    fields = tool.arguments.model_fields
+    values: dict[str, Any] = {field: "x" for field, info in fields.items() if info.is_required()}
+    if subject := next((field for field in ("command", "file_path", "path") if field in fields), None):
+        if not rest[:-1] and fields[subject].is_required():
+            raise UsageError(f"Give {name} its {subject}, as in '{name}(...)'.")
+        values[subject] = rest[:-1] or "."
+    try:
+        return name, tool.read_only, tool.access(tool.arguments.model_validate(values), here())
+    except (ValidationError, ToolError) as error:
+        raise UsageError(f"'{text}' is not a call that {name} would take: {error}") from None

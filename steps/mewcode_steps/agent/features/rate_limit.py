@@ -1,0 +1,55 @@
+"""Spaces a run's tool calls out. A call over the limit waits; it does not fail."""
+
+import asyncio
+import time
+from collections import defaultdict, deque
+
+from mewcode_steps.agent.agent import Call, Feature
+from mewcode_steps.agent.tool import ToolOutput
+
+WINDOW_SECONDS = 60
+NAP_SECONDS = 0.2
+
+
+class _Window:
+    def __init__(self) -> None:
+        self.turn = asyncio.Lock()
+        self.calls: deque[float] = deque()
+
+    def wait_for(self, limit: int) -> float:
+        now = time.time()
+        # A call from the future means that the clock was set back.
+        while self.calls and not 0 <= now - self.calls[0] < WINDOW_SECONDS:
+            self.calls.popleft()
+        return self.calls[-limit] + WINDOW_SECONDS - now if len(self.calls) >= limit else 0
+
+
+class RateLimit(Feature):
+    # After permissions, so that a denied call uses nothing up.
+    order = 300
+
+    async def before_tool(self, call: Call) -> ToolOutput | None:
+        context, name = self.agent.context, call.tool.name
+        settings = context.run.config.settings.rate_limit
+        limit = settings.per_tool.get(name, None if call.tool.read_only else settings.default_max_per_minute)
+        if not settings.enabled or limit is None:
+            return None
+        window = context.run.shared("rate windows", self._windows_so_far)[name]
+        async with window.turn:
+            while (seconds := window.wait_for(limit)) > 0:
+                message = f"{name} is limited to {limit} calls a minute (rate_limit), so calls are waiting."
+                context.run.notify("", "info", message, once=True)
+                context.run.checkpoint(context.key)
+                await asyncio.sleep(min(seconds, NAP_SECONDS))
+            window.calls.append(time.time())
+        return None
+
+    def _windows_so_far(self) -> dict[str, _Window]:
+        """The calls of earlier sessions count, so that resuming is no way around the limit."""
+        journal = self.agent.context.journal
+        windows: dict[str, _Window] = defaultdict(_Window)
+        for decision in journal.under("", "decision"):
+            ran = journal.get("intent", decision.key) or journal.get("result", decision.key)
+            if ran and decision.data["allowed"]:
+                windows[decision.data["tool"]].calls.append(ran.at)
+        return windows
