@@ -105,8 +105,8 @@ phases:
         # and that call may not fail: the run then ends with the provider's error, and can be resumed.
         - id: model_answers
           if: >-
-            not phases.attempt.ok and
-            phases.attempt.error.kind not in ['max_turns', 'blocked', 'repetition', 'refusal', 'reply']
+            not phases.attempt.ok and phases.attempt.error.kind not in
+            ['max_turns', 'blocked', 'repetition', 'refusal', 'reply', 'context_overflow']
           agent: Reply with the word OK.
           tools: []
 

@@ -7,13 +7,14 @@ import logging
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
 from mewcode import api_types as public
 from mewcode import events, paths
 from mewcode.budget.limits import Budget, parse_budget
+from mewcode.config.settings import PermissionMode
 from mewcode.engine.branches import first_of
 from mewcode.engine.control import POLL_SECONDS, answer_run
 from mewcode.engine.launch import Launch, start_run
@@ -26,7 +27,7 @@ from mewcode.journal.reading import History
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.spec.loader import find_workflow, load_workflow
 
-_MODES = ("default", "acceptEdits", "plan", "bypass")
+_MODES = get_args(get_args(PermissionMode)[0])
 _SILENCE = logging.NullHandler()
 
 _Caps = str | Mapping[str, float | str]

@@ -81,3 +81,15 @@ def test_the_demo():
     done = subprocess.run([sys.executable, demo], capture_output=True, encoding="utf-8", timeout=120)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "SCRIPTED" in done.stdout and "3 passed" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "phase", "inputs"),
+    [("fix-tests", "fix", {"test_command": "test -e done"}), ("implement", "build", {"task": "Add done."})],
+)
+def test_a_worktree_leaves_the_checkout_alone(flow, project, name, phase, inputs):
+    result = flow(
+        name, [PLAN, writes(phase, "done"), APPROVES], "--json", workspace="worktree", **inputs
+    ).json
+    assert result["outputs"]["changed"] == ["done"]
+    assert not (project.path / "done").exists()
