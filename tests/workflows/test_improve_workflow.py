@@ -1,7 +1,9 @@
 import pytest
 
 from mewcode.spec.loader import find_workflow
+from support.cli import configure
 from support.engine import Engine
+from support.model_server import HttpError, ModelServer, Say
 from support.repos import make_repo
 
 INPUTS = {"goal": "Raise the value.", "check": "test ! -e broken", "score": "echo measuring; cat value"}
@@ -135,6 +137,14 @@ async def test_a_model_that_stops_answering_fails_the_run_until_it_is_back(impro
     engine.script({"replies": [{"phase": "model_answers", "turns": ["OK"]}, tries(3, value=30)]})
     done = await engine.resume()
     assert (done.status, done.outputs["best"], project.read("value")) == ("succeeded", 30, "30\n")
+
+
+async def test_a_provider_outage_is_not_success(engine, project):
+    answers = iter([Say("No gain.")])
+    with ModelServer("anthropic", lambda request: next(answers, HttpError(401))) as server:
+        configure(providers=[server.provider()])
+        done = await engine.run(find_workflow("improve", project.path).read_text(), INPUTS)
+    assert (done.status, done.error["kind"], done.outputs["attempts"]) == ("failed", "provider", 1)
 
 
 async def test_the_agent_may_run_exactly_the_two_commands(improve, project):
