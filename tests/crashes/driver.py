@@ -7,6 +7,7 @@ really does to a log of its own, which is the evidence that the journal is check
 import asyncio
 import gc
 import json
+import logging
 import os
 import signal
 import subprocess
@@ -150,6 +151,7 @@ def serve():
         for entry in entry_points(group=f"mewcode.{group}"):
             entry.load()
     record_model_calls()
+    logging.getLogger("mewcode").setLevel(logging.ERROR)
     load_workflow(paths.builtin("workflows") / "fix-tests.yaml")
     gc.freeze()
     for line in sys.stdin:
