@@ -15,6 +15,8 @@ from mewcode_cli.commands import (
     flow_files,
     flow_history,
     flow_running,
+    flow_testing,
+    housekeeping,
     permissions,
     settings,
 )
@@ -29,9 +31,11 @@ app = typer.Typer(
 flow = typer.Typer(
     help="Run, resume, inspect and write workflows.", no_args_is_help=True, rich_markup_mode=None
 )
-for group in (flow_running, flow_control, flow_history, flow_changes, flow_files):
+for group in (flow_running, flow_control, flow_history, flow_changes, flow_files, flow_testing):
     flow.add_typer(group.commands)
+flow.add_typer(housekeeping.flow_commands)
 app.add_typer(flow, name="flow")
+app.add_typer(housekeeping.commands)
 app.add_typer(permissions.commands, name="permissions")
 app.add_typer(settings.commands)
 

@@ -75,12 +75,17 @@ class RateLimitSettings(FileModel):
     per_tool: dict[Annotated[str, AfterValidator(tool_name)], PerMinute] = Field(default_factory=dict)
 
 
+class GcSettings(FileModel):
+    keep_days: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 30
+
+
 class Settings(FileModel):
     providers: list[ProviderSettings] = Field(default_factory=list)
     permission_mode: PermissionMode = "default"
     permissions: PermissionRules = Field(default_factory=PermissionRules)
     rate_limit: RateLimitSettings = Field(default_factory=RateLimitSettings)
     worktree: WorktreeSettings = Field(default_factory=WorktreeSettings)
+    gc: GcSettings = Field(default_factory=GcSettings)
 
 
 def expand(text: str, needed_for: str) -> str:

@@ -161,6 +161,21 @@ class SqliteStore:
             rows = self._db.execute(f"{_ENTRY} {clause}", _encodable(values)).fetchall()
         return [RunEntry(*row[:-1], usage=json.loads(row[-1])) for row in rows]  # type: ignore[misc]
 
+    async def delete(self, run_id: str) -> None:
+        with self._explained(), self._db as db:
+            # First, or a new run with this id would seem to have lost records.
+            self._locks[run_id].witness(0)
+            db.execute("BEGIN IMMEDIATE")
+            if (number := self._number(run_id)) is not None:
+                db.execute("DELETE FROM records WHERE id > ? AND id < ?", (number << 32, number + 1 << 32))
+                db.execute("DELETE FROM blobs WHERE run = ?", (number,))
+                db.execute("DELETE FROM runs WHERE number = ?", (number,))
+
+    async def compact(self) -> None:
+        with self._explained():
+            # As a script, because `execute` would stop after the first page.
+            self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+
     async def post(self, run_id: str, ticket: str, request: dict[str, Any] | None) -> None:
         with self._explained():
             Inbox(run_folder(self._home, run_id) / "inbox").post(ticket, request)

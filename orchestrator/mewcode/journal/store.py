@@ -50,6 +50,12 @@ class Store(Protocol):
     async def entries(self, project: str | None = None, limit: int | None = None) -> list[RunEntry]:
         """Newest first."""
 
+    async def delete(self, run_id: str) -> None:
+        """Removes a run that this process owns. Its id may then be used again."""
+
+    async def compact(self) -> None:
+        """Gives the space of deleted runs back."""
+
     async def post(self, run_id: str, ticket: str, request: dict[str, Any] | None) -> None:
         """Leaves a request for the run's owner, or with None takes it back."""
 

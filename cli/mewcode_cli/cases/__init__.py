@@ -1,0 +1,1 @@
+"""Tests of workflows: the case files, how they run, and how a real run becomes one."""

@@ -1,0 +1,188 @@
+"""Turns a real run into a case: each phase that touched the world becomes a stub."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from mewcode import paths
+from mewcode.config.loader import load_config
+from mewcode.engine.outcome import recorded_outcome
+from mewcode.errors import MewError, UsageError
+from mewcode.journal.reading import History, last_session
+from mewcode.journal.store import Record
+from mewcode.spec.loader import Definition, restore_definition
+from mewcode.spec.phase import COMMON_FIELDS, walk_deep
+from mewcode.workspace.snapshots import SnapshotStore
+from mewcode.workspace.trees import LINK, Entry, changes_between, read_blobs
+from mewcode.workspace.workspace import OPENED
+from mewcode_cli.cases.comparing import Places, differs, observe
+from mewcode_cli.cases.model import Case, StubUsage
+from mewcode_cli.cases.running import run_case
+from mewcode_cli.cases.stand_in import HARMLESS
+
+ENDED = ("succeeded", "failed", "out_of_budget")
+
+
+async def record_case(
+    history: History, folder: Path, interrupt: asyncio.Event
+) -> tuple[dict[str, Any], list[str]]:
+    """The data of a case file that will be in `folder`, and how its replay differs from the run.
+
+    The journal does not hold rendered keys, so they are learnt by replaying the run's own
+    definition. That also proves that the case takes the path that the run took.
+    """
+    entry = history.entry
+    if entry.status not in ENDED:
+        raise UsageError(f"Run {entry.id} is {entry.status}. Only a run that has ended can be recorded.")
+    definition = restore_definition(history.root.records["definition"].data)
+    places = Places(entry.project, paths.home())
+    real = observe(recorded_outcome(history), history, definition, places)
+    data = places(await _Reader(history, definition).case())
+    trial = await run_case(Case.model_validate(data), definition, interrupt)
+    seen = trial.seen
+    if faults := [
+        *differs("The status", real.status, seen.status),
+        *differs("The path", real.path, seen.path),
+    ]:
+        raise MewError(
+            "\n".join([f"Run {entry.id} cannot be recorded: its replay goes another way.", *faults])
+        )
+    data["stubs"] = [
+        {"phase": stub["phase"]} | ({"given": trial.given[index]} if trial.given[index] else {}) | stub
+        for index, stub in enumerate(data["stubs"])
+        if index in trial.given
+    ]
+    expect = {"status": seen.status, "error": seen.error, "path": seen.path, "outputs": seen.outputs}
+    data["expect"] = _present(expect | {"files": trial.files}) | {"stdout": seen.stdout}
+    warnings = [*differs("outputs", real.outputs, seen.outputs), *differs("stdout", real.stdout, seen.stdout)]
+    return {"workflow": _reference(definition.path, folder)} | _present(data), warnings
+
+
+def _reference(workflow: Path, folder: Path) -> str:
+    return (
+        workflow.stem if workflow.parent == paths.builtin("workflows") else os.path.relpath(workflow, folder)
+    )
+
+
+def _present(mapping: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if value not in (None, {}, [])}
+
+
+class _Reader:
+    def __init__(self, history: History, definition: Definition) -> None:
+        self._history = history
+        self._definition = definition
+        self._store: SnapshotStore | None = None
+        self._originals: dict[str, str | None] = {}
+
+    async def case(self) -> dict[str, Any]:
+        history, opened = self._history, self._history.get("result", OPENED)
+        project = Path(history.entry.project)
+        if opened and opened.data["value"]["base"]:
+            if not project.is_dir():
+                raise UsageError(f"The run's project, {project}, is gone, and its files are needed.")
+            self._store = await SnapshotStore.open(paths.home() / "snapshots", project)
+        stubs = [stub for start, end in self._leaves() for stub in await self._stubs(start, end)]
+        recorded = {
+            "id": history.entry.id,
+            "started": datetime.fromtimestamp(history.entry.created, UTC).isoformat(timespec="seconds"),
+            "branch": opened and opened.data["value"]["branch"],
+            "reads": self._reads(in_git=opened is not None),
+        }
+        case = {
+            "recorded": _present(recorded),
+            "inputs": _present({name: history.header["inputs"][name] for name in self._input_names()}),
+            "budget": history.root.records["session"].data["budget"] or None,
+            "git": None if opened else False,
+            "files": _present(self._originals),
+            "stubs": stubs,
+            "expect": {"files": dict.fromkeys(self._originals)},
+        }
+        # Unlike the journal, snapshots hold files as they were.
+        redacted: dict[str, Any] = load_config(project).secrets().redact(case)
+        return redacted
+
+    def _input_names(self) -> list[str]:
+        """Defaults are left to the workflow, so that changing one shows."""
+        header, declared = self._history.header, self._definition.workflow.inputs
+        given = header.get("given", header["inputs"])
+        return [
+            name
+            for name, value in header["inputs"].items()
+            if name in declared and (name in given or value != declared[name].default)
+        ]
+
+    def _reads(self, *, in_git: bool) -> dict[str, Any]:
+        """What expressions saw of `budget`, and outside git of `run.changed`."""
+        if in_git and not re.search(r"\bbudget[.\[]|\{\{-? *budget", str(self._definition.stored())):
+            return {}
+        return {r.key: r.data["value"] for r in self._history.under("", "result") if "@read/" in r.key}
+
+    def _leaves(self) -> list[tuple[Record, Record | None]]:
+        """In the order that they ended."""
+        history = self._history
+        holders = {phase.kind for phase in walk_deep(self._definition.top_phases) if phase.inner()}
+        leaves = [
+            (start, history.get("phase", start.key) or last_session(history, "unwound", start.key))
+            for start in history.under("", "start")
+            if start.data["kind"] not in HARMLESS | holders
+        ]
+        return sorted(leaves, key=lambda leaf: (leaf[1] or leaf[0]).seq)
+
+    async def _stubs(self, start: Record, end: Record | None) -> list[dict[str, Any]]:
+        if end is None:
+            return [{"phase": start.key} | self._cancelled(start.key)]
+        result, spent = end.data["result"], self._history.spending.spent(start.key)
+        usage = {name: round(getattr(spent, name), 8) for name in StubUsage.model_fields}
+        stub = {
+            "phase": start.key,
+            "result": {name: value for name, value in result.items() if name not in COMMON_FIELDS},
+            "error": result["error"],
+            "files": await self._changes(start.data.get("before"), end.data.get("after")),
+            "usage": {name: amount for name, amount in usage.items() if amount},
+        }
+        if end.kind == "unwound":
+            owner = re.match(r"Phase (\S+)'s budget", (result["error"] or {}).get("message", ""))
+            stub["out_of_budget"] = owner[1] if owner else "run"
+        return [*self._failed_attempts(start.key), _present(stub)]
+
+    def _cancelled(self, key: str) -> dict[str, Any]:
+        while key := key.rpartition("/")[0]:
+            ending = self._history.get("phase", key)
+            error = ending and ending.data["result"]["error"]
+            if ending and error and error["kind"] == "timeout" and ending.data.get("origin", key) == key:
+                return {"timed_out": key}
+        return {"cancelled": True}
+
+    def _failed_attempts(self, key: str) -> Iterator[dict[str, Any]]:
+        attempt = self._history.get("attempt", key)
+        if retries := attempt and attempt.data.get("retries"):
+            said = [r.data["message"] for r in self._history.records if r.kind == "notice" and r.key == key]
+            causes = [
+                match[1] for each in said if (match := re.match(r"(?s)Retry \d+ of \d+, after: (.*)", each))
+            ]
+            for number, message in enumerate(causes[-retries:], 1):
+                yield {"phase": key, "attempt": number, "error": message}
+
+    async def _changes(self, before: Any, after: Any) -> dict[str, str | None]:
+        if not (self._store and before and after):
+            return {}
+        changes = [
+            change
+            for change in await changes_between(self._store, before[0], after[0])
+            if all(entry.mode != LINK for entry in change[1:] if entry)
+        ]
+        blobs: dict[str, bytes] = {}
+        async for batch in read_blobs(self._store, (e.blob for change in changes for e in change[1:] if e)):
+            blobs |= batch
+
+        def text(entry: Entry | None) -> str | None:
+            return blobs[entry.blob].decode(errors="surrogateescape") if entry else None
+
+        for change in changes:
+            self._originals.setdefault(os.fsdecode(change.name), text(change.old))
+        return {os.fsdecode(change.name): text(change.new) for change in changes}

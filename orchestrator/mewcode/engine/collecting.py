@@ -1,0 +1,102 @@
+"""Removes runs that nobody needs any more, with all that they left on disk."""
+
+import os
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mewcode import paths
+from mewcode.errors import MewError
+from mewcode.journal.reading import History, find_run
+from mewcode.journal.store import RunEntry, Store
+from mewcode.process.commands import Processes
+from mewcode.workspace.cleaning import clean_worktrees, release_run_files
+from mewcode.workspace.pruning import prune_snapshots
+from mewcode.workspace.worktree import worktrees_folder
+from mewcode.workspace.worktree_settings import WorktreeSettings
+
+FINISHED = ("succeeded", "cancelled")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    older_than: float
+    """Seconds since the run last started or ended."""
+    resumable: bool = False
+    names: tuple[str, ...] = ()
+    """If there are any, these runs alone go, whatever their age and status."""
+
+    def is_old(self, entry: RunEntry) -> bool:
+        return bool(self.names) or entry.updated <= time.time() - self.older_than
+
+
+@dataclass
+class Collected:
+    removed: list[str] = field(default_factory=list)
+    kept: dict[str, str] = field(default_factory=dict)
+    """The runs that are old enough to go but stay, each with the reason."""
+    worktrees: list[str] = field(default_factory=list)
+
+
+async def collect(
+    home: Path, store: Store, wanted: Wanted, worktrees: WorktreeSettings, *, dry_run: bool = False
+) -> Collected:
+    named = {entry.id: entry for entry in [await find_run(store, name) for name in wanted.names]}
+    done = Collected()
+    for entry in filter(wanted.is_old, list(named.values()) or await store.entries()):
+        if not await store.acquire(entry.id):
+            done.kept[entry.id] = "it is running"
+            continue
+        try:
+            if reason := await _remove(home, store, entry.id, wanted, dry_run=dry_run):
+                done.kept[entry.id] = reason
+            else:
+                done.removed.append(entry.id)
+        except (MewError, OSError) as error:
+            done.kept[entry.id] = str(error)
+        finally:
+            await store.release(entry.id)
+    if not named:
+        going = {worktrees_folder(home, run_id) for run_id in done.removed}
+        stale = await clean_worktrees(home, store, worktrees, dry_run)
+        done.worktrees = [folder for folder in stale if Path(folder).parent not in going]
+    if not dry_run:
+        await store.compact()
+        await prune_snapshots(home, store)
+    return done
+
+
+async def _remove(home: Path, store: Store, run_id: str, wanted: Wanted, *, dry_run: bool) -> str | None:
+    """Returns why the run stays, if it does. Judged anew now that nobody can resume it."""
+    entry = await store.entry(run_id)
+    if entry is None or not wanted.is_old(entry):
+        return "another process has just used it"
+    if entry.status not in FINISHED and not (wanted.resumable or wanted.names):
+        status = "interrupted" if entry.status == "running" else entry.status
+        return f"it can be resumed ({status}). To remove it, name it or add --resumable."
+    # Only worktrees need the records, so a damaged run without any can still be removed.
+    trees = worktrees_folder(home, run_id)
+    if trees.is_dir() and not await release_run_files(home, await History.load(store, run_id), dry_run):
+        return (
+            f"{trees} holds unsaved work. Keep it with `mewcode flow apply {run_id}`, or delete that folder."
+        )
+    if not dry_run:
+        folder = paths.run_folder(home, run_id)
+        await Processes(folder / "processes").end_leftovers()
+        _delete_folder(paths.scratch_folder(home, run_id))
+        await store.delete(run_id)
+        _delete_folder(folder)
+    return None
+
+
+def _delete_folder(folder: Path) -> None:
+    """Also what a build left read-only."""
+    for parent, names, _ in os.walk(folder):
+        for inner in (Path(parent, name) for name in names):
+            if not inner.is_symlink():
+                with suppress(OSError):
+                    inner.chmod(0o700)
+    with suppress(FileNotFoundError):
+        shutil.rmtree(folder)
