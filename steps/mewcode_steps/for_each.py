@@ -5,12 +5,12 @@ from typing import Annotated, Any, cast
 
 from pydantic import Field, ValidationInfo, WithJsonSchema, WrapValidator
 
-from mewcode.engine.branches import together
+from mewcode.engine.branches import most_urgent, together
 from mewcode.engine.context import SKIPPED, Context
 from mewcode.engine.phases import ChildFailed, run_phases
 from mewcode.engine.preflight import Preflight
 from mewcode.engine.rewinding import Rewinder
-from mewcode.engine.signals import Parked, Signal
+from mewcode.engine.signals import Parked, Signal, Stopped
 from mewcode.errors import PhaseFailure
 from mewcode.files.model import FileModel
 from mewcode.journal.index import join
@@ -142,10 +142,9 @@ class _Pass:
                 }
                 for index, error in sorted(self._failures.items())
             ]
-        if self._signals:
-            raise max((signal for _, signal in sorted(self._signals.items())), key=lambda each: each.urgency)
-        if len(self._failures) > spec.max_failures:
-            raise self._failures[min(self._failures)]
+        endings = self._signals | (self._failures if len(self._failures) > spec.max_failures else {})
+        if endings:
+            raise most_urgent([endings[index] for index in sorted(endings)])
         return {}
 
     async def _merge(self) -> None:
@@ -198,7 +197,10 @@ class _Pass:
 
     async def _in_isolation(self, inner: Context) -> bool:
         """Nothing to roll back here: what is not kept is not merged."""
-        await run_phases(self._spec.phases, inner)
+        try:
+            await run_phases(self._spec.phases, inner)
+        except Stopped as stop:
+            self._signals[inner.names["index"]] = stop
         return not self._spec.keep_if or bool(await inner.evaluate(self._spec.keep_if))
 
     def _fail(self, index: int, failure: ChildFailed) -> None:

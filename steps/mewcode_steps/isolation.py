@@ -7,7 +7,9 @@ from typing import Any
 from mewcode.engine.context import Context
 from mewcode.engine.phases import ChildFailed
 from mewcode.engine.rewinding import Rewinder
+from mewcode.engine.stretches import note_stretch
 from mewcode.journal.index import join
+from mewcode.journal.store import Record
 from mewcode_steps.keeping import merge
 
 BRANCHES = "@branch"
@@ -17,7 +19,7 @@ MERGES = "@merge"
 class Isolation:
     """A branch is named by the step of its key: a phase's id or an item's index."""
 
-    def __init__(self, context: Context, base: Any) -> None:
+    def __init__(self, context: Context, base: Record) -> None:
         self._context = context
         self._base = base
 
@@ -30,7 +32,7 @@ class Isolation:
         base = journal.get("setback", key) or journal.record(
             "setback", key, {"base": await context.workspace.snapshot()}
         )
-        return cls(context, base.data["base"])
+        return cls(context, base)
 
     def _key(self, name: object, *steps: object) -> str:
         return self._context.path(BRANCHES, name, *steps)
@@ -45,11 +47,10 @@ class Isolation:
         """`work` returns whether its changes should be merged, and so does this."""
         journal, key = self._context.journal, self._key(name)
         if journal.get("conflict", key) and not journal.get("setback", key):
-            for stale in (key, self._context.path(name), self._context.path(MERGES, name)):
-                journal.supersede(stale)
+            self._start_over(name)
         if journal.get("result", self._key(name, "done")):
             return await work(replace(inner, workspace_key=key))
-        opened = journal.get("branch", key) or journal.record("branch", key, {"base": self._base})
+        opened = journal.get("branch", key) or journal.record("branch", key, self._base.data)
         rewind = journal.get("rewind", key)
         start = rewind.data["changes"][0][0] if rewind else opened.data["base"]
         workspace = await self._context.workspace.isolate(self._key(name, (rewind or opened).seq), start)
@@ -60,12 +61,28 @@ class Isolation:
                     self._context.path(name), f"The changes of {need} conflict with another need's", conflicts
                 )
         await journal.effect(self._key(name, "start"), workspace.snapshot)
+        if self._base.seq > opened.seq and not await self._catch_up(name, inner):
+            self._start_over(name)
+            return await self.run(name, inner, work, needs)
         keep = await work(inner)
         files = await journal.effect(self._key(name, "done"), workspace.snapshot)
-        journal.record("change", self._key(name, "done"), {"before": files, "after": files, "workspace": key})
+        # An edit that takes `done` back rebuilds the worktree from here.
+        note_stretch(inner, self._key(name, "done"), files, files)
         await journal.flush()
         await workspace.remove()
         return keep
+
+    def _start_over(self, name: object) -> None:
+        for stale in (self._key(name), self._context.path(name), self._context.path(MERGES, name)):
+            self._context.journal.supersede(stale)
+
+    async def _catch_up(self, name: object, inner: Context) -> bool:
+        """Brings what has changed since a branch failed, such as a fix, into its worktree."""
+        base, key = self._base.data["base"], self._key(name, "catch_up", self._base.seq)
+        if await merge(inner, key, self._change(name)[0], base):
+            return False
+        self._context.journal.record("result", self._key(name, "start"), {"value": base})
+        return True
 
     def _change(self, name: object) -> list[Any]:
         """The snapshots between which the branch did its own work."""

@@ -10,6 +10,7 @@ from mewcode.engine.phases import ChildFailed, run_phases
 from mewcode.engine.preflight import Preflight
 from mewcode.engine.rewinding import Rewinder
 from mewcode.engine.signals import BudgetSpent, Failed, Stopped
+from mewcode.engine.stretches import note_stretch, stretches_under, without
 from mewcode.errors import PhaseFailure, UsageError
 from mewcode.journal.index import join
 from mewcode.spec.checker import Checker
@@ -40,7 +41,6 @@ class _Trial:
         self._keep_if = keep_if
         self._context = context
         self._round = 1
-        self._before: Any = None
 
     async def run(self) -> bool:
         context = self._context
@@ -66,7 +66,8 @@ class _Trial:
             self._round = number
             if cut and not context.journal.has(self._key()) and self._failure_stands():
                 return False
-            self._before = await context.journal.effect(self._key("before"), context.workspace.snapshot)
+            if not context.journal.get("round", self._key()):
+                context.journal.record("round", self._key(), {})
             if cut and await merge(context, self._key("resume"), *cut):
                 context.run.notify(
                     context.key, "warning", "The files have changed since, so this starts over."
@@ -75,7 +76,7 @@ class _Trial:
                 return await self._open_round()
             if not context.journal.has(self._key("cut")):
                 return True
-            cut = (self._before, await self._cut())
+            cut = await self._cut()
         raise AssertionError
 
     def _failure_stands(self) -> bool:
@@ -85,9 +86,25 @@ class _Trial:
     def _key(self, *steps: str) -> str:
         return self._context.path(TRIAL, self._round, *steps)
 
-    async def _cut(self) -> Any:
+    async def _cut(self) -> tuple[Any, Any]:
         self._context.run.undo.pop(self._context.key, None)
-        return await restore(self._context, self._key("cut"), self._before)
+        return await self._roll_back(self._key("cut"))
+
+    async def _roll_back(self, key: str) -> tuple[Any, Any]:
+        """Returns the files without this round's changes, and with them."""
+        context, began = self._context, self._context.journal.get("round", self._key())
+        assert began
+
+        async def find_target() -> Any:
+            own = stretches_under(context.journal, context.key, since=began.seq)
+            pairs = [(each.before, each.after) for each in own if each.workspace == context.workspace_key]
+            return await without(pairs, context)
+
+        target = await context.journal.effect(f"{key}/target", find_target)
+        saved = await context.workspace.restore(key, target)
+        if not _is_noted(context, key):
+            note_stretch(context, key, saved, target)
+        return target, saved
 
     async def _judge(self) -> bool:
         context = self._context
@@ -98,31 +115,21 @@ class _Trial:
             raise
         context.run.undo.pop(context.key, None)
         if not keep:
-            await restore(context, context.path(VERDICT), self._before)
+            await self._roll_back(context.path(VERDICT))
         return keep
-
-
-async def restore(context: Context, key: str, target: Any) -> Any:
-    saved = await context.workspace.restore(key, target)
-    _note_change(context, key, saved, target)
-    return saved
 
 
 async def merge(context: Context, key: str, base: Any, theirs: Any) -> list[str]:
     """Returns the files in conflict, with nothing changed if there are any."""
     before = await context.journal.effect(f"{key}/before", context.workspace.snapshot)
     conflicts = await context.workspace.merge(f"{key}/merge", base, theirs)
-    if not conflicts and not context.journal.get("change", key):
-        _note_change(context, key, before, await context.workspace.snapshot())
+    if not conflicts and not _is_noted(context, key):
+        note_stretch(context, key, before, await context.workspace.snapshot())
     return conflicts
 
 
-def _note_change(context: Context, key: str, before: Any, after: Any) -> None:
-    """So that a rewind can take it back like a phase's change."""
-    if not context.journal.get("change", key):
-        context.journal.record(
-            "change", key, {"before": before, "after": after, "workspace": context.workspace_key}
-        )
+def _is_noted(context: Context, key: str) -> bool:
+    return bool(stretches_under(context.journal, key, since=context.journal.under(key)[0].seq))
 
 
 def check_alone(checker: Checker, location: tuple[str, ...]) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field, PlainValidator, WithJsonSchema
 
 from mewcode.engine.context import Context
-from mewcode.engine.deadlines import absorb
+from mewcode.engine.deadlines import absorb, require_time
 from mewcode.engine.phases import ChildFailed
 from mewcode.engine.preflight import Preflight
 from mewcode.engine.rewinding import Rewinder
@@ -144,7 +144,7 @@ class _Iterations:
             if kept and spec.keep_if:
                 inner = inner.nested(kept=entry)
             made_progress = await self._progress.made_in(inner)
-            done = spec.until and not spec.until_budget and await inner.evaluate(spec.until)
+            done = spec.until and self._may_end(kept) and await inner.evaluate(spec.until)
             self._remember(entry)
             if done:
                 return "until"
@@ -158,6 +158,8 @@ class _Iterations:
     async def _complete(self, inner: Context) -> bool | None:
         """Whether the iteration was kept. None if the budget cut it short and that is how this loop ends."""
         try:
+            if self._spec.until_budget and not inner.journal.has(inner.key):
+                require_time(inner)
             return await run_trial(self._spec.phases, self._spec.keep_if, inner)
         except (Stopped, Failed):
             self._context.results.update(inner.own_results)
@@ -173,6 +175,14 @@ class _Iterations:
             if isinstance(cause, BudgetSpent):
                 absorb(cause, self._context)
             return None
+
+    def _may_end(self, kept: bool) -> bool:
+        """What a rolled-back iteration's phases found is no longer true of the files."""
+        spec = self._spec
+        if spec.until is None or spec.until_budget:
+            return False
+        own = {("phases",), *(("phases", name) for name in visible_shapes(spec.phases))}
+        return kept or not any(reference[:2] in own for reference in spec.until.references)
 
     def _remember(self, entry: dict[str, Any]) -> None:
         self._history.append(entry)

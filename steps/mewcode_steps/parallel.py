@@ -7,12 +7,12 @@ from typing import Annotated, Any, cast
 
 from pydantic import PlainValidator, ValidationInfo, model_validator
 
-from mewcode.engine.branches import together
+from mewcode.engine.branches import most_urgent, together
 from mewcode.engine.context import Context
 from mewcode.engine.phases import ChildFailed, run_phase, skip_phase
 from mewcode.engine.preflight import Preflight
 from mewcode.engine.rewinding import Rewinder
-from mewcode.engine.signals import Parked, Signal
+from mewcode.engine.signals import Parked, Signal, Stopped
 from mewcode.errors import suggest
 from mewcode.files.model import FileModel
 from mewcode.journal.index import join
@@ -176,6 +176,7 @@ class _Fork:
         self._ended = {child.id: asyncio.Event() for child in branches}
         self._passed: dict[str, Mapping[str, Any]] = {}
         """For each branch that lets others follow it, the results that they see."""
+        self._stops: dict[str, Stopped] = {}
         context.fields.update(dict.fromkeys(self._ended))
 
     async def run(self) -> None:
@@ -183,9 +184,9 @@ class _Fork:
             await together(map(self._branch, self._branches))
         except Parked:
             raise
-        except (Signal, ChildFailed):
-            await self._merge()
-            raise
+        except (Signal, ChildFailed) as ending:
+            conflict = await self._merge()
+            raise most_urgent([ending, conflict] if conflict else [ending]) from None
         if conflict := await self._merge():
             raise conflict
 
@@ -194,14 +195,18 @@ class _Fork:
         inner, needs = self._context.nested(), self._branches.needs[child.id]
 
         async def work(context: Context) -> bool:
-            await run_phase(child, context)
+            try:
+                await run_phase(child, context)
+            except Stopped as stop:
+                # Held until the branch's work is ready to be merged.
+                self._stops[child.id] = stop
             return True
 
         try:
             for name in needs:
                 await self._ended[name].wait()
                 inner.results.update(self._passed.get(name, {}))
-            if not all(name in self._passed for name in needs):
+            if not all(name in self._passed and name not in self._stops for name in needs):
                 return skip_phase(child, inner)
             if self._isolation:
                 earlier = self._branches.before(child.id)
@@ -212,6 +217,8 @@ class _Fork:
             else:
                 await work(inner)
             self._passed[child.id] = inner.own_results
+            if child.id in self._stops:
+                raise self._stops[child.id]
         finally:
             self._context.results.update(inner.own_results)
             self._context.fields[child.id] = inner.own_results.get(child.id)

@@ -146,3 +146,21 @@ async def test_a_fork_reuses_the_start_in_a_worktree_and_pays_only_for_the_rest(
     assert (fork.last_text.split(), fork.usage.tokens) == (["0", "a", "new"], 0)
     assert (repo.lines("value"), repo.lines("../log")) == (["0", "a", "old"], ["a"])
     assert f"mewcode/{fork.run_id}" in git(repo.path, "branch")
+
+
+async def test_a_fix_by_hand_is_not_taken_for_the_failed_phases_work(engine, repo):
+    text = workflow("{id: check, run: grep fixed value}") + "outputs: {changed: '{{ phases.check.changed }}'}"
+    await engine.run(text)
+    repo.write("value", "fixed")
+    assert (await engine.resume()).outputs == {"changed": []}
+    outcome, _ = await edit(engine, text, start_at="check")
+    assert (outcome.status, repo.lines("value")) == ("succeeded", ["fixed"])
+
+
+async def test_a_rewind_takes_back_the_changes_of_every_attempt(engine, repo):
+    flaky = "{id: b, run: 'test -e ../once || { touch ../once; false; }'}"
+    text = workflow(f"{{id: l, retry: 1, loop: {{max: 1, phases: [{step('a')}, {flaky}]}}}}")
+    await engine.run(text)
+    assert repo.lines("value") == ["0", "a", "a"]
+    await edit(engine, text, start_at="l")
+    assert repo.lines("value") == ["0", "a"]

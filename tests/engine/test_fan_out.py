@@ -1,3 +1,6 @@
+import pytest
+
+
 async def test_branches_run_together_and_wait_for_what_they_need(engine):
     outcome = await engine.run("""
         phases:
@@ -93,3 +96,18 @@ async def test_items_of_a_skipped_phase_are_none_and_text_is_an_error(engine):
           - {id: text, for_each: {items: "'abc'", phases: [{id: b, run: "true"}]}}
     """)
     assert outcome.error["phase"] == "text" and "must be a list" in outcome.error["message"]
+
+
+@pytest.mark.parametrize(
+    "phase",
+    [
+        "parallel: [{id: s, stop: Done.}, {id: t, run: exit 1}]",
+        "for_each: {items: [1, 0], concurrency: 2, phases: [{id: t, run: exit $N, env: {N: '{{ item }}'}}, {id: s, stop: Done.}]}",
+        "loop: {until: budget, phases: [{id: p, parallel: [{id: a, agent: Hi, if: iteration > 1}, {id: t, run: exit 1, if: iteration > 1}]}]}",
+    ],
+)
+async def test_neither_a_stop_nor_a_spent_budget_hides_a_siblings_failure(engine, phase):
+    outcome = await engine.run(
+        f"phases: [{{id: all, {phase}}}]", budget="tokens=10", model=engine.script(["Hi."])
+    )
+    assert (outcome.status, outcome.error["kind"]) == ("failed", "command")

@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from support.repos import git
 
 
@@ -80,3 +82,30 @@ async def test_merges_wait_for_a_parked_branch(engine, repo):
     assert not (repo.path / "b").exists()
     assert (await engine.answer("yes")).outputs == {"changed": ["a", "b"]}
     assert repo.lines("../log") == ["b"]
+
+
+@pytest.mark.parametrize(
+    "phase",
+    [
+        "for_each: {items: [1], isolate: true, phases: %s}",
+        "parallel: {isolate: true, phases: [{id: l, loop: {phases: %s}}]}",
+    ],
+)
+async def test_a_branch_that_stops_the_run_is_merged(engine, repo, phase):
+    body = "[{id: fix, run: echo fix > value}, {id: done, stop: Found it.}]"
+    outcome = await engine.run(f"phases: [{{id: all, {phase % body}}}]")
+    assert (outcome.message, repo.lines("value")) == ("Found it.", ["fix"])
+
+
+async def test_a_failed_branch_keeps_its_work_and_sees_the_users_fix(engine, repo):
+    await engine.run("""
+        phases:
+          - id: all
+            for_each:
+              items: [1]
+              isolate: true
+              phases: [{id: edit, run: echo once >> made}, {id: check, run: grep fixed value}]
+    """)
+    repo.write("value", "fixed")
+    assert (await engine.resume()).status == "succeeded"
+    assert (repo.lines("made"), repo.lines("value")) == (["once"], ["fixed"])

@@ -97,3 +97,28 @@ async def test_keep_if_needs_git_and_isolation_from_other_writers(engine):
     ):
         with pytest.raises(InvalidFile, match="isolate: true"):
             await engine.run(workflow)
+
+
+async def test_a_rolled_back_iteration_cannot_meet_the_condition(engine, repo):
+    outcome = await engine.run("""
+        phases:
+          - id: l
+            loop: {until: phases.fix.ok, keep_if: iteration == 2, phases: [{id: fix, run: echo fixed > value}]}
+        outputs: {iterations: "{{ phases.l.iterations }}"}
+    """)
+    assert (outcome.outputs, repo.lines("value")) == ({"iterations": 2}, ["fixed"])
+
+
+async def test_a_rollback_spares_what_a_person_did_while_the_run_was_parked(engine, repo):
+    await engine.run("""
+        phases:
+          - id: l
+            loop:
+              max: 1
+              keep_if: phases.q.text == 'yes'
+              phases: [{id: edit, run: echo try > value}, {id: q, ask: Keep it}]
+    """)
+    repo.write("other", "mine")
+    repo.write("new", "mine")
+    await engine.answer("no")
+    assert [repo.lines(name) for name in ("value", "other", "new")] == [["0"], ["mine"], ["mine"]]

@@ -102,3 +102,13 @@ async def test_a_condition_that_the_budget_outlasts_is_out_of_budget(engine):
         engine, "until: false, stall: 0", TALK, budget="tokens=12k", model=engine.script(["Done."])
     )
     assert (outcome.status, result["reason"], result["ok"]) == ("out_of_budget", "budget", False)
+
+
+async def test_a_second_until_budget_loop_gets_no_overtime(engine):
+    outcome = await engine.run("""
+        budget: {time: 1s}
+        phases:
+          - {id: one, loop: {until: budget, phases: [{id: a, wait: 50ms}]}}
+          - {id: two, loop: {until: budget, phases: [{id: b, wait: 50ms}]}}
+    """)
+    assert (outcome.status, outcome.error["phase"]) == ("out_of_budget", "two/1")

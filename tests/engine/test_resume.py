@@ -84,11 +84,12 @@ async def test_a_timed_out_phase_keeps_its_finished_children(engine):
 
 
 async def test_a_run_id_is_idempotent_for_the_same_job_only(engine):
-    workflow = "inputs: {n: {}}\nphases: [{id: a, run: 'echo x >> marker'}]\noutputs: {n: '{{ inputs.n }}'}"
+    workflow = "inputs: {n: {default: x}}\nphases: [{id: a, run: 'echo x >> marker'}]\noutputs: {n: '{{ inputs.n }}'}"
     for _ in range(2):
         assert (await engine.run(workflow, {"n": "1"}, run_id="job")).outputs == {"n": "1"}
     assert engine.project.lines("marker") == ["x"]
-    with pytest.raises(UsageError, match="other inputs"):
-        await engine.run(workflow, {"n": "2"}, run_id="job")
+    for inputs in ({"n": "2"}, {}):
+        with pytest.raises(UsageError, match="other inputs"):
+            await engine.run(workflow, inputs, run_id="job")
     with pytest.raises(UsageError, match="cannot be a run id"):
         await engine.run(workflow, {"n": "2"}, run_id="../job")

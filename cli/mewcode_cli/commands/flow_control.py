@@ -58,3 +58,5 @@ def _halt(run: str, wanted: str, as_json: bool) -> None:
         say(f"Run {run_id} will pause once its steps in flight have finished.")
     else:
         say(f"Run {run_id}: {status}")
+    if status == "cancelled" and not as_json:
+        say(f"Any changes to files that it leaves may be unchecked. See: mewcode flow diff {run_id}")

@@ -1,10 +1,10 @@
 """Runs branches side by side, for the kinds that fan out."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
-from mewcode.engine.signals import Signal
+from mewcode.engine.signals import BudgetSpent, Failed, Parked, Stopped
 
 T = TypeVar("T")
 
@@ -23,7 +23,27 @@ async def together(branches: Iterable[Coroutine[Any, Any, None]]) -> None:
         raise
     errors = [error for task in tasks if (error := task.exception())]
     if errors:
-        raise max(errors, key=lambda error: error.urgency if isinstance(error, Signal) else -1)
+        raise most_urgent(errors)
+
+
+def most_urgent(errors: Sequence[BaseException]) -> BaseException:
+    """Neither a `stop` nor a spent budget may hide a sibling's failure. A parked branch, which can
+    still finish, keeps the phase open unless a `stop` ends it anyway.
+    """
+    stops = any(isinstance(error, Stopped) for error in errors)
+
+    def urgency(error: BaseException) -> int:
+        if isinstance(error, Failed):
+            return 5
+        if isinstance(error, Parked):
+            return 0 if stops else 4
+        if isinstance(error, Stopped):
+            return 2
+        if isinstance(error, BudgetSpent):
+            return 1
+        return 0 if getattr(error, "kind", "") == "budget" and not stops else 3
+
+    return max(errors, key=urgency)
 
 
 async def first_of(*contenders: Coroutine[Any, Any, T]) -> T:

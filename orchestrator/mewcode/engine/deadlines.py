@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
-from mewcode.budget.ledger import time_spent
+from mewcode.budget.ledger import Account, time_spent
 from mewcode.engine.context import Context
 from mewcode.engine.signals import BudgetSpent
 from mewcode.journal.index import is_within
 from mewcode.spec.phase import Phase
 
-# For each phase that is promised to run although the time is up, unless it has its own `timeout`.
+# For the phases that are promised to run although the time is up, unless they have a `timeout`.
 OVERTIME_SECONDS = 600
 
 
@@ -35,9 +35,10 @@ def time_budget(phase: Phase, context: Context) -> AbstractAsyncContextManager[N
         if (cap := account.budget.time) is None:
             continue
         left = cap - context.run.ledger.used(account, "time")
-        in_its_finally = context.finishing and is_within(context.workflow_key, account.owner)
-        if in_its_finally or context.journal.get("overtime", account.owner):
+        if context.finishing and is_within(context.workflow_key, account.owner):
             left = max(left, phase.timeout or OVERTIME_SECONDS)
+        elif since := _overtime_since(account, context):
+            left = max(left, phase.timeout or since + OVERTIME_SECONDS - context.journal.clock)
         limits.append((left, account))
     if not limits:
         return nullcontext()
@@ -45,7 +46,25 @@ def time_budget(phase: Phase, context: Context) -> AbstractAsyncContextManager[N
     return deadline(left, lambda: time_spent(account, context.key))
 
 
+def require_time(context: Context) -> None:
+    """For work that goes on until a budget is spent, and so must not begin in overtime."""
+    for account in context.accounts:
+        if (
+            account.budget.time is not None
+            and context.run.ledger.used(account, "time") >= account.budget.time
+        ):
+            raise time_spent(account, context.key)
+
+
 def absorb(spent: BudgetSpent, context: Context) -> None:
     """Lets later phases run under a budget whose time is up. Model calls are still refused."""
     if spent.measure == "time":
-        context.journal.record("overtime", spent.owner, {})
+        context.journal.record("overtime", spent.owner, {"after": context.key})
+
+
+def _overtime_since(account: Account, context: Context) -> float | None:
+    """It holds as long as the phase that absorbed the refusal stays finished, and the cap is not raised."""
+    granted = context.journal.get("overtime", account.owner)
+    if granted and context.journal.get("phase", granted.data["after"]):
+        return granted.clock if granted.clock - account.opened >= (account.budget.time or 0) - 0.1 else None
+    return None

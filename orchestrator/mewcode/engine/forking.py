@@ -9,6 +9,7 @@ from mewcode.engine.outcome import Outcome
 from mewcode.engine.resuming import Resume, ResumePlan
 from mewcode.engine.run import Host, Run
 from mewcode.engine.session import Session
+from mewcode.engine.stretches import stretches_under
 from mewcode.errors import UsageError
 from mewcode.journal.reading import History
 from mewcode.workspace.git import find_root
@@ -18,7 +19,7 @@ from mewcode.workspace.workspace import OPENED, WORKTREE
 
 # The fork pays for nothing that it inherits, and has its own sessions and workspace.
 _LEFT_BEHIND = frozenset(
-    {"reserve", "settle", "refusal", "notice", "session", "end", "heartbeat", "pause", "rewound"}
+    {"reserve", "settle", "refusal", "notice", "session", "end", "heartbeat", "pause", "rewound", "overtime"}
 )
 
 
@@ -61,10 +62,6 @@ async def _files_at_fork(plan: ResumePlan, host: Host) -> dict[str, Any]:
     if not base:
         # A run that cannot write took no snapshot, so the checkout is all there is.
         base = (await (await SnapshotStore.open(host.home / "snapshots", root)).take(root)).stored()
-    kept = [
-        record.data["after"]
-        for record in sorted([*plan.draft.under("", "phase"), *plan.draft.under("", "change")])
-        if record.data.get("after") and not record.data.get("workspace")
-    ]
+    kept = [each.after for each in stretches_under(plan.draft, "") if each.after and not each.workspace]
     dropped = [before for before, _ in plan.rewinder.file_changes().get("", ())]
     return {"base": base, "snapshot": (dropped or kept[-1:] or [base])[0]}

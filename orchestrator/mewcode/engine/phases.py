@@ -12,6 +12,7 @@ from mewcode.budget.usage import Usage
 from mewcode.engine.context import SKIPPED, Context, Result
 from mewcode.engine.deadlines import deadline, time_budget
 from mewcode.engine.signals import BudgetSpent, Parked, Signal
+from mewcode.engine.stretches import changed_by, changing, stretches_under
 from mewcode.errors import JournalError, MewError, PhaseFailure
 from mewcode.events import PhaseEnded, PhaseStarted
 from mewcode.journal.reading import phase_ended
@@ -78,21 +79,23 @@ async def _first_result(phase: Phase, context: Context) -> Record:
         if not start and phase.condition and not await context.evaluate(phase.condition):
             return journal.record("phase", context.key, {"kind": phase.kind, "result": SKIPPED})
         phase = await context.resolve(phase)
+        before = None
         if not start:
             before = await context.workspace.snapshot() if phase.writes else None
             start = journal.record(
                 "start", context.key, {"kind": phase.kind} | _files(context, before=before)
             )
         context.run.emit(PhaseStarted(context.key, phase.kind))
-        for observer in context.run.observers:
-            await observer.phase_started(phase, context)
-        await _try_until_done(phase, context, start)
+        async with changing(context, start.seq, before) if phase.writes else nullcontext():
+            for observer in context.run.observers:
+                await observer.phase_started(phase, context)
+            await _try_until_done(phase, context, start)
     except Exception as error:
         failure = _as_failure(error, context)
     after = None
     if phase.writes and start:
-        after = await context.workspace.snapshot()
-        context.fields["changed"] = await context.workspace.changed(context.key, start.data["before"], after)
+        context.fields["changed"] = await changed_by(context)
+        after = next((each.after for each in reversed(stretches_under(journal, context.key))), None)
     cause = (failure.kind, failure.message) if failure else None
     data = _ending(phase, context, "failed" if failure else "succeeded", cause) | _files(context, after=after)
     # `is`, because a phase whose rendering failed still holds templates.

@@ -150,7 +150,9 @@ def _require_same(launch: Launch, history: History) -> None:
     differences = {
         "another workflow": launch.definition.name != history.entry.workflow,
         "another project": paths.project_root(launch.directory) != paths.project_root(directory),
-        "other inputs": any(given[name] != header["inputs"].get(name) for name in launch.inputs),
+        "other inputs": any(
+            given.get(name) != header["inputs"].get(name) for name in {*launch.inputs, *header["given"]}
+        ),
         "other options": any(header["options"].get(name) != value for name, value in launch.options.items()),
     }
     for what, differs in differences.items():

@@ -1,6 +1,5 @@
 """Works out what an edited workflow, or `--from`, must do again, and takes that work back."""
 
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,15 +7,12 @@ from typing import Any
 
 from mewcode.engine.context import Context
 from mewcode.engine.reopening import again
+from mewcode.engine.stretches import Stretch, stretches_under, without
 from mewcode.journal.draft import Draft
 from mewcode.journal.index import join
-from mewcode.journal.reading import last_session
 from mewcode.journal.store import Record
 from mewcode.spec.meaning import limit_of, meaning
 from mewcode.spec.phase import Phase
-from mewcode.workspace.snapshots import Snapshot
-from mewcode.workspace.trees import Change, changes_between, with_changes
-from mewcode.workspace.workspace import latest_files
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,7 @@ class Rewinder:
     """The run goes on elsewhere, so unfinished work cannot be picked up."""
     reasons: dict[str, str] = field(default_factory=dict)
     """Why each phase that had started is done again."""
-    _undone: list[Record] = field(default_factory=list)
+    _undone: list[Stretch] = field(default_factory=list)
 
     def in_child_workflow(self) -> "Rewinder":
         return replace(self, inputs=({}, {}))
@@ -96,31 +92,25 @@ class Rewinder:
         """Takes back everything at and below `key`, with its changes to files."""
         if not self.draft.has(key):
             return
-        self._undone.extend(self.draft.under(key))
+        # Older stretches under this key belong to an earlier attempt of an enclosing phase.
+        for stretch in stretches_under(self.draft, key, since=self.draft.under(key)[0].seq):
+            self._undone.append(stretch)
+            self.draft.supersede(stretch.key)
         if reason and (self.draft.get("start", key) or self.draft.get("phase", key) or key[-1].isdecimal()):
             self.reasons.setdefault(key, reason)
         self.draft.supersede(key)
 
     def file_changes(self) -> dict[str, list[list[Any]]]:
         """By workspace, the snapshots before and after each change that was taken back, oldest first."""
-        after = {
-            (record.key, record.kind == "phase"): record.data.get("after")
-            for record in self._undone
-            if record.kind in ("phase", "change")
-        }
         changes: dict[str, list[list[Any]]] = defaultdict(list)
-        for record in sorted(self._undone):
-            if record.kind in ("start", "change") and record.data.get("before"):
-                pair = [record.data["before"], after.get((record.key, record.kind == "start"))]
-                changes[record.data.get("workspace", "")].append(pair)
+        for stretch in sorted(self._undone):
+            changes[stretch.workspace].append([stretch.before, stretch.after])
         return changes
 
     def plan_file_rewinds(self) -> None:
         for workspace, changes in self.file_changes().items():
             if workspace and not self.draft.get("branch", workspace):
                 continue
-            if not workspace and last_session(self.draft, "end"):
-                changes = [[before, after or latest_files(self.draft)] for before, after in changes]
             pending = self.draft.get("rewind", workspace)
             if pending and not self.draft.get("rewound", workspace):
                 changes = [*changes, *pending.data["changes"]]
@@ -134,21 +124,6 @@ async def rewind_files(context: Context) -> None:
     plan = journal.get("rewind", "")
     if plan and not journal.get("rewound", ""):
         key = f"@rewind/{plan.seq}"
-        target = await journal.effect(f"{key}/target", lambda: _without(plan.data["changes"], context))
+        target = await journal.effect(f"{key}/target", lambda: without(plan.data["changes"], context))
         await context.workspace.restore(key, target)
         journal.record("rewound", "", {})
-
-
-async def _without(changes: Sequence[Sequence[Any]], context: Context) -> Any:
-    """The present files, with each path that the changes touched as it was before the first of them."""
-    workspace = context.workspace
-    store, present = workspace.require_git("Rewinding files"), Snapshot(*await workspace.snapshot())
-    undone: dict[bytes, Change] = {}
-    for before, after in changes:
-        for name, old, new in await changes_between(store, before[0], (after or present)[0]):
-            undone.setdefault(name, Change(name, new, old))
-    # A phase that was killed has no snapshot after it, so the edit itself looks like its work.
-    for source in context.definition.sources():
-        undone.pop(os.fsencode(os.path.relpath(source.resolve(), workspace.root)), None)
-    tree = await with_changes(store, present.tree, list(undone.values()))
-    return Snapshot(tree, changes[0][0][1], present.left_out).stored()

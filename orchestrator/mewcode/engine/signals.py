@@ -8,8 +8,6 @@ class Signal(BaseException):
     run_status: str
     phase_status = "cancelled"
     kind: str
-    urgency = 0
-    """When several branches raise one, the most urgent goes on."""
 
     def __init__(self, message: str, phase: str) -> None:
         super().__init__(message)
@@ -20,13 +18,11 @@ class Signal(BaseException):
 class Stopped(Signal):
     run_status = phase_status = "succeeded"
     kind = "stop"
-    urgency = 3
 
 
 class Failed(Signal):
     run_status = phase_status = "failed"
     kind = "fail"
-    urgency = 4
 
 
 class Parked(Signal):
@@ -34,14 +30,11 @@ class Parked(Signal):
 
     run_status = phase_status = "waiting"
     kind = "waiting"
-    # A sibling's spent budget must not end a loop or the run while this branch can still finish.
-    urgency = 2
 
 
 class BudgetSpent(Signal):
     run_status = "out_of_budget"
     kind = "budget"
-    urgency = 1
 
     def __init__(self, message: str, phase: str, *, owner: str, measure: str) -> None:
         """`owner` is the path of the phase that has the budget, or empty for the run."""
