@@ -119,9 +119,16 @@ class CallPhase(Phase):
     def facts(self, preflight: Preflight) -> list[str]:
         return [str(self.call.path)]
 
+    def _input_meanings(self) -> dict[str, Any]:
+        """What the child's own file adds to each input. What `with` gives is this phase's meaning."""
+        declared = self.call.workflow.inputs
+        return {
+            name: (spec.type, None if name in self.with_ else spec.default) for name, spec in declared.items()
+        }
+
     def rewind(self, old: Phase, rewinder: Rewinder, key: str) -> bool:
         before, after = cast(CallPhase, old).call.workflow, self.call.workflow
-        inner = rewinder.in_child_workflow()
+        inner = rewinder.in_child_workflow(cast(CallPhase, old)._input_meanings(), self._input_meanings())
         if inner.sequence(before.phases, after.phases, key):
             rewinder.drop(join(key, FINALLY))
             return True

@@ -113,7 +113,9 @@ class ForEachPhase(Phase):
         if changed:
             rewind_merges(rewinder, key)
             rewinder.drop(join(key, HALT))
-        return changed
+        ending = rewinder.draft.get("phase", key)
+        tolerated = ending.data["result"]["failed"] if ending and ending.data["result"]["ok"] else ()
+        return changed or len(tolerated) > rewinder.new_limit(self.for_each.max_failures)
 
 
 class _Pass:

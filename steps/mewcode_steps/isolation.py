@@ -48,12 +48,14 @@ class Isolation:
         journal, key = self._context.journal, self._key(name)
         if journal.get("conflict", key) and not journal.get("setback", key):
             self._start_over(name)
-        if journal.get("result", self._key(name, "done")):
-            return await work(replace(inner, workspace_key=key))
         opened = journal.get("branch", key) or journal.record("branch", key, self._base.data)
         rewind = journal.get("rewind", key)
         start = rewind.data["changes"][0][0] if rewind else opened.data["base"]
         workspace = await self._context.workspace.isolate(self._key(name, (rewind or opened).seq), start)
+        if journal.get("result", self._key(name, "done")):
+            # Only replay is left, which needs no files. A kill may have come before they were removed.
+            await workspace.remove()
+            return await work(replace(inner, workspace_key=key))
         inner = replace(inner, workspace=workspace, workspace_key=key)
         for need in needs:
             if conflicts := await merge(inner, self._key(name, "needs", need), *self._change(need)):

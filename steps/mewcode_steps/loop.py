@@ -113,7 +113,11 @@ class LoopPhase(Phase):
         return [f"{name}: {value}" for name, value in options.items() if value]
 
     def rewind(self, old: Phase, rewinder: Rewinder, key: str) -> bool:
-        return rewind_in_order(rewinder, old.children(), self.children(), rewinder.numbered(key))
+        keys = rewinder.numbered(key)
+        beyond = [each for number, each in enumerate(keys, 1) if number > rewinder.new_limit(self.loop.max)]
+        for iteration in beyond:
+            rewinder.drop(iteration, "max was lowered")
+        return rewind_in_order(rewinder, old.children(), self.children(), keys) or bool(beyond)
 
 
 class _Iterations:

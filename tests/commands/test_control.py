@@ -1,3 +1,6 @@
+import os
+import time
+
 from support.cli import finish, wait_until
 from support.repos import make_repo
 
@@ -92,3 +95,14 @@ def test_dry_runs_show_the_plan_and_the_savings_and_change_nothing(project):
     assert preview["saved"] == preview["phases"][0]["usage"] and preview["saved"]["usd"] > 0
     project.run("flow", "resume", "--edited")
     assert (project.lines("marker"), project.read("a.yaml")) == (["x"], edited)
+
+
+def test_an_edit_after_a_kill_spares_what_was_written_later(project):
+    make_repo(project.path, {".gitignore": "marker\n"})
+    process = started(project, "phases: [{id: a, run: 'touch old; echo x > marker; sleep 60'}]")
+    process.kill()
+    finish(process, None)
+    os.utime(project.write("mine", "later"), (time.time() + 60,) * 2)
+    project.write("a.yaml", "phases: [{id: a, run: touch new}]")
+    project.run("flow", "resume", "--edited")
+    assert [(project.path / name).exists() for name in ("old", "new", "mine")] == [False, True, True]

@@ -164,3 +164,19 @@ async def test_a_rewind_takes_back_the_changes_of_every_attempt(engine, repo):
     assert repo.lines("value") == ["0", "a", "a"]
     await edit(engine, text, start_at="l")
     assert repo.lines("value") == ["0", "a"]
+
+
+async def test_a_lowered_max_takes_iterations_back_and_an_unused_child_input_changes_nothing(engine, repo):
+    child = workflow(f"{{id: l, loop: {{max: 3, phases: [{step('a')}]}}}}")
+    repo.write("../child.yaml", child)
+    text = workflow("{id: sub, call: child}")
+    await engine.run(text)
+    repo.write("../child.yaml", "inputs: {unused: {default: 1}}\n" + child.replace("max: 3", "max: 2"))
+    assert ((await edit(engine, text))[1], repo.lines("value")) == ([], ["0", "a", "a"])
+
+
+async def test_a_raised_timeout_reopens_a_parked_question(engine, repo):
+    text = workflow("{id: q, ask: Go on, timeout: 1h}")
+    before = (await engine.run(text)).waiting[0]["due"]
+    after = (await edit(engine, text.replace("1h", "3h")))[0].waiting[0]["due"]
+    assert after - before == pytest.approx(7200)

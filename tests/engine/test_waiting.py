@@ -82,7 +82,7 @@ async def test_a_short_wait_sleeps_and_a_long_one_parks_until_it_is_due(engine):
 @pytest.mark.parametrize(("answer", "runs"), [("rerun", 2), ("fail", 1)])
 async def test_on_interrupt_ask(engine, answer, runs):
     session = engine.run(
-        "phases: [{id: a, run: 'echo x >> marker; [ -e go ] || sleep 60', on_interrupt: ask}]"
+        "phases: [{id: a, run: 'echo x >> marker; [ -e go ] || sleep 60', on_interrupt: ask, retry: 2}]"
     )
     await engine.interrupt_when(lambda: engine.project.lines("marker"), session)
     engine.project.write("go", "")

@@ -67,7 +67,10 @@ def show_resume(plan: ResumePlan, *, as_json: bool) -> None:
     for phase in history.phases():
         if covered and is_within(phase.path, covered[-1]):
             continue
-        reason = next((why for key, why in reasons.items() if is_within(phase.path, key)), "")
+        reason = next(
+            (why for key, why in reasons.items() if is_within(phase.path, key) or is_within(key, phase.path)),
+            "",
+        )
         if draft.get("phase", phase.path):
             action = "reuse"
         elif draft.under(phase.path, "phase") or draft.under(phase.path, "result"):
@@ -83,7 +86,7 @@ def show_resume(plan: ResumePlan, *, as_json: bool) -> None:
             {"path": shown_path(phase.path), "action": action, "reason": reason, "usage": phase.spent}
         )
     saved = _still_in_force(plan)
-    rewinds = bool(plan.rewinder.file_changes().get(""))
+    rewinds = bool(plan.rewinder.file_changes().get("")) and not plan.rewinder.moves
     if as_json:
         phases = [row | {"usage": row["usage"].public()} for row in rows]
         say_json(

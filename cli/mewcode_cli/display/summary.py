@@ -85,6 +85,10 @@ def summary_lines(outcome: Outcome) -> list[str]:
         lines.append(f"  ~ {count} tokens are an estimate, for calls that were cut off or reported no usage.")
     if denials := _denials(outcome):
         lines += [f"{len(denials)} tool call(s) were denied:", *list(dict.fromkeys(denials))[:MAX_LISTED]]
+    if outcome.worktree:
+        lines.append(
+            f"Its changes are in {outcome.worktree}. Take them with: mewcode flow apply {outcome.run_id}"
+        )
     return lines + next_steps(outcome)
 
 
@@ -110,7 +114,10 @@ def next_steps(outcome: Outcome) -> list[str]:
             f"Raise the cap and go on with: {resume} --budget usd=N,tokens=N,time=N (new totals; any of them)"
         ]
     if outcome.status == "failed":
-        return (
-            [] if outcome.error and outcome.error["kind"] == "fail" else [f"Retry what failed with: {resume}"]
-        )
+        kind = outcome.error["kind"] if outcome.error else ""
+        if kind in ("budget", "max", "stall", "max_turns"):
+            return [
+                f"To go on from here, raise that phase's `{kind}` in the workflow, then: {resume} --edited"
+            ]
+        return [] if kind == "fail" else [f"Retry what failed with: {resume}"]
     return [] if outcome.status in ("succeeded", "running", "cancelled") else [f"Continue with: {resume}"]

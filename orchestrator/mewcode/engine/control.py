@@ -73,7 +73,11 @@ async def halt_run(host: Host, run_id: str, status: str) -> str:
 
     def end(journal: Journal, latest: History) -> None:
         journal.record("session", "", latest.root.records["session"].data)
-        journal.record("end", "", Ending(status).stored())
+        before = last_session(latest, "end")
+        ending = Ending(status, worktree=before.data["worktree"] if before else None)
+        if before and status == "paused":
+            ending = replace(ending, waiting=before.data["waiting"])
+        journal.record("end", "", ending.stored())
         usage = latest.spending.spent().stored()
         journal.update_entry(replace(latest.entry, status=status, updated=time.time(), usage=usage))
 

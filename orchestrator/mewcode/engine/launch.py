@@ -91,6 +91,9 @@ async def owning(host: Host, run_id: str, *, new: bool = False) -> AsyncIterator
     try:
         if new and await host.store.entry(run_id):
             raise UsageError(f"Run {run_id} exists already. See: mewcode flow show {run_id}")
+        if new:
+            # Reports the damage if a run of this id did exist and the journal has lost it.
+            await host.store.read(run_id)
         yield
     finally:
         await host.store.release(run_id)

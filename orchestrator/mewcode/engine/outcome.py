@@ -32,6 +32,7 @@ class Outcome:
     last_text: str = ""
     waiting: list[dict[str, Any]] = field(default_factory=list)
     """Each has `phase` and `due`; a question also has `text` and `choices`."""
+    worktree: str | None = None
 
     @property
     def exit_code(self) -> int:

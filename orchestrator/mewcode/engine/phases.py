@@ -133,7 +133,8 @@ async def _try_until_done(phase: Phase, context: Context, start: Record) -> None
         except Exception as error:
             failure = _as_failure(error, context)
             await context.run.abandon(key)
-            if not phase.retry or retries >= phase.retry.max:
+            # `on_interrupt` has said that the command must not simply run again.
+            if failure.kind == "interrupted" or not phase.retry or retries >= phase.retry.max:
                 raise failure from None
         journal.supersede(key, kinds=["overtime"])
         journal.record(

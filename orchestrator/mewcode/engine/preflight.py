@@ -46,7 +46,8 @@ class Preflight:
     def check(self, phases: Sequence[Phase]) -> None:
         """Raises `UsageError` with every fault at once."""
         if faults := dict.fromkeys(self._faults(phases)):
-            raise UsageError("\n".join(faults))
+            # What is missing may stand in settings that are ignored.
+            raise UsageError("\n".join(filter(None, (*faults, self.config.notice))))
 
     def _faults(self, phases: Sequence[Phase]) -> list[str]:
         faults = []

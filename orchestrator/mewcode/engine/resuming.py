@@ -46,6 +46,10 @@ class ResumePlan:
     """What a resume would do. Making it changes nothing."""
 
     def __init__(self, history: History, resume: Resume) -> None:
+        if history.entry.status == "cancelled" and not resume.moves:
+            raise UsageError(
+                f"Run {history.entry.id} was cancelled. To reuse its work, see: mewcode flow fork --help"
+            )
         self.history = history
         self.draft = Draft(history.records)
         header, session = history.header, history.root.records["session"].data
@@ -89,6 +93,12 @@ class ResumePlan:
     def _notice(self, resume: Resume, old: Definition, config: Config) -> str:
         if self.rewinder.reasons and not inside_repository(self.preflight.directory):
             return "Outside git there are no snapshots, so no change to a file is undone."
+        for key in () if resume.moves else self.rewinder.reasons:
+            phase = self.definition.phases.get(key.rpartition("/")[2])
+            if phase and phase.budget and self.history.spending.spent(key).tokens:
+                return (
+                    f"What {key} spent before still counts against its own budget. Raise that if it is short."
+                )
         if not resume.edited and _differs_on_disk(old, self.preflight.directory, config):
             return (
                 f"{old.path} has changed since the run read it. The run goes on with the journaled version; "

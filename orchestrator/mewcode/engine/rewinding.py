@@ -1,16 +1,20 @@
 """Works out what an edited workflow, or `--from`, must do again, and takes that work back."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mewcode.engine.context import Context
 from mewcode.engine.reopening import again
 from mewcode.engine.stretches import Stretch, stretches_under, without
+from mewcode.errors import PhaseFailure
 from mewcode.journal.draft import Draft
 from mewcode.journal.index import join
 from mewcode.journal.store import Record
+from mewcode.spec.fields import fill
 from mewcode.spec.meaning import limit_of, meaning
 from mewcode.spec.phase import Phase
 
@@ -29,8 +33,14 @@ class Rewinder:
     """Why each phase that had started is done again."""
     _undone: list[Stretch] = field(default_factory=list)
 
-    def in_child_workflow(self) -> "Rewinder":
-        return replace(self, inputs=({}, {}))
+    def in_child_workflow(self, old_inputs: Mapping[str, Any], new_inputs: Mapping[str, Any]) -> "Rewinder":
+        return replace(self, inputs=(old_inputs, new_inputs))
+
+    def new_limit(self, value: Any) -> float:
+        """A limit's value under the new inputs; infinite if it is not known before the run."""
+        with suppress(PhaseFailure, ValueError, TypeError):
+            return float(fill(value, lambda template: template.evaluate({"inputs": self.inputs[1]})))
+        return math.inf
 
     def sequence(self, old: Sequence[Phase], new: Sequence[Phase], key: str) -> bool:
         """Returns whether anything differs at a point that the run had reached."""

@@ -1,6 +1,7 @@
 """What all the phases of a run share."""
 
 import logging
+import math
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from mewcode.spec.phase import Phase
 
 T = TypeVar("T")
+# How much running time a crash can hide from a `time` budget.
+HEARTBEAT_SECONDS = 15
 log = logging.getLogger("mewcode.run")
 # Streamed text is never logged: a secret split between two pieces could not be redacted.
 _LOG_LEVELS: dict[type[Event], int] = {
@@ -68,6 +71,8 @@ class Run:
         self.cleanup.enter_context(self.secrets.kept_out_of_logs())
         self.notices = [notice_of(record) for record in records if record.kind == "notice"]
         self.observers = installed_observers()
+        self.surely_dead_at = records[-1].at + HEARTBEAT_SECONDS + 1 if records else math.inf
+        """By this time the previous owner had stopped, or it would have written again."""
         self.pausing = False
         self.parked: dict[str, Record] = {}
         """The questions and timers that branches are parked on, by key."""

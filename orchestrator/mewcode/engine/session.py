@@ -12,9 +12,10 @@ from mewcode.engine.context import Context
 from mewcode.engine.control import POLL_SECONDS, record_answer
 from mewcode.engine.outcome import Outcome
 from mewcode.engine.rewinding import rewind_files
-from mewcode.engine.run import Run
+from mewcode.engine.run import HEARTBEAT_SECONDS, Run
 from mewcode.engine.signals import Parked
-from mewcode.engine.waiting import can_go_on
+from mewcode.engine.stretches import close_killed_stretches
+from mewcode.engine.waiting import can_go_on, describe_wait
 from mewcode.engine.workflows import Ending, run_workflow
 from mewcode.errors import JournalError, MewError
 from mewcode.events import RunStarted
@@ -23,8 +24,6 @@ from mewcode.spec.loader import Definition
 from mewcode.workspace.opening import open_workspace
 from mewcode.workspace.workspace import Workspace
 
-# How much running time a crash can hide from a `time` budget.
-HEARTBEAT_SECONDS = 15
 INTERRUPTED = Ending("interrupted")
 
 
@@ -50,6 +49,8 @@ class Session:
             await journal.flush()
             name, spent = self._definition.name, run.ledger.spent()
             run.emit(RunStarted("", run.id, name, resumed, str(self._budget), spent, journal.clock))
+            if run.config.notice:
+                run.notify("", "warning", run.config.notice, once=True)
             if notice:
                 run.notify("", "warning", notice)
             ending = await first_of(
@@ -72,6 +73,7 @@ class Session:
             about = {"id": run.id, "started": started, "status": "running", "error": None}
             names = {"inputs": run.header["inputs"], "run": about | {"branch": workspace.branch}}
             context = Context(run, self._definition, workspace, names, (Account("", self._budget),))
+            await close_killed_stretches(context)
             await rewind_files(context)
             for observer in run.observers:
                 await observer.run_started(context, resumed=resumed)
@@ -94,7 +96,9 @@ class Session:
                 if run.pausing:
                     return Ending("paused")
                 if not can_go_on(context):
-                    return Ending("waiting", waiting=[wait.data for _, wait in sorted(run.parked.items())])
+                    return Ending(
+                        "waiting", waiting=[describe_wait(wait) for _, wait in sorted(run.parked.items())]
+                    )
 
     async def _attend(self) -> Ending:
         """Takes requests from other processes, and keeps the journal's clock current."""
@@ -120,6 +124,8 @@ class Session:
         run, journal = self._run, self._run.journal
         await run.processes.end_leftovers()
         usage = run.ledger.spent()
+        if self._workspace and self._workspace.worktree:
+            ending = replace(ending, worktree=str(self._workspace.root))
         try:
             await self._leave_files(ending)
             stored = journal.record("end", "", ending.stored()).data

@@ -44,16 +44,21 @@ async def ask(context: Context, key: str, question: Question, *, park: bool = Tr
         return answer.data
     if person is None and not park:
         return None
-    due = question.timeout and time.time() + question.timeout
-    asked = journal.get("question", key) or journal.record(
-        "question",
-        key,
-        {"phase": context.key, "text": question.text, "choices": question.choices, "due": due},
-    )
+    asked = journal.get("question", key)
+    # An edit may have changed the timeout, which still counts from when the question was first put.
+    if asked is None or asked.data["timeout"] != question.timeout:
+        since = asked.data["since"] if asked else time.time()
+        timing = {
+            "since": since,
+            "timeout": question.timeout,
+            "due": question.timeout and since + question.timeout,
+        }
+        about = {"phase": context.key, "text": question.text, "choices": question.choices}
+        asked = journal.record("question", key, about | timing)
 
     async def from_person() -> None:
         assert person
-        text = await person.ask(context.key, asked.data["text"], question.choices)
+        text = await person.ask(context.key, context.run.secrets.redact_text(question.text), question.choices)
         if text is not None:
             journal.record("answer", key, given_answer(text, "", "terminal"))
 
@@ -96,6 +101,10 @@ def _is_due(wait: Record) -> bool:
 def _parked(context: Context, wait: Record, message: str) -> Parked:
     context.run.parked[wait.key] = wait
     return Parked(message, context.key)
+
+
+def describe_wait(wait: Record) -> dict[str, Any]:
+    return {name: value for name, value in wait.data.items() if name in ("phase", "text", "choices", "due")}
 
 
 def can_go_on(context: Context) -> bool:

@@ -22,6 +22,7 @@ class Ending:
     last_text: str = ""
     """The result to show for a workflow that names none."""
     waiting: list[dict[str, Any]] = field(default_factory=list)
+    worktree: str | None = None
     cause: Signal | PhaseFailure | None = None
 
     def stored(self) -> dict[str, Any]:

@@ -31,7 +31,7 @@ def _plain(value: Any, ignored: frozenset[str]) -> Any:
             if name not in ignored and not isinstance(item, Nested)
         }
     if isinstance(value, Definition):
-        return {name: dict(spec) | {"description": ""} for name, spec in value.workflow.inputs.items()}
+        return value.path
     return value
 
 
