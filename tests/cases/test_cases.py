@@ -112,6 +112,7 @@ async def test_a_case_sees_no_key_or_configuration(project, failures_of, monkeyp
 def test_exit_codes(project):
     assert "no cases" in project.run("flow", "test", expect=2).stderr
     write_case(project, f"cases:\n- {NO}- name: unanswered")
+    project.run("trust", "--yes")
     shown = project.run("flow", "test", "release", expect=1).stdout
     assert "FAIL  .mewcode/workflows/tests/case.yaml: unanswered" in shown
     assert shown.endswith("1 passed, 1 failed\n")

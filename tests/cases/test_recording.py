@@ -2,7 +2,7 @@ import asyncio
 import shutil
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mewcode.errors import UsageError
@@ -47,10 +47,17 @@ def test_record_then_replay_elsewhere_and_see_what_changed(project, tmp_path):
           - {phase: judge, turns: [{output: {summary: Good., findings: []}}]}
         """,
     )
-    project.run("flow", "run", "w", "--run-id=r", "--model=script:../script.yaml", "--permission-mode=bypass")
+    project.run(
+        "flow",
+        "run",
+        ".mewcode/workflows/w.yaml",
+        "--run-id=r",
+        "--model=script:../script.yaml",
+        "--permission-mode=bypass",
+    )
     assert str(project.path) not in project.read(project.run("flow", "test", "--record", "r").stdout.strip())
     project.path = project.path.rename(tmp_path / "moved")
-    project.run("flow", "test")
+    assert project.run("flow", "test").stderr == ""
     project.write(".mewcode/workflows/w.yaml", workflow.replace("Edit", "Mend").replace("judge", "second"))
     shown = project.run("flow", "test", expect=1).stdout
     assert all(each in shown for each in ("-Edit <workspace> for r", "+Mend <workspace>", "-judge succeeded"))
@@ -148,6 +155,7 @@ VALUES = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, 
 
 @settings(max_examples=100)
 @given(st.lists(VALUES, max_size=5))
+@example([1e100, 1e-100, 10**40, {"$file": "written.yaml"}, {"$json": "1"}])
 def test_what_is_written_reads_back(tmp_path_factory, values):
     path = tmp_path_factory.getbasetemp() / "written.yaml"
     write_case({"values": values}, path)

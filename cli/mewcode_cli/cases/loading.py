@@ -1,5 +1,6 @@
 """Finds and reads case files."""
 
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from mewcode.spec.loader import SUFFIXES, Definition, find_workflow, load_workfl
 from mewcode_cli.cases.model import Case, CaseFile
 
 FOLDER = "tests"
-INCLUDE = "$file"
+INCLUDE, LITERAL = "$file", "$json"
 
 
 @dataclass(frozen=True)
@@ -114,11 +115,17 @@ def _workflow(case: Case, folder: Path, directory: Path) -> Definition:
 
 
 def _included(value: Any, location: Location, document: Document, folder: Path) -> Any:
-    """Replaces each `{$file: PATH}` with that file's exact content."""
+    """Replaces each `{$file: PATH}` with that file's exact content, and `{$json: TEXT}` with its value."""
     if isinstance(value, list):
         return [_included(item, (*location, index), document, folder) for index, item in enumerate(value)]
     if not isinstance(value, dict):
         return value
+    if list(value) == [LITERAL]:
+        try:
+            return json.loads(str(value[LITERAL]))
+        except (ValueError, RecursionError) as error:
+            document.problems.append(document.problem(location, f"'{LITERAL}' is not JSON: {error}"))
+            return ""
     if list(value) != [INCLUDE]:
         return {key: _included(item, (*location, key), document, folder) for key, item in value.items()}
     try:

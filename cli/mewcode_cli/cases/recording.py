@@ -113,7 +113,12 @@ class _Reader:
         return [
             name
             for name, value in header["inputs"].items()
-            if name in declared and (name in given or value != declared[name].default)
+            if name in declared
+            and (
+                name in given
+                or declared[name].required
+                or value != declared[name].convert(declared[name].default)
+            )
         ]
 
     def _reads(self, *, in_git: bool) -> dict[str, Any]:

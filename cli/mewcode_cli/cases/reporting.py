@@ -43,7 +43,7 @@ async def record_run(store: Store, run: str, directory: Path, output: Path | Non
     from mewcode_cli.cases.writing import write_case
 
     history = await History.load(store, run)
-    path = directory / output if output else project_cases(directory) / f"{history.entry.id}.yaml"
+    path = (directory / output).resolve() if output else project_cases(directory) / f"{history.entry.id}.yaml"
     if not output and path.exists():
         raise UsageError(f"{path} exists already. To replace it, name it with -o.")
     data, warnings = await record_case(history, path.parent, interrupt_on_signals())

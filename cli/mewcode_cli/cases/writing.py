@@ -1,6 +1,7 @@
 """Writes a case as YAML that a person can read and that reads back exactly."""
 
 import hashlib
+import json
 import re
 from decimal import Decimal
 from pathlib import Path
@@ -11,7 +12,7 @@ import yaml
 from mewcode.errors import InvalidFile, MewError
 from mewcode.files.text import MAX_FILE_BYTES
 from mewcode.files.yaml_file import parse_document
-from mewcode_cli.cases.loading import INCLUDE
+from mewcode_cli.cases.loading import INCLUDE, LITERAL
 
 # Text above the first of these sizes that lets the case fit goes into files beside it.
 _INLINE_LIMITS = (32_000, 2_000, 200)
@@ -62,7 +63,16 @@ def write_case(data: dict[str, Any], path: Path) -> None:
     path.write_text(text, encoding="utf-8")
 
 
+def _would_be_misread(value: Any) -> bool:
+    """A very long number is read as text, and data that a model wrote must not name a file to include."""
+    if isinstance(value, dict):
+        return list(value) in ([INCLUDE], [LITERAL])
+    return isinstance(value, int | float) and abs(value) >= 1e30
+
+
 def _lifted(value: Any, limit: int, folder: str, values: dict[str, bytes]) -> Any:
+    if _would_be_misread(value):
+        return {LITERAL: json.dumps(value)}
     if isinstance(value, dict):
         return {key: _lifted(item, limit, folder, values) for key, item in value.items()}
     if isinstance(value, list):

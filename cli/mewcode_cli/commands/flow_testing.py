@@ -32,8 +32,10 @@ def test(
     import asyncio
 
     from mewcode_cli.cases.reporting import record_run, run_cases
+    from mewcode_cli.logs import start_logging
     from mewcode_cli.running import with_store
 
+    start_logging()
     if record is None:
         if output:
             raise UsageError("-o goes with --record RUN.")

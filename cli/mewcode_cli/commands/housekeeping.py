@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mewcode.errors import UsageError, suggest
-from mewcode_cli.commands.options import JsonOption, LatestRunArgument, here
+from mewcode_cli.commands.options import JsonOption, LatestRunArgument, open_config
 from mewcode_cli.display.text import say, say_json
 
 if TYPE_CHECKING:
@@ -71,14 +71,13 @@ def gc(
     from dataclasses import asdict
 
     from mewcode import paths
-    from mewcode.config.loader import load_config
     from mewcode.engine.collecting import Wanted, collect
     from mewcode_cli.logs import start_logging
     from mewcode_cli.running import with_store
 
     if runs and older_than is not None:
         raise UsageError("Give either runs or --older-than, not both.")
-    settings = load_config(here()).settings
+    settings = open_config().settings
     age = settings.gc.keep_days * 86400 if older_than is None else _age(older_than)
     wanted = Wanted(age, resumable, tuple(runs or ()))
     start_logging()

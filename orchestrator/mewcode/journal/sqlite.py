@@ -72,7 +72,7 @@ class SqliteStore:
     def _damaged(self, detail: str) -> JournalError:
         return JournalError(
             f"The journal {self.path} is damaged: {detail}. Going on could repeat finished work. "
-            "Restore it from a backup, or start a new run. If every run is affected, move the file away."
+            "Restore it from a backup, or start a run with a new id. If all fail, move the file away."
         )
 
     def _lock(self, run_id: str) -> RunLock:
