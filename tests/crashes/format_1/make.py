@@ -24,6 +24,9 @@ RUNS = {"finished": 0, "killed": -signal.SIGKILL, "parked": 3}
 def make_runs():
     shutil.copytree(HERE / "project", project := ROOT / "project")
     shutil.copy(HERE / "replies.yaml", ROOT)
+    # The agent's command writes a marker outside the project, and kills its own run.
+    (ROOT / "home").mkdir(mode=0o700)
+    (ROOT / "home/config.yaml").write_text("sandbox: off\n")
     environment = {
         "PATH": os.environ["PATH"],
         "HOME": str(ROOT),
