@@ -13,7 +13,9 @@ from mewcode import paths
 from mewcode.config.loader import config_files, load_config
 from mewcode.config.settings import Settings
 from mewcode.errors import InvalidFile, MewError
-from mewcode.spec.loader import available_workflows, load_workflow
+from mewcode.sandbox.bubblewrap import Unavailable, find_bubblewrap
+from mewcode.spec.loader import load_workflow
+from mewcode.spec.lookup import available_workflows
 from mewcode.units import format_tokens
 from mewcode.workspace.git import find_root
 from mewcode_cli.logs import log_file
@@ -76,16 +78,29 @@ def _journal() -> Result:
 
 def _configuration(directory: Path) -> Iterator[Result]:
     try:
-        settings = load_config(directory).settings
+        config = load_config(directory)
     except InvalidFile as error:
         yield Result("fail", "configuration", f"\n{error}")
         return
     yield Result(
         "ok", "configuration", ", ".join(str(f) for f in config_files(directory) if f.exists()) or "no files"
     )
+    settings = config.settings
+    if config.notice:
+        yield Result("warn", "trust", config.notice)
+    yield _sandbox(settings, directory)
     names: list[str | None] = [provider.name for provider in settings.providers]
     for index, name in enumerate(names or [None]):
         yield _model(name, settings, directory, is_default=index == 0)
+
+
+def _sandbox(settings: Settings, directory: Path) -> Result:
+    if settings.sandbox == "off":
+        return Result("warn", "sandbox", "turned off, so only permission rules limit commands")
+    if isinstance(found := find_bubblewrap(directory), Unavailable):
+        detail = f"unavailable, as {found.reason}. {found.remedy}"
+        return Result("fail" if settings.sandbox == "required" else "warn", "sandbox", detail)
+    return Result("ok", "sandbox", found.program)
 
 
 def _model(name: str | None, settings: Settings, directory: Path, *, is_default: bool) -> Result:

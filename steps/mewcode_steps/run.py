@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WrapValidator
 
@@ -14,11 +15,17 @@ from mewcode.engine.waiting import Question, ask
 from mewcode.errors import PhaseFailure
 from mewcode.events import Output
 from mewcode.files.model import FileModel
+from mewcode.sandbox.hints import likely_cause
+from mewcode.sandbox.settings import SandboxChoice
 from mewcode.spec.checker import Checker
-from mewcode.spec.fields import JsonSchema, Text, is_reading
+from mewcode.spec.fields import JsonSchema, Templated, Text, is_reading
 from mewcode.spec.json_schemas import parse_output
 from mewcode.spec.phase import Phase
 from mewcode.spec.shapes import Shape, scalars, shape_of_schema
+from mewcode_steps.sandbox_options import check_network, known_choice, require_sandbox, sandbox_fact
+
+if TYPE_CHECKING:
+    from mewcode.sandbox.sandbox import Sandbox
 
 MAX_OUTPUT = 16 * 1024 * 1024
 MAX_SCRIPT_ARGUMENT = 30_000
@@ -61,6 +68,8 @@ class RunPhase(Phase):
     cwd: Text | None = None
     on_interrupt: Literal["rerun", "ask", "fail"] = "rerun"
     output: JsonSchema = None
+    sandbox: Templated[SandboxChoice] = "off"
+    network: Templated[bool | None] = None
 
     async def perform(self, context: Context) -> Mapping[str, Any]:
         done = await context.journal.effect(context.path("command"), lambda: self._execute(context))
@@ -87,18 +96,41 @@ class RunPhase(Phase):
         run, key = context.run, context.path("command")
         if intent := context.journal.get("intent", key):
             await self._after_interruption(context, intent.seq)
+        sandbox, argv = self._open_sandbox(context), self._argv(context)
+        env = context.workspace.environment(run.secrets.environment())
+        if sandbox:
+            env = sandbox.environment(env)
+            sandbox.readable += [Path(argv[-1])] if len(self.run) > MAX_SCRIPT_ARGUMENT else []
         await context.journal.intend(key, {})
-        completed = await run.processes.run(
-            self._argv(context),
+        completed = await (sandbox or run.processes).run(
+            argv,
             cwd=context.workspace.directory / (self.cwd or ""),
-            env=context.workspace.environment(run.secrets.environment()) | self._environment(context),
+            env=env | self._environment(context),
             stdin=(self.stdin or "").encode(errors="surrogateescape"),
             max_output=MAX_OUTPUT,
             on_output=lambda text: run.emit(Output(context.key, text)),
         )
         if completed.truncated:
             run.notify(context.key, "warning", "The command printed over 16 MiB; the middle was dropped.")
+        if sandbox and completed.exit_code:
+            output = completed.stdout[-10_000:] + completed.stderr[-10_000:]
+            if cause := likely_cause(output, network=sandbox.network, read_only=False):
+                run.notify(context.key, "warning", cause, once=True)
         return asdict(completed)
+
+    def _open_sandbox(self, context: Context) -> "Sandbox | None":
+        if self.sandbox == "off":
+            return None
+        from mewcode.sandbox.sandbox import open_sandbox
+        from mewcode_steps.agent.permissions.assembling import configured_rules
+        from mewcode_steps.agent.permissions.unreadable import unreadable
+
+        workspace = context.workspace
+        if sandbox := open_sandbox(workspace, self.sandbox, self.network):
+            sandbox.readable.append(context.definition.path.parent)
+            deny = configured_rules(context.run.config, "deny")
+            sandbox.is_denied = unreadable(deny, workspace.root, workspace.directory)
+        return sandbox
 
     async def _after_interruption(self, context: Context, intent: int) -> None:
         choice: str = self.on_interrupt
@@ -136,6 +168,7 @@ class RunPhase(Phase):
         return scalars("stdout", "stderr", "exit_code", "text", "truncated", "output") | output
 
     def check(self, checker: Checker) -> None:
+        check_network(checker, is_off=self.sandbox == "off", network=self.network)
         for match in _TEMPLATE.finditer(self.run):
             expression, root = match[1] or match[3], match[2] or match[4]
             if root == "phases" or root in checker.names:
@@ -145,9 +178,12 @@ class RunPhase(Phase):
                 checker.error(("run",), "a run script is not a template", hint, near=match[0])
 
     def facts(self, preflight: Preflight) -> list[str]:
-        return [f"$ {line}" for line in self.run.strip().splitlines()]
+        confined = [] if self.sandbox == "off" else [sandbox_fact(preflight, self.sandbox, self.network)]
+        return [*(f"$ {line}" for line in self.run.strip().splitlines()), *confined]
 
     def preflight(self, preflight: Preflight) -> None:
         if self.condition is None:
             for value in self.env.values():
                 self._value(value)
+        if (own := known_choice(preflight, self.sandbox)) not in (None, "off"):
+            require_sandbox(preflight, own)

@@ -6,7 +6,7 @@ import typer
 
 from mewcode import paths
 from mewcode.errors import UsageError, suggest
-from mewcode_cli.commands.options import JsonOption, PermissionModeOption, here, run_options
+from mewcode_cli.commands.options import JsonOption, PermissionModeOption, here, open_config, run_options
 from mewcode_cli.display.text import say, say_json
 
 if TYPE_CHECKING:
@@ -30,7 +30,8 @@ def explain(
     """Show what would be decided for a tool call in this project, and why. Runs nothing."""
     import asyncio
 
-    from mewcode.config.loader import load_config
+    from mewcode.sandbox.bubblewrap import Bubblewrap
+    from mewcode.sandbox.choosing import choose
     from mewcode.spec.phase import kind_named
     from mewcode.workspace.git import find_root
     from mewcode_steps.agent.options import AgentOptions
@@ -39,7 +40,7 @@ def explain(
 
     if kind not in KINDS:
         raise UsageError(f"--kind cannot be '{kind}'. {suggest(kind, KINDS)}")
-    config, options = load_config(here()), kind_named(kind).model_construct()
+    config, options = open_config(), kind_named(kind).model_construct()
     assert isinstance(options, AgentOptions)
     policy = Policy(
         mode=options.permission_mode(None, run_options(None, permission_mode), config.settings),
@@ -49,6 +50,7 @@ def explain(
         directory=here(),
         scratch=paths.scratch_folder(paths.home(), "RUN"),
         home=paths.home(),
+        sandboxed=isinstance(choose(None, config.settings.sandbox, here()), Bubblewrap),
     )
     name, read_only, access = _read_call(call)
     decision = decide(policy, name, read_only, access)
@@ -61,10 +63,13 @@ def explain(
                 "reason": decision.reason,
                 "mode": policy.mode,
                 "rules": rules,
+                "sandbox": policy.sandboxed,
             }
         )
         return
     say(f"{decision.verdict}: {decision.reason}\nlayer: {decision.layer}\nmode: {policy.mode}")
+    if access.command is not None:
+        say(f"sandbox: {'on' if policy.sandboxed else 'off'}")
     if rules:
         say(f"It would pass with: {', '.join(rules)}")
 

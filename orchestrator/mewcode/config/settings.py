@@ -10,6 +10,7 @@ from mewcode import plugins
 from mewcode.config.rules import parse_rule
 from mewcode.errors import UsageError, suggest
 from mewcode.files.model import FileModel, ListOf
+from mewcode.sandbox.settings import SandboxMode, SandboxPaths
 from mewcode.units import Dollars, Duration, Tokens
 from mewcode.workspace.worktree_settings import WorktreeSettings
 
@@ -83,6 +84,8 @@ class Settings(FileModel):
     providers: list[ProviderSettings] = Field(default_factory=list)
     permission_mode: PermissionMode = "default"
     permissions: PermissionRules = Field(default_factory=PermissionRules)
+    sandbox: SandboxMode = "auto"
+    sandbox_paths: SandboxPaths = Field(default_factory=SandboxPaths)
     rate_limit: RateLimitSettings = Field(default_factory=RateLimitSettings)
     worktree: WorktreeSettings = Field(default_factory=WorktreeSettings)
     gc: GcSettings = Field(default_factory=GcSettings)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from mewcode.engine.context import Context
+from mewcode.sandbox.sandbox import Sandbox
 from mewcode_steps.agent.conversation import Conversation, Step
 from mewcode_steps.agent.messages import Block, Message, store_block
 from mewcode_steps.agent.model import Model
@@ -27,6 +28,7 @@ class Agent:
     may_read: Callable[[Path], bool] = field(default=lambda path: True)
     """For a file met while walking a folder that was allowed."""
     may_attach: Callable[[Path], bool] = field(default=lambda path: True)
+    sandbox: Sandbox | None = None
     _unsaved: dict[str, Any] = field(default_factory=dict)
 
     def path(self, *steps: object) -> str:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from mewcode.config.settings import OnAsk, PermissionMode, RuleText, Settings, tool_name
 from mewcode.files.model import FileModel, ListOf
+from mewcode.sandbox.settings import SandboxChoice
 from mewcode.spec.fields import JsonSchema, Prompt, Templated, Text
 from mewcode_steps.agent.model import Effort
 
@@ -28,6 +29,8 @@ class AgentOptions(FileModel):
     output: JsonSchema = None
     tools: Templated[ListOf[Templated[Annotated[str, AfterValidator(tool_name)]]]] | None = None
     permissions: PhasePermissions = Field(default_factory=PhasePermissions)
+    sandbox: Templated[SandboxChoice | None] = None
+    network: Templated[bool | None] = None
     system: Prompt | None = None
     effort: Templated[Effort | None] = None
     attachments: Templated[ListOf[Text]] = Field(default_factory=list)

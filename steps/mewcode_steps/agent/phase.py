@@ -1,16 +1,18 @@
 """What the kinds that run an agent have in common."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from mewcode.budget.ledger import unpriced_fault
-from mewcode.engine.preflight import Preflight
+from mewcode.engine.preflight import NotKnownYet, Preflight
 from mewcode.errors import UsageError
 from mewcode.spec.checker import Checker
 from mewcode.spec.expressions import Template
 from mewcode.spec.phase import Phase, walk
 from mewcode.spec.shapes import SCALAR, Shape, scalars, shape_of_schema
 from mewcode_steps.agent.options import AgentOptions, inherit_permissions
+from mewcode_steps.sandbox_options import check_network, known_choice, require_sandbox, sandbox_fact
 
 
 class AgentKind(Phase, AgentOptions):
@@ -27,6 +29,7 @@ class AgentKind(Phase, AgentOptions):
         mode = self.permission_mode(shown(self.permissions.mode), preflight.options, settings)
         facts = [f"model: {model or next((each.name for each in settings.providers), 'the default')}"]
         facts += [f"permission mode: {mode}", f"max_turns: {shown(self.max_turns)}"]
+        facts.append(sandbox_fact(preflight, self.sandbox, self.network))
         for kind in ("allow", "deny"):
             own = shown(getattr(self.permissions, kind)) or []
             if rules := [*getattr(settings.permissions, kind), *([own] if isinstance(own, str) else own)]:
@@ -52,6 +55,7 @@ class AgentKind(Phase, AgentOptions):
         return names[0] == names[1] or any(isinstance(name, Template) for name in names)
 
     def check(self, checker: Checker) -> None:
+        check_network(checker, is_off=self.sandbox == "off", network=self.network)
         if not self.conversation:
             return
         same = [
@@ -74,6 +78,8 @@ class AgentKind(Phase, AgentOptions):
     def preflight(self, preflight: Preflight) -> None:
         from mewcode_steps.agent.models.catalog import open_model
 
+        with suppress(NotKnownYet):
+            require_sandbox(preflight, known_choice(preflight, self.sandbox))
         name = preflight.options.get("model") or preflight.render(self.model) or None
         if ("model", name) not in preflight.cache:
             preflight.cache["model", name] = open_model(

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from mewcode.process.commands import Processes
+from mewcode.sandbox.sandbox import Sandbox
 from mewcode.secrets import Secrets
 from mewcode_steps.agent.messages import Image
 from mewcode_steps.agent.model import ToolDefinition
@@ -61,6 +62,8 @@ class ToolContext:
     """Live output for whoever is watching."""
     adapt_environment: Callable[[dict[str, str]], dict[str, str]] = dict
     """Makes a command's environment fit the workspace, which may be a worktree."""
+    sandbox: Sandbox | None = None
+    """A tool that reports an `Access.command` must run it here, since permissions count on that."""
 
 
 ArgumentsT = TypeVar("ArgumentsT", bound=ToolArguments)

@@ -105,6 +105,7 @@ async def _run(agent: Agent, call: Call) -> ToolOutput:
         note_edit=partial(context.workspace.note_edit, call.key),
         may_read=agent.may_read,
         adapt_environment=context.workspace.environment,
+        sandbox=agent.sandbox,
         progress=lambda text: context.run.emit(Output(context.key, text)),
     )
     try:

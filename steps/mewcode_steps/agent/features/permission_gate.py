@@ -8,12 +8,14 @@ from typing import Any
 
 from mewcode.config.rules import Rule
 from mewcode.config.saving import save_allow_rules
+from mewcode.engine.stretches import changed_by
 from mewcode.engine.waiting import Question, ask
 from mewcode.errors import MewError, PhaseFailure
 from mewcode_steps.agent.agent import Call, Feature, Turn
 from mewcode_steps.agent.messages import Block
 from mewcode_steps.agent.permissions.assembling import configured_rules, linked_folder_rules, named_rules
 from mewcode_steps.agent.permissions.policy import Decision, Policy, decide, exact_rules, may_read
+from mewcode_steps.agent.permissions.unreadable import unreadable
 from mewcode_steps.agent.tool import Access, ToolOutput
 
 MAX_SHOWN_CHARACTERS = 4000
@@ -39,7 +41,10 @@ class PermissionGate(Feature):
             directory=agent.directory,
             scratch=run.scratch,
             home=run.host.home,
+            sandboxed=agent.sandbox is not None,
         )
+        if agent.sandbox:
+            agent.sandbox.is_denied = unreadable(self._current.deny, context.workspace.root, agent.directory)
         agent.may_read = lambda path: may_read(self._policy, path)
         agent.may_attach = lambda path: (
             decide(self._policy, "ReadFile", True, Access((path,))).verdict == "allow"
@@ -78,6 +83,8 @@ class PermissionGate(Feature):
             await feature.before_approval(call, decision.reason)
         rules = exact_rules(self._policy, call.tool.name, call.access)
         lines = [f"Allow {call}?", *_details(call), decision.reason]
+        if agent.sandbox and call.access.command is not None:
+            lines.append("Even if you approve, it runs in the sandbox.")
         if rules:
             lines.append(f"'always' saves {', '.join(rules)} for this project.")
         question = Question("\n".join(lines), ("yes", "no", *(["always"] if rules else [])))
@@ -105,7 +112,7 @@ class PermissionGate(Feature):
         denials = [
             each for each in context.journal.under(context.key, "decision") if not each.data["allowed"]
         ]
-        if denials and not await context.workspace.changed_since(context.key, start.data["before"]):
+        if denials and not await changed_by(context):
             raise PhaseFailure(
                 "blocked",
                 f"Blocked: {len(denials)} tool call(s) were denied and nothing was changed. "

@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from mewcode.process.commands import CannotStart
+from mewcode.sandbox.hints import likely_cause
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 from mewcode_steps.agent.tools.paths import SystemText
 
@@ -57,11 +58,12 @@ class Bash(Tool[BashArguments]):
         argv, stdin = _invocation(arguments.command)
         context.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         progress = _Progress(context)
+        sandbox, env = context.sandbox, context.adapt_environment(context.secrets.environment())
         try:
-            done = await context.processes.run(
+            done = await (sandbox or context.processes).run(
                 argv,
                 cwd=context.directory,
-                env=context.adapt_environment(context.secrets.environment())
+                env=(sandbox.environment(env) if sandbox else env)
                 | UNATTENDED
                 | {"TMPDIR": str(context.scratch)},
                 stdin=stdin,
@@ -80,6 +82,10 @@ class Bash(Tool[BashArguments]):
             )
         elif done.exit_code:
             ending = f"[Exit code {done.exit_code}]"
+            if sandbox and (
+                cause := likely_cause(done.stdout, network=sandbox.network, read_only=sandbox.read_only)
+            ):
+                ending = f"[{cause} Do without, or report it.]\n{ending}"
         else:
             return ToolOutput(done.stdout if done.stdout.strip() else "[No output. Exit code 0]")
         output = done.stdout.rstrip("\n")

@@ -1,0 +1,18 @@
+"""Says when a command's failure looks like the sandbox's doing."""
+
+import re
+
+_NO_NETWORK = re.compile(
+    r"(?i)network is unreachable|name resolution|resolve host|name or service not known|EAI_AGAIN|ENOTFOUND"
+    r"|dns error|connection refused|ECONNREFUSED|(couldn't|could not|failed to) connect"
+)
+
+
+def likely_cause(output: str, *, network: bool, read_only: bool) -> str | None:
+    tail = output[-20_000:]
+    if re.search(r"(?i)read-only file system|EROFS", tail):
+        writable = "$TMPDIR" if read_only else "$TMPDIR and the workspace, without .git and .mewcode"
+        return f"The sandbox lets commands write only in {writable}. `sandbox_paths` can add folders."
+    if not network and _NO_NETWORK.search(tail):
+        return "The sandbox has no network, nor this machine's servers, unless the phase has `network: true`."
+    return None
