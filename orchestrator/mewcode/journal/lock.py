@@ -20,15 +20,16 @@ class RunLock:
         self._descriptor: int | None = None
 
     async def acquire(self) -> bool:
-        private_folder(self._path.parent)
-        descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
         # Someone who only asks whether the run is alive holds the lock for an instant.
         for pause in (0.01, 0.05, 0.2, 0):
-            if _try_lock(descriptor, fcntl.LOCK_EX):
+            private_folder(self._path.parent)
+            descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+            # A lock on a file that `gc` has just removed would exclude nobody.
+            if _try_lock(descriptor, fcntl.LOCK_EX) and os.fstat(descriptor).st_nlink:
                 self._descriptor = descriptor
                 return True
+            os.close(descriptor)
             await asyncio.sleep(pause)
-        os.close(descriptor)
         return False
 
     def release(self) -> None:
