@@ -5,13 +5,16 @@ export PATH := $(BIN):$(PATH)
 # The tests start the command hundreds of times, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-real lint bench
+.PHONY: demo test test-crashes test-real lint bench
 
 demo: $(READY)
 	"$(BIN)/python" examples/demo.py
 
 test: $(READY)
 	"$(BIN)/pytest" -q -n auto --dist worksteal
+
+test-crashes: $(READY)
+	"$(BIN)/pytest" -q -n auto --dist worksteal -m exhaustive tests/crashes
 
 test-real: $(READY)
 	scripts/real_model/run
