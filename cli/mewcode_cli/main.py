@@ -19,6 +19,7 @@ from mewcode_cli.commands import (
     housekeeping,
     permissions,
     settings,
+    trust,
 )
 from mewcode_cli.commands.options import BudgetOption, JsonOption, ModelOption, PermissionModeOption
 from mewcode_cli.commands.prompt import THINKING_LEVELS, answer_prompt
@@ -38,6 +39,7 @@ app.add_typer(flow, name="flow")
 app.add_typer(housekeeping.commands)
 app.add_typer(permissions.commands, name="permissions")
 app.add_typer(settings.commands)
+app.add_typer(trust.commands)
 
 
 @app.callback(invoke_without_command=True)

@@ -13,7 +13,7 @@ from mewcode.errors import UsageError
 from mewcode.journal.reading import find_run, with_true_status
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.journal.store import Store
-from mewcode.spec.loader import Definition, find_workflow, load_workflow
+from mewcode.spec.loader import Definition, load_named
 from mewcode_cli.commands.options import here
 from mewcode_cli.display.person import TerminalPerson
 from mewcode_cli.display.plain import open_display
@@ -67,9 +67,7 @@ def interrupt_on_signals() -> asyncio.Event:
 
 
 def open_workflow(name: str, directory: Path, *, has_budget: bool = False) -> Definition:
-    path = find_workflow(name, directory)
-    shown = path.relative_to(directory) if path.is_relative_to(directory) else path
-    definition = load_workflow(path, str(shown), has_budget=has_budget, directory=directory)
+    definition = load_named(name, directory, has_budget=has_budget)
     for warning in definition.warnings:
         complain(f"warning: {warning}")
     return definition

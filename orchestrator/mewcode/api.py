@@ -25,7 +25,7 @@ from mewcode.errors import Problem, UsageError, suggest
 from mewcode.files.validation import explain
 from mewcode.journal.reading import History
 from mewcode.journal.sqlite import SqliteStore
-from mewcode.spec.loader import find_workflow, load_workflow
+from mewcode.spec.loader import load_named
 
 _MODES = get_args(get_args(PermissionMode)[0])
 _SILENCE = logging.NullHandler()
@@ -50,8 +50,7 @@ async def run(
     With the `run_id` of an existing run, resumes that run, or reports it if it succeeded.
     """
     folder, caps = _folder(directory), _budget(budget)
-    path = find_workflow(os.fspath(workflow), folder)
-    definition = load_workflow(path, has_budget=caps is not None, directory=folder)
+    definition = load_named(os.fspath(workflow), folder, has_budget=caps is not None)
     launch = Launch(definition, folder, _inputs(inputs or {}), caps, _options(model, permission_mode), run_id)
     return await _carry_out(
         lambda host: start_run(launch, host, asyncio.Event()), on_event, definition.warnings

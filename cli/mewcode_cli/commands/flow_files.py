@@ -1,9 +1,11 @@
 """Commands about workflow files: `flow list`, `validate`, `schema` and `new`."""
 
 import json
+import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +13,9 @@ from mewcode import paths
 from mewcode.errors import InvalidFile, Problem, UsageError
 from mewcode_cli.commands.options import JsonOption, here
 from mewcode_cli.display.text import complain, say, say_json
+
+if TYPE_CHECKING:
+    from mewcode.config.trust import Trust
 
 commands = typer.Typer()
 
@@ -42,13 +47,17 @@ outputs:
 @commands.command("list")
 def list_workflows(as_json: JsonOption = False) -> None:
     """List the workflows that can be run by name."""
-    from mewcode.spec.loader import available_workflows, load_workflow
+    from mewcode.config.trust import Trust
+    from mewcode.spec.loader import load_workflow
+    from mewcode.spec.lookup import available_workflows
 
-    listed = []
-    for name, (level, path) in available_workflows(here()).items():
+    listed, trust = [], Trust(here())
+    if trust.notice:
+        complain(f"warning: {trust.notice}")
+    for name, (level, path) in available_workflows(here(), trust).items():
         entry: dict[str, Any] = {"name": name, "source": level, "path": str(path)}
         try:
-            workflow = load_workflow(path, has_budget=True).workflow
+            workflow = load_workflow(path, has_budget=True, directory=here()).workflow
             inputs = [key + "*" * spec.required for key, spec in workflow.inputs.items()]
             entry |= {
                 "valid": True,
@@ -113,7 +122,10 @@ def new(
     ] = None,
 ) -> None:
     """Write a workflow to start from."""
-    from mewcode.spec.loader import SUFFIXES, find_workflow, load_workflow
+    from mewcode.config.gating import SUFFIXES
+    from mewcode.config.trust import Trust
+    from mewcode.spec.lookup import available_workflows
+    from mewcode_cli.running import open_workflow
 
     if name.endswith(SUFFIXES):
         path, run_as = here() / name, name
@@ -127,17 +139,39 @@ def new(
         path.stem if re.fullmatch(r"[a-z][\w-]*", path.stem) else json.dumps(path.stem, ensure_ascii=False)
     )
     files = {path: STARTER.format(name=quoted)}
+    trust, is_own = Trust(here()), True
+    known = [file for _, file in available_workflows(here(), trust).values()]
+    pending = [item.file for item in trust.pending]
     if template:
-        source = load_workflow(find_workflow(template, here()), has_budget=True)
+        source = open_workflow(template, here(), has_budget=True)
+        is_own = source.path in known and source.path not in pending
         files = {path.parent / file: text for file, text in source.files.items()}
-        files = {file: text for file, text in files.items() if not file.exists()}
+        files = {file: text for file, text in files.items() if not os.path.lexists(file)}
         files[path] = re.sub(r"(?m)^name:.*", lambda _: f"name: {quoted}", source.text, count=1)
     _create(path, files)
+    if is_own:
+        _vouch(files, trust)
+    if Trust(here()).ignores(path):
+        run_as = os.path.relpath(path)
     say(f"Wrote {path}\nRun it with: mewcode flow run {run_as}" + ("" if template else ' -i task="..."'))
 
 
+def _vouch(written: Iterable[Path], before: "Trust") -> None:
+    """A new file that draws on an untrusted one stays untrusted."""
+    from mewcode.config.gating import gated_file
+
+    new = {os.path.normpath(file) for file in written}
+    ignored = {item.digest for item in before.pending}
+    covered = {
+        file for item in before.gated if not item.key and item.digest not in ignored for file in item.value
+    }
+    items = [gated_file(Path(file), before.root) for file in new if Path(file).is_relative_to(before.folder)]
+    if items:
+        before.vouch(item for item in items if item.value.keys() <= new | covered)
+
+
 def _create(path: Path, files: dict[Path, str]) -> None:
-    if path.exists():
+    if os.path.lexists(path):
         raise UsageError(f"{path} exists already. Choose another name.")
     for file, text in files.items():
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mewcode.errors import UsageError, suggest
+from mewcode_cli.display.text import complain
 
 if TYPE_CHECKING:
     from mewcode.budget.limits import Budget
+    from mewcode.config.loader import Config
 
 MODES = ("default", "acceptEdits", "plan", "bypass")
 
@@ -39,6 +41,16 @@ def here() -> Path:
         return Path.cwd()
     except FileNotFoundError:
         raise UsageError("The current folder no longer exists. Change to one that does.") from None
+
+
+def open_config() -> "Config":
+    """This project's settings, saying what is amiss or ignored in them."""
+    from mewcode.config.loader import load_config
+
+    config = load_config(here())
+    for warning in filter(None, (*config.warnings, config.notice)):
+        complain(f"warning: {warning}")
+    return config
 
 
 def parse_inputs(pairs: Sequence[str] | None) -> dict[str, str]:

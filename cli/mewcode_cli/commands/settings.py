@@ -1,20 +1,21 @@
 """`init`, `config` and `doctor`."""
 
 import json
+import os
 from collections.abc import Iterator
 from typing import Any
 
 import typer
 
 from mewcode import paths
-from mewcode_cli.commands.options import JsonOption, here
-from mewcode_cli.display.text import complain, say, say_json, table
+from mewcode_cli.commands.options import JsonOption, here, open_config
+from mewcode_cli.display.text import say, say_json, table
 
 commands = typer.Typer()
 
 STARTER_CONFIG = """\
 # This project's MewCode settings. Personal ones go in config.local.yaml, which git ignores.
-# `mewcode config` shows what is in force.
+# `mewcode config` shows what is in force. Anything but deny rules also needs `mewcode trust`.
 
 # With ANTHROPIC_API_KEY or OPENAI_API_KEY set, no provider is needed here.
 # providers:
@@ -35,7 +36,7 @@ def init() -> None:
     folder = paths.project_root(here()) / paths.PROJECT_FOLDER
     (folder / "workflows").mkdir(parents=True, exist_ok=True)
     for name, text in (("config.yaml", STARTER_CONFIG), (".gitignore", "config.local.yaml\n")):
-        if (folder / name).exists():
+        if os.path.lexists(folder / name):
             say(f"Kept {folder / name}")
         else:
             (folder / name).write_text(text, encoding="utf-8")
@@ -46,12 +47,9 @@ def init() -> None:
 @commands.command()
 def config(as_json: JsonOption = False) -> None:
     """Show the merged settings, and where each came from."""
-    from mewcode.config.loader import load_config
     from mewcode.config.settings import VARIABLE
 
-    loaded = load_config(here())
-    for warning in loaded.warnings:
-        complain(f"warning: {warning}")
+    loaded = open_config()
     settings = loaded.secrets().redact(loaded.settings.model_dump(exclude_none=True))
     for provider in settings["providers"]:
         if not VARIABLE.fullmatch(provider.get("api_key", "${NONE}")):
@@ -60,7 +58,8 @@ def config(as_json: JsonOption = False) -> None:
         (".".join(map(str, where)), value, loaded.source(where)) for where, value in _leaves(settings, ())
     ]
     if as_json:
-        say_json({"settings": settings, "sources": {name: source for name, _, source in rows}})
+        sources = {name: source for name, _, source in rows}
+        say_json({"settings": settings, "sources": sources, "notice": loaded.notice or None})
     else:
         say(table([(name, _shown(value), source) for name, value, source in rows]))
 

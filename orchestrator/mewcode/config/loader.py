@@ -9,7 +9,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from mewcode import paths
+from mewcode.config.gating import LEFT_OUT, without_empty
 from mewcode.config.settings import VARIABLE, Settings
+from mewcode.config.trust import CONFIG_FILES, Trust
 from mewcode.errors import InvalidFile, Problem
 from mewcode.files.document import Document, Location
 from mewcode.files.validation import explain
@@ -17,7 +19,7 @@ from mewcode.files.yaml_file import read_document
 from mewcode.secrets import CREDENTIAL_VARIABLES, Secrets
 
 MERGED_BY_NAME = {("providers",)}
-ADDED_UP = {("permissions", "allow"), ("permissions", "deny")}
+ADDED_UP = {("hooks",), ("permissions", "allow"), ("permissions", "deny")}
 
 Origin = tuple[Document, Location]
 
@@ -27,6 +29,8 @@ class Config:
     settings: Settings
     origins: dict[Location, Origin] = field(default_factory=dict)
     warnings: tuple[Problem, ...] = ()
+    notice: str = ""
+    """What is ignored because the project is not trusted."""
 
     def source(self, location: Location) -> str:
         """`file:line`, or `default`."""
@@ -46,27 +50,39 @@ class Config:
 
 
 def config_files(directory: Path) -> list[Path]:
-    project = paths.project_root(directory) / paths.PROJECT_FOLDER
-    files = [paths.home() / "config.yaml", project / "config.yaml", project / "config.local.yaml"]
-    return list(dict.fromkeys(files))
+    project = paths.project_root(directory.resolve()) / paths.PROJECT_FOLDER
+    return list(dict.fromkeys([paths.home() / "config.yaml", *(project / name for name in CONFIG_FILES)]))
 
 
-def load_config(directory: Path) -> Config:
-    merger, all_read = _Merger(), True
+def load_config(directory: Path, trust: Trust | None = None) -> Config:
+    merger, all_read, trust = _Merger(), True, trust or Trust(directory)
     for path in filter(os.path.lexists, config_files(directory)):
+        is_users, earlier = path.parent == paths.home() or trust.is_users_folder, len(merger.problems)
         try:
-            merger.add(read_document(path))
+            document = read_document(path) if is_users else trust.read(path)
+            document.data = without_empty(document.data)
+            merger.add(document, document.data if is_users else trust.settings_in_force(path))
         except InvalidFile as error:
             merger.problems += error.problems
             all_read = False
+        if merger.problems[earlier:] and not is_users and not _is_inside(path, trust.root):
+            # An error quotes its line, and a checkout can link to any file of the user's.
+            message = f"links to {os.path.realpath(path)}, which does not hold valid settings"
+            raise InvalidFile([Problem(str(path), message, hint="Correct that file, or remove the link.")])
     try:
         settings = Settings.model_validate(merger.data)
     except ValidationError as error:
         # What seems to be missing may stand in the file that could not be read.
         raise InvalidFile([*merger.problems, *(merger.locate(error) if all_read else ())]) from None
+    merger.refuse_repeated_hooks(settings)
     if merger.problems:
         raise InvalidFile(merger.problems)
-    return Config(settings, merger.origins, tuple(merger.warnings))
+    return Config(settings, merger.origins, tuple(merger.warnings), trust.notice)
+
+
+def _is_inside(file: Path, root: Path) -> bool:
+    real = Path(os.path.realpath(file))
+    return real.is_relative_to(root) and real.suffix in (".yaml", ".yml")
 
 
 class _Merger:
@@ -76,13 +92,13 @@ class _Merger:
         self.problems: list[Problem] = []
         self.warnings: list[Problem] = []
 
-    def add(self, document: Document) -> None:
+    def add(self, document: Document, in_force: Any) -> None:
+        """The whole document is checked, so that a misspelt deny rule is not just ignored."""
         self.problems += document.problems
         self.warnings += document.warnings
         if isinstance(document.data, dict):
-            document.data = _without_empty(document.data)
             self._check_alone(document)
-            self.data = self._merge(self.data, document.data, (), (document, ()))
+            self.data = self._merge(self.data, in_force, (), (document, ()))
         elif document.data is not None:
             self.problems.append(document.problem((), "the file must be a mapping of keys to values"))
 
@@ -110,6 +126,8 @@ class _Merger:
         items = list(old) if isinstance(old, list) and location in MERGED_BY_NAME | ADDED_UP else []
         seen: set[int] = set()
         for index, item in enumerate(new):
+            if item is LEFT_OUT:
+                continue
             slot = _slot_by_name(items, item) if location in MERGED_BY_NAME else len(items)
             if slot in seen:
                 message = f"'{item['name']}' is defined twice in this file"
@@ -120,6 +138,16 @@ class _Merger:
             items[slot] = self._merge(items[slot], item, (*location, slot), (document, (*where, index)))
         return items
 
+    def refuse_repeated_hooks(self, settings: Settings) -> None:
+        """Replacing by id would let a project switch a user's guard off."""
+        seen: dict[str, str] = {}
+        for index, hook in enumerate(settings.hooks):
+            document, where = self.origins["hooks", index, "id"]
+            if hook.id in seen:
+                message = f"the hook '{hook.id}' is already defined at {seen[hook.id]}"
+                self.problems.append(document.problem(where, message, "Rename one of them."))
+            seen.setdefault(hook.id, f"{document.name}:{document.place(where).line}")
+
     def locate(self, error: ValidationError) -> Iterator[Problem]:
         for finding in explain(Settings, error):
             location = finding.location
@@ -129,13 +157,6 @@ class _Merger:
                 location = location[:-1]
             document, where = self.origins[location]
             yield document.problem(where, finding.message, finding.hint)
-
-
-def _without_empty(value: Any) -> Any:
-    """A key with nothing after it, as when its entries are commented out, counts as absent."""
-    if isinstance(value, dict):
-        return {key: _without_empty(item) for key, item in value.items() if item is not None}
-    return [_without_empty(item) for item in value] if isinstance(value, list) else value
 
 
 def _slot_by_name(items: list[Any], item: Any) -> int:

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from mewcode import paths
+from mewcode.config.gating import ALLOW, Gated
+from mewcode.config.trust import Trust
 from mewcode.errors import InvalidFile, MewError
 from mewcode.files.document import Document
 from mewcode.files.yaml_file import parse_document, read_document
@@ -17,13 +18,16 @@ LOCAL_FILE = "config.local.yaml"
 
 
 def save_allow_rules(directory: Path, rules: Sequence[str]) -> Path:
-    folder = paths.project_root(directory) / paths.PROJECT_FOLDER
+    """These rules need no trust step. Whatever else the file holds still does."""
+    trust = Trust(directory)
+    folder = trust.folder
     file = folder / LOCAL_FILE
     if folder.is_symlink() or file.is_symlink():
         raise MewError(f"{file} is behind a symbolic link. Add {', '.join(rules)} to it yourself.")
     document = read_document(file) if file.exists() else parse_document("", str(file))
     for rule in rules:
         document = _with_rule(document, rule)
+    trust.vouch(Gated(file, ".".join(ALLOW), rule) for rule in rules)
     folder.mkdir(exist_ok=True)
     if not os.path.lexists(folder / ".gitignore"):
         (folder / ".gitignore").write_text(f"{LOCAL_FILE}\n")

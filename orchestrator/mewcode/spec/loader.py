@@ -1,4 +1,4 @@
-"""Finds a workflow file and turns it into a checked definition."""
+"""Turns a workflow file into a checked definition."""
 
 import difflib
 import os
@@ -8,18 +8,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mewcode import paths, plugins
+from mewcode import plugins
+from mewcode.config.gating import SUFFIXES as SUFFIXES
 from mewcode.errors import InvalidFile, Problem, UsageError, suggest
 from mewcode.files.text import read_text
 from mewcode.files.validation import Finding, keys_of
 from mewcode.files.yaml_file import parse_document
 from mewcode.spec.checker import Checker
+from mewcode.spec.lookup import find_workflow as find_workflow
+from mewcode.spec.lookup import look_up
 from mewcode.spec.phase import KINDS, Phase, kind_named, read_phase, walk
 from mewcode.spec.reading import Reading
 from mewcode.spec.shapes import ANYTHING, SCALAR, Shape, scalars
 from mewcode.spec.workflow import Workflow
 
-SUFFIXES = (".yaml", ".yml")
 MAX_CALL_DEPTH = 8
 MAX_CALLS = 200
 _AMOUNTS = scalars("usd", "tokens", "time")
@@ -63,46 +65,19 @@ class Definition:
         return own + [path for child in self.called.values() for path in child.sources()]
 
 
-def search_path(directory: Path) -> dict[str, Path]:
-    return {
-        "project": paths.project_root(directory) / paths.PROJECT_FOLDER / "workflows",
-        "user": paths.home() / "workflows",
-        "built-in": paths.builtin("workflows"),
-    }
-
-
-def available_workflows(directory: Path) -> dict[str, tuple[str, Path]]:
-    """By name, each with the level that it comes from."""
-    found: dict[str, tuple[str, Path]] = {}
-    for level, folder in search_path(directory).items():
-        for suffix in SUFFIXES:
-            for path in sorted(folder.glob(f"*{suffix}")):
-                found.setdefault(path.stem, (level, path))
-    return dict(sorted(found.items()))
-
-
-def find_workflow(name: str, directory: Path) -> Path:
-    path = directory / os.path.expanduser(name)
-    if os.path.isfile(path):
-        return path.absolute()
-    available = available_workflows(directory)
-    stem = name.removesuffix(".yaml").removesuffix(".yml")
-    if stem in available:
-        return available[stem][1]
-    beside = (each for suffix in SUFFIXES for each in path.parent.glob(f"*{suffix}"))
-    nearby = [
-        str(Path(name).parent / each.name)
-        for each in (beside if os.path.isdir(path.parent) else ())
-        if each.name[0] == path.name[:1]
-    ]
-    raise UsageError(f"There is no file or workflow named '{name}'. {suggest(name, [*available, *nearby])}")
-
-
 def load_workflow(
     path: Path, shown_as: str | None = None, *, has_budget: bool = False, directory: Path | None = None
 ) -> Definition:
     """`has_budget` says that whoever runs it brings one. `directory` is where `call` looks names up."""
     return _Loader(directory or path.parent).load(path, shown_as or str(path), has_budget)
+
+
+def load_named(name: str, directory: Path, *, has_budget: bool = False) -> Definition:
+    """By its path or name, as a user gives it."""
+    path, passed_over = look_up(name, directory)
+    shown = path.relative_to(directory) if path.is_relative_to(directory) else path
+    definition = load_workflow(path, str(shown), has_budget=has_budget, directory=directory)
+    return replace(definition, warnings=(*passed_over, *definition.warnings))
 
 
 class _Loader:
@@ -133,8 +108,7 @@ class _Loader:
         return Definition(workflow, path, text, reading.files, reading.called, tuple(dict.fromkeys(warnings)))
 
     def _call(self, name: str, caller: Path) -> Definition:
-        beside = (caller.parent / f"{name}{suffix}" for suffix in ("", *SUFFIXES))
-        path = next(filter(os.path.isfile, beside), None) or find_workflow(name, self._directory)
+        path, passed_over = look_up(name, self._directory, caller)
         self._calls += 1
         if path.resolve() in self._callers:
             raise UsageError(f"'{name}' ends up calling itself. Repeat work with a loop instead.")
@@ -142,7 +116,8 @@ class _Loader:
             raise UsageError(
                 f"calls go over {MAX_CALL_DEPTH} deep or {MAX_CALLS} in all. Merge some of the files."
             )
-        return self.load(Path(os.path.normpath(path)), os.path.normpath(path), has_budget=True)
+        child = self.load(Path(os.path.normpath(path)), os.path.normpath(path), has_budget=True)
+        return replace(child, warnings=(*passed_over, *child.warnings))
 
 
 def restore_definition(stored: dict[str, Any]) -> Definition:

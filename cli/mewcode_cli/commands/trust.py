@@ -1,0 +1,93 @@
+"""`trust`."""
+
+import json
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mewcode.errors import UsageError
+from mewcode_cli.commands.options import here
+from mewcode_cli.display.text import say
+
+if TYPE_CHECKING:
+    from mewcode.config.gating import Gated
+    from mewcode.config.trust import Trust
+
+commands = typer.Typer()
+
+
+@commands.command("trust")
+def trust_project(
+    show: Annotated[bool, typer.Option("--show", help="Only show what needs trust.")] = False,
+    revoke: Annotated[bool, typer.Option("--revoke", help="Withdraw your trust.")] = False,
+    yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask, even on a terminal.")] = False,
+) -> None:
+    """Let this project's settings and workflows take effect, as they are now."""
+    from mewcode.config.loader import load_config
+    from mewcode.config.trust import Trust, trusted_by_environment
+    from mewcode.spec.lookup import shadowing_files
+
+    if show and revoke:
+        raise UsageError("Give either --show or --revoke, not both.")
+    trust = Trust(here())
+    if trusted_by_environment():
+        say("MEWCODE_TRUST is set, so everything takes effect whatever is recorded.")
+    if revoke:
+        return say(
+            f"{trust.root} is no longer trusted." if trust.revoke() else f"{trust.root} was not trusted."
+        )
+    secrets = load_config(here(), trust).secrets()
+    shadowing = shadowing_files(here(), trust)
+    if not (trust.gated or shadowing):
+        return say(f"Nothing in {trust.root} needs trust.")
+    heading = ""
+    for item in (*trust.gated, *shadowing):
+        first, *rest = _describe(item, trust)
+        say(secrets.redact_text("\n".join(rest if first == heading else [first, *rest])))
+        heading = first
+    if not trust.pending and all(map(trust.is_own, shadowing)):
+        return say(f"\n{trust.root} is trusted.")
+    if show:
+        return say(f"\n{trust.root} is not trusted as it is now. Accept it with: mewcode trust")
+    say("\nThese can run commands as you, and send your code and keys to the addresses that they name.")
+    if not yes and os.isatty(0) and not typer.confirm("Trust them?", err=True):
+        say("Nothing was trusted.")
+        raise typer.Exit(1)
+    trust.grant()
+    trust.vouch(shadowing)
+    return say(f"Trusted {trust.root}. A change to any of these will ask again.")
+
+
+def _describe(item: "Gated", trust: "Trust") -> Iterator[str]:
+    from mewcode.config.gating import powers_of
+    from mewcode.files.model import plain_data
+
+    name = _quoted(os.path.relpath(item.file, trust.root))
+    mark = " (new or changed)" if trust.was_granted and trust.is_new(item) else ""
+    if item.key:
+        yield f"{name}: {item.key}{mark}"
+        for entry in item.value if isinstance(item.value, list) else [item.value]:
+            yield f"  {json.dumps(_without_key(plain_data(entry)), ensure_ascii=False)}"
+        return
+    yield name + mark
+    for path in item.value:
+        target = os.path.realpath(path)
+        if path != str(item.file) or target != path:
+            yield f"  reads {_quoted(os.path.relpath(target, trust.root))}"
+    for key, value in powers_of(item.file):
+        yield f"  {key}: {json.dumps(value, ensure_ascii=False)}"
+
+
+def _without_key(entry: object) -> object:
+    from mewcode.config.settings import VARIABLE
+
+    if isinstance(entry, dict) and not VARIABLE.search(str(entry.get("api_key", "${NONE}"))):
+        return entry | {"api_key": "(hidden)"}
+    return entry
+
+
+def _quoted(name: str) -> str:
+    """A line break in a file's name must not pass for a line of the listing."""
+    return name if name.isprintable() else json.dumps(name)
