@@ -1,0 +1,1 @@
+"""Hooks: what the user has configured to happen at the events of a run."""
