@@ -2,6 +2,7 @@ name: fix-tests
 description: Repair a failing test suite without weakening its tests.
 inputs:
   test_command: {type: string, default: pytest -q, description: The shell command that runs the tests}
+  network: {type: boolean, default: false, description: Let your commands use the network in the sandbox}
   workspace:
     choices: [in_place, worktree]
     default: in_place
@@ -15,6 +16,8 @@ phases:
   - id: baseline
     run: &run_tests exec 2>&1; eval "$TESTS"
     env: &tests {TESTS: "{{ inputs.test_command }}"}
+    sandbox: true
+    network: "{{ inputs.network }}"
     timeout: 30m
     allow_failure: true
   - id: green
@@ -86,6 +89,8 @@ phases:
         - id: tests
           run: *run_tests
           env: *tests
+          sandbox: true
+          network: "{{ inputs.network }}"
           timeout: 30m
           allow_failure: true
         - id: review

@@ -6,6 +6,7 @@ inputs:
     type: string
     default: ""
     description: A shell command that must pass, such as your tests; without one, the review alone decides
+  network: {type: boolean, default: false, description: Let your commands use the network in the sandbox}
   workspace:
     choices: [in_place, worktree]
     default: in_place
@@ -79,6 +80,8 @@ phases:
           if: inputs.check | trim
           run: exec 2>&1; eval "$CHECK"
           env: {CHECK: "{{ inputs.check }}"}
+          sandbox: true
+          network: "{{ inputs.network }}"
           timeout: 30m
           allow_failure: true
         - id: review

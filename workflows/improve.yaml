@@ -7,6 +7,7 @@ inputs:
   direction: {choices: [higher, lower], default: higher, description: Which scores are better}
   min_gain: {type: number, default: 0, description: The least gain over the best score that is worth keeping}
   max_attempts: {type: integer, default: null, description: Stop after this many even with budget left}
+  network: {type: boolean, default: false, description: Let your commands use the network in the sandbox}
   workspace:
     choices: [in_place, worktree]
     default: in_place
@@ -27,6 +28,8 @@ phases:
       trap 'echo "The check must pass before anything is improved. Fix that, or give another with -i check=COMMAND."' ERR
       (eval "$CHECK")
     env: &check {CHECK: "{{ inputs.check }}"}
+    sandbox: true
+    network: "{{ inputs.network }}"
     timeout: 30m
   - id: baseline
     run: &score |
@@ -42,6 +45,8 @@ phases:
         }'
     env: &score_env {SCORE: "{{ inputs.score }}"}
     output: {type: number}
+    sandbox: true
+    network: "{{ inputs.network }}"
     timeout: 30m
 
   # A permission rule names one plain command. Anything else is quoted whole for `bash -c`,
@@ -115,6 +120,8 @@ phases:
           if: phases.attempt.ok and phases.attempt.changed
           run: exec 2>&1; eval "$CHECK"
           env: *check
+          sandbox: true
+          network: "{{ inputs.network }}"
           timeout: 30m
           allow_failure: true
         - id: score
@@ -122,6 +129,8 @@ phases:
           run: *score
           env: *score_env
           output: {type: number}
+          sandbox: true
+          network: "{{ inputs.network }}"
           timeout: 30m
           allow_failure: true
         - id: gain

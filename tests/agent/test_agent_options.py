@@ -29,7 +29,7 @@ def made(project):
 async def test_each_mode_unattended(engine, serve, kind, mode, files, error):
     engine.project.write("make.sh", "touch command.txt")
     server = serve(Say(calls=[WRITE, COMMAND]), Say("Done"))
-    outcome = await engine.run(f"phases: [{{id: act, {kind}: Go}}]", permission_mode=mode)
+    outcome = await engine.run(f"phases: [{{id: act, {kind}: Go, sandbox: off}}]", permission_mode=mode)
     assert (made(engine.project), (outcome.error or {}).get("kind")) == (files, error)
     denials = 2 - len(files)
     assert sum(notice.level == "denied" for notice in outcome.notices) == denials

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from mewcode.errors import InvalidFile
+from mewcode.spec.lookup import find_workflow
 from support.cli import configure
 
 
@@ -56,6 +57,16 @@ async def test_execute_runs_commands_without_asking_and_may_be_given_the_network
     await act(engine, "mkdir made && bash connect.sh", network=True)
     assert was_reached(listener)
     assert sorted(os.listdir(project.path)) == ["connect.sh", "made"]
+
+
+@pytest.mark.parametrize("inputs", [{}, {"network": True}])
+async def test_a_built_in_check_has_the_network_only_if_allowed(
+    bubblewrap, engine, project, listener, inputs
+):
+    workflow = find_workflow("fix-tests", project.path).read_text()
+    model = engine.script({"replies": [{"phase": "no_such_phase", "turns": ["unused"]}]})
+    await engine.run(workflow, {"test_command": connect(listener), **inputs}, model=model)
+    assert (await engine.result("baseline"))["ok"] == was_reached(listener) == bool(inputs)
 
 
 async def test_plan_can_write_only_in_the_temporary_folder(bubblewrap, engine, project):

@@ -160,6 +160,14 @@ async def test_what_an_agent_writes_cannot_widen_the_next_sandbox(inside, projec
     assert (await inside(attempts("cat ~/private/key", "touch .venv/bin/git", "true")))["text"] == "true"
 
 
+async def test_the_workflows_folder_is_readable_without_what_is_private_in_it(inside, project, monkeypatch):
+    monkeypatch.setenv("MEWCODE_HOME", str(project.path.parent / "state"))
+    project.write("../state/config.yaml", "permissions: {deny: ReadFile(.env)}")
+    project.write("../.env", "planted")
+    tries = ["cat ../workflow.yaml", "cat ../state/config.yaml", "cat ../.env"]
+    assert (await inside(attempts(*tries)))["text"] == tries[0]
+
+
 async def test_configured_paths(inside, home):
     for name in ("data", "out"):
         (home / name).mkdir()

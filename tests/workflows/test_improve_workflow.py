@@ -1,6 +1,6 @@
 import pytest
 
-from mewcode.spec.loader import find_workflow
+from mewcode.spec.lookup import find_workflow
 from support.cli import configure
 from support.engine import Engine
 from support.model_server import HttpError, ModelServer, Say
@@ -113,7 +113,7 @@ async def test_the_score_is_the_one_number_on_the_last_line(improve, line, score
     assert done.outputs["baseline"] == score
 
 
-BLOCKED = [{"calls": [{"Bash": {"command": "touch made"}}]}, "I may not."]
+BLOCKED = [{"calls": [{"Bash": {"command": "touch .git/config"}}]}, "I may not."]
 CIRCLES = [{"calls": [{"Glob": {"pattern": "*"}}]}] * 6
 
 
@@ -147,12 +147,13 @@ async def test_a_provider_outage_is_not_success(engine, project):
     assert (done.status, done.error["kind"], done.outputs["attempts"]) == ("failed", "provider", 1)
 
 
-async def test_the_agent_may_run_exactly_the_two_commands(improve, project):
+async def test_without_a_sandbox_the_agent_may_run_exactly_the_two_commands(improve, project):
+    configure(sandbox="off")
     commands = ["mkdir -p made", "bash -c 'echo run >>runs.log; cat value'", "mkdir -p made other"]
     calls = [{"Bash": {"command": command}} for command in commands]
     reply = {"when": f"Check: {commands[0]}\nScore: {commands[1]}\n", "turns": [{"calls": calls}, "Done."]}
     done = await improve(reply, check=commands[0], score="echo run >>runs.log; cat value", max_attempts=1)
-    assert [notice.level for notice in done.notices] == ["denied"]
+    assert [notice.level for notice in done.notices] == ["warning", "denied"]
     assert project.lines("runs.log") == ["run", "run"]
     assert not (project.path / "other").exists()
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from support.cli import configure
 from support.repos import make_repo
 
 PLAN = {"phase": "plan", "turns": ["Write the file."]}
@@ -67,7 +68,8 @@ def test_without_a_check_the_review_decides(flow):
 
 
 @pytest.mark.parametrize("check", ["sh check.sh a", "true && sh check.sh 'a*' \"(b) 'c'\" | cat"])
-def test_the_agent_may_run_the_check_and_no_variation(flow, project, check):
+def test_without_a_sandbox_the_agent_may_run_the_check_and_no_variation(flow, project, check):
+    configure(sandbox="off")
     given = check if check == "sh check.sh a" else "bash -c '" + check.replace("'", "'\\''") + "'"
     others = [f"{given} more", "sh check.sh other", given.replace("*", "x").replace("sh a", "sh ax")]
     replies = [PLAN, writes("build", "done", when=given, commands=[given, *others]), APPROVES]

@@ -101,11 +101,13 @@ class Sandbox:
         root, run = real(self.workspace.root), self.workspace.run
         self._lasting = self._lasting or self._lasting_mounts(env)
         mounts, complete = self._lasting.copy(), True
-        mounts.show(filter(self._may_show, self.readable))
         mounts.freeze(self._protected_files())
-        if self.is_denied:
-            denied, complete = find_denied(root, self.is_denied)
-            mounts.hide(denied)
+        beside = [path for path in map(real, self.readable) if not path.is_relative_to(root)]
+        for folder in (root, *beside):
+            if self.is_denied and mounts.kind_at(folder) in ("read", "write"):
+                denied, searched_all = find_denied(folder, self.is_denied)
+                mounts.hide(denied)
+                complete &= searched_all
         replaced = []
         for config in {real(folder / "config") for folder in git_files.git_folders(root)}:
             cleaned = git_files.config_without_secrets(config)
@@ -123,23 +125,28 @@ class Sandbox:
 
     def _lasting_mounts(self, env: Mapping[str, str]) -> Mounts:
         workspace, run = self.workspace, self.workspace.run
-        root, home, added = real(workspace.root), Path.home(), run.config.settings.sandbox_paths
+        root, home = real(workspace.root), Path.home()
         mounts = Mounts()
         mounts.show(SYSTEM)
         mounts.show([workspace.root], "read" if self.read_only else "write")
-        needed = [*toolchain(env, home, root, workspace.directory), *workspace.linked]
+        needed = [*toolchain(env, home, root, workspace.directory), *workspace.linked, *self.readable]
         mounts.show(filter(self._may_show, sorted({*needed, *git_files.git_folders(root)})))
         mounts.show([Path("/etc/resolv.conf")] if self.network else [])
         # What is found here runs outside the sandbox: MewCode itself, and the git or bash that it starts.
         mounts.freeze(each for each in (Path(sys.prefix), *listed(os.environ, "PATH")) if real(each) != root)
         mounts.freeze([home / ".gitconfig"])
-        mounts.show(Path(each).expanduser() for each in added.read)
-        mounts.show((Path(each).expanduser() for each in added.write), "read" if self.read_only else "write")
-        named = {real(os.path.expanduser(each)) for each in (*added.read, *added.write)} | {root}
-        private = [*credential_paths(home), *private_system_files()]
-        mounts.hide([run.host.home, *(path for path in private if real(path) not in named)])
+        self._show_configured(mounts)
+        private = [run.host.home, *credential_paths(home), *private_system_files()]
+        mounts.hide(path for path in private if real(path) != root)
+        # Again, for those that the user has named in or as one of the private paths.
+        self._show_configured(mounts)
         mounts.show([run.scratch], "write")
         return mounts
+
+    def _show_configured(self, mounts: Mounts) -> None:
+        added = self.workspace.run.config.settings.sandbox_paths
+        mounts.show(Path(each).expanduser() for each in added.read)
+        mounts.show((Path(each).expanduser() for each in added.write), "read" if self.read_only else "write")
 
     def _may_show(self, path: Path) -> bool:
         """Guards what is found rather than configured, such as a workflow's folder that is the home."""
