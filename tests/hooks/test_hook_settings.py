@@ -61,3 +61,12 @@ def test_hooks_add_up_and_ids_are_unique(project, monkeypatch):
     assert [hook.id for hook in load(project, "hooks: [{id: a, event: error, command: x}]")] == ["a", "b"]
     with pytest.raises(InvalidFile, match=r"'b' is already defined at .*config.yaml:1"):
         load(project, "hooks: [{id: b, event: error, command: y}]")
+
+
+def test_config_shows_what_was_written_but_no_credential(project):
+    keys = "action_type: http, async: true, url: 'http://a', headers: {Authorization: planted}"
+    load(project, f"hooks: [{{id: a, event: error, {keys}}}]")
+    shown = project.run("config").stdout
+    assert "hooks.0.async" in shown
+    assert "planted" not in shown
+    assert "hooks.0.command" not in shown

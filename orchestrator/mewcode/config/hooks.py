@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_serializer, model_validator
 
 from mewcode.files.model import Data, FileModel, ListOf
 from mewcode.units import Duration
@@ -73,6 +73,16 @@ class Hook(FileModel):
     @property
     def is_guard(self) -> bool:
         return self.event == "pre_tool_use" and not self.background and self.action_type != "prompt"
+
+    @model_serializer
+    def _as_shown(self) -> dict[str, Any]:
+        """For `mewcode config`: the keys that were written, without a header that may be a credential."""
+        shown = {name: value for name, value in self if name in self.model_fields_set}
+        if self.headers:
+            shown["headers"] = {
+                name: text if "$" in text else "(hidden)" for name, text in self.headers.items()
+            }
+        return {"async" if name == "background" else name: value for name, value in shown.items()}
 
     @field_validator("method", mode="before")
     @classmethod

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from mewcode import plugins
+from mewcode.config.hooks import Hook
 from mewcode.config.rules import parse_rule
 from mewcode.errors import UsageError, suggest
 from mewcode.files.model import FileModel, ListOf
@@ -86,6 +87,7 @@ class Settings(FileModel):
     permissions: PermissionRules = Field(default_factory=PermissionRules)
     sandbox: SandboxMode = "auto"
     sandbox_paths: SandboxPaths = Field(default_factory=SandboxPaths)
+    hooks: list[Hook] = Field(default_factory=list)
     rate_limit: RateLimitSettings = Field(default_factory=RateLimitSettings)
     worktree: WorktreeSettings = Field(default_factory=WorktreeSettings)
     gc: GcSettings = Field(default_factory=GcSettings)
