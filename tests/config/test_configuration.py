@@ -8,7 +8,9 @@ PROVIDER = "providers:\n  - name: a\n    protocol: openai\n    model: 4.10\n"
 
 
 @pytest.fixture
-def load(project):
+def load(project, monkeypatch):
+    monkeypatch.setenv("MEWCODE_TRUST", "1")
+
     def load_layers(*layers):
         for path, text in zip(config_files(project.path), layers, strict=False):
             path.parent.mkdir(exist_ok=True)

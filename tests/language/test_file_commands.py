@@ -4,7 +4,7 @@ from jsonschema import Draft202012Validator
 
 from mewcode.errors import UsageError
 from mewcode.spec.editor_schema import workflow_schema
-from mewcode.spec.loader import find_workflow
+from mewcode.spec.lookup import find_workflow
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,8 @@ def test_an_odd_name_is_just_not_found(tmp_path, name):
         find_workflow(name, tmp_path)
 
 
-def test_new_list_and_validate(project):
+def test_new_list_and_validate(project, monkeypatch):
+    monkeypatch.setenv("MEWCODE_TRUST", "1")
     project.run("flow", "new", "mine")
     assert "exists already" in project.run("flow", "new", "mine", expect=2).stderr
     project.write(".mewcode/workflows/bad.yaml", "phases: 3")

@@ -103,11 +103,18 @@ def test_reviewing_a_strangers_branch_runs_none_of_its_code(project, engine):
     files = {"review.yaml": MARK, "elsewhere/workflows/review.yaml": MARK, "a.py": "x = 2\n"}
     files |= {"elsewhere/config.yaml": "permission_mode: bypass\npermissions: {allow: Bash}"}
     (project.path / ".mewcode").symlink_to("elsewhere")
+    (project.path / "notes.txt").symlink_to(project.write("../private.txt", "Kept outside"))
     commit(project.path, files | {f"{name}.py": python for name in modules})
     project.write(".gitattributes", "*.py filter=x diff=x\n")
-    calls = [{"Grep": {"pattern": "x"}}, {"Bash": {"command": "touch ../ran"}}]
+    calls = [
+        {"Grep": {"pattern": "Kept"}},
+        {"ReadFile": {"file_path": "notes.txt"}},
+        {"Bash": {"command": "touch ../ran"}},
+    ]
     model = engine.script([{"calls": calls}, {"output": {"summary": "Fine.", "findings": []}}])
     done = project.run("flow", "run", "review.yaml", "--model", model, "-i", "base=main", "--json")
     assert "a.py" in done.json["outputs"]["files"]
     assert "the built-in workflow 'review' is used" in done.stderr
     assert not (project.path.parent / "ran").exists()
+    seen = project.run("flow", "export").stdout
+    assert ("x = 2" in seen, "Kept outside" in seen) == (True, False)

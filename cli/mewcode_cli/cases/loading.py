@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from mewcode import paths
+from mewcode.config.gating import SUFFIXES
 from mewcode.errors import InvalidFile, Problem, UsageError
 from mewcode.files.document import Document, Location
 from mewcode.files.validation import validate_document
 from mewcode.files.yaml_file import read_document
 from mewcode.spec.inputs import resolve_inputs
-from mewcode.spec.loader import SUFFIXES, Definition, find_workflow, load_workflow
+from mewcode.spec.loader import Definition, load_workflow
+from mewcode.spec.lookup import find_workflow
 from mewcode_cli.cases.model import Case, CaseFile
 
 FOLDER = "tests"

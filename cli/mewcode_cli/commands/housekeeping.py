@@ -27,15 +27,21 @@ def export(
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write here, not to stdout.")
     ] = None,
+    audit: Annotated[
+        bool, typer.Option("--audit", help="One JSON line for each call, with its decision and outcome.")
+    ] = False,
 ) -> None:
     """Write a run's records as JSONL, or its transcript as Markdown."""
     import os
     import sys
 
     from mewcode.journal.reading import History
+    from mewcode_cli.audit import as_audit
     from mewcode_cli.export import FORMATS
     from mewcode_cli.running import choose_run, with_store
 
+    if audit and form not in (None, "jsonl"):
+        raise UsageError("The audit is always JSONL. Leave out --format.")
     form = form or ("markdown" if output and output.suffix == ".md" else "jsonl")
     if form not in FORMATS:
         raise UsageError(f"There is no format '{form}'. {suggest(form, FORMATS)}")
@@ -43,7 +49,7 @@ def export(
     async def read(store: "Store") -> "History":
         return await History.load(store, await choose_run(store, run))
 
-    lines = (f"{line}\n" for line in FORMATS[form](with_store(read)))
+    lines = (f"{line}\n" for line in (as_audit if audit else FORMATS[form])(with_store(read)))
     if output is None:
         sys.stdout.writelines(lines)
         sys.stdout.flush()

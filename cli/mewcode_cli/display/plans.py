@@ -19,11 +19,12 @@ from mewcode_cli.display.text import complain, one_line, say, say_json, table
 async def show_launch(launch: Launch, *, as_json: bool) -> None:
     definition, preflight = launch.definition, launch.preflight()
     workflow, problems = definition.workflow, []
+    _say_what_is_ignored(preflight)
     try:
         preflight.check(definition.top_phases)
         await check_workspace(definition, launch.directory, preflight.inputs)
     except UsageError as error:
-        problems = str(error).splitlines()
+        problems = [line for line in str(error).splitlines() if line != preflight.config.notice]
     phases = [*_rows(workflow.phases, preflight, ""), *_rows(workflow.finally_, preflight, "finally/")]
     inputs = preflight.config.secrets().redact(preflight.inputs)
     workspace = "worktree" if workspace_settings(definition, preflight.inputs).in_worktree else "in_place"
@@ -60,7 +61,13 @@ def _rows(phases: Sequence[Phase], preflight: Preflight, prefix: str) -> Iterato
         yield from _rows(phase.inner(), phase.preflight_inside(preflight), f"{prefix}{phase.id}/")
 
 
+def _say_what_is_ignored(preflight: Preflight) -> None:
+    if preflight.config.notice:
+        complain(f"warning: {preflight.config.notice}")
+
+
 def show_resume(plan: ResumePlan, *, as_json: bool) -> None:
+    _say_what_is_ignored(plan.preflight)
     history, draft, reasons = plan.history, plan.draft, plan.rewinder.reasons
     rows: list[dict[str, Any]] = []
     covered: list[str] = []

@@ -3,8 +3,10 @@
 import copy
 import json
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from mewcode.files.document import Document
 from mewcode.files.yaml_file import parse_document, read_document
 
 LOCAL_FILE = "config.local.yaml"
+_SCALAR = r""""(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|\w+(?:\(.*\))?\*?"""
 
 
 def save_allow_rules(directory: Path, rules: Sequence[str]) -> Path:
@@ -39,50 +42,53 @@ def save_allow_rules(directory: Path, rules: Sequence[str]) -> Path:
 
 def _with_rule(document: Document, rule: str) -> Document:
     """Tries the ways of writing it until the file reads as it did, plus the rule."""
+    refusal = MewError(
+        f"{document.name} cannot be edited safely. Add {rule} under permissions.allow yourself."
+    )
     expected: Any = copy.deepcopy(document.data) or {}
+    if not (isinstance(expected, dict) and isinstance(expected.get("permissions") or {}, dict)):
+        raise refusal
     permissions = expected["permissions"] = expected.get("permissions") or {}
     allowed = permissions.get("allow") or []
     allowed = allowed if isinstance(allowed, list) else [allowed]
     if rule in allowed:
         return document
     permissions["allow"] = [rule, *allowed]
-    for lines in _edits(document, json.dumps(rule, ensure_ascii=False)):
-        try:
-            edited = parse_document("\n".join(lines), document.name)
-        except InvalidFile:
-            continue
-        if edited.data == expected and not edited.problems:
-            return edited
-    raise MewError(
-        f"{document.name} is laid out in an unusual way. Add {rule} under permissions.allow yourself."
-    )
+    for text in _edits(document, json.dumps(rule, ensure_ascii=False)):
+        with suppress(InvalidFile):
+            edited = parse_document(text, document.name)
+            if edited.data == expected and not edited.problems:
+                return edited
+    raise refusal
 
 
-def _edits(document: Document, item: str) -> Iterator[list[str]]:
-    lines = document.lines
-    section = document.root.children.get("permissions")
-    if section is None:
-        yield [
-            *(document.text.rstrip("\n").split("\n") if document.text else []),
-            "permissions:",
-            "  allow:",
-            f"    - {item}",
-            "",
-        ]
-        return
-    rules = section.children.get("allow")
-    place = rules or section
-    before, line, after = lines[: place.line - 1], lines[place.line - 1], lines[place.line :]
-    opener, inline = ("[", item) if rules else ("{", f"allow: [{item}]")
-    if (at := line.find(opener, place.column - 1) + 1) > 0:
+def _edits(document: Document, item: str) -> Iterator[str]:
+    place, missing = document.root, list(ALLOW)
+    while missing and missing[0] in place.children:
+        place = place.children[missing.pop(0)]
+    lines, is_top = document.lines, place is document.root
+    start = sum(len(line) + 1 for line in lines[: place.line - 1]) + place.column - 1
+    head, tail = document.text[:start], document.text[start:]
+    inline = item
+    for depth, key in enumerate(reversed(missing)):
+        inline = f'"{key}": {{{inline}}}' if depth else f'"{key}": [{inline}]'
+    # Into brackets that are there.
+    if opened := re.match(r"(?:[\w\"']+ *:)?(?:\s|#.*\n)*[\[{]", tail):
         for separator in ("", ", "):
-            yield [*before, line[:at] + inline + separator + line[at:], *after]
+            yield head + opened[0] + inline + separator + tail[opened.end() :]
+    # A lone rule becomes a list.
+    if not missing and (lone := re.match(rf"([\w\"']+ *:(?:\s|#.*\n)+)({_SCALAR})", tail)):
+        for value in (f"[{item}, {lone[2]}]", f"[{item}, {json.dumps(lone[2], ensure_ascii=False)}]"):
+            yield head + lone[1] + value + tail[lone.end() :]
+    # As lines of their own.
     first = next(iter(place.children.values()), None)
-    below = lines[first.line - 1] if first else " " * (place.column + 1)
+    below = lines[first.line - 1] if first else " " * (0 if is_top else place.column + 1)
     indent = below[: len(below) - len(below.lstrip(" "))]
-    yield [
-        *before,
-        line,
-        *([f"{indent}- {item}"] if rules else [f"{indent}allow:", f"{indent}  - {item}"]),
-        *after,
-    ]
+    steps = [*(f"{key}:" for key in missing), f"- {item}"]
+    block = [indent + "  " * depth + step for depth, step in enumerate(steps)]
+    if is_top:
+        end = lines.index("...") if "..." in lines else len(lines) - (not lines[-1])
+        yield "\n".join([*lines[:end], *block, *(lines[end:] or [""])])
+    else:
+        line = re.sub(r"^([^#]*?:) +(?:~|null|Null|NULL)(?= |$)", r"\1", lines[place.line - 1])
+        yield "\n".join([*lines[: place.line - 1], line, *block, *lines[place.line :]])

@@ -9,13 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from mewcode import plugins
-from mewcode.config.gating import SUFFIXES as SUFFIXES
 from mewcode.errors import InvalidFile, Problem, UsageError, suggest
 from mewcode.files.text import read_text
 from mewcode.files.validation import Finding, keys_of
 from mewcode.files.yaml_file import parse_document
 from mewcode.spec.checker import Checker
-from mewcode.spec.lookup import find_workflow as find_workflow
 from mewcode.spec.lookup import look_up
 from mewcode.spec.phase import KINDS, Phase, kind_named, read_phase, walk
 from mewcode.spec.reading import Reading
