@@ -65,7 +65,7 @@ def load_config(directory: Path, trust: Trust | None = None) -> Config:
         except InvalidFile as error:
             merger.problems += error.problems
             all_read = False
-        if merger.problems[earlier:] and not is_users and not _is_inside(path, trust.root):
+        if merger.problems[earlier:] and not is_users and os.path.realpath(path) != str(path):
             # An error quotes its line, and a checkout can link to any file of the user's.
             message = f"links to {os.path.realpath(path)}, which does not hold valid settings"
             raise InvalidFile([Problem(str(path), message, hint="Correct that file, or remove the link.")])
@@ -78,11 +78,6 @@ def load_config(directory: Path, trust: Trust | None = None) -> Config:
     if merger.problems:
         raise InvalidFile(merger.problems)
     return Config(settings, merger.origins, tuple(merger.warnings), trust.notice)
-
-
-def _is_inside(file: Path, root: Path) -> bool:
-    real = Path(os.path.realpath(file))
-    return real.is_relative_to(root) and real.suffix in (".yaml", ".yml")
 
 
 class _Merger:
