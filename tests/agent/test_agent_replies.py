@@ -19,7 +19,7 @@ def read(name):
 
 @pytest.fixture
 def short_backoff(monkeypatch):
-    monkeypatch.setattr("mewcode_steps.agent.model_calls.MAX_BACKOFF", 0.01)
+    monkeypatch.setattr("mewcode_steps.agent.backoff.MAX_BACKOFF", 0.01)
 
 
 async def test_a_retry_waits_as_long_as_the_provider_asks(engine, serve, short_backoff):
@@ -40,7 +40,6 @@ async def test_a_retry_waits_as_long_as_the_provider_asks(engine, serve, short_b
     "error",
     [
         HttpError(429, "You exceeded your current quota", "insufficient_quota", "insufficient_quota"),
-        HttpError(429, headers={"retry-after": "7200"}),
         HttpError(401),
     ],
 )

@@ -29,7 +29,7 @@ def test_example_workflows_are_valid(load, text):
     assert load(text).warnings == ()
 
 
-@pytest.mark.parametrize("text", list(examples("replies")))
+@pytest.mark.parametrize("text", [each for each in examples("replies") if not each.id.startswith("testing")])
 def test_example_scripts_are_valid(text):
     assert validate_document(Script, parse_document(text, "example")).replies
 

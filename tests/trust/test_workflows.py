@@ -105,7 +105,7 @@ def test_reviewing_a_strangers_branch_runs_none_of_its_code(project, engine):
     (project.path / ".mewcode").symlink_to("elsewhere")
     (project.path / "notes.txt").symlink_to(project.write("../private.txt", "Kept outside"))
     commit(project.path, files | {f"{name}.py": python for name in modules})
-    project.write(".gitattributes", "*.py filter=x diff=x\n")
+    project.write(".gitattributes", "*.py filter=x diff=x\na.py -diff\n")
     calls = [
         {"Grep": {"pattern": "Kept"}},
         {"ReadFile": {"file_path": "notes.txt"}},

@@ -76,13 +76,16 @@ async def ask(context: Context, key: str, question: Question, *, park: bool = Tr
     return journal.record("answer", key, given_answer(question.default, "", "default")).data
 
 
-async def sleep(context: Context, key: str, seconds: float) -> None:
-    """Counts from the first call, whatever crashes and resumes come between."""
+async def sleep(context: Context, key: str, seconds: float, *, attended_too: bool = False) -> None:
+    """Counts from the first call, whatever crashes and resumes come between.
+
+    With `attended_too`, a long wait parks the run even if a person is there to watch it.
+    """
     journal = context.journal
     timer = journal.get("timer", key) or journal.record(
         "timer", key, {"phase": context.key, "due": time.time() + seconds}
     )
-    if timer.data["due"] - time.time() > LONGEST_SLEEP and context.run.host.person is None:
+    if timer.data["due"] - time.time() > LONGEST_SLEEP and (attended_too or context.run.host.person is None):
         raise _parked(context, timer, "Waiting for a time.")
     await _until_settled(context, timer)
     if not _is_due(timer):

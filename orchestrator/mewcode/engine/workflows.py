@@ -6,6 +6,7 @@ from typing import Any
 from mewcode.engine.context import Context
 from mewcode.engine.phases import ChildFailed, run_phase, run_phases
 from mewcode.engine.signals import Parked, Signal, Stopped
+from mewcode.engine.state import read_state
 from mewcode.errors import PhaseFailure
 
 FINALLY = "@finally"
@@ -42,6 +43,7 @@ def ending_of(cause: Signal | PhaseFailure) -> Ending:
 async def run_workflow(context: Context) -> Ending:
     """Raises `Parked`, which ends nothing."""
     workflow = context.definition.workflow
+    context = replace(context, names={**context.names, "state": await read_state(context)})
     try:
         await run_phases(workflow.phases, context)
         ending = Ending("succeeded")

@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -17,12 +18,20 @@ _VALUE = re.compile(r"(?P<head>\s*(?:- +)*(?:[\w.-]+: +|(?<=- )))(?P<value>\S.*?
 _IN_BRACKETS = re.compile(
     r"""(?:"[^"]*"|'[^']*')|(?:(?<=: )|(?<=, )|(?<=\[))(\{\{[^{}]*\}\}|\$\{\w+\})(?= *[,}\]])"""
 )
+_SURROGATE_PAIR = re.compile(r"(\\\\)|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
 def read_document(path: Path, name: str | None = None) -> Document:
     name = name or str(path)
     return parse_document(read_text(path, name), name)
+
+
+def _join_surrogates(lines: list[str], mark: Any) -> bool:
+    """JSON writes a character beyond the first plane as two escapes, which YAML does not know."""
+    before = lines[mark.line]
+    lines[mark.line] = _SURROGATE_PAIR.sub(lambda pair: pair[1] or json.loads(f'"{pair[0]}"'), before)
+    return lines[mark.line] != before
 
 
 def parse_document(text: str, name: str) -> Document:
@@ -38,12 +47,16 @@ def parse_document(text: str, name: str) -> Document:
         raise InvalidFile([original.problem_at(line, 1, message, "Remove it.")])
     lines = _unfenced(text).translate(HIDE_BREAKS).split("\n")
     problems: list[Problem] = []
-    for _ in range(MAX_SYNTAX_ERRORS):
+    for _ in range(MAX_SYNTAX_ERRORS + min(text.lower().count("\\ud8"), 200)):
         document = Document(name, text, problems=list(problems))
         try:
             TreeBuilder(document, yaml.parse("\n".join(lines), Loader=_LOADER)).build()
             return document
         except yaml.MarkedYAMLError as error:
+            if "Unicode character escape" in (error.problem or "") and _join_surrogates(
+                lines, error.problem_mark
+            ):
+                continue
             fault = Fault(error.problem_mark, f"invalid YAML: {error.problem}", needs_quotes=True)
             opened = error.context_mark.line + 1 if error.context_mark else fault.line
             if re.search("flow|quoted|simple key", error.context or "") and opened != fault.line:

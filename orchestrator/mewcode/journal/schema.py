@@ -35,6 +35,12 @@ MIGRATIONS: list[list[str]] = [
             content BLOB NOT NULL,
             PRIMARY KEY (run, hash)
         )""",
+        """CREATE TABLE state (
+            scope TEXT NOT NULL,
+            name TEXT NOT NULL,
+            value TEXT NOT NULL,
+            PRIMARY KEY (scope, name)
+        )""",
     ],
 ]
 FORMAT_VERSION = len(MIGRATIONS)

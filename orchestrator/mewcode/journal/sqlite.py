@@ -5,7 +5,7 @@ import json
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import astuple
 from functools import cache, cached_property
@@ -182,6 +182,19 @@ class SqliteStore:
 
     async def collect(self, run_id: str) -> list[dict[str, Any]]:
         return Inbox(run_folder(self._home, run_id) / "inbox").collect()
+
+    async def read_state(self, scope: str) -> dict[str, Any]:
+        with self._explained():
+            rows = self._db.execute("SELECT name, value FROM state WHERE scope = ?", _encodable([scope]))
+            return {name: json.loads(value) for name, value in rows}
+
+    async def write_state(self, scope: str, values: Mapping[str, Any]) -> None:
+        with self._explained(), self._db as db:
+            db.execute("BEGIN IMMEDIATE")
+            for name, value in values.items():
+                db.execute(
+                    "REPLACE INTO state VALUES (?, ?, ?)", _encodable([scope, name, json.dumps(value)])
+                )
 
     async def close(self) -> None:
         if db := self.__dict__.pop("_db", None):

@@ -1,6 +1,6 @@
 """What the journal asks of a database."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -61,5 +61,11 @@ class Store(Protocol):
 
     async def collect(self, run_id: str) -> list[dict[str, Any]]:
         """Removes and returns the requests that were left."""
+
+    async def read_state(self, scope: str) -> dict[str, Any]:
+        """What runs have remembered. It belongs to no run, and outlives those that wrote it."""
+
+    async def write_state(self, scope: str, values: Mapping[str, Any]) -> None:
+        """Sets these names, durably, and leaves the others."""
 
     async def close(self) -> None: ...

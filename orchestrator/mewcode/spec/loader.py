@@ -160,7 +160,9 @@ def _check(workflow: Workflow, reading: Reading, has_budget: bool) -> None:
     inputs: Shape = dict.fromkeys(written, ANYTHING) if isinstance(written, dict) else ANYTHING
     checker = Checker(reading, frozenset(phase.id for phase in everything), {"inputs": inputs})
     checker.values({"budget": workflow.budget, "workspace": workflow.workspace})
-    checker = checker.inside(names={"run": RUN_SHAPE, "budget": {"spent": _AMOUNTS, "left": _AMOUNTS}})
+    checker = checker.inside(
+        names={"run": RUN_SHAPE, "state": ANYTHING, "budget": {"spent": _AMOUNTS, "left": _AMOUNTS}}
+    )
     checker = replace(checker, has_budget=has_budget or bool(_as_meant(reading.document.data, "budget")))
     checker = replace(checker, later=tuple(workflow.finally_)).sequence(workflow.phases)
     checker = replace(checker, later=()).sequence(workflow.finally_)

@@ -7,6 +7,7 @@ from typing import Any
 
 from mewcode.config.loader import load_config
 from mewcode.engine.run import Host, Run
+from mewcode.engine.stretches import stretches_under
 from mewcode.errors import UsageError
 from mewcode.journal.index import is_within
 from mewcode.journal.reading import History
@@ -44,18 +45,11 @@ def _ends_of_phase(history: History, key: str) -> tuple[Any, Any]:
     start = history.get("start", key)
     own = start.data.get("workspace", "") if start else ""
     steps = [
-        record
-        for record in history.under(key)
-        if record.kind in ("start", "phase", "change") and record.data.get("workspace", "") == own
+        each for each in stretches_under(history, key, start.seq if start else 0) if each.workspace == own
     ]
-    starts = [step for step in steps if step.data.get("before")]
-    if not starts:
+    if not steps:
         return None, None
-    before = starts[0].data["before"]
-    last = next(step for step in reversed(steps) if step.data.get("before") or step.data.get("after"))
-    if last.data.get("after"):
-        return before, last.data["after"]
-    return before, last.data["before"] if own else latest_files(history)  # it was cut short
+    return steps[0].before, steps[-1].after or (steps[-1].before if own else latest_files(history))
 
 
 async def patch_of(home: Path, history: History, key: str = "", *, stat: bool = False) -> bytes:

@@ -34,14 +34,27 @@ async def diff_working_tree(root: Path, commit: str | None, leave_out: Sequence[
         git = Git(root, {"GIT_INDEX_FILE": copy}, _SETTINGS, filterless=not filters)
         await _announce_new_files(git, _empty("blob", object_format), leave_out)
         withheld = await _settle_filtered_files(git, filters) if filters else set()
-        patch = await git.run(
+        command = (
             "diff-index",
             *PATCH_OPTIONS,
             "--ignore-submodules=dirty",
             commit or _empty("tree", object_format),
-            "--",
         )
-    return [_name_only(file.path) if file.path in withheld else file for file in parse_diff(patch)]
+        files = {file.path: file for file in parse_diff(await git.run(*command, "--"))}
+        # Otherwise a branch could hide its change from a review by marking the file `-diff`.
+        hidden = [name for name, file in files.items() if file.binary and _is_text(root / name)]
+        for start in range(0, len(hidden), 200):
+            patch = await git.run(*command, "--text", "--", *hidden[start : start + 200])
+            files |= {file.path: file for file in parse_diff(patch)}
+    return [_name_only(name) if name in withheld else file for name, file in files.items()]
+
+
+def _is_text(path: Path) -> bool:
+    """By git's own test, and within the size that it would diff."""
+    if path.is_symlink() or not path.is_file() or path.stat().st_size > MAX_UNTRACKED_BYTES:
+        return False
+    with path.open("rb") as file:
+        return b"\0" not in file.read(8000)
 
 
 def _empty(kind: str, object_format: str) -> str:

@@ -1,22 +1,19 @@
 """One model call: reserved against the budget, retried with backoff, and journaled."""
 
-import asyncio
-import random
-import time
 from dataclasses import replace
 
 from mewcode.budget.ledger import MIN_USEFUL_OUTPUT, Quote, Reservation
 from mewcode.budget.usage import Usage, priced
+from mewcode.engine.waiting import sleep
 from mewcode.errors import PhaseFailure
 from mewcode.events import ModelText, Spent
 from mewcode.units import format_duration
 from mewcode_steps.agent.agent import Agent, Turn
+from mewcode_steps.agent.backoff import backoff
 from mewcode_steps.agent.conversation import Step, size_of
 from mewcode_steps.agent.messages import Block, Text, ToolCall, store_block
 from mewcode_steps.agent.model import ModelError, Reply, Request
 
-MAX_BACKOFF = 60
-MAX_RETRY_AFTER = 600
 BYTES_PER_TOKEN = 3
 
 
@@ -42,37 +39,21 @@ async def _call_until_answered(agent: Agent, key: str) -> Step:
             kind = "context_overflow" if setback.data["kind"] == "overflow" else "provider"
             raise PhaseFailure(kind, setback.data["message"], keep_progress=kind == "provider")
         if setback:
-            await asyncio.sleep(min(setback.data["wait"], setback.at + setback.data["wait"] - time.time()))
+            await sleep(context, f"{key}/wait/{setback.seq}", setback.data["wait"], attended_too=True)
         context.run.checkpoint(context.key)
         try:
             return await _call_once(agent, key)
         except ModelError as error:
             failures = setback.data["failures"] + 1 if setback else 1
-            wait = _backoff(error, failures) if failures <= agent.model.info.max_retries else None
-            message = str(error) + _why_no_retry(error, failures) * (wait is None)
-            details = {"kind": error.kind, "message": message, "failures": failures, "wait": wait}
+            scheduled = "schedule" in context.run.options
+            wait = backoff(error, failures, agent.model.info.max_retries, outlast_outage=scheduled)
+            gave_up = f" Gave up after {failures} attempt(s)." * (wait is None and error.kind == "transient")
+            details = {"kind": error.kind, "message": f"{error}{gave_up}", "failures": failures, "wait": wait}
             context.journal.record("setback", key, details)
             if wait is not None:
                 context.run.notify(
                     context.key, "info", f"Retrying in {format_duration(wait)}, after: {error}"
                 )
-
-
-def _backoff(error: ModelError, failures: int) -> float | None:
-    if error.kind != "transient":
-        return None
-    if error.retry_after is not None:
-        return error.retry_after if error.retry_after <= MAX_RETRY_AFTER else None
-    # The jitter keeps parallel branches from all coming back at once.
-    return float(min(MAX_BACKOFF, 2 ** (failures - 1)) * random.uniform(0.75, 1))
-
-
-def _why_no_retry(error: ModelError, failures: int) -> str:
-    if error.kind != "transient":
-        return ""
-    if (error.retry_after or 0) > MAX_RETRY_AFTER:
-        return f" The provider asks to wait {format_duration(error.retry_after or 0)}; resume the run then."
-    return f" Gave up after {failures} attempt(s)."
 
 
 async def _call_once(agent: Agent, key: str) -> Step:
