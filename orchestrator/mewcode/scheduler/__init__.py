@@ -1,0 +1,1 @@
+"""Runs workflows on cron schedules, each slot once."""

@@ -1,0 +1,108 @@
+"""What the registry keeps: schedules, their slots, and attempts to get a run going."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from mewcode.errors import UsageError
+from mewcode.scheduler.cron import times_after
+from mewcode.scheduler.model import Schedule, schedule_from
+
+GOING = ("starting", "running", "waiting", "paused", "interrupted")
+FAILURES = ("failed", "out_of_budget", "broken", "abandoned")
+
+
+@dataclass(frozen=True)
+class Registered:
+    """A copy made by `add`. Later edits to the file do not reach it."""
+
+    name: str
+    project: str
+    directory: str
+    """Where its runs start."""
+    written: dict[str, Any]
+    """The schedule's keys, with the time zone filled in."""
+    workflow_file: str
+    """An absolute path, or a built-in's file name, which must survive a reinstallation."""
+    accepted: dict[str, str]
+    """The hash of each file of the workflow when it was added."""
+    search_path: str
+    served_until: float
+    paused: str = ""
+    """Why, if it is."""
+    failures: int = 0
+    """In a row."""
+    removed: bool = False
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        """Raises `UsageError` if the copy is damaged, or this machine no longer knows its zone."""
+        return schedule_from(self.written)
+
+    @property
+    def problem(self) -> str:
+        try:
+            _ = self.schedule
+        except UsageError as error:
+            return f"{error} Add the schedule again."
+        return ""
+
+    @property
+    def workflow(self) -> str:
+        return str(self.written.get("workflow", ""))
+
+    @property
+    def cron(self) -> str:
+        return str(self.written.get("cron", ""))
+
+    @property
+    def zone(self) -> str:
+        return str(self.written.get("timezone") or "UTC")
+
+    def next_time(self) -> datetime | None:
+        if self.paused or self.problem:
+            return None
+        return next(times_after(self.cron, self.zone, datetime.now(UTC)))
+
+
+@dataclass(frozen=True)
+class Slot:
+    """`status` is its run's, or one of these.
+
+    Without a run: `queued`, `starting`, `missed`, `skipped` (an overlap or a pause), `over_cap` and
+    `broken` (it could not start). With one: `abandoned` (not resumed again) and `removed` (by `gc`).
+    """
+
+    schedule: str
+    at: int
+    """Unix time."""
+    status: str
+    reason: str = ""
+    run_id: str | None = None
+    """Once the run exists. `gc` may have removed it since."""
+    recorded: float = 0
+    """When it was started or passed over."""
+    caps: dict[str, float] = field(default_factory=dict)
+    spent: dict[str, float] = field(default_factory=dict)
+    seen: float = 0
+    """The run's `updated`, as of `status` and `spent`."""
+
+    @property
+    def time(self) -> datetime:
+        return datetime.fromtimestamp(self.at, UTC)
+
+    @property
+    def run_name(self) -> str:
+        return f"{self.schedule}-{self.time:%Y%m%dT%H%M}{f'{self.time:%S}' if self.at % 60 else ''}Z"
+
+
+@dataclass(frozen=True)
+class Attempts:
+    run_id: str
+    seen: float = 0
+    """The run's `updated` when it was last tried. While that stays, the tries have come to nothing."""
+    tries: int = 0
+    resumes: int = 0
+    last: float = 0
+    error: str = ""

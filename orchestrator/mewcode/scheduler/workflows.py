@@ -1,0 +1,98 @@
+"""Finds a schedule's workflow, and refuses one that has changed without the user's consent."""
+
+import hashlib
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from mewcode import paths
+from mewcode.budget.limits import Budget
+from mewcode.config.gating import SUFFIXES
+from mewcode.config.trust import Trust, trusted_by_environment
+from mewcode.engine.launch import Launch
+from mewcode.errors import UsageError
+from mewcode.scheduler.model import Schedule
+from mewcode.scheduler.records import Registered
+from mewcode.spec.loader import Definition, load_named, load_workflow
+from mewcode.workspace.git import inside_repository
+
+
+def find_definition(schedule: Schedule, directory: Path, source: Path | None) -> Definition:
+    """A path is tried beside the schedule's file first."""
+    name = schedule.workflow
+    if source and ("/" in name or name.endswith(SUFFIXES)) and source.parent != directory:
+        beside = Path(os.path.normpath(source.parent / name))
+        if os.path.isfile(beside) and beside != source:
+            name = str(beside)
+    return load_named(name, directory, has_budget=_has_budget(schedule))
+
+
+def file_of(definition: Definition) -> str:
+    is_builtin = definition.path.parent == paths.builtin("workflows")
+    return definition.path.name if is_builtin else os.path.abspath(definition.path)
+
+
+def hashes(definition: Definition) -> dict[str, str]:
+    return {
+        os.path.abspath(path): hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+        for path, text in _texts(definition)
+    }
+
+
+def accepted_definition(registered: Registered) -> Definition:
+    """A path that a person types always runs. At night nobody is there to read it first."""
+    directory = Path(registered.directory)
+    if not directory.is_dir():
+        raise UsageError(f"The folder {directory} is gone. Put it back, or remove the schedule.")
+    definition = load_workflow(
+        paths.builtin("workflows") / registered.workflow_file,
+        has_budget=_has_budget(registered.schedule),
+        directory=directory,
+    )
+    trust = Trust(directory)
+    for name, digest in hashes(definition).items():
+        if registered.accepted.get(name) != digest and not _is_trusted(Path(name), trust):
+            in_project = Path(name).is_relative_to(trust.folder / "workflows")
+            remedy = "run `mewcode trust`" if in_project else "add the schedule again"
+            raise UsageError(
+                f"{name} has changed since the schedule was added, and an agent or a branch could have "
+                f"done that. Read it, then {remedy} in {shlex.quote(str(directory))}."
+            )
+    return definition
+
+
+def launch_of(registered: Registered, definition: Definition) -> Launch:
+    schedule = registered.schedule
+    options = {"model": schedule.model, "permission_mode": schedule.permission_mode}
+    return Launch(
+        definition,
+        Path(registered.directory),
+        schedule.inputs,
+        Budget.model_validate(schedule.budget.caps),
+        {name: value for name, value in options.items() if value} | {"schedule": registered.name},
+    )
+
+
+def _has_budget(schedule: Schedule) -> bool:
+    return bool(schedule.budget.caps or schedule.daily_budget.caps or schedule.monthly_budget.caps)
+
+
+def _texts(definition: Definition) -> Iterator[tuple[Path, str]]:
+    yield definition.path, definition.text
+    for name, text in definition.files.items():
+        yield definition.path.parent / name, text
+    for child in definition.called.values():
+        yield from _texts(child)
+
+
+def _is_trusted(file: Path, trust: Trust) -> bool:
+    place = file.parent.resolve() / file.name
+    own_folders = (paths.builtin("workflows").resolve(), (paths.home() / "workflows").resolve())
+    if trusted_by_environment() or any(place.is_relative_to(folder) for folder in own_folders):
+        return True
+    if any(item.file == place and not item.key for item in trust.gated):
+        return not trust.ignores(place)
+    return not any(
+        each.is_relative_to(trust.root) or inside_repository(each.parent) for each in (file, file.resolve())
+    )
