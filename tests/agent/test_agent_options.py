@@ -23,7 +23,7 @@ def made(project):
         ("agent", "acceptEdits", ["edit.txt"], None),
         ("agent", "bypass", ["edit.txt", "command.txt"], None),
         ("agent", "plan", [], None),
-        ("execute", "default", ["edit.txt"], None),
+        ("execute", None, ["edit.txt"], None),
     ],
 )
 async def test_each_mode_unattended(engine, serve, kind, mode, files, error):

@@ -31,6 +31,8 @@ class Config:
     warnings: tuple[Problem, ...] = ()
     notice: str = ""
     """What is ignored because the project is not trusted."""
+    guards_lapsed: bool = False
+    """The user trusted hooks that guard tool calls, and a change since has turned them off."""
 
     def source(self, location: Location) -> str:
         """`file:line`, or `default`."""
@@ -41,11 +43,14 @@ class Config:
 
     def secrets(self) -> Secrets:
         variables, literal = set(CREDENTIAL_VARIABLES), {}
-        for provider in self.settings.providers:
-            if named := VARIABLE.findall(provider.api_key or ""):
+        # The scheduler names the variables of its environment file here.
+        variables.update(os.environ.get("MEWCODE_SECRETS", "").split())
+        keys = {f"{provider.name}.api_key": provider.api_key for provider in self.settings.providers}
+        for name, key in (keys | {"github.token": self.settings.github.token}).items():
+            if named := VARIABLE.findall(key or ""):
                 variables.update(named)
-            elif provider.api_key:
-                literal[f"{provider.name}.api_key"] = provider.api_key
+            elif key:
+                literal[name] = key
         return Secrets(literal, variables)
 
 
@@ -77,7 +82,7 @@ def load_config(directory: Path, trust: Trust | None = None) -> Config:
     merger.refuse_repeated_hooks(settings)
     if merger.problems:
         raise InvalidFile(merger.problems)
-    return Config(settings, merger.origins, tuple(merger.warnings), trust.notice)
+    return Config(settings, merger.origins, tuple(merger.warnings), trust.notice, trust.guards_lapsed)
 
 
 class _Merger:

@@ -86,6 +86,13 @@ class Trust:
     def ignored(self) -> list[Gated]:
         return [] if trusted_by_environment() else self.pending
 
+    @property
+    def guards_lapsed(self) -> bool:
+        files = (
+            {item.file for item in self.ignored if item.key.startswith("hooks")} if self.was_granted else ()
+        )
+        return any("pre_tool_use" in str(self.read(file).data["hooks"]) for file in files)
+
     def ignores(self, file: Path) -> bool:
         return any(item.file == file and not item.key for item in self.ignored)
 

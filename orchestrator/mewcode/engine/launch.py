@@ -122,5 +122,10 @@ def declared_budget(definition: Definition, inputs: Mapping[str, Any]) -> Budget
 
 
 def check_machine(definition: Definition, preflight: Preflight, host: Host) -> None:
+    if preflight.config.guards_lapsed:
+        raise UsageError(
+            "This project has changed since you trusted it, so its hooks would not guard this run. "
+            "Run `mewcode trust`, or `mewcode trust --revoke` to go on without them."
+        )
     if host.stand_in is None:
         preflight.check(definition.top_phases)

@@ -29,9 +29,9 @@ def read_document(path: Path, name: str | None = None) -> Document:
 
 def _join_surrogates(lines: list[str], mark: Any) -> bool:
     """JSON writes a character beyond the first plane as two escapes, which YAML does not know."""
-    before = lines[mark.line]
+    before: str = lines[mark.line]
     lines[mark.line] = _SURROGATE_PAIR.sub(lambda pair: pair[1] or json.loads(f'"{pair[0]}"'), before)
-    return lines[mark.line] != before
+    return bool(lines[mark.line] != before)
 
 
 def parse_document(text: str, name: str) -> Document:

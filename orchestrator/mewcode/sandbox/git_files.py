@@ -73,3 +73,13 @@ def as_config(settings: list[tuple[str, str]]) -> bytes:
         quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
         lines.append(f'[{section}]\n{name} = "{quoted}"\n')
     return os.fsencode("".join(lines))
+
+
+def borrowed_objects(root: Path) -> list[Path]:
+    """Where a clone made with --shared or --reference keeps its objects."""
+    found = []
+    for objects in (folder / "objects" for folder in git_folders(root)):
+        with suppress(OSError):
+            lines = os.fsdecode((objects / "info" / "alternates").read_bytes()).splitlines()
+            found += [real(objects / line) for line in lines if line and not line.startswith("#")]
+    return [path for path in found if os.path.isdir(path / "pack")]

@@ -21,7 +21,7 @@ from mewcode.sandbox.denied import find_denied
 from mewcode.sandbox.mounts import Mounts, real
 from mewcode.sandbox.reserving import kept_as_they_are, placeholder
 from mewcode.sandbox.settings import Mode
-from mewcode.sandbox.toolchain import SYSTEM, caches_in, listed, toolchain
+from mewcode.sandbox.toolchain import SYSTEM, caches_in, installed_in_cache, listed, toolchain
 
 if TYPE_CHECKING:
     from mewcode.workspace.workspace import Workspace
@@ -62,7 +62,8 @@ class Sandbox:
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         scratch = self.workspace.run.scratch
-        return without_secrets(inherited) | caches_in(scratch / "cache") | {"TMPDIR": str(scratch)}
+        own = caches_in(scratch / "cache") | {"TMPDIR": str(scratch)}
+        return installed_in_cache(inherited) | without_secrets(inherited) | own
 
     async def run(
         self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], **options: Any
@@ -121,7 +122,22 @@ class Sandbox:
         mounts.show([Path(os.path.expanduser(ignores)).absolute()])
         mounts.show([settings := self._stored(git_files.as_config(identity))])
         variables = ["--setenv", "GIT_CONFIG_GLOBAL", str(settings)]
-        return [*mounts.options(), *replaced, *variables, "--chdir", str(real(cwd))], complete
+        return [
+            *mounts.options(),
+            *replaced,
+            *self._linked_caches(),
+            *variables,
+            "--chdir",
+            str(real(cwd)),
+        ], complete
+
+    def _linked_caches(self) -> Iterator[str]:
+        """Bundlers and test runners write inside node_modules, which a worktree only links to."""
+        for folder in (each for each in self.workspace.linked if each.name == "node_modules"):
+            for cache in (folder / name for name in (".cache", ".vite", ".vite-temp")):
+                with suppress(OSError):
+                    cache.mkdir(exist_ok=True)
+                    yield from () if cache.is_symlink() else ("--tmpfs", str(cache))
 
     def _lasting_mounts(self, env: Mapping[str, str]) -> Mounts:
         workspace, run = self.workspace, self.workspace.run
@@ -130,6 +146,7 @@ class Sandbox:
         mounts.show(SYSTEM)
         mounts.show([workspace.root], "read" if self.read_only else "write")
         needed = [*toolchain(env, home, root, workspace.directory), *workspace.linked, *self.readable]
+        needed += git_files.borrowed_objects(root)
         mounts.show(filter(self._may_show, sorted({*needed, *git_files.git_folders(root)})))
         mounts.show([Path("/etc/resolv.conf")] if self.network else [])
         # What is found here runs outside the sandbox: MewCode itself, and the git or bash that it starts.

@@ -17,7 +17,7 @@ _IN_HOME = """
     .pyenv .nvm .rustup .cargo/bin .cargo/registry .cargo/git .rbenv .nodenv .asdf .tool-versions .volta
     .sdkman/candidates .local/lib .local/pipx .local/share/pipx .local/share/mise .local/share/fnm
     .local/share/uv/python .local/share/uv/tools .local/share/virtualenvs .virtualenvs
-    .cache/pypoetry/virtualenvs .m2/repository go/pkg/mod
+    .m2/repository go/pkg/mod
 """
 _PREFIX_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "RUSTUP_HOME", "JAVA_HOME", "GOROOT")
 _SEARCH_VARIABLES = ("PYTHONPATH", "NODE_PATH", "LD_LIBRARY_PATH", "GOMODCACHE", "SSL_CERT_FILE")
@@ -31,6 +31,18 @@ _CACHES = {
     "GOCACHE": "go-build",
     "CCACHE_DIR": "ccache",
 }
+# Installed software that lives in the cache folder, which the sandbox moves.
+_INSTALLED_IN_CACHE = {
+    "POETRY_VIRTUALENVS_PATH": "pypoetry/virtualenvs",
+    "COREPACK_HOME": "node/corepack",
+    "PLAYWRIGHT_BROWSERS_PATH": "ms-playwright",
+}
+
+
+def installed_in_cache(env: Mapping[str, str]) -> dict[str, str]:
+    cache = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folders = {variable: cache / name for variable, name in _INSTALLED_IN_CACHE.items()}
+    return {variable: str(folder) for variable, folder in folders.items() if os.path.isdir(folder)}
 
 
 def caches_in(folder: Path) -> dict[str, str]:
@@ -54,9 +66,15 @@ def toolchain(env: Mapping[str, str], home: Path, root: Path, directory: Path) -
     for environment in {*local, *prefixes, *(folder.parent for folder in programs)}:
         if os.path.isfile(environment / "pyvenv.cfg"):
             yield from _python_of(environment)
+            if environment in local and environment.is_symlink():
+                yield from (real(environment) / name for name in ("bin", "lib", "lib64", "pyvenv.cfg"))
             if not _within(environment, root):
                 yield from _editable_installs(environment)
-    yield from (path for path in (*prefixes, *listed(env, *_SEARCH_VARIABLES)) if not _within(path, root))
+    yield from (
+        path
+        for path in (*prefixes, *listed(env, *_SEARCH_VARIABLES, *_INSTALLED_IN_CACHE))
+        if not _within(path, root)
+    )
     for folder in programs:
         if not _within(folder, root) and not any(map(real(folder).is_relative_to, SYSTEM)):
             yield from _installation(folder, home)

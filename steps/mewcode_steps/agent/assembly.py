@@ -67,12 +67,10 @@ def model_for(phase: AgentKind, context: Context) -> Model:
 def _tool_names(phase: AgentKind) -> Iterable[str]:
     if phase.tools is not None and not held_back(phase.tools):
         return phase.tools
+    is_general = not (phase.read_only or phase.must_write)
+    offered = [name for name in plugins.names(TOOLS) if is_general or not _tool(name).general_only]
     # Bash stays for a read-only phase: permissions let its reading commands through.
-    return [
-        name
-        for name in plugins.names(TOOLS)
-        if not phase.read_only or _tool(name).read_only or name == "Bash"
-    ]
+    return [name for name in offered if not phase.read_only or _tool(name).read_only or name == "Bash"]
 
 
 async def _prefix(agent: Agent, phase: AgentKind) -> Prefix:

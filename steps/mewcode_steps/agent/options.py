@@ -42,8 +42,9 @@ class AgentOptions(FileModel):
     ) -> PermissionMode:
         if self.read_only or own == "plan":
             return "plan"
-        mode: PermissionMode = run_options.get("permission_mode") or own or settings.permission_mode
-        return "acceptEdits" if mode == "default" and self.must_write else mode
+        chosen: PermissionMode | None = run_options.get("permission_mode") or own
+        configured = settings.permission_mode
+        return chosen or ("acceptEdits" if configured == "default" and self.must_write else configured)
 
 
 def inherit_permissions(own: Any, default: Any) -> Any:

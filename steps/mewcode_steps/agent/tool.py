@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from mewcode.engine.context import Context
 from mewcode.process.commands import Processes
 from mewcode.sandbox.sandbox import Sandbox
 from mewcode.secrets import Secrets
@@ -39,6 +40,8 @@ class Access:
     reads: tuple[Path, ...] = ()
     writes: tuple[Path, ...] = ()
     command: str | None = None
+    outlasts_run: bool = False
+    """It sets up or removes later work, which no mode approves by itself."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,9 @@ class ToolContext:
     """Makes a command's environment fit the workspace, which may be a worktree."""
     sandbox: Sandbox | None = None
     """A tool that reports an `Access.command` must run it here, since permissions count on that."""
+    phase: Context | None = None
+    key: str = ""
+    """The call's place in the journal, for built-in tools that act on the run itself."""
 
 
 ArgumentsT = TypeVar("ArgumentsT", bound=ToolArguments)
@@ -75,6 +81,8 @@ class Tool(ABC, Generic[ArgumentsT]):
     arguments: type[ArgumentsT]
     read_only: ClassVar[bool] = False
     """Read-only calls run concurrently, pass in plan mode, and run again after a crash."""
+    general_only: ClassVar[bool] = False
+    """Offered to `agent` phases, and to those that work on code only if their `tools` names it."""
 
     def definition(self) -> ToolDefinition:
         schema = self.arguments.model_json_schema()

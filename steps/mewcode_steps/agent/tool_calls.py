@@ -106,6 +106,8 @@ async def _run(agent: Agent, call: Call) -> ToolOutput:
         may_read=agent.may_read,
         adapt_environment=context.workspace.environment,
         sandbox=agent.sandbox,
+        phase=context,
+        key=call.key,
         progress=lambda text: context.run.emit(Output(context.key, text)),
     )
     try:

@@ -107,12 +107,14 @@ class PermissionGate(Feature):
         """An agent that was kept from its work must not look as if it had done it."""
         context = self.agent.context
         start = context.journal.get("start", context.key)
-        if not (turn.is_final and start) or self._policy.mode == "plan":
+        only_reads = self._policy.mode == "plan" and not self.agent.options.must_write
+        if not (turn.is_final and start) or only_reads:
             return ()
-        denials = [
-            each for each in context.journal.under(context.key, "decision") if not each.data["allowed"]
-        ]
-        if denials and not await changed_by(context):
+        decisions = context.journal.under(context.key, "decision")
+        denials = [each for each in decisions if not each.data["allowed"]]
+        # A hook or another branch may have changed files meanwhile.
+        acted = any(each.data["allowed"] and each.data["layer"] != "read-only" for each in decisions)
+        if denials and not (acted and await changed_by(context)):
             raise PhaseFailure(
                 "blocked",
                 f"Blocked: {len(denials)} tool call(s) were denied and nothing was changed. "

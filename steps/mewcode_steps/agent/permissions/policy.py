@@ -73,7 +73,7 @@ def _findings(policy: Policy, tool: str, read_only: bool, access: Access) -> lis
 
         findings += judge_script(paths, access.command)
     elif not access.writes:
-        findings.append(READING_PASSES if read_only else _judge_tool(policy, tool))
+        findings.append(READING_PASSES if read_only else _judge_tool(policy, tool, access))
     return findings
 
 
@@ -84,10 +84,12 @@ def _is_system_text(text: str) -> bool:
         return False
 
 
-def _judge_tool(policy: Policy, tool: str) -> Finding:
+def _judge_tool(policy: Policy, tool: str, access: Access) -> Finding:
     """For a tool that does not say what it changes."""
     if policy.mode == "plan":
         return refused_in_plan(f"{tool} may change things")
     if rule := tool_rule(policy.allow, tool):
         return allowed_by(rule)
-    return allowed_by_mode(policy) if policy.mode == "bypass" else needs_approval(f"Calling {tool}", tool)
+    if policy.mode == "bypass" and not access.outlasts_run:
+        return allowed_by_mode(policy)
+    return needs_approval(f"Calling {tool}", tool)

@@ -1,0 +1,74 @@
+"""`schedule digest`."""
+
+from typing import Annotated
+
+import typer
+
+from mewcode.errors import MewError, UsageError, suggest
+from mewcode_cli.commands.options import JsonOption
+from mewcode_cli.display.text import say, say_json
+
+commands = typer.Typer()
+WEBHOOK_TIMEOUT = 30
+
+
+@commands.command()
+def digest(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Default: every schedule.")
+    ] = None,
+    since: Annotated[str, typer.Option(metavar="DURATION", help="How far back to look.")] = "24h",
+    style: Annotated[str, typer.Option("--format", metavar="FORMAT", help="text or markdown.")] = "text",
+    webhook: Annotated[
+        str | None, typer.Option(metavar="URL", help="Also post it there, as Slack expects. May be '${VAR}'.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say what each schedule did, what it cost, and what to type next."""
+    from datetime import UTC, datetime, timedelta
+
+    from mewcode.config.settings import expand
+    from mewcode.scheduler.digest import collect_digest
+    from mewcode.scheduler.registry import Registry
+    from mewcode.units import parse_duration
+    from mewcode_cli.display.digest import FORMATS, as_data
+    from mewcode_cli.running import with_store
+
+    if style not in FORMATS:
+        raise UsageError(f"There is no format '{style}'. {suggest(style, FORMATS)}")
+    try:
+        start = datetime.now(UTC) - timedelta(seconds=parse_duration(since))
+    except (ValueError, OverflowError):
+        raise UsageError(f"--since cannot be '{since}'. Write it as 12h or 7d.") from None
+    url = webhook and expand(webhook, "the webhook")
+    if url is not None and not url.startswith(("https://", "http://")):
+        raise UsageError("--webhook takes a URL that starts with https:// or http://.")
+    with Registry() as registry:
+        jobs = with_store(lambda store: collect_digest(registry, store, start, names or ()))
+    text = (
+        FORMATS[style](jobs, start) if jobs else "There are no schedules. Add one with: mewcode schedule add"
+    )
+    if as_json:
+        say_json(as_data(jobs))
+    else:
+        say(text)
+    if url:
+        _post(url, text)
+
+
+def _post(url: str, text: str) -> None:
+    """Errors leave the URL out, since a webhook's is its secret."""
+    import html
+
+    import httpx2
+
+    # Escaped, so that a run's words cannot mention people or disguise a link.
+    message = {"text": html.escape(text, quote=False), "mrkdwn": False}
+    try:
+        response = httpx2.post(url, json=message, timeout=WEBHOOK_TIMEOUT)
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise MewError(
+            f"The digest was not posted ({type(error).__name__}). Check the URL and the network."
+        ) from None
+    if not response.is_success:
+        raise MewError(f"The webhook answered {response.status_code}. Check that its URL is still valid.")
