@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,12 @@ from mewcode_cli.cases.comparing import Places, compare, differs, names_path
 from mewcode_cli.cases.model import Case, Stub
 from mewcode_steps.agent.model import OnDelta, Reply, Request
 from mewcode_steps.agent.models.scripted import Script, ScriptedModel
+from mewcode_steps.publish.kind import PublishPhase
+from mewcode_steps.publish.publication import Published
+from mewcode_steps.remember import RememberPhase
 
-# Kinds that touch nothing. With the phases that hold others, they are all that a recording runs again.
-HARMLESS = frozenset({"set", "stop", "fail", "wait"})
+# Kinds that touch nothing outside the case. A recording runs only them and the phases that hold others.
+HARMLESS = frozenset({"set", "remember", "stop", "fail", "wait"})
 TURN_SECONDS = 5
 CANCEL_SECONDS = 30
 
@@ -53,6 +57,7 @@ class StandIn:
         self.changed: dict[str, Any] = {}
         self.root: Path | None = None
         """Of the run's own files."""
+        self.remembered: dict[str, Any] = {}
         self._case = case
         self._places = places
         self._ids = {phase.id for phase in walk_deep(definition.top_phases)}
@@ -73,9 +78,14 @@ class StandIn:
             raise self._fault(f"The phase {context.key} is not in the recording.", context)
         if phase.kind == "ask":
             self._answer(phase, context)
+        if isinstance(phase, PublishPhase):
+            return await phase.perform(context, rehearsal=True)
         if phase.inner() and phase.timeout:
             return await self._until_told(phase, context)
-        return await phase.perform(context)
+        fields = await phase.perform(context)
+        if isinstance(phase, RememberPhase):
+            self.remembered |= self._places(phase.remember)
+        return fields
 
     async def _until_told(self, phase: Phase, context: Context) -> Mapping[str, Any]:
         """Performs a phase that a stub inside it can time out."""
@@ -230,6 +240,8 @@ def _completed(stub: Stub, phase: Phase) -> dict[str, Any]:
         code = None if stub.error else 0
         fields |= {"stderr": "", "exit_code": code, "truncated": False}
         return fields | stub.result | {"stdout": stdout, "text": stdout.strip()}
+    if phase.kind == "publish" and not stub.error:
+        return stub.result | {"output": asdict(Published("created")) | (stub.result.get("output") or {})}
     return fields | stub.result
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from mewcode import plugins
+from mewcode.config.github import GitHubSettings
 from mewcode.config.hooks import Hook
 from mewcode.config.rules import parse_rule
 from mewcode.errors import UsageError, suggest
@@ -90,6 +91,7 @@ class Settings(FileModel):
     hooks: list[Hook] = Field(default_factory=list)
     rate_limit: RateLimitSettings = Field(default_factory=RateLimitSettings)
     worktree: WorktreeSettings = Field(default_factory=WorktreeSettings)
+    github: GitHubSettings = Field(default_factory=GitHubSettings)
     gc: GcSettings = Field(default_factory=GcSettings)
 
 

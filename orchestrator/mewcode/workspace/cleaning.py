@@ -109,6 +109,8 @@ async def _is_saved(worktree: Worktree, history: History) -> bool:
     present, opened = await worktree.take(), history.get("result", OPENED)
     if present.left_out or not opened:
         return False
+    if any(each.data["snapshot"] == present.tree for each in history.under("", "published")):
+        return True
     base = Snapshot(*(opened.data["value"]["base"] or worktree.layout.start))
     saved = {base.tree, *_merged_trees(history)}
     if not worktree.branch:

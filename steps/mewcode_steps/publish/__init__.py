@@ -1,0 +1,1 @@
+"""`publish`: hands the results of a run to the world, once."""
