@@ -7,12 +7,45 @@ inputs:
     choices: [in_place, worktree]
     default: in_place
     description: Edit your files, or work on a branch in a git worktree
+  publish: {type: boolean, default: false, description: Work in a worktree and propose the fix as a pull request}
+  from: {type: string, default: HEAD, description: With publish the branch or commit to start at}
+  base: {type: string, default: null, description: The branch that the pull request is for}
+  key: {type: string, default: fix-tests, description: Names the pull request and its branch}
 budget: {usd: 5, tokens: 10M}
-workspace: "{{ inputs.workspace }}"
+workspace:
+  mode: "{{ 'worktree' if inputs.publish else inputs.workspace }}"
+  from: "{{ inputs.from if inputs.publish else null }}"
 phases:
   - id: no_command
     if: not inputs.test_command | trim
     fail: The test command is empty. Give one with -i test_command=COMMAND.
+
+  - id: night
+    if: inputs.publish
+    call: nightly/change.yaml
+    with:
+      title: Fix the failing tests
+      survey: commit
+      repair: true
+      check: "{{ inputs.test_command }}"
+      network: "{{ inputs.network }}"
+      base: "{{ inputs.base }}"
+      key: "{{ inputs.key }}"
+      memory: "{{ state.memory }}"
+      task: |
+        The tests fail at the commit below. Read the failing tests, the code that they exercise and the latest
+        commits; several failures often share one cause. Make the smallest fix of that cause.
+        Take the tests as the specification. Change one only if the repository shows that the test itself is
+        wrong, and cite that evidence. Do not delete, skip or loosen a test, special-case its inputs, or change
+        which tests run. If the cause is outside the repository, such as a missing service, change nothing.
+      faults: |-
+        - an expected value changed without evidence, or a test left out through configuration;
+        - code that special-cases the tests' inputs, swallows the error, or mocks what is being tested;
+        - other behaviour that the change breaks;
+  - id: morning
+    if: inputs.publish
+    stop: "{{ phases.night.text }}"
+
   - id: baseline
     run: &run_tests exec 2>&1; eval "$TESTS"
     env: &tests {TESTS: "{{ inputs.test_command }}"}
@@ -107,13 +140,20 @@ phases:
             <output>
             {{ phases.baseline.text[-4000:] }}
             </output>
+finally:
+  - id: keep
+    if: phases.night.output.memory
+    remember: {memory: "{{ phases.night.output.memory }}"}
 outputs:
-  summary: "{{ 'The tests already pass.' if phases.baseline.ok else phases.review.output.summary }}"
-  passed: "{{ phases.baseline.ok or phases.repair.ok }}"
-  attempts: "{{ phases.repair.iterations or 0 }}"
+  summary: >-
+    {{ phases.night.output.summary if inputs.publish
+       else 'The tests already pass.' if phases.baseline.ok else phases.review.output.summary }}
+  passed: "{{ phases.night.output.passed or phases.baseline.ok or phases.repair.ok }}"
+  attempts: "{{ phases.night.output.attempts or phases.repair.iterations or 0 }}"
   changed: "{{ run.changed }}"
 print: |-
-  {% if phases.baseline.ok %}The tests already pass.
+  {% if phases.night.text %}{{ phases.night.text }}
+  {% elif phases.baseline.ok %}The tests already pass.
   {% elif phases.repair.ok %}The tests pass.
 
   {{ phases.review.output | findings }}

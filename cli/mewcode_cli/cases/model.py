@@ -117,6 +117,7 @@ class Expected(Keys):
         default_factory=dict
     )
     path: list[str] | None = None
+    state: dict[str, Data] = Field(default_factory=dict)
     files: dict[FileName, TextMatch | None] = Field(default_factory=dict)
 
 
@@ -134,6 +135,7 @@ class Case(Keys):
     workflow: str | None = None
     recorded: Recorded | None = None
     inputs: dict[str, Input] = Field(default_factory=dict)
+    state: dict[str, Data] = Field(default_factory=dict)
     budget: Annotated[Budget, AfterValidator(_fixed)] | None = None
     permission_mode: PermissionMode | None = None
     git: bool = True
@@ -151,12 +153,12 @@ class CaseFile(Case):
     cases: Annotated[list[Case], Field(min_length=1)] | None = None
 
     def each(self) -> list[Case]:
-        """The keys beside `cases` are defaults. Inputs, files and answers add up."""
+        """The keys beside `cases` are defaults. Inputs, state, files and answers add up."""
         shared = {name: getattr(self, name) for name in Case.model_fields}
         merged = []
         for case in self.cases or [Case()]:
             own = {name: getattr(case, name) for name in case.model_fields_set}
-            for name in own.keys() & {"inputs", "files", "uncommitted", "answers"}:
+            for name in own.keys() & {"inputs", "state", "files", "uncommitted", "answers"}:
                 own[name] = shared[name] | own[name]
             merged.append(Case.model_construct(**shared | own))
         return merged

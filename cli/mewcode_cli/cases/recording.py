@@ -57,7 +57,9 @@ async def record_case(
         if index in trial.given
     ]
     expect = {"status": seen.status, "error": seen.error, "path": seen.path, "outputs": seen.outputs}
-    data["expect"] = _present(expect | {"files": trial.files}) | {"stdout": seen.stdout}
+    data["expect"] = _present(expect | {"files": trial.files, "state": trial.remembered}) | {
+        "stdout": seen.stdout
+    }
     warnings = [*differs("outputs", real.outputs, seen.outputs), *differs("stdout", real.stdout, seen.stdout)]
     return {"workflow": _reference(definition.path, folder)} | _present(data), warnings
 
@@ -96,6 +98,7 @@ class _Reader:
         case = {
             "recorded": _present(recorded),
             "inputs": _present({name: history.header["inputs"][name] for name in self._input_names()}),
+            "state": self._state(),
             "budget": history.root.records["session"].data["budget"] or None,
             "git": None if opened else False,
             "files": _present(self._originals),
@@ -105,6 +108,12 @@ class _Reader:
         # Unlike the journal, snapshots hold files as they were.
         redacted: dict[str, Any] = load_config(project).secrets().redact(case)
         return redacted
+
+    def _state(self) -> dict[str, Any]:
+        """What the workflow and those that it calls found. Of several readings of a name, the first."""
+        readings = [r for r in self._history.under("", "result") if r.key.split("/")[-1] == "@state"]
+        readings.sort(key=lambda reading: -reading.seq)
+        return {name: value for reading in readings for name, value in reading.data["value"].items()}
 
     def _input_names(self) -> list[str]:
         """Defaults are left to the workflow, so that changing one shows."""

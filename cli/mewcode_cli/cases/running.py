@@ -24,7 +24,7 @@ from mewcode.spec.loader import Definition
 from mewcode.workspace.git import Git
 from mewcode.workspace.opening import check_workspace
 from mewcode.workspace.settings import WorkspaceSettings
-from mewcode_cli.cases.comparing import Observed, Places, differences, observe
+from mewcode_cli.cases.comparing import Observed, Places, compare, differences, observe
 from mewcode_cli.cases.model import Case
 from mewcode_cli.cases.stand_in import StandIn, write_files
 
@@ -38,6 +38,18 @@ class Trial:
     files: dict[str, str | None]
     given: dict[int, dict[str, Any]]
     failures: list[str]
+    remembered: dict[str, Any]
+
+
+class _CaseStore(SqliteStore):
+    """The workflow and those that it calls all start from the case's state."""
+
+    def __init__(self, home: Path, state: dict[str, Any]) -> None:
+        super().__init__(home)
+        self._state = state
+
+    async def read_state(self, scope: str) -> dict[str, Any]:
+        return self._state | await super().read_state(scope)
 
 
 class _CaseJournal(Journal):
@@ -68,7 +80,7 @@ async def run_case(case: Case, definition: Definition, interrupt: asyncio.Event)
         folder = Path(scratch).resolve()
         workspace, home = folder / "project", folder / "home"
         places = Places(workspace, home)
-        stand_in, store = StandIn(case, definition, places), SqliteStore(home)
+        stand_in, store = StandIn(case, definition, places), _CaseStore(home, case.state)
         with _environment(folder, home):
             try:
                 await _prepare(case, workspace)
@@ -80,7 +92,10 @@ async def run_case(case: Case, definition: Definition, interrupt: asyncio.Event)
             finally:
                 await store.close()
         files = {name: places(_content((stand_in.root or workspace) / name)) for name in case.expect.files}
-    return Trial(seen, files, stand_in.given, [*stand_in.faults(), *differences(case.expect, seen, files)])
+    failures = [*stand_in.faults(), *differences(case.expect, seen, files)]
+    for name, wanted in case.expect.state.items():
+        failures += compare(f"state {name}", wanted, (case.state | stand_in.remembered).get(name))
+    return Trial(seen, files, stand_in.given, failures, stand_in.remembered)
 
 
 @contextmanager

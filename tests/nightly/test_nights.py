@@ -1,0 +1,55 @@
+"""Several nights in a row, with real state, git and commands."""
+
+import pytest
+
+from support.repos import commit, git, make_repo
+
+BRANCH = "mewcode/sync-docs"
+CHECK = {"check": "! grep -q wrong a.md"}
+
+
+@pytest.fixture
+def repo(project):
+    return make_repo(project.path, {"app.py": "a = 1\n", "a.md": "a is 0\n", "b.md": "no b\n"})
+
+
+def test_a_later_night_keeps_unmerged_work_until_its_branch_is_deleted(repo, night):
+    assert BRANCH in night("sync-docs", {"a.md": "a is 1\n"}, **CHECK).stdout
+    assert night("sync-docs", **CHECK).stdout.startswith("Nothing to do")
+
+    commit(repo, {"app.py": "a = 1\nb = 2\n"})
+    night("sync-docs", {"b.md": "b is 2\n"}, **CHECK)
+    assert git(repo, "diff", "--name-only", "main", BRANCH).split() == ["a.md", "b.md"]
+
+    git(repo, "branch", "-D", BRANCH)
+    commit(repo, {"app.py": "a = 1\nb = 3\n"})
+    night("sync-docs", {"b.md": "b is 3\n"}, **CHECK)
+    assert git(repo, "diff", "--name-only", "main", BRANCH).split() == ["b.md"]
+    assert git(repo, "status", "--porcelain") == ""
+
+
+def test_work_on_the_remote_that_conflicts_is_left_alone(repo, night, tmp_path):
+    git(tmp_path, "clone", "--quiet", "--bare", repo, "remote.git")
+    git(tmp_path, "clone", "--quiet", "remote.git", "other")
+    commit(tmp_path / "other", {"a.md": "a is 1\n"})
+    git(tmp_path / "other", "push", "--quiet", "origin", f"HEAD:refs/heads/{BRANCH}")
+    git(repo, "remote", "add", "origin", tmp_path / "remote.git")
+    commit(repo, {"a.md": "a is one\n"})
+    assert "conflicts with newer commits" in night("sync-docs", expect=1, **CHECK).stderr
+
+
+def test_a_failed_night_is_tried_once_more_and_then_left(repo, night):
+    for _ in range(2):
+        assert "verify" in night("sync-docs", {"a.md": "wrong\n"}, expect=1, **CHECK).stderr
+    said = night("sync-docs", **CHECK).stdout
+    assert said.startswith("Nothing to do") and "two failed nights: app.py" in said
+    assert git(repo, "branch", "--list", BRANCH) == ""
+
+
+def test_todos_that_only_moved_are_not_triaged_again(repo, night):
+    commit(repo, {"app.py": "a = 1  # TODO: read it from the settings\n"})
+    todo = {"file": "app.py", "line": 1, "priority": "medium", "next_step": "Add a setting."}
+    replies = [{"phase": "triage", "turns": [{"output": {"todos": [todo]}}]}]
+    assert "`app.py:1` Add a setting." in night("triage-todos", replies=replies).stdout
+    commit(repo, {"app.py": "\na = 1  # TODO: read it from the settings\n"})
+    assert night("triage-todos").stdout.startswith("Nothing to do")
