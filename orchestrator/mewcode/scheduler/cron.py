@@ -119,7 +119,7 @@ def parse_time(text: str, zone: str) -> datetime:
         if 1970 <= moment.year <= 3000:
             return (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))).astimezone(UTC)
     raise UsageError(
-        f"'{text}' is not a time from 1970 to 3000. Write it as 2027-03-14T02:30, with Z or +01:00 if need be."
+        f"'{text}' is not a time from 1970 to 3000. Write it as 2027-03-14T02:30, or with Z or +01:00."
     )
 
 

@@ -1,6 +1,6 @@
 """Adds, removes, pauses and resumes schedules."""
 
-import os
+import shutil
 import time
 from dataclasses import replace
 from itertools import count
@@ -9,7 +9,9 @@ from pathlib import Path
 from mewcode import paths
 from mewcode.errors import UsageError
 from mewcode.scheduler.cron import machine_zone
+from mewcode.scheduler.environment import absolute_path
 from mewcode.scheduler.model import MAX_NAME, Schedule, as_name
+from mewcode.scheduler.programs import programs_of
 from mewcode.scheduler.records import Registered, Slot
 from mewcode.scheduler.registry import Registry
 from mewcode.scheduler.workflows import file_of, find_definition, hashes, launch_of
@@ -32,8 +34,7 @@ def add_schedule(
     project = paths.project_root(directory)
     definition = find_definition(schedule, directory, source)
     zone = schedule.timezone or machine_zone()
-    # A relative entry would find programs in whatever the project holds that night.
-    search_path = [each for each in os.environ.get("PATH", os.defpath).split(os.pathsep) if each[:1] == "/"]
+    search_path = absolute_path()
     with registry.turn():
         name = _free_name(registry, schedule.name, project) if rename else schedule.name
         old = registry.find(name)
@@ -50,13 +51,16 @@ def add_schedule(
             schedule.model_dump(mode="json") | {"name": name, "timezone": zone},
             file_of(definition),
             hashes(definition),
-            os.pathsep.join(dict.fromkeys(search_path)),
+            search_path,
+            "",
             time.time(),
         )
         if old and not (old.removed or old.paused) and (old.cron, old.zone) == (added.cron, added.zone):
             added = replace(added, served_until=old.served_until)
-        secrets = launch_of(added, definition).preflight().config.secrets()
-        if secrets.redact(added.written) != added.written:
+        preflight = launch_of(added, definition).preflight()
+        found = (each for each in programs_of(definition, preflight) if shutil.which(each, path=search_path))
+        added = replace(added, programs=" ".join(found))
+        if preflight.config.secrets().redact(added.written) != added.written:
             raise UsageError("The schedule holds a key, which would be stored with it. Take the key out.")
         registry.save(added)
     return added

@@ -28,6 +28,8 @@ class Registered:
     accepted: dict[str, str]
     """The hash of each file of the workflow when it was added."""
     search_path: str
+    programs: str
+    """Those that its scripts name and that `search_path` had, with spaces between."""
     served_until: float
     paused: str = ""
     """Why, if it is."""

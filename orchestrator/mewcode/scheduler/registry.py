@@ -23,8 +23,8 @@ MIGRATIONS = [
     """
     CREATE TABLE schedules (
         name TEXT PRIMARY KEY COLLATE NOCASE, project TEXT, directory TEXT, written TEXT,
-        workflow_file TEXT, accepted TEXT, search_path TEXT, served_until REAL, paused TEXT,
-        failures INTEGER, removed INTEGER
+        workflow_file TEXT, accepted TEXT, search_path TEXT, programs TEXT, served_until REAL,
+        paused TEXT, failures INTEGER, removed INTEGER
     );
     CREATE TABLE slots (
         schedule TEXT COLLATE NOCASE, at INTEGER, status TEXT, reason TEXT, run_id TEXT, recorded REAL,
@@ -78,6 +78,10 @@ class Registry:
 
     def latest_slots(self, name: str, count: int) -> list[Slot]:
         return self._select(Slot, "WHERE schedule = ? ORDER BY recorded DESC, at DESC LIMIT ?", name, count)
+
+    def latest_runs(self, name: str, count: int) -> list[Slot]:
+        clause = "WHERE schedule = ? AND run_id IS NOT NULL ORDER BY recorded DESC LIMIT ?"
+        return self._select(Slot, clause, name, count)
 
     def slot(self, name: str, at: int) -> Slot | None:
         return next(iter(self._select(Slot, "WHERE schedule = ? AND at = ?", name, at)), None)

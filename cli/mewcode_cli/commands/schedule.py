@@ -1,0 +1,199 @@
+"""Commands that manage schedules."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mewcode_cli.commands import schedule_running
+from mewcode_cli.commands.options import (
+    BudgetOption,
+    InputOption,
+    JsonOption,
+    ModelOption,
+    PermissionModeOption,
+    here,
+    parse_caps,
+    parse_inputs,
+    run_options,
+)
+from mewcode_cli.commands.schedule_running import NameArgument
+from mewcode_cli.display.text import complain, say, say_json
+
+if TYPE_CHECKING:
+    from mewcode.journal.store import Store
+    from mewcode.scheduler.records import Slot
+
+commands = typer.Typer(help="Run workflows on cron schedules.", no_args_is_help=True, rich_markup_mode=None)
+commands.add_typer(schedule_running.commands)
+
+FileArgument = Annotated[str, typer.Argument(metavar="FILE", help="A file, or a built-in schedule's name.")]
+SLOTS_LISTED = 20
+
+
+@commands.command()
+def add(
+    file: FileArgument,
+    inputs: InputOption = None,
+    cron: Annotated[str | None, typer.Option(metavar="WHEN", help='Such as "0 2 * * *" or @daily.')] = None,
+    timezone: Annotated[str | None, typer.Option(metavar="ZONE", help="Such as Europe/Berlin.")] = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Name the schedule.")] = None,
+    budget: BudgetOption = None,
+    model: ModelOption = None,
+    permission_mode: PermissionModeOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add a schedule to this project, or update it, and say what it still needs."""
+    import asyncio
+
+    from mewcode.scheduler.managing import add_schedule
+    from mewcode.scheduler.model import builtin_schedules, find_schedule, read_schedule
+    from mewcode.scheduler.readiness import is_served, still_needed
+    from mewcode.scheduler.registry import Registry
+    from mewcode.scheduler.workflows import accepted_definition, launch_of
+    from mewcode_cli.display.schedules import NOT_SERVED, schedule_json, show_added
+
+    source, caps = find_schedule(file, here()), parse_caps(budget)
+    is_builtin = source in builtin_schedules().values()
+    written = read_schedule(source)
+    given = {"cron": cron, "timezone": timezone, "name": name}
+    schedule = written.changed(
+        inputs=written.inputs | parse_inputs(inputs),
+        budget={
+            **written.budget.caps,
+            **{str(measure): cap for measure, cap in (caps.caps if caps else {}).items()},
+        },
+        **run_options(model, permission_mode),
+        **{key: value for key, value in given.items() if value is not None},
+    )
+    with Registry() as registry:
+        added = add_schedule(
+            registry,
+            schedule,
+            here(),
+            source=None if is_builtin else source,
+            replace_own=True,
+            rename=is_builtin and name is None,
+        )
+    definition = accepted_definition(added)
+    for warning in definition.warnings:
+        complain(f"warning: {warning}")
+    needs = asyncio.run(still_needed(added)) + ([] if is_served() else [NOT_SERVED])
+    if as_json:
+        say_json(schedule_json(added, []) | {"needs": needs})
+    else:
+        show_added(added, str(launch_of(added, definition).preflight().budgets[0]), needs)
+
+
+@commands.command("list")
+def list_schedules(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Show its latest slots too.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the schedules of all your projects."""
+    from dataclasses import replace
+
+    from mewcode.journal.reading import with_true_status
+    from mewcode.scheduler.model import builtin_schedules
+    from mewcode.scheduler.readiness import is_served
+    from mewcode.scheduler.registry import Registry
+    from mewcode_cli.display.schedules import NOT_SERVED, schedule_json, show_schedules, show_slots
+    from mewcode_cli.running import with_store
+
+    async def true_slot(store: "Store", slot: "Slot") -> "Slot":
+        entry = await store.entry(slot.run_name)
+        if entry is None or (slot.status == "abandoned" and entry.updated == slot.seen):
+            return slot
+        status = (await with_true_status(store, entry)).status
+        return replace(slot, run_id=entry.id, status=status, reason=slot.reason * (status == slot.status))
+
+    async def latest(store: "Store") -> "list[list[Slot]]":
+        return [
+            [await true_slot(store, slot) for slot in registry.latest_slots(each.name, SLOTS_LISTED)]
+            for each in schedules
+        ]
+
+    with Registry() as registry:
+        schedules = registry.schedules() if name is None else [registry.get(name)]
+        listed = list(zip(schedules, with_store(latest), strict=True))
+    if as_json:
+        return say_json([schedule_json(*each) for each in listed])
+    if not listed:
+        builtin = ", ".join(builtin_schedules())
+        return say(f"There are no schedules. `mewcode schedule add` takes a file, or one of: {builtin}")
+    show_schedules(listed)
+    if name is not None:
+        show_slots(*listed[0])
+    if not is_served():
+        complain(NOT_SERVED)
+    return None
+
+
+@commands.command()
+def remove(name: NameArgument) -> None:
+    """Remove a schedule. A run that has begun goes on."""
+    from mewcode.scheduler.managing import remove_schedule
+    from mewcode.scheduler.registry import Registry
+
+    with Registry() as registry:
+        say(f"Removed the schedule {remove_schedule(registry, name).name}.")
+
+
+@commands.command()
+def pause(name: NameArgument) -> None:
+    """Start no more of a schedule's slots. A run that has begun goes on."""
+    from mewcode.scheduler.managing import pause_schedule
+    from mewcode.scheduler.registry import Registry
+
+    with Registry() as registry:
+        say(f"Paused the schedule {pause_schedule(registry, name).name}.")
+
+
+@commands.command()
+def resume(name: NameArgument) -> None:
+    """Let a paused schedule fire again, from its next slot."""
+    from mewcode.errors import UsageError
+    from mewcode.scheduler.managing import resume_schedule
+    from mewcode.scheduler.registry import Registry
+    from mewcode_cli.display.schedules import local
+
+    with Registry() as registry:
+        resumed = resume_schedule(registry, name)
+    if (upcoming := resumed.next_time()) is None:
+        raise UsageError(resumed.problem)
+    say(f"The schedule {resumed.name} fires next on {local(upcoming, resumed.zone)}.")
+
+
+@commands.command("next")
+def next_times(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A file, or a schedule's name.")],
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="An ISO time. Default: now.")
+    ] = None,
+    count: Annotated[int, typer.Option(metavar="N", min=1, max=100_000, help="How many.")] = 5,
+    as_json: JsonOption = False,
+) -> None:
+    """Check a schedule's file, and show when it would fire."""
+    import os
+    from datetime import UTC, datetime
+    from itertools import islice
+    from zoneinfo import ZoneInfo
+
+    from mewcode.errors import UsageError
+    from mewcode.scheduler.cron import machine_zone, parse_time, times_after
+    from mewcode.scheduler.model import find_schedule, read_schedule
+    from mewcode.scheduler.registry import Registry
+
+    with Registry() as registry:
+        added = None if os.path.isfile(file) else registry.find(file)
+    schedule = added.schedule if added and not added.removed else read_schedule(find_schedule(file, here()))
+    zone = schedule.timezone or machine_zone()
+    after = datetime.now(UTC) if start is None else parse_time(start, zone)
+    try:
+        moments = list(islice(times_after(schedule.cron, zone, after), count))
+    except (ValueError, OverflowError):
+        raise UsageError("That many times reach past the year 9999. Lower --count.") from None
+    times = [moment.astimezone(ZoneInfo(zone)).isoformat() for moment in moments]
+    if as_json:
+        say_json(times)
+    else:
+        say("\n".join(times))

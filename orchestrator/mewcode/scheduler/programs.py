@@ -1,0 +1,47 @@
+"""Which programs a workflow's scripts name, as far as that can be told without running them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from mewcode.engine.preflight import NotKnownYet, Preflight
+from mewcode.errors import PhaseFailure
+from mewcode.spec.loader import Definition
+
+_BUILTINS = (
+    "alias bg break builtin caller cd command compgen continue declare dirs disown echo enable eval exec "
+    "exit export false fg getopts hash jobs kill let local mapfile popd printf pushd pwd read readarray "
+    "readonly return set shift shopt source test time times trap true type typeset ulimit umask unalias "
+    "unset wait"
+)
+
+
+def programs_of(definition: Definition, preflight: Preflight | None) -> list[str]:
+    found: set[str] = set()
+    for phase in definition.phases.values():
+        if not isinstance(script := getattr(phase, "run", None), str):
+            continue
+        found.update(_named_in(script))
+        variables = getattr(phase, "env", {})
+        for name in re.findall(r'\beval "\$(\w+)"', script):
+            with suppress(NotKnownYet, PhaseFailure):
+                if preflight and name in variables:
+                    found.update(_named_in(str(preflight.render(variables[name]) or "")))
+    for child in definition.called.values():
+        found.update(programs_of(child, None))
+    return sorted(found)
+
+
+def _named_in(script: str) -> Iterator[str]:
+    """Not those that the script defines, or looks for before it uses them."""
+    import tree_sitter_bash
+    from tree_sitter import Language, Parser
+
+    tree = Parser(Language(tree_sitter_bash.language())).parse(script.encode(errors="replace"))
+    known = {*_BUILTINS.split(), *re.findall(r"\b(?:command -v|which|type|hash) +([\w.+-]+)", script)}
+    names, nodes = set(), [tree.root_node]
+    while nodes:
+        nodes += (node := nodes.pop()).children
+        if node.type in ("command", "function_definition") and (name := node.child_by_field_name("name")):
+            (names if node.type == "command" else known).add((name.text or b"").decode(errors="replace"))
+    return (name for name in names - known if re.fullmatch(r"\w[\w.+-]*", name))

@@ -1,0 +1,92 @@
+from datetime import UTC, datetime, timedelta
+from itertools import islice, takewhile
+from zoneinfo import ZoneInfo
+
+import pytest
+from cronsim import CronSim
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mewcode.errors import InvalidFile
+from mewcode.scheduler.cron import checked_cron, machine_zone, times_after
+from mewcode.scheduler.model import builtin_schedules, read_schedule
+
+START, END = datetime(2027, 1, 1, tzinfo=UTC), datetime(2028, 1, 1, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Europe/Berlin", "Australia/Lord_Howe", "Asia/Kolkata"])
+@pytest.mark.parametrize(
+    "cron", ["0 0 * * *", "30 1 * * *", "15 2 * * *", "30 2 * * *", "30 * * * 0", "0 9 13 * 5", "0 9 L * *"]
+)
+def test_a_year_agrees_with_another_library(zone, cron):
+    theirs = (each.astimezone(UTC) for each in CronSim(cron, START.astimezone(ZoneInfo(zone))))
+    ours = list(takewhile(END.__gt__, times_after(cron, zone, START)))
+    assert ours == list(takewhile(END.__gt__, theirs))
+
+
+@pytest.mark.parametrize(
+    ("cron", "after", "expected"),
+    [
+        ("30 2 * * *", "2027-03-27T12:00Z", ["03-28 03:00+0200", "03-29 02:30+0200"]),
+        ("0,30 2,3 * * *", "2027-03-27T12:00Z", ["03-28 03:00+0200", "03-28 03:30+0200"]),
+        ("30 2 * * *", "2027-10-30T12:00Z", ["10-31 02:30+0200", "11-01 02:30+0100"]),
+        ("30 2 * * *", "2027-10-31T02:10+01:00", ["11-01 02:30+0100"]),
+        ("@hourly", "2027-10-30T23:30Z", ["10-31 02:00+0200", "10-31 02:00+0100", "10-31 03:00+0100"]),
+        ("@hourly", "2027-03-27T23:30Z", ["03-28 01:00+0100", "03-28 03:00+0200"]),
+        ("0 0 29 FEB *", "2027-01-01T00:00Z", ["02-29 00:00+0100"]),
+    ],
+)
+def test_berlins_clock_changes(cron, after, expected):
+    times = islice(times_after(cron, "Europe/Berlin", datetime.fromisoformat(after)), len(expected))
+    assert [f"{each.astimezone(ZoneInfo('Europe/Berlin')):%m-%d %H:%M%z}" for each in times] == expected
+
+
+FIELD = st.sampled_from(
+    ["*", "*/2", "*/0", "0", "1-3", "5-1", "7", "31", "2,4", "L", "R", "mon", "1#2", "99", "-", "2/3", "٣"]
+)
+
+
+@given(st.lists(FIELD, min_size=5, max_size=5))
+def test_an_expression_is_refused_or_fires_in_order(fields):
+    try:
+        cron = checked_cron(" ".join(fields))
+    except ValueError:
+        return
+    times = [START, *islice(times_after(cron, "Australia/Lord_Howe", START), 4)]
+    assert all(
+        later - earlier >= timedelta(minutes=1) for earlier, later in zip(times, times[1:], strict=False)
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("cron: 0 0 30 2 *", "never comes"),
+        ("cron: 0 0 0 * * *", "not five cron fields"),
+        ("cron: 0 24 * * *", "the hour cannot be '24'"),
+        ("cron: R 2 * * *", "the minute cannot be 'R'"),
+        ("cron: '@dayly'", "Did you mean '@daily'?"),
+        ("cron: */5 * * * *", "needs quotes"),
+        ("timezone: berlin", "Did you mean 'Europe/Berlin'?"),
+        ("timezone: ../../etc/passwd", "there is no time zone"),
+        ("overlap: que", "Did you mean 'queue'?"),
+        ("daily_budgt: {usd: 1}", "Did you mean 'daily_budget'?"),
+        ("name: a/b", "cannot be a schedule's name"),
+    ],
+)
+def test_a_fault_names_its_line(project, line, said):
+    rest = "" if line.startswith("cron") else "cron: 0 2 * * *\n"
+    with pytest.raises(InvalidFile) as raised:
+        read_schedule(project.write("s.yaml", f"workflow: w\n{line}\n{rest}"))
+    assert [problem.line for problem in raised.value.problems] == [2]
+    assert said in str(raised.value)
+
+
+def test_the_built_in_schedules_load():
+    assert read_schedule(builtin_schedules()["fix-tests"]).workflow == "fix-tests"
+    assert all(read_schedule(path).name == name for name, path in builtin_schedules().items())
+
+
+def test_the_machines_zone(monkeypatch):
+    monkeypatch.setenv("TZ", ":Asia/Kolkata")
+    assert machine_zone() == "Asia/Kolkata"
