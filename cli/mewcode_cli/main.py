@@ -10,6 +10,7 @@ import typer
 
 from mewcode.errors import InvalidFile, MewError, UsageError
 from mewcode_cli.commands import (
+    digest,
     flow_changes,
     flow_control,
     flow_files,
@@ -18,6 +19,7 @@ from mewcode_cli.commands import (
     flow_testing,
     housekeeping,
     permissions,
+    schedule,
     settings,
     trust,
 )
@@ -38,6 +40,8 @@ flow.add_typer(housekeeping.flow_commands)
 app.add_typer(flow, name="flow")
 app.add_typer(housekeeping.commands)
 app.add_typer(permissions.commands, name="permissions")
+schedule.commands.add_typer(digest.commands)
+app.add_typer(schedule.commands, name="schedule")
 app.add_typer(settings.commands)
 app.add_typer(trust.commands)
 

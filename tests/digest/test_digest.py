@@ -1,0 +1,98 @@
+import json
+import threading
+import time
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from mewcode.scheduler.managing import add_schedule, pause_schedule
+from mewcode.scheduler.model import schedule_from
+from mewcode.scheduler.records import Slot
+from mewcode.scheduler.registry import Registry
+from support.repos import make_repo
+
+NIGHTS = {
+    "changes": "[{id: a, run: touch new}, {id: b, publish: {branch: {name: night, message: Add}}}]",
+    "quiet": "[{id: a, stop: 'Nothing to do: <!channel> `[x](y)`'}]",
+    "denied": "[{id: a, execute: Go, permissions: {deny: WriteFile}}]",
+    "asks": "[{id: a, ask: 'Ship it?'}]",
+    "fails": "[{id: a, run: 'echo broken >&2; false'}]",
+    "poor": "[{id: a, agent: Go}]",
+}
+
+
+def register(project, name):
+    with Registry() as registry:
+        schedule = schedule_from({"name": name, "workflow": "review", "cron": "0 2 * * *"})
+        return add_schedule(registry, schedule, project.path)
+
+
+@pytest.fixture
+def webhook():
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            self.send_response(200 if self.path == "/good" else 404)
+            self.end_headers()
+
+        def log_message(self, *arguments):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", received
+        server.shutdown()
+
+
+async def test_each_job_has_its_result_cost_links_and_next_command(engine, project, webhook):
+    make_repo(project.path, {"a": ""})
+    turns = [{"calls": [{"WriteFile": {"file_path": "b", "content": ""}}]}, "Denied."]
+    model = engine.script({"price": {"input": 100, "output": 100}, "replies": [{"turns": turns}]})
+    for name, phases in NIGHTS.items():
+        register(project, name)
+        slot = Slot(name, int(time.time()), "running", recorded=time.time())
+        budget = "tokens=10" if name == "poor" else None
+        await engine.run(f"phases: {phases}", run_id=slot.run_name, schedule=name, model=model, budget=budget)
+        with Registry() as registry:
+            registry.save(slot)
+
+    jobs = {job["name"]: job["items"][0] for job in project.run("schedule", "digest", "--json").json}
+    assert {name: (item["result"], item["next_command"].split()[2:3]) for name, item in jobs.items()} == {
+        "changes": ("changed", ["diff"]),
+        "quiet": ("nothing to do", []),
+        "denied": ("blocked", ["show"]),
+        "asks": ("blocked", ["answer"]),
+        "fails": ("failed", ["show"]),
+        "poor": ("out of budget", ["resume"]),
+    }
+    assert jobs["changes"]["links"] == ["branch night"] and jobs["denied"]["usage"]["usd"] > 0
+    project.run(*jobs["asks"]["next_command"].split()[1:])
+
+    url, received = webhook
+    text = project.run("schedule", "digest", "--webhook", f"{url}/good").stdout
+    assert "The command exited with 1. broken" in text and "<!channel>" in text
+    assert received[0]["text"] == text.strip().replace("<", "&lt;").replace(">", "&gt;")
+    failed = project.run(
+        "schedule", "digest", "quiet", "--format", "markdown", "--webhook", f"{url}/secret", expect=1
+    )
+    assert "`` Nothing to do: <!channel> `[x](y)` ``" in failed.stdout and "fails" not in failed.stdout
+    assert "404" in failed.stderr and "secret" not in failed.stderr
+
+
+def test_silence_is_not_reported_as_a_quiet_night(project):
+    _, forgotten, broken = [register(project, name) for name in ("new", "forgotten", "broken")]
+    register(project, "resting")
+    with Registry() as registry:
+        registry.save(replace(forgotten, served_until=time.time() - 3 * 86400))
+        registry.save(Slot(broken.name, int(time.time()), "broken", "No key.", recorded=time.time()))
+        pause_schedule(registry, "resting")
+    jobs = project.run("schedule", "digest", "--json").json
+    assert {job["name"]: [item["result"] for item in job["items"]] for job in jobs} == {
+        "broken": ["failed"],
+        "forgotten": ["did not run"],
+        "new": ["not due"],
+        "resting": ["paused"],
+    }
