@@ -1,5 +1,5 @@
 from datetime import UTC, datetime, timedelta
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -16,7 +16,7 @@ START, END = datetime(2027, 1, 1, tzinfo=UTC), datetime(2028, 1, 1, tzinfo=UTC)
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Europe/Berlin", "Australia/Lord_Howe", "Asia/Kolkata"])
 @pytest.mark.parametrize(
-    "cron", ["0 0 * * *", "30 1 * * *", "15 2 * * *", "30 2 * * *", "30 * * * 0", "0 9 13 * 5", "0 9 L * *"]
+    "cron", ["0 0 * * *", "30 1 * * *", "15 2 * * *", "30 2 * * *", "0 */6 * * 0", "0 9 13 * 5", "0 9 L * *"]
 )
 def test_a_year_agrees_with_another_library(zone, cron):
     theirs = (each.astimezone(UTC) for each in CronSim(cron, START.astimezone(ZoneInfo(zone))))
@@ -41,6 +41,11 @@ def test_berlins_clock_changes(cron, after, expected):
     assert [f"{each.astimezone(ZoneInfo('Europe/Berlin')):%m-%d %H:%M%z}" for each in times] == expected
 
 
+def test_lord_howes_repeated_half_hour():
+    times = islice(times_after("30 * * * *", "Australia/Lord_Howe", datetime(2027, 4, 3, 14, tzinfo=UTC)), 3)
+    assert [f"{each:%R}" for each in times] == ["14:30", "15:00", "16:00"]
+
+
 FIELD = st.sampled_from(
     ["*", "*/2", "*/0", "0", "1-3", "5-1", "7", "31", "2,4", "L", "R", "mon", "1#2", "99", "-", "2/3", "٣"]
 )
@@ -53,9 +58,7 @@ def test_an_expression_is_refused_or_fires_in_order(fields):
     except ValueError:
         return
     times = [START, *islice(times_after(cron, "Australia/Lord_Howe", START), 4)]
-    assert all(
-        later - earlier >= timedelta(minutes=1) for earlier, later in zip(times, times[1:], strict=False)
-    )
+    assert all(later - earlier >= timedelta(minutes=1) for earlier, later in pairwise(times))
 
 
 @pytest.mark.parametrize(

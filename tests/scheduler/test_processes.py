@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from mewcode import paths
+from mewcode.config.trust import Trust
 from mewcode.errors import UsageError
 from mewcode.scheduler.environment import keys_file, read_keys
 from mewcode.scheduler.managing import add_schedule
@@ -195,3 +196,17 @@ def test_a_bad_keys_file_is_refused_and_not_quoted(text, mode, said):
     with pytest.raises(UsageError, match=said) as raised:
         read_keys()
     assert KEY not in str(raised.value)
+
+
+def test_a_projects_workflow_needs_its_trust_every_night(project):
+    project.write(".mewcode/workflows/own.yaml", MARK)
+    Trust(project.path).grant()
+    add(project, workflow="own")
+    with Registry() as registry:
+        job = registry.get("job")
+    project.write(".mewcode/workflows/helper.sh", "echo new")
+    with pytest.raises(UsageError, match="mewcode trust"):
+        accepted_definition(job)
+    project.write(".mewcode/workflows/own.yaml", MARK.replace("ran", "edited"))
+    Trust(project.path).grant()
+    assert "edited" in accepted_definition(job).text

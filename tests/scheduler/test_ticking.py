@@ -68,7 +68,10 @@ class Night:
 
 @pytest.fixture
 async def night(project):
-    with freeze_time("2027-01-01 00:00:30", real_asyncio=True) as clock, Registry() as registry:
+    with (
+        freeze_time("2027-01-01 00:00:30", real_asyncio=True, ignore=["_pytest"]) as clock,
+        Registry() as registry,
+    ):
         yield (night := Night(project, clock, registry))
         await night.store.close()
 

@@ -30,6 +30,7 @@ _FIELDS = {
 _MINUTE, _DAY = timedelta(minutes=1), timedelta(days=1)
 
 
+@lru_cache(maxsize=256)
 def checked_cron(text: str) -> str:
     """Raises ValueError, with a hint after the first sentence."""
     from croniter import croniter
@@ -47,7 +48,7 @@ def checked_cron(text: str) -> str:
         # croniter also takes random and hashed fields, on which two schedulers would disagree.
         part = rf"(?:\*|(?:{value})(?:-(?:{value}))?)(?:/\d+)?"
         alone = " ".join(field if place == index else "*" for place in range(len(fields)))
-        if not re.fullmatch(rf"{part}(?:,{part})*", field, re.ASCII) or not croniter.is_valid(alone):
+        if not re.fullmatch(rf"{part}(?:,{part})*", field, re.A | re.I) or not croniter.is_valid(alone):
             raise ValueError(f"the {name} cannot be '{field[:60]}'. Use {allowed}, with *, commas, - or /.")
     try:
         _day_after(" ".join(fields[2:]), date(2000, 1, 1))
@@ -124,7 +125,7 @@ def parse_time(text: str, zone: str) -> datetime:
 
 
 def _fields(cron: str) -> list[str]:
-    return ALIASES.get(cron.lower(), cron.lower()).split()
+    return ALIASES.get(cron.lower(), cron).split()
 
 
 @lru_cache(maxsize=1024)

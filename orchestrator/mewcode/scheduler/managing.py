@@ -14,7 +14,7 @@ from mewcode.scheduler.model import MAX_NAME, Schedule, as_name
 from mewcode.scheduler.programs import programs_of
 from mewcode.scheduler.records import Registered, Slot
 from mewcode.scheduler.registry import Registry
-from mewcode.scheduler.workflows import file_of, find_definition, hashes, launch_of
+from mewcode.scheduler.workflows import accepted_definition, file_of, find_definition, hashes, launch_of
 
 
 def add_schedule(
@@ -57,7 +57,7 @@ def add_schedule(
         )
         if old and not (old.removed or old.paused) and (old.cron, old.zone) == (added.cron, added.zone):
             added = replace(added, served_until=old.served_until)
-        preflight = launch_of(added, definition).preflight()
+        preflight = launch_of(added, accepted_definition(added)).preflight()
         found = (each for each in programs_of(definition, preflight) if shutil.which(each, path=search_path))
         added = replace(added, programs=" ".join(found))
         if preflight.config.secrets().redact(added.written) != added.written:

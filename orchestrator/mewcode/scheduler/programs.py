@@ -39,7 +39,8 @@ def _named_in(script: str) -> Iterator[str]:
 
     tree = Parser(Language(tree_sitter_bash.language())).parse(script.encode(errors="replace"))
     known = {*_BUILTINS.split(), *re.findall(r"\b(?:command -v|which|type|hash) +([\w.+-]+)", script)}
-    names, nodes = set(), [tree.root_node]
+    names: set[str] = set()
+    nodes = [tree.root_node]
     while nodes:
         nodes += (node := nodes.pop()).children
         if node.type in ("command", "function_definition") and (name := node.child_by_field_name("name")):

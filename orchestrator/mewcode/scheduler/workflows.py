@@ -50,14 +50,17 @@ def accepted_definition(registered: Registered) -> Definition:
         has_budget=_has_budget(registered.schedule),
         directory=directory,
     )
-    trust = Trust(directory)
+    trust, place = Trust(directory), shlex.quote(str(directory))
     for name, digest in hashes(definition).items():
+        # Even if it is unchanged itself: trust also covers the helper scripts beside it.
+        if trust.ignores(_settled(Path(name))):
+            raise UsageError(
+                f"{name} is in a project that is not trusted as it is now. Run `mewcode trust` in {place}."
+            )
         if registered.accepted.get(name) != digest and not _is_trusted(Path(name), trust):
-            in_project = Path(name).is_relative_to(trust.folder / "workflows")
-            remedy = "run `mewcode trust`" if in_project else "add the schedule again"
             raise UsageError(
                 f"{name} has changed since the schedule was added, and an agent or a branch could have "
-                f"done that. Read it, then {remedy} in {shlex.quote(str(directory))}."
+                f"done that. Read it, then add the schedule again in {place}."
             )
     return definition
 
@@ -86,8 +89,12 @@ def _texts(definition: Definition) -> Iterator[tuple[Path, str]]:
         yield from _texts(child)
 
 
+def _settled(file: Path) -> Path:
+    return file.parent.resolve() / file.name
+
+
 def _is_trusted(file: Path, trust: Trust) -> bool:
-    place = file.parent.resolve() / file.name
+    place = _settled(file)
     own_folders = (paths.builtin("workflows").resolve(), (paths.home() / "workflows").resolve())
     if trusted_by_environment() or any(place.is_relative_to(folder) for folder in own_folders):
         return True
