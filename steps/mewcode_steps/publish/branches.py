@@ -80,7 +80,7 @@ class Branches:
         tree, conflicts = await self.changes.onto(parent)
         if conflicts:
             raise refusal(
-                f"The run's changes to {listed(conflicts)} build on work that is not committed, or not pushed. "
+                f"The run's changes to {listed(conflicts)} build on work that is not committed or pushed. "
                 "Commit and push that first, or take the changes with `mewcode flow apply`.",
                 "conflict",
             )
@@ -133,7 +133,7 @@ class Branches:
         return await self._commit(tree, tip, message)
 
     async def _commit(self, tree: str, parent: str | None, message: str) -> str:
-        env = {}
+        env: dict[str, str] = {}
         for role in ("AUTHOR", "COMMITTER"):
             try:
                 await Git(self.changes.root, {}, ("user.useConfigOnly=true",), True).run(

@@ -5,7 +5,7 @@ from dataclasses import replace
 from mewcode_steps.publish.branches import Branches, branch_for
 from mewcode_steps.publish.changes import changes_of_run
 from mewcode_steps.publish.destination import PUBLIC_API, Destination, find_destination, web_address
-from mewcode_steps.publish.github import GitHub, Item, Refused, on_github
+from mewcode_steps.publish.github import Item, Refused, on_github
 from mewcode_steps.publish.items import Items
 from mewcode_steps.publish.patience import Setback
 from mewcode_steps.publish.publication import Publication, Published, refusal
@@ -50,8 +50,8 @@ async def publish_pull_request(publication: Publication, target: PullRequest) ->
     )
     if destination.remote and published.branch:
         publication.tell(
-            f"The remote '{destination.remote}' is not on {web_address(destination.api)}, so {published.branch} "
-            "was pushed with no pull request. For another GitHub server, set github.base_url.",
+            f"The remote '{destination.remote}' is not on {web_address(destination.api)}, so the branch has "
+            "no pull request. For another GitHub server, set github.base_url.",
             "warning",
         )
     return published
