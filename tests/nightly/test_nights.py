@@ -1,5 +1,9 @@
 """Several nights in a row, with real state, git and commands."""
 
+import os
+import shutil
+from pathlib import Path
+
 import pytest
 
 from support.repos import commit, git, make_repo
@@ -28,6 +32,15 @@ def test_a_later_night_keeps_unmerged_work_until_its_branch_is_deleted(repo, nig
     assert git(repo, "status", "--porcelain") == ""
 
 
+def test_the_state_travels_with_the_journal_alone(repo, night, tmp_path, monkeypatch):
+    night("sync-docs", replies=[{"phase": "edit", "turns": ["The docs are right."]}], **CHECK)
+    (tmp_path / "restored").mkdir()
+    for file in Path(os.environ["MEWCODE_HOME"]).glob("journal.db*"):
+        shutil.copy(file, tmp_path / "restored")
+    monkeypatch.setenv("MEWCODE_HOME", str(tmp_path / "restored"))
+    assert night("sync-docs", **CHECK).stdout.startswith("Nothing to do")
+
+
 def test_work_on_the_remote_that_conflicts_is_left_alone(repo, night, tmp_path):
     git(tmp_path, "clone", "--quiet", "--bare", repo, "remote.git")
     git(tmp_path, "clone", "--quiet", "remote.git", "other")
@@ -53,3 +66,8 @@ def test_todos_that_only_moved_are_not_triaged_again(repo, night):
     assert "`app.py:1` Add a setting." in night("triage-todos", replies=replies).stdout
     commit(repo, {"app.py": "\na = 1  # TODO: read it from the settings\n"})
     assert night("triage-todos").stdout.startswith("Nothing to do")
+
+
+def test_fix_tests_by_hand_needs_no_remote_that_works(repo, night, tmp_path):
+    git(repo, "remote", "add", "origin", tmp_path / "missing.git")
+    assert night("fix-tests", test_command="true").stdout == "The tests already pass.\n"

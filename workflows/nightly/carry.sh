@@ -23,11 +23,27 @@ if ! fork=$(git merge-base HEAD "$tip"); then
 fi
 if git diff-tree --quiet -r "$fork" "$tip"; then exit 0; fi
 changes() { git diff-tree -p --binary --full-index "$fork" "$tip"; }
+
+# In an index of its own, so that a conflict leaves no trace.
+scratch=$(mktemp -d "${TMPDIR:-/tmp}/carry.XXXXXX")
+trap 'rm -r "$scratch"' EXIT
+export GIT_INDEX_FILE=$scratch/index
+git read-tree HEAD
 # A squash merge leaves the branch unmerged in name only.
-if changes | git apply --reverse --check 2>/dev/null; then exit 0; fi
-if ! changes | git apply --3way --whitespace=nowarn >&2; then
+if changes | git apply --cached --reverse --check 2>/dev/null; then exit 0; fi
+if ! changes | git apply --cached --3way --whitespace=nowarn >&2; then
   echo "The earlier work on $BRANCH conflicts with newer commits. Merge or delete that branch." >&2
   exit 1
 fi
-git diff --cached --quiet || echo "$BRANCH"
+tree=$(git write-tree)
+unset GIT_INDEX_FILE
+if git diff-tree --quiet -r HEAD "$tree"; then exit 0; fi
+
+# This overwrites edits, such as those of an install to a lock file, so it must never reach a user's checkout.
+if [ ! -f .git ] || [[ $(git symbolic-ref --short HEAD) != mewcode[/-]* ]]; then
+  echo 'A nightly job needs `workspace: worktree`.' >&2
+  exit 1
+fi
+git read-tree --reset -u "$tree"
 git reset --quiet
+echo "$BRANCH"
