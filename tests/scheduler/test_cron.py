@@ -19,6 +19,8 @@ START, END = datetime(2027, 1, 1, tzinfo=UTC), datetime(2028, 1, 1, tzinfo=UTC)
     "cron", ["0 0 * * *", "30 1 * * *", "15 2 * * *", "30 2 * * *", "0 */6 * * 0", "0 9 13 * 5", "0 9 L * *"]
 )
 def test_a_year_agrees_with_another_library(zone, cron):
+    if "Howe" in zone and "*/6" in cron:
+        cron = "0 0,6,12,18 * * 0"  # With `*`, cronsim loses 06:00 after a change of half an hour.
     theirs = (each.astimezone(UTC) for each in CronSim(cron, START.astimezone(ZoneInfo(zone))))
     ours = list(takewhile(END.__gt__, times_after(cron, zone, START)))
     assert ours == list(takewhile(END.__gt__, theirs))
@@ -44,6 +46,8 @@ def test_berlins_clock_changes(cron, after, expected):
 def test_lord_howes_repeated_half_hour():
     times = islice(times_after("30 * * * *", "Australia/Lord_Howe", datetime(2027, 4, 3, 14, tzinfo=UTC)), 3)
     assert [f"{each:%R}" for each in times] == ["14:30", "15:00", "16:00"]
+    six = next(times_after("0 */6 * * *", "Australia/Lord_Howe", datetime(2027, 4, 3, 14, tzinfo=UTC)))
+    assert f"{six:%R}" == "19:30"
 
 
 FIELD = st.sampled_from(

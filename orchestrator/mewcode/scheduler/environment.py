@@ -77,6 +77,5 @@ def without_the_shell() -> Iterator[None]:
 
 def with_remedy(message: str) -> str:
     """`export` in a shell never reaches a scheduled run."""
-    return re.sub(
-        r"(?:Run: )?export (\w+=\S*)", lambda match: f"Put this line in {keys_file()}: {match[1]}", message
-    )
+    message = re.sub(r"Run:? (?=`?export \w+=)", lambda _: f"Put this line in {keys_file()}: ", message)
+    return re.sub(r"\bexport (?=\w+=)", "", message)
