@@ -14,7 +14,7 @@ test: $(READY)
 	"$(BIN)/pytest" -q -n auto --dist worksteal
 
 test-crashes: $(READY)
-	"$(BIN)/pytest" -q -n auto --dist worksteal -m exhaustive tests/crashes
+	"$(BIN)/pytest" -q -n auto --dist worksteal -m exhaustive tests/crashes tests/publish
 
 test-real: $(READY)
 	scripts/real_model/run

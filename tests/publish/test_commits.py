@@ -84,13 +84,16 @@ async def test_without_an_identity_or_a_first_commit(project, publish, monkeypat
 async def test_what_must_not_be_published_is_refused(local, refused, script, why):
     commit(local, {".gitattributes": "*.bin filter=vault\n"})
     git(local, "config", "filter.vault.clean", "cat")
-    assert why in await refused(script)
+    assert why in await refused(script, "in_place")
     assert not git(local, "branch", "--list", BRANCH)
 
 
-async def test_protected_paths_can_be_set(local, refused):
-    configure(github={"protected_paths": ["*.txt"]})
-    assert "protected paths: a.txt" in await refused()
+async def test_a_refused_run_is_resumed_with_its_files_as_they_are_then(local, refused, engine):
+    configure(github={"protected_paths": ["*.key"]})
+    assert "protected paths: my.key" in await refused("echo x | tee my.key > b.txt", "in_place")
+    (local / "my.key").unlink()
+    assert (await engine.resume()).status == "succeeded"
+    assert changed(local) == ["M b.txt"]
 
 
 @pytest.mark.parametrize(
@@ -98,7 +101,7 @@ async def test_protected_paths_can_be_set(local, refused):
 )
 async def test_some_branches_are_never_moved(local, refused, name, why):
     git(local, "switch", "--quiet", "--create", "mine")
-    assert why in await refused(branch={"name": name})
+    assert why in await refused(workspace="in_place", branch={"name": name})
     assert git(local, "rev-list", "--count", "--branches") == "1"
 
 

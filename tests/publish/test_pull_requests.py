@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from mewcode import paths
@@ -84,8 +86,13 @@ async def test_a_copied_marker_is_not_ours_and_a_removed_one_still_is(hosted, pu
 
 async def test_in_actions_on_a_repository_without_drafts(hosted, publish, project, github):
     hosted.login, hosted.has_drafts = "github-actions[bot]", False
+    person_commits(github, {"c.txt": "c\n"}, "main")
+    shutil.rmtree(project.path)
+    git(github.folder, "clone", "--quiet", "--depth=1", hosted.bare.as_uri(), project.path)
+    git(project.path, "remote", "set-url", "origin", github.remote)
     git(project.path, "config", f"http.{github.url}/.extraheader", "AUTHORIZATION: basic left-by-checkout")
     await publish()
+    person_commits(github, {"c.txt": "later\n"}, "main")
     assert (await publish("echo 2 > b.txt"))["action"] == "updated"
     assert [pull["draft"] for pull in hosted.pulls] == [False]
 
@@ -136,6 +143,8 @@ async def test_a_publish_that_the_inputs_turn_off_needs_nothing(engine):
     assert (await engine.run(workflow, {"post": False})).status == "succeeded"
     with pytest.raises(UsageError, match="needs a remote"):
         await engine.run(workflow, {"post": True})
+    guarded = "phases: [{id: look, run: 'true'}, {id: out, if: phases.look.text, publish: {issue: {}}}]"
+    assert (await engine.run(guarded)).status == "succeeded"
 
 
 def test_the_preview_and_where_the_token_goes(hosted, project, github, monkeypatch):

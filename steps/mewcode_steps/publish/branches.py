@@ -6,7 +6,15 @@ from dataclasses import dataclass, replace
 from mewcode.workspace.git import Git, GitError
 from mewcode_steps.publish.changes import RunChanges
 from mewcode_steps.publish.destination import Destination
-from mewcode_steps.publish.publication import Action, Publication, Published, digest, listed, refusal
+from mewcode_steps.publish.publication import (
+    Action,
+    Publication,
+    Published,
+    digest,
+    listed,
+    refusal,
+    refusal_of_files,
+)
 from mewcode_steps.publish.text import printable
 
 _SEAL = "\n\nMewCode-Seal: "
@@ -79,7 +87,7 @@ class Branches:
             raise refusal(f"git does not take '{name}' as the name of a branch. Try '{branch_for(name)}'.")
         tree, conflicts = await self.changes.onto(parent)
         if conflicts:
-            raise refusal(
+            raise refusal_of_files(
                 f"The run's changes to {listed(conflicts)} build on work that is not committed or pushed. "
                 "Commit and push that first, or take the changes with `mewcode flow apply`.",
                 "conflict",
@@ -122,7 +130,7 @@ class Branches:
             self.changes, before=await self.changes.tree_of(parent), after=tree
         ).onto(tip)
         if conflicts:
-            raise refusal(
+            raise refusal_of_files(
                 f"People have committed to {name}, and the run's changes conflict with it in "
                 f"{listed(conflicts)}. The branch is as they left it. Merge or delete it, and resume.",
                 "conflict",

@@ -21,7 +21,7 @@ from mewcode.workspace.trees import (
     read_blobs,
     true_changes,
 )
-from mewcode_steps.publish.publication import Publication, listed, refusal
+from mewcode_steps.publish.publication import Publication, listed, refusal_of_files
 
 # A sparse checkout would hide paths from the private index, and a split one would write beside the user's.
 _PLAIN_INDEX = ("core.sparseCheckout=false", "core.splitIndex=false", "index.sparse=false")
@@ -143,7 +143,7 @@ async def _merge_file(git: Git, entries: Sequence[Entry]) -> Entry | None:
 
 def _refuse_protected(publication: Publication, changes: Sequence[Change]) -> None:
     if names := publication.protected(readable(each.name) for each in changes):
-        raise refusal(
+        raise refusal_of_files(
             f"Nothing was published, as the run changed protected paths: {listed(names)}. "
             "Look at them with `mewcode flow diff`; to allow them, set github.protected_paths.",
             "blocked",
@@ -161,8 +161,8 @@ async def _refuse_secrets(publication: Publication, store: SnapshotStore, change
     if names := [
         readable(name) for name, _, new in changes if new and (new.blob in leaking or has_secret(name))
     ]:
-        raise refusal(
-            f"Nothing was published, as a key or token stands in: {listed(names)}. Take it out first.",
+        raise refusal_of_files(
+            f"Nothing was published, as a key or token stands in: {listed(names)}. Take it out and resume.",
             "secret",
         )
 
@@ -171,7 +171,7 @@ async def _refuse_unstorable(git: Git, changes: Sequence[Change]) -> None:
     entries = (await git.run("ls-files", "-z", "--stage")).split(b"\0")
     submodules = tuple(each.partition(b"\t")[2] + b"/" for each in entries if each.startswith(b"160000"))
     if names := [readable(each.name) for each in changes if each.name.startswith(submodules)]:
-        raise refusal(
+        raise refusal_of_files(
             f"Changes in a submodule cannot be published: {listed(names)}. Use `mewcode flow apply`."
         )
     if not (filters := await git.filters()):
@@ -181,7 +181,7 @@ async def _refuse_unstorable(git: Git, changes: Sequence[Change]) -> None:
     fields = (await git.run("check-attr", "-z", "--stdin", "filter", stdin=asked)).split(b"\0")[:-1]
     pairs = zip(fields[::3], fields[2::3], strict=True)
     if names := [readable(name) for name, value in pairs if os.fsdecode(value) in filters]:
-        raise refusal(
+        raise refusal_of_files(
             f"Files that go through a git filter, such as LFS, cannot be published: {listed(names)}. "
             "Use `mewcode flow apply` and commit them yourself."
         )

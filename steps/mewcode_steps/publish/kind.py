@@ -62,7 +62,7 @@ class PublishPhase(Phase):
         condition = self.condition
         is_known = condition and all(reference[0] == "inputs" for reference in condition.references)
         if not (condition and is_known) or condition.evaluate({"inputs": preflight.inputs}):
-            check_target(self.publish.target, preflight)
+            check_target(self.publish.target, preflight, is_certain=not condition or bool(is_known))
 
     def facts(self, preflight: Preflight) -> list[str]:
         return list(describe(self.publish.target, preflight))

@@ -19,7 +19,7 @@ T = TypeVar("T")
 REMOTE_SECONDS = 30
 
 
-def check_target(target: Target, preflight: Preflight) -> None:
+def check_target(target: Target, preflight: Preflight, *, is_certain: bool) -> None:
     if isinstance(target, Webhook):
         address_of(preflight.render(target.url))
     elif isinstance(target, Branch | PullRequest):
@@ -33,8 +33,10 @@ def check_target(target: Target, preflight: Preflight) -> None:
             )
     elif not isinstance(target, File):
         destination = _destination(preflight)
-        destination.require_repository("a comment" if isinstance(target, Comment) else "an issue")
-        destination.token()
+        # A workflow's own `if` may be there to do without GitHub.
+        if is_certain or destination.repository:
+            destination.require_repository("a comment" if isinstance(target, Comment) else "an issue")
+            destination.token()
 
 
 def _check_remote(destination: Destination, base: str) -> None:
