@@ -3,6 +3,7 @@ description: Rank the TODO comments that deserve attention, in one issue.
 inputs:
   markers: {type: string, default: TODO|FIXME|XXX|HACK, description: An extended regular expression for whole words}
   max_items: {type: integer, default: 15, description: The most comments that the issue lists}
+  issue: {type: boolean, default: true, description: Keep the list in a GitHub issue if there is a remote}
   network: {type: boolean, default: false, description: Let the verifying command use the network in the sandbox}
   from: {type: string, default: HEAD, description: The branch or commit to start at}
   key: {type: string, default: triage-todos, description: Names the issue}
@@ -117,7 +118,7 @@ phases:
     run: git remote
   # An empty list is worth publishing only to replace one that was not.
   - id: publish
-    if: phases.remote.text and (phases.triage.output.todos or state.listed)
+    if: inputs.issue and phases.remote.text and (phases.triage.output.todos or state.listed)
     publish:
       issue:
         key: "{{ inputs.key }}"
