@@ -113,6 +113,7 @@ async def test_a_published_worktree_holds_no_unsaved_work(local, publish, engine
     assert changed(local) == ["M a.txt"]
 
 
+@pytest.mark.exhaustive
 def test_a_fork_publishes_nothing(local, project):
     project.run("flow", "run", project.write("../w.yaml", night()), "--run-id", "one")
     git(local, "branch", "-D", BRANCH)
@@ -121,6 +122,7 @@ def test_a_fork_publishes_nothing(local, project):
     assert not git(local, "branch", "--list", BRANCH)
 
 
+@pytest.mark.exhaustive
 def test_a_case_sends_nothing_and_a_run_is_recorded_as_a_stub(hosted, project, github, tmp_path):
     outside = tmp_path / "outside.md"
     targets = {

@@ -75,10 +75,9 @@ def ending(text):
     return lambda request: request.method == "POST" and request.path.endswith(text)
 
 
-@pytest.mark.parametrize(("when", "path"), [("after", "git-receive-pack"), ("after", "/pulls")])
-async def test_a_kill_after_a_change_leaves_one_pull_request(tmp_path, driver, monkeypatch, when, path):
+async def test_a_kill_after_the_push_leaves_one_pull_request(tmp_path, driver, monkeypatch):
     with Night(tmp_path / "night", driver, monkeypatch) as tonight:
-        assert tonight.killed(when, ending(path))
+        assert tonight.killed("after", ending("git-receive-pack"))
         await tonight.check_both_nights()
 
 

@@ -36,7 +36,7 @@ async def test_unpushed_commits_stay_at_home(hosted, publish, project):
     assert git(hosted.bare, "diff", "--numstat", "main", BRANCH) == "1\t0\ta.txt"
 
 
-@pytest.mark.parametrize("amend", [False, True])
+@pytest.mark.parametrize("amend", [pytest.param(False, marks=pytest.mark.exhaustive), True])
 async def test_a_persons_commits_are_built_on(hosted, publish, refused, github, amend):
     await publish()
     theirs = person_commits(github, {"b.txt": "theirs\n"}, amend=amend)
@@ -60,6 +60,7 @@ async def test_a_commit_that_arrives_during_the_push_is_kept(hosted, publish, gi
     assert [git(hosted.bare, "rev-parse", f"{BRANCH}^")] == theirs
 
 
+@pytest.mark.exhaustive
 async def test_a_closed_one_stays_closed_and_keeps_peoples_commits(hosted, publish, github):
     await publish()
     hosted.pulls[0]["state"] = "closed"
@@ -71,6 +72,7 @@ async def test_a_closed_one_stays_closed_and_keeps_peoples_commits(hosted, publi
     assert hosted.tip(BRANCH) == theirs
 
 
+@pytest.mark.exhaustive
 async def test_a_copied_marker_is_not_ours_and_a_removed_one_still_is(hosted, publish):
     await publish()
     ours = hosted.pulls[0]
@@ -106,6 +108,7 @@ async def test_the_cap_blocks_before_the_push_until_one_is_closed(hosted, publis
     assert (await engine.resume()).outputs["it"]["action"] == "created"
 
 
+@pytest.mark.exhaustive
 async def test_another_base(hosted, publish, github):
     person_commits(github, {"c.txt": "c\n"}, "release", start="main")
     await publish(pull_request={"base": "release", "draft": False})

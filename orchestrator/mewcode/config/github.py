@@ -22,8 +22,8 @@ class GitHubSettings(FileModel):
     login: str | None = None
     remote: str | None = None
     repository: Annotated[str, AfterValidator(_repository)] | None = None
-    max_open_pull_requests: int = Field(5, ge=0)
-    max_open_issues: int = Field(10, ge=0)
+    max_open_pull_requests: int = Field(default=5, ge=0)
+    max_open_issues: int = Field(default=10, ge=0)
     protected_paths: ListOf[str] = Field(
         default_factory=lambda: [
             "/.github/workflows/",
