@@ -14,7 +14,7 @@ from support.repos import make_repo
 
 NIGHTS = {
     "changes": "[{id: a, run: touch new}, {id: b, publish: {branch: {name: night, message: Add}}}]",
-    "quiet": "[{id: a, stop: 'Nothing to do: <!channel> `[x](y)`'}]",
+    "quiet": "[{id: check, run: touch cache}, {id: a, stop: 'Nothing to do: <!channel> `[x](y)`'}]",
     "denied": "[{id: a, execute: Go, permissions: {deny: WriteFile}}]",
     "asks": "[{id: a, ask: 'Ship it?'}]",
     "fails": "[{id: a, run: 'echo broken >&2; false'}]",

@@ -219,3 +219,10 @@ async def test_outside_git_changed_and_review_go_by_the_file_tools(engine):
         model=model,
     )
     assert outcome.outputs == {"all": [False, ["a.py"], True]}
+
+
+async def test_a_phase_that_the_inputs_switch_off_needs_no_key(engine):
+    workflow = "inputs: {think: {default: false}}\nphases: [{id: a, if: inputs.think, agent: Hi}]"
+    assert (await engine.run(workflow)).status == "succeeded"
+    with pytest.raises(UsageError, match="ANTHROPIC_API_KEY"):
+        await engine.run(workflow, {"think": True})

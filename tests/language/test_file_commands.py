@@ -58,3 +58,9 @@ def test_new_list_and_validate(project, monkeypatch):
     found = project.run("flow", "validate", "mien", "mine", "bad", "--json", expect=2).json["problems"]
     assert [each["file"] for each in found] == ["mien", ".mewcode/workflows/bad.yaml"]
     assert "Did you mean 'mine'?" in found[0]["message"]
+
+
+def test_a_copy_of_a_workflow_brings_the_folder_that_it_calls_into(project):
+    project.run("flow", "new", "mine", "--from", "simplify")
+    assert (project.path / ".mewcode/workflows/nightly/common.sh").exists()
+    assert "nightly/change.yaml" in project.run("flow", "run", "mine", "--dry-run").stdout

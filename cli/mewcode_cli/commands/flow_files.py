@@ -16,6 +16,7 @@ from mewcode_cli.display.text import complain, say, say_json
 
 if TYPE_CHECKING:
     from mewcode.config.trust import Trust
+    from mewcode.spec.loader import Definition
 
 commands = typer.Typer()
 
@@ -145,7 +146,7 @@ def new(
     if template:
         source = open_workflow(template, here(), has_budget=True)
         is_own = source.path in known and source.path not in pending
-        files = {path.parent / file: text for file, text in source.files.items()}
+        files = {path.parent / file: text for file, text in _companions(source).items()}
         files = {file: text for file, text in files.items() if not os.path.lexists(file)}
         files[path] = re.sub(r"(?m)^name:.*", lambda _: f"name: {quoted}", source.text, count=1)
     _create(path, files)
@@ -154,6 +155,18 @@ def new(
     if Trust(here()).ignores(path):
         run_as = os.path.relpath(path)
     say(f"Wrote {path}\nRun it with: mewcode flow run {run_as}" + ("" if template else ' -i task="..."'))
+
+
+def _companions(source: "Definition") -> dict[str, str]:
+    """Its prompt files, and each subfolder that it calls into, whose workflows may run scripts there."""
+    from mewcode.files.text import read_text
+
+    top, found = source.path.parent, dict(source.files)
+    for folder in {child.path.parent for child in source.called.values()}:
+        for file in folder.iterdir() if top in folder.parents else ():
+            if file.is_file() and not file.is_symlink():
+                found[str(file.relative_to(top))] = read_text(file, str(file))
+    return found
 
 
 def _vouch(written: Iterable[Path], before: "Trust") -> None:

@@ -111,7 +111,9 @@ def _verdict(outcome: Outcome, history: History, *, has_published: bool) -> tupl
     if outcome.status == "succeeded":
         if has_published:
             return "changed", outcome.message, command("diff") if _changed_files(history) else command("show")
-        if _changed_files(history):
+        # A check that finds nothing to do may still leave files behind, such as caches.
+        idle = outcome.message.startswith("Nothing to do") or (outcome.message and not outcome.usage.tokens)
+        if _changed_files(history) and not idle:
             return "changed", outcome.message or "Nothing was published.", command("diff")
         if denials and not outcome.message:
             return "blocked", denials[0], command("show")
