@@ -109,15 +109,19 @@ def _verdict(outcome: Outcome, history: History, *, has_published: bool) -> tupl
 
     denials = [notice.message for notice in outcome.notices if notice.level == "denied"]
     if outcome.status == "succeeded":
-        if has_published:
-            return "changed", outcome.message, command("diff") if _changed_files(history) else command("show")
+        said = outcome.message
+        if said.startswith("Left to you"):
+            return "blocked", said, command("show")
         # A check that finds nothing to do may still leave files behind, such as caches.
-        idle = outcome.message.startswith("Nothing to do") or (outcome.message and not outcome.usage.tokens)
-        if _changed_files(history) and not idle:
-            return "changed", outcome.message or "Nothing was published.", command("diff")
-        if denials and not outcome.message:
+        if not has_published and (said.startswith("Nothing to do") or (said and not outcome.usage.tokens)):
+            return "nothing to do", said, ""
+        if _changed_files(history):
+            return "changed", said or "Nothing was published." * (not has_published), command("diff")
+        if denials and not (said or has_published):
             return "blocked", denials[0], command("show")
-        return "nothing to do", outcome.message, ""
+        if has_published or outcome.usage.tokens:
+            return "changed" if has_published else "reported", said, command("show")
+        return "nothing to do", said, ""
     message = outcome.error["message"] if outcome.error else ""
     if outcome.status == "out_of_budget":
         return "out of budget", message, command("resume", "--budget usd=N,tokens=N")
