@@ -117,10 +117,7 @@ def every_kill():
 
 @pytest.mark.parametrize(
     "name",
-    [
-        name if name in ("agent", "commands") else pytest.param(name, marks=pytest.mark.exhaustive)
-        for name in CASES
-    ],
+    [name if name == "agent" else pytest.param(name, marks=pytest.mark.exhaustive) for name in CASES],
 )
 def test_a_kill_at_every_commit(driver, tmp_path, name):
     rows, killed = sweep(driver, tmp_path, CASES[name], every_kill())
@@ -129,7 +126,8 @@ def test_a_kill_at_every_commit(driver, tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "stride"), [("budget", 3), ("timeout", 3), ("rollback", 3), ("merge", 5), ("nested", 17)]
+    ("name", "stride"),
+    [("commands", 3), ("budget", 3), ("timeout", 3), ("rollback", 3), ("merge", 5), ("nested", 17)],
 )
 def test_a_kill_at_some_commits(driver, tmp_path, name, stride):
     kills = ((("before", "after")[number % 2], number) for number in count(3, stride))

@@ -18,6 +18,8 @@ NIGHTS = {
     "denied": "[{id: a, execute: Go, permissions: {deny: WriteFile}}]",
     "asks": "[{id: a, ask: 'Ship it?'}]",
     "fails": "[{id: a, run: 'echo broken >&2; false'}]",
+    "stuck": "[{id: a, stop: 'Left to you: the tests fail.'}]",
+    "reads": "[{id: a, plan: Go, tools: []}]",
     "poor": "[{id: a, agent: Go}]",
 }
 
@@ -66,6 +68,8 @@ async def test_each_job_has_its_result_cost_links_and_next_command(engine, proje
         "denied": ("blocked", ["show"]),
         "asks": ("blocked", ["answer"]),
         "fails": ("failed", ["show"]),
+        "stuck": ("blocked", ["show"]),
+        "reads": ("reported", ["show"]),
         "poor": ("out of budget", ["resume"]),
     }
     assert jobs["changes"]["links"] == ["branch night"] and jobs["denied"]["usage"]["usd"] > 0

@@ -63,7 +63,8 @@ async def test_execute_runs_commands_without_asking_and_may_be_given_the_network
 async def test_a_built_in_check_has_the_network_only_if_allowed(
     bubblewrap, engine, project, listener, inputs
 ):
-    workflow = find_workflow("fix-tests", project.path).read_text()
+    built_in = find_workflow("fix-tests", project.path)
+    workflow = built_in.read_text().replace("call: nightly/", f"call: {built_in.parent}/nightly/")
     model = engine.script({"replies": [{"phase": "no_such_phase", "turns": ["unused"]}]})
     await engine.run(workflow, {"test_command": connect(listener), **inputs}, model=model)
     assert (await engine.result("baseline"))["ok"] == was_reached(listener) == bool(inputs)

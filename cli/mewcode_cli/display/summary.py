@@ -87,7 +87,7 @@ def summary_lines(outcome: Outcome) -> list[str]:
         lines += [f"{len(denials)} tool call(s) were denied:", *list(dict.fromkeys(denials))[:MAX_LISTED]]
     if outcome.worktree:
         lines.append(
-            f"Its changes are in {outcome.worktree}. Take them with: mewcode flow apply {outcome.run_id}"
+            f"It worked in a worktree. To bring its changes here: mewcode flow apply {outcome.run_id}"
         )
     return lines + next_steps(outcome)
 

@@ -22,7 +22,7 @@ from mewcode.events import RunStarted
 from mewcode.journal.store import RunEntry
 from mewcode.spec.loader import Definition
 from mewcode.workspace.opening import open_workspace
-from mewcode.workspace.workspace import Workspace
+from mewcode.workspace.workspace import Workspace, latest_files
 
 INTERRUPTED = Ending("interrupted")
 
@@ -124,10 +124,9 @@ class Session:
         run, journal = self._run, self._run.journal
         await run.processes.end_leftovers()
         usage = run.ledger.spent()
-        if self._workspace and self._workspace.worktree:
-            ending = replace(ending, worktree=str(self._workspace.root))
         try:
             await self._leave_files(ending)
+            ending = replace(ending, worktree=self._worktree_with_changes())
             stored = journal.record("end", "", ending.stored()).data
             journal.update_entry(
                 replace(self._entry, status=ending.status, updated=time.time(), usage=usage.stored())
@@ -138,6 +137,12 @@ class Session:
         finally:
             await run.cleanup.aclose()
         return Outcome(run.id, usage=usage, seconds=journal.clock, notices=tuple(run.notices), **stored)
+
+    def _worktree_with_changes(self) -> str | None:
+        workspace = self._workspace
+        if workspace and workspace.worktree and latest_files(self._run.journal)[0] != workspace.base[0]:
+            return str(workspace.root)
+        return None
 
     async def _leave_files(self, ending: Ending) -> None:
         try:
