@@ -48,15 +48,40 @@ def test_work_on_the_remote_that_conflicts_is_left_alone(repo, night, tmp_path):
     git(tmp_path / "other", "push", "--quiet", "origin", f"HEAD:refs/heads/{BRANCH}")
     git(repo, "remote", "add", "origin", tmp_path / "remote.git")
     commit(repo, {"a.md": "a is one\n"})
+    git(repo, "push", "--quiet", "origin", "main")
     assert "conflicts with newer commits" in night("sync-docs", expect=1, **CHECK).stderr
 
 
 def test_a_failed_night_is_tried_once_more_and_then_left(repo, night):
     for _ in range(2):
-        assert "verify" in night("sync-docs", {"a.md": "wrong\n"}, expect=1, **CHECK).stderr
+        failure = night("sync-docs", {"a.md": "wrong\n"}, expect=1, **CHECK).stderr
+        assert "Three attempts did not pass. The last failed the check." in failure
     said = night("sync-docs", **CHECK).stdout
-    assert said.startswith("Nothing to do") and "two failed nights: app.py" in said
+    assert said.startswith("Left to you: app.py") and "after two failed nights" in said
     assert git(repo, "branch", "--list", BRANCH) == ""
+
+
+def test_unpushed_commits_stop_the_night_before_any_model_call(repo, night, tmp_path):
+    git(tmp_path, "clone", "--quiet", "--bare", repo, "remote.git")
+    git(repo, "remote", "add", "origin", tmp_path / "remote.git")
+    commit(repo, {"app.py": "a = 2\n"})
+    assert "HEAD has commits that" in night("sync-docs", expect=1, **CHECK).stderr
+
+
+def test_commits_of_another_branch_are_not_carried_as_the_jobs_work(repo, night):
+    git(repo, "switch", "--quiet", "--create", "feature")
+    commit(repo, {"feature.py": "f = 1\n"})
+    night("sync-docs", {"a.md": "a is 1\n"}, **CHECK)
+    git(repo, "switch", "--quiet", "main")
+    commit(repo, {"app.py": "a = 1\nb = 2\n"})
+    night("sync-docs", {"b.md": "b is 2\n"}, **CHECK)
+    assert git(repo, "diff", "--name-only", "main", BRANCH).split() == ["a.md", "b.md"]
+
+
+def test_what_the_check_writes_is_not_published(repo, night):
+    check = "echo 1 >>report.xml; echo 1 >'run '$$.log; echo 1 >>app.py"
+    night("sync-docs", {"a.md": "a is 1\n", "new.md": "new\n"}, check=check)
+    assert git(repo, "diff", "--name-only", "main", BRANCH).split() == ["a.md", "new.md"]
 
 
 def test_todos_that_only_moved_are_not_triaged_again(repo, night):

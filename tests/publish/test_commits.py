@@ -149,3 +149,29 @@ def test_a_case_sends_nothing_and_a_run_is_recorded_as_a_stub(hosted, project, g
     project.run("flow", "test", "--record", "real", "-o", tmp_path / "recorded.yaml")
     project.run("flow", "test", tmp_path / "recorded.yaml")
     assert hosted.pulls[0]["html_url"] in (tmp_path / "recorded.yaml").read_text() and not github.requests
+
+
+@pytest.mark.parametrize("pushed_since", [False, True])
+async def test_a_run_that_built_on_the_branch_conflicts_only_with_what_it_never_held(
+    local, engine, publish, pushed_since
+):
+    await publish("echo one > new")
+    git(local, "switch", "--quiet", BRANCH)
+    commit(local, {"notes": "theirs\n"} | ({"new": "one\ntheirs\n"} if pushed_since else {}))
+    git(local, "switch", "--quiet", "main")
+    tip = git(local, "rev-parse", BRANCH)
+    outcome = await engine.run(
+        """
+        name: night
+        workspace: worktree
+        phases:
+          - {id: carry, run: echo one > new}
+          - {id: edit, run: echo two >> new}
+          - {id: send, publish: {branch: {name: BRANCH}}}
+        """.replace("BRANCH", BRANCH).replace("\n        ", "\n")
+    )
+    if pushed_since:
+        assert outcome.error["kind"] == "conflict" and git(local, "rev-parse", BRANCH) == tip
+    else:
+        assert outcome.status == "succeeded" and git(local, "rev-parse", f"{BRANCH}^") == tip
+        assert [git(local, "show", f"{BRANCH}:{name}") for name in ("new", "notes")] == ["one\ntwo", "theirs"]

@@ -6,12 +6,30 @@ git() { command git -c core.hooksPath=/dev/null "$@"; }
 
 remote=$(git remote | matching -x origin)
 remote=${remote:-$(git remote | sed -n 1p)}
+base=${BASE:+refs/heads/$BASE}
+base=${base:-HEAD}
+
+# Prints the commit of one listed ref, if the remote has it, and fetches what is missing here.
+fetched() {
+  local commit
+  commit=$(REF=$1 awk '$2 == ENVIRON["REF"] { print $1 }' <<<"$listed")
+  [ -n "$commit" ] || return 0
+  git cat-file -e "$commit" 2>/dev/null || git fetch --quiet --no-tags "$remote" "$1" || return
+  echo "$commit"
+}
+
 if [ -z "$remote" ]; then
   tip=$(git rev-parse --quiet --verify "refs/heads/$BRANCH") || exit 0
-elif listed=$(git ls-remote "$remote" "refs/heads/$BRANCH"); then
-  [ -n "$listed" ] || exit 0
-  tip=${listed%%[[:space:]]*}
-  git cat-file -e "$tip" 2>/dev/null || git fetch --quiet --no-tags "$remote" "refs/heads/$BRANCH"
+elif listed=$(git ls-remote "$remote" "refs/heads/$BRANCH" "$base"); then
+  # Publishing leaves out such commits, so the published tree would not be the verified one.
+  base_tip=$(fetched "$base")
+  if [ -n "$base_tip" ] && ! git merge-base --is-ancestor HEAD "$base_tip"; then
+    echo "HEAD has commits that ${BASE:-the default branch} of $remote lacks, so a pull request would not hold" \
+      "what was verified. Push them, or start there with -i from=$remote/${BASE:-BRANCH}." >&2
+    exit 1
+  fi
+  tip=$(fetched "refs/heads/$BRANCH")
+  [ -n "$tip" ] || exit 0
 else
   echo "git cannot read $remote, so the job cannot tell what $BRANCH holds. Check the network and git's credentials." >&2
   exit 1
@@ -21,6 +39,9 @@ if ! fork=$(git merge-base HEAD "$tip"); then
   echo "$BRANCH shares no history with this checkout. Fetch the whole history, or delete that branch." >&2
   exit 1
 fi
+# What lies under the job's first commit is the user's own: another branch, or commits since dropped.
+first=$(git log --first-parent --format=%H --grep='^MewCode-Seal: ' "$fork..$tip" | tail -n 1)
+if [ -n "$first" ] && ! git merge-base --is-ancestor "$first^" HEAD; then fork=$(git rev-parse "$first^"); fi
 if git diff-tree --quiet -r "$fork" "$tip"; then exit 0; fi
 changes() { git diff-tree -p --binary --full-index "$fork" "$tip"; }
 

@@ -40,9 +40,10 @@ phases:
   - id: idle
     if: not phases.tonight.output.items
     stop: >-
-      Nothing to do: there is no new work since the last night.
-      {% if phases.tonight.output.given_up %}Left to you after two failed nights:
-      {{ phases.tonight.output.given_up[:5] | join(', ') }}.{% endif %}
+      {% if phases.tonight.output.given_up %}Left to you:
+      {{ 'the failing tests at ' if inputs.repair else '' }}{{ phases.tonight.output.given_up[:5] | join(', ') }},
+      after two failed nights.
+      {%- else %}Nothing to do: there is no new work since the last night.{% endif %}
   - id: no_check
     if: not phases.tonight.output.check
     fail: No test command was found, so no change could be verified. Give one with -i check=COMMAND.
@@ -50,18 +51,22 @@ phases:
   # Publishing replaces what the pull request holds, so tonight's work starts from that.
   - id: carry
     run: bash "$MEWCODE_WORKFLOW_DIR/carry.sh"
-    env: {BRANCH: "{{ inputs.memory.get('branch') or 'mewcode/' ~ inputs.key }}"}
+    env:
+      BRANCH: "{{ inputs.memory.get('branch') or 'mewcode/' ~ inputs.key }}"
+      BASE: "{{ inputs.base or '' }}"
     timeout: 5m
   - id: earlier
     set:
       summaries: "{{ inputs.memory.get('unmerged', []) if phases.carry.text else [] }}"
   - id: backlog
     if: phases.earlier.output.summaries | length >= 3
-    stop: "Nothing to do: three nights of work wait on {{ phases.carry.text }}. Merge or delete that branch."
+    stop: "Left to you: three nights of work wait on {{ phases.carry.text }}. Merge or delete that branch."
 
   - id: baseline
     run: &check exec 2>&1; bash "$MEWCODE_WORKFLOW_DIR/check.sh"
-    env: &check_env
+    stdin: ""
+    env:
+      STAGE: baseline
       CHECK: "{{ phases.tonight.output.check }}"
       SURVEY: "{{ inputs.survey }}"
       INSTALL: "{{ inputs.install }}"
@@ -93,7 +98,7 @@ phases:
 
   - id: attempts
     loop:
-      until: phases.review.output.approved or (iteration == 1 and not phases.edit.changed)
+      until: phases.review.output.approved or (iteration == 1 and not phases.edit.changed) or iteration == 3
       max: 3
       phases:
         - id: edit
@@ -152,7 +157,12 @@ phases:
         - id: verify
           if: phases.scope.ok
           run: *check
-          env: *check_env
+          stdin: "{{ phases.baseline.changed | reject('in', phases.carry.changed) | join('\\n') }}"
+          env:
+            STAGE: verify
+            CHECK: "{{ phases.tonight.output.check }}"
+            SURVEY: "{{ inputs.survey }}"
+            INSTALL: "{{ inputs.install }}"
           sandbox: true
           network: "{{ inputs.network }}"
           timeout: 30m
@@ -174,12 +184,18 @@ phases:
             {{ phases.edit.text[:4000] }}
             </account>
 
+  - id: exhausted
+    if: not phases.review.output.approved and phases.attempts.iterations > 1
+    fail: >-
+      Three attempts did not pass. The last failed
+      {{ 'the review' if phases.verify.ok else 'the check' if phases.scope.ok else 'the limits on files' }}.
+      Nothing was published. See: mewcode flow diff {{ run.id }}
   - id: unfixed
     if: inputs.repair and not phases.review.output.approved
     fail: "The tests fail, and the agent found no fix: {{ phases.edit.text }}"
   - id: declined
     if: not phases.review.output.approved
-    stop: "No change was worth proposing: {{ phases.edit.text }}"
+    stop: "Nothing to do: no change was worth proposing. {{ phases.edit.text }}"
   - id: publish
     publish:
       pull_request:
@@ -202,7 +218,10 @@ phases:
 
           {{ phases.review.output | findings('markdown') }}
   - id: report
-    stop: "{{ inputs.title }}: {{ phases.publish.output.url or phases.publish.output.branch }}"
+    stop: >-
+      {% if phases.publish.output.action == 'skipped' %}Left to you: nothing was published.
+      {{ phases.publish.output.reason }} See: mewcode flow diff {{ run.id }}
+      {%- else %}{{ inputs.title }}: {{ phases.publish.output.url or phases.publish.output.branch }}{% endif %}
 
 finally:
   # A failure that cost nothing, such as an outage or a red baseline, is not held against the items.
@@ -212,7 +231,7 @@ finally:
       done: "{{ phases.tonight.output.items if run.status == 'succeeded' else [] }}"
       failed: "{{ [] if run.status == 'succeeded' else phases.tonight.output.items }}"
       note: >-
-        {{ 'Proposed' if phases.publish.ok else 'No change' if run.status == 'succeeded' else 'Failed' }}:
+        {{ 'Proposed' if phases.publish.output.branch else 'No change' if run.status == 'succeeded' else 'Failed' }}:
         {{ (phases.edit.text or run.error.message or '')[:2000].split() | join(' ') | truncate(300) }}
   - id: memory
     if: phases.night.ok
@@ -225,7 +244,7 @@ finally:
             + phases.night.output.failed | select('in', inputs.memory.get('failed', [])))[-500:] }}
       notes: "{{ (inputs.memory.get('notes', []) + [phases.night.output.note])[-10:] }}"
       branch: "{{ phases.publish.output.branch or inputs.memory.get('branch') }}"
-      unmerged: "{{ phases.earlier.output.summaries + ([phases.edit.text[:4000]] if phases.publish.ok else []) }}"
+      unmerged: "{{ phases.earlier.output.summaries + ([phases.edit.text[:4000]] if phases.publish.output.branch else []) }}"
 outputs:
   url: "{{ phases.publish.output.url }}"
   branch: "{{ phases.publish.output.branch }}"

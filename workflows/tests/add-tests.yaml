@@ -19,7 +19,7 @@ cases:
   - name: a change that fails the check is not published
     stubs: [{phase: edit, files: {test_app.py: bad}, usage: {output_tokens: 100}}]
     expect:
-      error: {phase: night/attempts}
+      error: {phase: night/exhausted}
       phases: {verify: failed, review: skipped, publish: skipped, keep: succeeded}
 
   - name: a red baseline is reported and not held against the night

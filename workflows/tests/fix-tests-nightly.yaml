@@ -18,7 +18,7 @@ cases:
   - name: a change that fails the check is not published
     stubs: [{phase: edit, files: {sum.txt: bad}, usage: {output_tokens: 100}}]
     expect:
-      error: {phase: night/attempts}
+      error: {phase: night/exhausted}
       phases: {verify: failed, review: skipped, publish: skipped, keep: succeeded}
 
   - name: finding no fix is a failure

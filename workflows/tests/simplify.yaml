@@ -19,13 +19,13 @@ cases:
   - name: a change that fails the check is not published
     stubs: [{phase: edit, files: {app.py: bad}, usage: {output_tokens: 100}}]
     expect:
-      error: {phase: night/attempts}
+      error: {phase: night/exhausted}
       phases: {verify: failed, review: skipped, publish: skipped, keep: succeeded}
 
   - name: the agent may find nothing worth changing
     stubs: [{phase: edit, result: {text: It is simple.}}]
     expect:
-      stdout: "No change was worth proposing: It is simple.\n"
+      stdout: "Nothing to do: no change was worth proposing. It is simple.\n"
       phases: {publish: skipped, keep: succeeded}
 
   - name: a change that the review refuses is not published
@@ -33,5 +33,13 @@ cases:
       - {phase: edit, files: {app.py: good}}
       - {phase: review, result: {output: {approved: false, summary: It prints nothing., findings: [], files: []}}}
     expect:
-      error: {phase: night/attempts}
+      error: {phase: night/exhausted}
       phases: {verify: succeeded, publish: skipped}
+
+  - name: a skipped publication is not reported as a proposal
+    stubs:
+      - {phase: edit, files: {app.py: good}}
+      - {phase: publish, result: {output: {action: skipped, reason: The base has it., url: null, branch: null}}}
+    replies: [{phase: review, turns: [{output: {summary: Sound., findings: []}}]}]
+    expect:
+      stdout: {contains: "Left to you: nothing was published. The base has it."}

@@ -19,11 +19,11 @@ cases:
   - name: a change that fails the check is not published
     stubs: [{phase: edit, files: {README.md: bad}, usage: {output_tokens: 100}}]
     expect:
-      error: {phase: night/attempts}
+      error: {phase: night/exhausted}
       phases: {verify: failed, review: skipped, publish: skipped, keep: succeeded}
 
   - name: code is not its to change
     stubs: [{phase: edit, files: {app.py: good}}]
     expect:
-      error: {phase: night/attempts}
+      error: {phase: night/exhausted}
       phases: {scope: failed, publish: skipped}

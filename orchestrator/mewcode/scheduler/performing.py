@@ -24,10 +24,21 @@ from mewcode.scheduler.registry import Registry
 from mewcode.scheduler.ticking import Scheduler
 from mewcode.scheduler.workers import WorkerProcesses, hold
 from mewcode.scheduler.workflows import accepted_definition, launch_of
+from mewcode.workspace.cleaning import release_succeeded
 
 
 async def perform(
     registry: Registry, run_id: str, host: Host, interrupt: asyncio.Event, *, paused_too: bool = False
+) -> Outcome:
+    """Nobody is there to tidy up, so a run that succeeds leaves a worktree only if it has unsaved work."""
+    outcome = await _begin_or_continue(registry, run_id, host, interrupt, paused_too)
+    if outcome.status == "succeeded" and await release_succeeded(host.home, host.store, run_id):
+        return replace(outcome, worktree=None)
+    return outcome
+
+
+async def _begin_or_continue(
+    registry: Registry, run_id: str, host: Host, interrupt: asyncio.Event, paused_too: bool
 ) -> Outcome:
     """Why it could not begin is left in the registry, for the scheduler to record."""
     try:

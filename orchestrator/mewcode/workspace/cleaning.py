@@ -51,6 +51,21 @@ async def clean_worktrees(
     return removed
 
 
+async def release_succeeded(home: Path, store: Store, run_id: str) -> bool:
+    """Whether the worktrees of a run that has just succeeded were removed. A failure only keeps them."""
+    try:
+        if not (worktrees_folder(home, run_id).is_dir() and await store.acquire(run_id)):
+            return False
+        try:
+            history = await History.load(store, run_id)
+            return history.entry.status == "succeeded" and await release_run_files(home, history)
+        finally:
+            await store.release(run_id)
+    except (MewError, OSError):
+        log.warning("Kept the worktrees of %s", run_id, exc_info=True)
+        return False
+
+
 async def release_run_files(home: Path, history: History, dry_run: bool = False) -> bool:
     """Removes the run's worktrees. False, with none removed, if one holds unsaved work."""
     folder = worktrees_folder(home, history.entry.id)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from mewcode.workspace.git import Git, GitError
-from mewcode_steps.publish.changes import RunChanges
+from mewcode_steps.publish.changes import RunChanges, versions_held
 from mewcode_steps.publish.destination import Destination
 from mewcode_steps.publish.publication import (
     Action,
@@ -126,9 +126,10 @@ class Branches:
                 tree, parent, f"{message}{_SEAL}{digest(self.publication.key, parts, message)}"
             )
         assert tip
-        tree, conflicts = await replace(
-            self.changes, before=await self.changes.tree_of(parent), after=tree
-        ).onto(tip)
+        changes = replace(self.changes, before=await self.changes.tree_of(parent), after=tree)
+        tree, conflicts = await changes.onto(tip)
+        if conflicts:
+            tree, conflicts = await changes.onto(tip, await versions_held(self.publication))
         if conflicts:
             raise refusal_of_files(
                 f"People have committed to {name}, and the run's changes conflict with it in "

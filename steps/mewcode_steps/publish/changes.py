@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,10 +21,12 @@ from mewcode.workspace.trees import (
     read_blobs,
     true_changes,
 )
+from mewcode.workspace.workspace import files_key_of_run
 from mewcode_steps.publish.publication import Publication, listed, refusal_of_files
 
 # A sparse checkout would hide paths from the private index, and a split one would write beside the user's.
 _PLAIN_INDEX = ("core.sparseCheckout=false", "core.splitIndex=false", "index.sparse=false")
+_OURS, _THEIRS = "2", "3"
 
 
 @dataclass(frozen=True)
@@ -41,18 +43,29 @@ class RunChanges:
     async def tree_of(self, commit: str | None) -> str:
         return await Git(self.root).text("rev-parse", f"{commit}^{{tree}}") if commit else self.empty
 
-    async def onto(self, commit: str | None) -> tuple[str, list[str]]:
-        """The commit's tree with these changes; or else the paths that conflict."""
+    async def onto(
+        self, commit: str | None, built_on: Collection[tuple[bytes, Entry]] = ()
+    ) -> tuple[str, list[str]]:
+        """The commit's tree with these changes; or else the paths that conflict.
+
+        Where the commit has a version that the run `built_on`, the run's version is its successor.
+        """
         ours = await self.tree_of(commit)
         if ours in (self.before, self.after):
             return self.after, []
         with _private_index(self.root) as git:
             await git.run("read-tree", "-i", "-m", "--aggressive", self.before, ours, self.after)
-            stages: dict[bytes, list[Entry]] = defaultdict(list)
+            stages: dict[bytes, dict[str, Entry]] = defaultdict(dict)
             for line in (await git.run("ls-files", "-z", "--unmerged")).split(b"\0")[:-1]:
                 entry, _, name = line.partition(b"\t")
-                stages[name].append(Entry(*entry.decode().split()[:2]))
-            merged = {name: await _merge_file(git, entries) for name, entries in stages.items()}
+                mode, blob, stage = entry.decode().split()
+                stages[name][stage] = Entry(mode, blob)
+            merged = {
+                name: entries.get(_THEIRS)
+                if (name, entries.get(_OURS)) in built_on
+                else await _merge_file(git, list(entries.values()))
+                for name, entries in stages.items()
+            }
             if conflicts := [readable(name) for name, entry in merged.items() if entry is None]:
                 return ours, conflicts
             lines = [
@@ -87,6 +100,20 @@ async def changes_of_run(publication: Publication) -> RunChanges | None:
     if before == after:
         return None
     return RunChanges(workspace.root, base.head, before, after, empty_tree(store), now.tree)
+
+
+async def versions_held(publication: Publication) -> set[tuple[bytes, Entry]]:
+    """The versions that files took on during the run, such as those that it fetched from its branch."""
+    journal, workspace = publication.context.run.journal, publication.context.workspace
+    store, base = workspace.require_git("Publishing changes"), Snapshot(*workspace.base)
+    own = files_key_of_run(journal)
+    snapshots = [Snapshot(*each.data["snapshot"]) for each in journal.records if each.key == own]
+    return {
+        (change.name, change.new)
+        for snapshot in {each.tree: each for each in snapshots}.values()
+        for change in await true_changes(store, workspace.root, base, snapshot)
+        if change.new
+    }
 
 
 @contextmanager
