@@ -104,10 +104,12 @@ async def changes_of_run(publication: Publication) -> RunChanges | None:
 
 async def versions_held(publication: Publication) -> set[tuple[bytes, Entry]]:
     """The versions that files took on during the run, such as those that it fetched from its branch."""
-    journal, workspace = publication.context.run.journal, publication.context.workspace
+    run, workspace = publication.context.run, publication.context.workspace
     store, base = workspace.require_git("Publishing changes"), Snapshot(*workspace.base)
-    own = files_key_of_run(journal)
-    snapshots = [Snapshot(*each.data["snapshot"]) for each in journal.records if each.key == own]
+    await run.journal.flush()
+    # The journal in memory keeps only the latest record at a key.
+    records, own = await run.host.store.read(run.id), ("files", files_key_of_run(run.journal))
+    snapshots = [Snapshot(*each.data["snapshot"]) for each in records if (each.kind, each.key) == own]
     return {
         (change.name, change.new)
         for snapshot in {each.tree: each for each in snapshots}.values()
