@@ -18,9 +18,13 @@ from mewcode_cli.commands import (
     flow_running,
     flow_testing,
     housekeeping,
+    mcp,
+    mcp_serve,
+    memory,
     permissions,
     schedule,
     settings,
+    skill,
     trust,
 )
 from mewcode_cli.commands.options import BudgetOption, JsonOption, ModelOption, PermissionModeOption
@@ -39,10 +43,14 @@ for group in (flow_running, flow_control, flow_history, flow_changes, flow_files
 flow.add_typer(housekeeping.flow_commands)
 app.add_typer(flow, name="flow")
 app.add_typer(housekeeping.commands)
+mcp.commands.add_typer(mcp_serve.commands)
+app.add_typer(mcp.commands, name="mcp")
+app.add_typer(memory.commands, name="memory")
 app.add_typer(permissions.commands, name="permissions")
 schedule.commands.add_typer(digest.commands)
 app.add_typer(schedule.commands, name="schedule")
 app.add_typer(settings.commands)
+app.add_typer(skill.commands, name="skill")
 app.add_typer(trust.commands)
 
 

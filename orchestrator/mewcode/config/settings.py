@@ -9,7 +9,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 from mewcode import plugins
 from mewcode.config.github import GitHubSettings
 from mewcode.config.hooks import Hook
+from mewcode.config.long_runs import CompactSettings, CriticSettings
+from mewcode.config.mcp import McpServerSettings
+from mewcode.config.memory import MemorySettings
 from mewcode.config.rules import parse_rule
+from mewcode.config.subagents import SubAgentSettings
 from mewcode.errors import UsageError, suggest
 from mewcode.files.model import FileModel, ListOf
 from mewcode.sandbox.settings import SandboxMode, SandboxPaths
@@ -31,7 +35,7 @@ def _rule(text: str) -> str:
 
 
 def tool_name(name: str) -> str:
-    if name not in (known := plugins.names("mewcode.tools")):
+    if not name.startswith("mcp__") and name not in (known := plugins.names("mewcode.tools")):
         raise ValueError(f"there is no tool '{name}'. {suggest(name, known)}")
     return name
 
@@ -89,6 +93,13 @@ class Settings(FileModel):
     sandbox: SandboxMode = "auto"
     sandbox_paths: SandboxPaths = Field(default_factory=SandboxPaths)
     hooks: list[Hook] = Field(default_factory=list)
+    mcp_servers: list[McpServerSettings] = Field(default_factory=list)
+    compact: CompactSettings = Field(default_factory=CompactSettings)
+    critic: CriticSettings = Field(default_factory=CriticSettings)
+    memory: MemorySettings = Field(default_factory=MemorySettings)
+    subagents: SubAgentSettings = Field(default_factory=SubAgentSettings)
+    enable_fork: bool = False
+    enable_verification_agent: bool = False
     rate_limit: RateLimitSettings = Field(default_factory=RateLimitSettings)
     worktree: WorktreeSettings = Field(default_factory=WorktreeSettings)
     github: GitHubSettings = Field(default_factory=GitHubSettings)

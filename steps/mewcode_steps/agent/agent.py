@@ -3,15 +3,18 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from mewcode.engine.context import Context
+from mewcode.engine.preflight import Preflight
 from mewcode.sandbox.sandbox import Sandbox
 from mewcode_steps.agent.conversation import Conversation, Step
-from mewcode_steps.agent.messages import Block, Message, store_block
+from mewcode_steps.agent.messages import Block, Message, ToolCall, store_block
 from mewcode_steps.agent.model import Model
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolOutput
+
+FeatureT = TypeVar("FeatureT", bound="Feature")
 
 
 @dataclass
@@ -29,7 +32,12 @@ class Agent:
     """For a file met while walking a folder that was allowed."""
     may_attach: Callable[[Path], bool] = field(default=lambda path: True)
     sandbox: Sandbox | None = None
+    parent: "Agent | None" = None
+    """The agent that started this one."""
     _unsaved: dict[str, Any] = field(default_factory=dict)
+
+    def feature(self, kind: type[FeatureT]) -> FeatureT:
+        return next(each for each in self.features if isinstance(each, kind))
 
     def path(self, *steps: object) -> str:
         return self.context.path("turn", self.turn, *steps)
@@ -104,8 +112,15 @@ class Feature:
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
 
+    @classmethod
+    def preflight(cls, options: AgentOptions, preflight: Preflight) -> None:
+        """Raises `UsageError` for what would fail this phase, before the run spends anything."""
+
     async def setup(self) -> None:
         """May add to `agent.tools`. The conversation does not exist yet."""
+
+    async def close(self) -> None:
+        """The agent stops, for whatever reason. Comes only after `setup`, and must not raise."""
 
     async def system_prompt(self) -> Sequence[Section]:
         """Asked once, when a conversation starts."""
@@ -118,6 +133,14 @@ class Feature:
     async def before_request(self) -> Sequence[Block]:
         """Returns content to append first."""
         return ()
+
+    async def carry_over(self, tokens: int) -> Sequence[Block]:
+        """What the model must still know once its history is summarised, in about that many tokens."""
+        return ()
+
+    async def route_call(self, requested: ToolCall) -> ToolCall:
+        """Returns the call that the model means. Comes again on resume. May raise `ToolError`."""
+        return requested
 
     async def before_tool(self, call: Call) -> ToolOutput | None:
         """Returns a result to use in place of running the tool."""
@@ -133,3 +156,6 @@ class Feature:
     async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
         """Returns content to append. If there is any, the agent goes on even after an answer."""
         return ()
+
+    async def after_answer(self, answer: Message) -> None:
+        """No feature objected to the answer. Comes again on resume, so its work must be journaled."""

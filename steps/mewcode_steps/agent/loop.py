@@ -28,6 +28,8 @@ async def converse(agent: Agent, prompt: Callable[[], Sequence[Block]]) -> Messa
         if turn.reply.tool_calls:
             conversation.add(await call_tools(agent, turn.reply.tool_calls))
         if not await _end_turn(agent, turn) and turn.is_final:
+            for feature in agent.features:
+                await feature.after_answer(turn.reply)
             return turn.reply
     raise PhaseFailure(
         "max_turns",

@@ -1,7 +1,7 @@
 """The options of agent phases."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -31,6 +31,10 @@ class AgentOptions(FileModel):
     permissions: PhasePermissions = Field(default_factory=PhasePermissions)
     sandbox: Templated[SandboxChoice | None] = None
     network: Templated[bool | None] = None
+    skills: Templated[ListOf[Text]] | None = None
+    mcp: Templated[ListOf[Text]] | None = None
+    role: Text | None = None
+    memory: Templated[Literal["off", "recall", "learn"] | None] = None
     system: Prompt | None = None
     effort: Templated[Effort | None] = None
     attachments: Templated[ListOf[Text]] = Field(default_factory=list)

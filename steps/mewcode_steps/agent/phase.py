@@ -76,8 +76,12 @@ class AgentKind(Phase, AgentOptions):
             )
 
     def preflight(self, preflight: Preflight) -> None:
+        from mewcode_steps.agent.installed_features import installed_features
         from mewcode_steps.agent.models.catalog import open_model
 
+        for feature in installed_features():
+            with suppress(NotKnownYet):
+                feature.preflight(self, preflight)
         with suppress(NotKnownYet):
             require_sandbox(preflight, known_choice(preflight, self.sandbox))
         name = preflight.options.get("model") or preflight.render(self.model) or None

@@ -4,16 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from mewcode.config.settings import Settings
 from mewcode.engine.context import Context
 from mewcode.process.commands import Processes
 from mewcode.sandbox.sandbox import Sandbox
 from mewcode.secrets import Secrets
 from mewcode_steps.agent.messages import Image
 from mewcode_steps.agent.model import ToolDefinition
+from mewcode_steps.agent.options import AgentOptions
+
+if TYPE_CHECKING:
+    from mewcode_steps.agent.agent import Agent
 
 
 class ToolError(Exception):
@@ -70,6 +75,14 @@ class ToolContext:
     phase: Context | None = None
     key: str = ""
     """The call's place in the journal, for built-in tools that act on the run itself."""
+    agent: "Agent | None" = None
+
+    @property
+    def caller(self) -> "Agent":
+        """The agent that made the call, for tools that belong to one of its features."""
+        if self.agent is None:
+            raise ToolError("This tool works only inside an agent.")
+        return self.agent
 
 
 ArgumentsT = TypeVar("ArgumentsT", bound=ToolArguments)
@@ -83,6 +96,14 @@ class Tool(ABC, Generic[ArgumentsT]):
     """Read-only calls run concurrently, pass in plan mode, and run again after a crash."""
     general_only: ClassVar[bool] = False
     """Offered to `agent` phases, and to those that work on code only if their `tools` names it."""
+    deferred: ClassVar[bool] = False
+    """Left out of requests unless the phase's `tools` names it. The model finds it with ToolSearch."""
+
+    def is_offered(self, options: AgentOptions, settings: Settings) -> bool:
+        """Whether a phase that does not list its `tools` gets this one."""
+        if self.general_only and (options.read_only or options.must_write):
+            return False
+        return self.read_only or not options.read_only
 
     def definition(self) -> ToolDefinition:
         schema = self.arguments.model_json_schema()

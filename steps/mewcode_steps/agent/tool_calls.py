@@ -108,6 +108,7 @@ async def _run(agent: Agent, call: Call) -> ToolOutput:
         sandbox=agent.sandbox,
         phase=context,
         key=call.key,
+        agent=agent,
         progress=lambda text: context.run.emit(Output(context.key, text)),
     )
     try:

@@ -122,7 +122,7 @@ class ReviewPhase(AgentKind):
         }
 
     async def _subject(self, context: Context) -> dict[str, Any]:
-        from mewcode_steps.agent.assembly import model_for
+        from mewcode_steps.agent.routing.choosing import model_for
         from mewcode_steps.review.changes import Changes, collect_changes
         from mewcode_steps.review.split import split_diff
 

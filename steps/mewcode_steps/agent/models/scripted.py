@@ -52,6 +52,9 @@ class ScriptedAgent(FileModel):
     turns: list[ScriptedTurn] = Field(min_length=1)
 
     def answers(self, request: Request) -> bool:
+        # Side calls and sub-agents lie below their agent's path, at steps that start with `~`.
+        if request.path.count("~") != self.phase.count("~"):
+            return False
         if self.attempt not in (None, request.attempt) or not fnmatchcase(
             f"/{request.path}/", f"*/{self.phase}/*"
         ):

@@ -4,8 +4,10 @@ from pathlib import Path
 
 from pydantic import Field
 
+from mewcode.config.settings import Settings
 from mewcode.process.commands import CannotStart
 from mewcode.sandbox.hints import likely_cause
+from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 from mewcode_steps.agent.tools.paths import SystemText
 
@@ -50,6 +52,10 @@ class Bash(Tool[BashArguments]):
         "$TMPDIR. To read, search or change files, prefer the file tools."
     )
     arguments = BashArguments
+
+    def is_offered(self, options: AgentOptions, settings: Settings) -> bool:
+        """Also to a read-only phase: permissions let its reading commands through."""
+        return True
 
     def access(self, arguments: BashArguments, directory: Path) -> Access:
         return Access(command=arguments.command)

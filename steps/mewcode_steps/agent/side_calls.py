@@ -1,0 +1,41 @@
+"""A question to a model beside an agent's conversation: no tools, but journaled and budgeted."""
+
+from dataclasses import replace
+from typing import Any
+
+from mewcode.engine.context import Context
+from mewcode_steps.agent.agent import Agent
+from mewcode_steps.agent.conversation import Conversation
+from mewcode_steps.agent.features.cut_replies import CutReplies
+from mewcode_steps.agent.features.structured_output import StructuredOutput, parse_reply
+from mewcode_steps.agent.loop import converse
+from mewcode_steps.agent.messages import Text
+from mewcode_steps.agent.model import Prefix
+from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.routing.choosing import model_for
+
+MAX_TURNS = 6
+
+
+async def side_call(
+    context: Context,
+    options: AgentOptions,
+    key: str,
+    *,
+    system: str,
+    prompt: str,
+    output: Any = None,
+    model: str | None = "fast",
+) -> Any:
+    """The reply's text, or with a schema in `output` its JSON value. Raises `PhaseFailure`.
+
+    `options` are those of the phase that it serves, whose provider `fast` refers to. The last step
+    of `key` starts with `~`, as in `agent.path("~critic")`.
+    """
+    inner = replace(context, key=key, fields={})
+    own = AgentOptions.model_construct(model=options.model, output=output, max_turns=MAX_TURNS)
+    agent = Agent(inner, own, model_for(options, inner, model), {}, context.workspace.directory)
+    agent.features = [CutReplies(agent), StructuredOutput(agent)]
+    agent.conversation = Conversation(Prefix(system, "", ()))
+    text = (await converse(agent, lambda: [Text(prompt)])).text.strip()
+    return parse_reply(text, output) if output else text

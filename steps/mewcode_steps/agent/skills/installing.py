@@ -1,0 +1,3 @@
+class InstallSkill:
+    def is_offered(self, options: object, settings: object) -> bool:
+        return False

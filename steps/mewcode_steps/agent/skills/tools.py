@@ -1,0 +1,3 @@
+class LoadSkill:
+    def is_offered(self, options: object, settings: object) -> bool:
+        return False

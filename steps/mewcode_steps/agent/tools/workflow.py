@@ -1,0 +1,3 @@
+class WorkflowTool:
+    def is_offered(self, options: object, settings: object) -> bool:
+        return False
