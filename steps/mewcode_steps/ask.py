@@ -27,10 +27,10 @@ class AskPhase(Phase):
     async def perform(self, context: Context) -> Mapping[str, Any]:
         if self._default_is_no_choice():
             raise PhaseFailure("configuration", f"The default '{self.default}' is not one of the choices.")
-        question = Question(self.ask.strip(), self.choices, self.default, self.timeout)
+        question = Question(self.ask.strip(), self.choices, self.default, self.timeout, purpose="phase")
         answer = await ask(context, context.path("question"), question)
         assert answer
-        return {"text": answer["text"], "note": answer["note"], "attachments": []}
+        return {"text": answer["text"], "note": answer["note"], "attachments": answer.get("attachments", [])}
 
     def result_fields(self) -> Mapping[str, Shape]:
         return scalars("text", "note") | {"attachments": [SCALAR]}

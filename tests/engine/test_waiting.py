@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 from freezegun import freeze_time
 
+from mewcode.engine.waiting import Answer
 from mewcode.errors import UsageError
 
 
@@ -58,8 +59,8 @@ async def test_a_questions_timeout_counts_parked_time_but_the_budget_does_not(en
 
 async def test_a_person_is_asked_directly(engine):
     class Person:
-        async def ask(self, path, question, choices):
-            return f"{path}: {question}"
+        async def ask(self, context, question):
+            return Answer(f"{context.key}: {question.text}")
 
     engine.person = Person()
     assert (await engine.run("phases: [{id: q, ask: Why}]")).last_text == "q: Why"

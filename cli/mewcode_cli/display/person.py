@@ -7,6 +7,8 @@ import termios
 from collections.abc import Sequence
 from contextlib import suppress
 
+from mewcode.engine.context import Context
+from mewcode.engine.waiting import Answer, Question
 from mewcode_cli.display.plain import Display
 from mewcode_cli.display.summary import shown_path
 from mewcode_cli.display.text import complain
@@ -26,7 +28,7 @@ class TerminalPerson:
         except OSError:
             return False
 
-    async def ask(self, path: str, question: str, choices: Sequence[str]) -> str | None:
+    async def ask(self, context: Context, question: Question) -> Answer | None:
         async with self._turn:
             if self._gone or not self.is_present():
                 return None
@@ -34,8 +36,9 @@ class TerminalPerson:
                 # Keys pressed before the question appeared are no answer to it.
                 with suppress(termios.error):
                     termios.tcflush(0, termios.TCIFLUSH)
-                complain(f"\n[{shown_path(path)}] {question.strip()}")
-                return await self._answer(choices)
+                complain(f"\n[{shown_path(context.key)}] {question.text.strip()}")
+                text = await self._answer(question.choices)
+                return None if text is None else Answer(text)
 
     async def _answer(self, choices: Sequence[str]) -> str | None:
         while True:

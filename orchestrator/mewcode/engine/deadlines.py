@@ -1,4 +1,4 @@
-"""Enforces `timeout` and the `time` of budgets, on the run's clock."""
+"""Ends a phase early: at its `timeout`, when the `time` of a budget is up, or when a person says so."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -7,11 +7,13 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from mewcode.budget.ledger import Account, time_spent
 from mewcode.engine.context import Context
 from mewcode.engine.signals import BudgetSpent
+from mewcode.errors import PhaseFailure
 from mewcode.journal.index import is_within
 from mewcode.spec.phase import Phase
 
 # For the phases that are promised to run although the time is up, unless they have a `timeout`.
 OVERTIME_SECONDS = 600
+CANCELLED = "cancelled"
 
 
 @asynccontextmanager
@@ -26,6 +28,26 @@ async def deadline(seconds: float, error: Callable[[], BaseException]) -> AsyncI
         if timer.expired():
             raise error() from None
         raise
+
+
+def cancellable(phase: Phase, context: Context) -> AbstractAsyncContextManager[None]:
+    """Leaves only, so that the loop around them goes on."""
+    return _until_cancelled(context) if context.run.host.can_cancel and not phase.inner() else nullcontext()
+
+
+@asynccontextmanager
+async def _until_cancelled(context: Context) -> AsyncIterator[None]:
+    timer, cancellers = asyncio.timeout(None), context.run.cancellers
+    try:
+        async with timer:
+            cancellers[context.key] = lambda: None if timer.expired() else timer.reschedule(0)
+            yield
+    except TimeoutError:
+        if timer.expired():
+            raise PhaseFailure(CANCELLED, "Cancelled.", keep_progress=True) from None
+        raise
+    finally:
+        cancellers.pop(context.key, None)
 
 
 def time_budget(phase: Phase, context: Context) -> AbstractAsyncContextManager[None]:

@@ -10,7 +10,7 @@ from typing import Any
 from mewcode.budget.ledger import Account
 from mewcode.budget.usage import Usage
 from mewcode.engine.context import SKIPPED, Context, Result
-from mewcode.engine.deadlines import deadline, time_budget
+from mewcode.engine.deadlines import CANCELLED, cancellable, deadline, time_budget
 from mewcode.engine.signals import BudgetSpent, Parked, Signal
 from mewcode.engine.stretches import changed_by, changing, stretches_under
 from mewcode.errors import JournalError, MewError, PhaseFailure
@@ -97,7 +97,8 @@ async def _first_result(phase: Phase, context: Context) -> Record:
         context.fields["changed"] = await changed_by(context)
         after = next((each.after for each in reversed(stretches_under(journal, context.key))), None)
     cause = (failure.kind, failure.message) if failure else None
-    data = _ending(phase, context, "failed" if failure else "succeeded", cause) | _files(context, after=after)
+    status = "succeeded" if not failure else CANCELLED if failure.kind == CANCELLED else "failed"
+    data = _ending(phase, context, status, cause) | _files(context, after=after)
     # `is`, because a phase whose rendering failed still holds templates.
     if failure and phase.allow_failure is not True:
         data["on_resume"] = "continue" if failure.keep_progress else "restart"
@@ -133,8 +134,8 @@ async def _try_until_done(phase: Phase, context: Context, start: Record) -> None
         except Exception as error:
             failure = _as_failure(error, context)
             await context.run.abandon(key)
-            # `on_interrupt` has said that the command must not simply run again.
-            if failure.kind == "interrupted" or not phase.retry or retries >= phase.retry.max:
+            # `on_interrupt` or a person has said that it must not simply run again.
+            if failure.kind in ("interrupted", CANCELLED) or not phase.retry or retries >= phase.retry.max:
                 raise failure from None
         journal.supersede(key, kinds=["overtime"])
         journal.record(
@@ -146,7 +147,7 @@ async def _try_until_done(phase: Phase, context: Context, start: Record) -> None
 
 
 async def _try_once(phase: Phase, context: Context, begins: float) -> None:
-    async with time_budget(phase, context):
+    async with time_budget(phase, context), cancellable(phase, context):
         while (delay := begins - context.journal.clock) > 0.001:
             context.run.checkpoint(context.key)
             await asyncio.sleep(min(delay, 1))

@@ -35,7 +35,11 @@ class Resume:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
     moves: bool = False
-    """For a fork, which alone may bring other `inputs` and `options`."""
+    """For a fork, which alone may bring other `inputs`."""
+    past_stop: bool = False
+    """Enters the phase again that stopped the run, as a chat does to take its next message."""
+    keep_files: bool = False
+    """Work that is taken back leaves its changes to files."""
 
     @property
     def rewinds(self) -> bool:
@@ -83,7 +87,8 @@ class ResumePlan:
         if resume.rewinds:
             self.rewinder.sequence(old.workflow.phases, self.definition.workflow.phases, "")
             self.rewinder.drop(FINALLY)
-        reopen(self.draft, may_end_differently=resume.rewinds or self.budget.caps != session["budget"])
+        other_budget = self.budget.caps != session["budget"]
+        reopen(self.draft, may_end_differently=resume.rewinds or resume.past_stop or other_budget)
         self.notice = self._notice(resume, old, config)
 
     @property
@@ -91,7 +96,11 @@ class ResumePlan:
         return self.preflight.budgets[0]
 
     def _notice(self, resume: Resume, old: Definition, config: Config) -> str:
-        if self.rewinder.reasons and not inside_repository(self.preflight.directory):
+        if (
+            self.rewinder.reasons
+            and not resume.keep_files
+            and not inside_repository(self.preflight.directory)
+        ):
             return "Outside git there are no snapshots, so no change to a file is undone."
         for key in () if resume.moves else self.rewinder.reasons:
             phase = self.definition.phases.get(key.rpartition("/")[2])
@@ -115,20 +124,22 @@ async def resume_run(
         history = await History.load(host.store, run_id)
         if resume.same_as:
             _require_same(resume.same_as, history)
-        if history.entry.status in ("succeeded", "cancelled") and not resume.rewinds:
+        if history.entry.status in ("succeeded", "cancelled") and not (resume.rewinds or resume.past_stop):
             return recorded_outcome(history)
         if not Path(history.header["directory"]).is_dir():
             raise UsageError(
                 f"The run's folder {history.header['directory']} is gone. Put it back to resume."
             )
         plan = ResumePlan(history, resume)
-        plan.rewinder.plan_file_rewinds()
+        if not resume.keep_files:
+            plan.rewinder.plan_file_rewinds()
         check_machine(plan.definition, plan.preflight, host)
         run = Run(history.entry.id, host, plan.preflight.config, history.records)
         plan.draft.commit_to(run.journal)
         definition = plan.definition
-        if resume.edited:
+        if resume.edited or resume.options:
             run.journal.record("run", "", plan.header)
+        if resume.edited:
             definition = adopt(run, definition)
         session = Session(run, history.entry, definition, plan.budget, plan.given)
         return await session.carry_out(interrupt, plan.notice)

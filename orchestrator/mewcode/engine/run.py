@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
 from mewcode import paths
 from mewcode.budget.ledger import Ledger
 from mewcode.config.loader import Config
-from mewcode.engine.observers import installed_observers
+from mewcode.engine.observers import Observer, installed_observers
 from mewcode.engine.signals import Parked
 from mewcode.events import Event, Listener, ModelText, Notice, Output, Spent, ToolEnded, ToolStarted
 from mewcode.journal.index import is_within
@@ -23,6 +23,7 @@ from mewcode.process.commands import Processes
 
 if TYPE_CHECKING:
     from mewcode.engine.context import Context
+    from mewcode.engine.waiting import Answer, Question
     from mewcode.spec.phase import Phase
 
 T = TypeVar("T")
@@ -41,8 +42,8 @@ _LOG_LEVELS: dict[type[Event], int] = {
 
 
 class Person(Protocol):
-    async def ask(self, path: str, question: str, choices: Sequence[str]) -> str | None:
-        """The answer, one of `choices` if there are any. None once nobody is there any more."""
+    async def ask(self, context: "Context", question: "Question") -> "Answer | None":
+        """One of the question's choices, if it has any. None once nobody is there any more."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,11 @@ class Host:
     person: Person | None = None
     stand_in: Callable[["Phase", "Context"], Awaitable[Mapping[str, Any]]] | None = None
     """Performs every phase in place of `Phase.perform`, as `flow test` does. Preflight is then skipped."""
+    observers: Sequence[Observer] = ()
+    features: Sequence[type[Any]] = ()
+    """What this host adds to the installed observers, and to the features of each agent."""
+    can_cancel: bool = False
+    """The person can end a phase that takes too long, so no wait parks the run."""
 
 
 class Run:
@@ -70,7 +76,7 @@ class Run:
         self.cleanup = AsyncExitStack()
         self.cleanup.enter_context(self.secrets.kept_out_of_logs())
         self.notices = [notice_of(record) for record in records if record.kind == "notice"]
-        self.observers = installed_observers()
+        self.observers = [*installed_observers(), *host.observers]
         self.surely_dead_at = records[-1].at + HEARTBEAT_SECONDS + 1 if records else math.inf
         """By this time the previous owner had stopped, or it would have written again."""
         self.pausing = False
@@ -78,6 +84,8 @@ class Run:
         """The questions and timers that branches are parked on, by key."""
         self.undo: dict[str, Callable[[], Awaitable[object]]] = {}
         """By key, what to do if the work there is abandoned rather than interrupted."""
+        self.cancellers: dict[str, Callable[[], None]] = {}
+        """By key, what ends a phase that is at work as `cancelled`. Only if the host `can_cancel`."""
         self._shared: dict[Hashable, Any] = {}
 
     @property
@@ -88,6 +96,10 @@ class Run:
     def options(self) -> dict[str, Any]:
         """Choices made when the run was started, such as `model`, for the kinds that know them."""
         return cast(dict[str, Any], self.header["options"])
+
+    def change_options(self, **changes: Any) -> None:
+        """For the phases that start from now on, also after a resume."""
+        self.journal.record("run", "", self.header | {"options": self.options | changes})
 
     @cached_property
     def scratch(self) -> Path:

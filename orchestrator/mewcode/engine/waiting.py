@@ -5,8 +5,8 @@ import os
 import pwd
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 from mewcode.engine.branches import first_of
 from mewcode.engine.context import Context
@@ -27,6 +27,16 @@ class Question:
     default: str | None = None
     timeout: float | None = None
     """In wall-clock seconds, parked time included."""
+    purpose: Literal["phase", "approval", "agent"] = "agent"
+    """Whether an `ask` phase, the permission pipeline or an agent wants to know."""
+    subject: Any = None
+    """What it is about, such as a tool call, for a person who can show more than text. Not journaled."""
+
+
+class Answer(NamedTuple):
+    text: str
+    note: str = ""
+    attachments: Sequence[str] = ()
 
 
 def given_answer(text: str, note: str, by: str) -> dict[str, Any]:
@@ -58,9 +68,10 @@ async def ask(context: Context, key: str, question: Question, *, park: bool = Tr
 
     async def from_person() -> None:
         assert person
-        text = await person.ask(context.key, context.run.secrets.redact_text(question.text), question.choices)
-        if text is not None:
-            journal.record("answer", key, given_answer(text, "", "terminal"))
+        shown = replace(question, text=context.run.secrets.redact_text(question.text))
+        if given := await person.ask(context, shown):
+            attached = {"attachments": list(given.attachments)} if given.attachments else {}
+            journal.record("answer", key, given_answer(given.text, given.note, "terminal") | attached)
 
     if person and not _is_due(asked):
         await first_of(from_person(), _until_settled(context, asked))
@@ -81,11 +92,12 @@ async def sleep(context: Context, key: str, seconds: float, *, attended_too: boo
 
     With `attended_too`, a long wait parks the run even if a person is there to watch it.
     """
-    journal = context.journal
+    journal, host = context.journal, context.run.host
     timer = journal.get("timer", key) or journal.record(
         "timer", key, {"phase": context.key, "due": time.time() + seconds}
     )
-    if timer.data["due"] - time.time() > LONGEST_SLEEP and (attended_too or context.run.host.person is None):
+    may_park = host.person is None or (attended_too and not host.can_cancel)
+    if may_park and timer.data["due"] - time.time() > LONGEST_SLEEP:
         raise _parked(context, timer, "Waiting for a time.")
     await _until_settled(context, timer)
     if not _is_due(timer):
