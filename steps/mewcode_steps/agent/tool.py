@@ -1,12 +1,13 @@
 """What the agent loop asks of a tool, and what it gives one."""
 
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mewcode.config.settings import Settings
 from mewcode.engine.context import Context
@@ -47,6 +48,8 @@ class Access:
     command: str | None = None
     outlasts_run: bool = False
     """It sets up or removes later work, which no mode approves by itself."""
+    subject: str = ""
+    """What a rule such as `Workflow(review)` is matched against."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ class Tool(ABC, Generic[ArgumentsT]):
     name: str
     description: str
     arguments: type[ArgumentsT]
-    read_only: ClassVar[bool] = False
+    read_only: bool = False
     """Read-only calls run concurrently, pass in plan mode, and run again after a crash."""
     general_only: ClassVar[bool] = False
     """Offered to `agent` phases, and to those that work on code only if their `tools` names it."""
@@ -111,6 +114,25 @@ class Tool(ABC, Generic[ArgumentsT]):
         for parameter in schema["properties"].values():
             parameter.pop("title", None)
         return ToolDefinition(self.name, self.description, schema)
+
+    def manual(self) -> str:
+        """The definition as text, for a model whose requests do not declare the tool."""
+        definition = self.definition()
+        schema = json.dumps(definition.parameters, ensure_ascii=False, separators=(",", ":"))
+        return f"## {self.name}\n{definition.description}\nArguments: {schema}"
+
+    def parse(self, text: str) -> ArgumentsT:
+        """Raises `ToolError` for arguments that the tool does not accept."""
+        try:
+            return self.arguments.model_validate_json(text.strip() or "{}")
+        except ValidationError as error:
+            raise self.wrong_arguments([(each["loc"], each["msg"]) for each in error.errors()]) from None
+
+    def wrong_arguments(self, faults: Sequence[tuple[Sequence[object], str]]) -> ToolError:
+        listed = "; ".join(f"{'.'.join(map(str, at)) or 'arguments'}: {why}" for at, why in faults[:10])
+        # The model may have guessed, without having looked the tool up.
+        manual = f"\n\n{self.manual()}" if self.deferred else ""
+        return ToolError(f"{self.name} was not run. Correct its arguments: {listed}{manual}")
 
     def access(self, arguments: ArgumentsT, directory: Path) -> Access:
         return Access()

@@ -6,8 +6,7 @@ from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-
-from pydantic import ValidationError
+from typing import NamedTuple
 
 from mewcode.engine.branches import cancel_and_wait
 from mewcode.errors import JournalError, MewError, PhaseFailure, suggest
@@ -15,18 +14,24 @@ from mewcode.events import Output, ToolEnded, ToolStarted
 from mewcode_steps.agent.agent import Agent, Call
 from mewcode_steps.agent.conversation import Step, merged
 from mewcode_steps.agent.messages import ToolCall, ToolResult
-from mewcode_steps.agent.tool import ToolContext, ToolError, ToolOutput
+from mewcode_steps.agent.tool import INTERRUPTED, ToolContext, ToolError, ToolOutput
 
 log = logging.getLogger("mewcode.tools")
 _Attempt = tuple[Call | None, ToolOutput]
 
 
+class _Routed(NamedTuple):
+    call: ToolCall
+    fault: ToolError | None = None
+
+
 async def call_tools(agent: Agent, requested: Sequence[ToolCall]) -> Step:
     journal = agent.context.journal
-    calls = [(agent.path("tool", index), call) for index, call in enumerate(requested)]
+    keyed = [(agent.path("tool", index), call) for index, call in enumerate(requested)]
+    calls = [(key, await _route(agent, key, call)) for key, call in keyed]
     steps: list[Step] = []
     for read_only, group in groupby(
-        calls, lambda pair: getattr(agent.tools.get(pair[1].name), "read_only", False)
+        calls, lambda pair: getattr(agent.tools.get(pair[1].call.name), "read_only", False)
     ):
         batch = list(group)
         new = [(key, call) for key, call in batch if not journal.get("result", key)]
@@ -42,22 +47,34 @@ async def call_tools(agent: Agent, requested: Sequence[ToolCall]) -> Step:
     return merged(steps)
 
 
-async def _finish(agent: Agent, key: str, requested: ToolCall, started: Awaitable[_Attempt] | None) -> Step:
-    call, output = await (started or _attempt(agent, key, requested))
+async def _route(agent: Agent, key: str, requested: ToolCall) -> _Routed:
+    """Routing may start a server, which a call that has its result does not need."""
+    try:
+        for feature in () if agent.context.journal.get("result", key) else agent.features:
+            requested = await feature.route_call(requested)
+    except ToolError as error:
+        return _Routed(requested, error)
+    return _Routed(requested)
+
+
+async def _finish(agent: Agent, key: str, routed: _Routed, started: Awaitable[_Attempt] | None) -> Step:
+    call, output = await (started or _attempt(agent, key, routed))
+    output = replace(output, text=agent.context.run.secrets.redact_text(output.text))
     if call:
-        output = replace(output, text=agent.context.run.secrets.redact_text(output.text))
         for feature in agent.features:
             output = await feature.after_tool(call, output)
-    result = ToolResult(requested.id, output.text, output.is_error, output.images)
+    result = ToolResult(routed.call.id, output.text, output.is_error, output.images)
     return agent.step([result], output.state)
 
 
-async def _attempt(agent: Agent, key: str, requested: ToolCall) -> _Attempt:
-    try:
-        call = _parse(agent, key, requested)
-    except Exception as error:
-        return None, _as_result(error, requested.name)
+async def _attempt(agent: Agent, key: str, routed: _Routed) -> _Attempt:
     context = agent.context
+    try:
+        call = _parse(agent, key, routed)
+    except Exception as error:
+        # The tool may have gone or changed since a crash, which does not undo what the call did.
+        began = context.journal.get("intent", key)
+        return None, ToolOutput(INTERRUPTED, is_error=True) if began else _as_result(error, routed.call.name)
     context.run.checkpoint(context.key)
     context.run.emit(ToolStarted(context.key, key, call.tool.name, call.tool.describe(call.arguments)))
     output = None
@@ -68,18 +85,15 @@ async def _attempt(agent: Agent, key: str, requested: ToolCall) -> _Attempt:
         context.run.emit(ToolEnded(context.key, key, output is None or output.is_error))
 
 
-def _parse(agent: Agent, key: str, requested: ToolCall) -> Call:
+def _parse(agent: Agent, key: str, routed: _Routed) -> Call:
+    requested, fault = routed
+    if fault:
+        raise fault
     tool = agent.tools.get(requested.name)
     if tool is None:
         hint = suggest(requested.name, agent.tools) or "Answer without tools."
         raise ToolError(f"The tool {requested.name} is not available for this task. {hint}")
-    try:
-        arguments = tool.arguments.model_validate_json(requested.arguments.strip() or "{}")
-    except ValidationError as error:
-        faults = [
-            f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}" for each in error.errors()
-        ]
-        raise ToolError(f"{tool.name} was not run. Correct its arguments: {'; '.join(faults[:10])}") from None
+    arguments = tool.parse(requested.arguments)
     return Call(key, tool, arguments, tool.access(arguments, agent.directory))
 
 

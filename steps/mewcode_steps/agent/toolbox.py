@@ -12,14 +12,31 @@ from mewcode_steps.agent.options import TOOLS, AgentOptions
 from mewcode_steps.agent.tool import Tool
 
 Tools = dict[str, Tool[Any]]
+TOOL_SEARCH = "ToolSearch"
+CALL_TOOL = "CallTool"
 
 
 def installed_tools(options: AgentOptions, settings: Settings) -> Tools:
     """Features may add others, such as those of MCP servers."""
     installed = plugins.names(TOOLS)
-    if (named := named_tools(options)) is not None:
-        return {name: tool_named(name) for name in named if name in installed}
-    return {name: tool_named(name) for name in installed if tool_named(name).is_offered(options, settings)}
+    if (named := named_tools(options)) is None:
+        names = [name for name in installed if tool_named(name).is_offered(options, settings)]
+        searches = any(tool_named(name).deferred for name in names)
+    else:
+        names = [name for name in named if name in installed]
+        searches = _searches_beyond(named, options)
+    return {name: tool_named(name) for name in [*names, *([TOOL_SEARCH, CALL_TOOL] if searches else [])]}
+
+
+def _searches_beyond(named: list[str], options: AgentOptions) -> bool:
+    """Whether a phase that lists its tools has some which requests cannot declare."""
+    # The prefix of a shared conversation may have been made before any server was asked.
+    return any(
+        name in (TOOL_SEARCH, CALL_TOOL)
+        or bool(options.mcp)
+        or (name.startswith("mcp__") and ("*" in name or bool(options.conversation)))
+        for name in named
+    )
 
 
 def named_tools(options: AgentOptions) -> list[str] | None:

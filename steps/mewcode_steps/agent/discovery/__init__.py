@@ -1,0 +1,1 @@
+"""Tools that requests leave out, and that the model finds when it needs them."""

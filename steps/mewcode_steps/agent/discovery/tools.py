@@ -1,8 +1,94 @@
-class ToolSearch:
-    def is_offered(self, options: object, settings: object) -> bool:
-        return False
+"""ToolSearch and CallTool. `toolbox` gives them to an agent that has something to find."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import Field
+
+from mewcode.config.settings import Settings
+from mewcode_steps.agent.discovery.feature import FOUND, Discovery
+from mewcode_steps.agent.discovery.ranking import rank
+from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.tokens import cut_to_tokens, estimate_tokens
+from mewcode_steps.agent.tool import Tool, ToolArguments, ToolContext, ToolError, ToolOutput
+from mewcode_steps.agent.toolbox import CALL_TOOL, TOOL_SEARCH
+
+MANUAL_TOKENS = 4000
+NAME_TOKENS = 600
 
 
-class CallTool:
-    def is_offered(self, options: object, settings: object) -> bool:
+class ToolSearchArguments(ToolArguments):
+    query: str = Field(max_length=2000, description="Keywords, or exact names separated by commas.")
+    limit: int = Field(default=5, ge=1, le=20)
+
+
+class ToolSearch(Tool[ToolSearchArguments]):
+    name = TOOL_SEARCH
+    description = "Find more tools, and see their arguments."
+    arguments = ToolSearchArguments
+    read_only = True
+
+    def is_offered(self, options: AgentOptions, settings: Settings) -> bool:
         return False
+
+    async def run(self, arguments: ToolSearchArguments, context: ToolContext) -> ToolOutput:
+        discovery = context.caller.feature(Discovery)
+        query = arguments.query.strip().removeprefix("select:")
+        names = list(dict.fromkeys(re.findall(r"[^\s,]+", query)))
+        named = {name: tool for name in names if (tool := context.caller.tools.get(name))}
+        notes: list[str] = []
+        # Asking for built-in tools by name starts no server.
+        if not names or len(named) < len(names) or any(name.startswith("mcp__") for name in names):
+            notes = [note for source in discovery.sources for note in await source.load(names)]
+        tools = {tool.name: tool for tool in discovery.findable()}
+        exact = [tools[name] for name in names if name in tools]
+        others = " ".join(name for name in names if name not in tools)
+        matches = exact + [tool for tool in rank(others, list(tools.values())) if tool not in exact]
+        manuals = _manuals(matches[: max(arguments.limit, len(exact))], context)
+        if manuals:
+            parts = [f"Run these with {CALL_TOOL}.", *manuals.values()]
+            parts += _names("Also matching", [tool.name for tool in matches[len(manuals) :]])
+        else:
+            parts = ["No tool matches.", *_names("These can be found", list(tools))]
+        state = {FOUND + name: manual for name, manual in manuals.items()}
+        return ToolOutput("\n\n".join([*parts, *notes]), state=state)
+
+
+def _manuals(tools: Sequence[Tool[Any]], context: ToolContext) -> dict[str, str]:
+    manuals: dict[str, str] = {}
+    left = MANUAL_TOKENS
+    for tool in tools:
+        manual = context.secrets.redact_text(tool.manual())
+        left -= estimate_tokens(manual)
+        if manuals and left < 0:
+            break
+        manuals[tool.name] = manual
+    return manuals
+
+
+def _names(heading: str, names: Sequence[str]) -> list[str]:
+    text = ", ".join(names)
+    if (shown := cut_to_tokens(text, NAME_TOKENS)) != text:
+        whole = shown.split(", ")[:-1]
+        text = f"{', '.join(whole)} and {len(names) - len(whole)} more"
+    return [f"{heading}: {text}"] if names else []
+
+
+class CallToolArguments(ToolArguments):
+    name: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+
+
+class CallTool(Tool[CallToolArguments]):
+    """Only a declaration: `Discovery.route_call` turns each call into the one that it stands for."""
+
+    name = CALL_TOOL
+    description = f"Run a tool that {TOOL_SEARCH} found."
+    arguments = CallToolArguments
+
+    def is_offered(self, options: AgentOptions, settings: Settings) -> bool:
+        return False
+
+    async def run(self, arguments: CallToolArguments, context: ToolContext) -> ToolOutput:
+        raise ToolError(f"{CALL_TOOL} works only inside an agent.")

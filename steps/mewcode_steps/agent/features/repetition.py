@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from mewcode.errors import PhaseFailure
 from mewcode_steps.agent.agent import Feature, Turn
+from mewcode_steps.agent.discovery.feature import real_name
 from mewcode_steps.agent.messages import Block, Message, Text, ToolResult
 
 WARN_AT = 3
@@ -23,7 +24,7 @@ class Repetition(Feature):
         recent = self._recent_turns()
         rounds = max(_rounds(recent, length) for length in range(1, LONGEST_CYCLE + 1))
         if rounds >= FAIL_AT:
-            names = ", ".join(sorted({call.name for call in turn.reply.tool_calls}))
+            names = ", ".join(sorted({real_name(call) for call in turn.reply.tool_calls}))
             raise PhaseFailure(
                 "repetition", f"The agent made the same {names} call {rounds} times to no effect."
             )

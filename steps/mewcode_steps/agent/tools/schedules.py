@@ -64,6 +64,7 @@ class CronCreate(Tool[CronCreateArguments]):
     )
     arguments = CronCreateArguments
     general_only = True
+    deferred = True
 
     def access(self, arguments: CronCreateArguments, directory: Path) -> Access:
         return Access(outlasts_run=True)
@@ -113,6 +114,7 @@ class CronList(Tool[ToolArguments]):
     arguments = ToolArguments
     read_only = True
     general_only = True
+    deferred = True
 
     async def run(self, arguments: ToolArguments, context: ToolContext) -> ToolOutput:
         with _registry(context) as registry:
@@ -129,6 +131,7 @@ class CronDelete(Tool[CronDeleteArguments]):
     description = "Remove one of this project's schedules."
     arguments = CronDeleteArguments
     general_only = True
+    deferred = True
 
     def access(self, arguments: CronDeleteArguments, directory: Path) -> Access:
         return Access(outlasts_run=True)
