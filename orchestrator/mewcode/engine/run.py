@@ -1,5 +1,6 @@
 """What all the phases of a run share."""
 
+import asyncio
 import logging
 import math
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
@@ -86,6 +87,8 @@ class Run:
         """By key, what to do if the work there is abandoned rather than interrupted."""
         self.cancellers: dict[str, Callable[[], None]] = {}
         """By key, what ends a phase that is at work as `cancelled`. Only if the host `can_cancel`."""
+        self.background: set[asyncio.Task[Any]] = set()
+        """Work that outlives its phase. It is cancelled before the session's last records."""
         self._shared: dict[Hashable, Any] = {}
 
     @property

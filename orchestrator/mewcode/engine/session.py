@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from mewcode.budget.ledger import Account
 from mewcode.budget.limits import Budget
-from mewcode.engine.branches import first_of
+from mewcode.engine.branches import cancel_and_wait, first_of
 from mewcode.engine.context import Context
 from mewcode.engine.control import POLL_SECONDS, record_answer
 from mewcode.engine.outcome import Outcome
@@ -122,6 +122,7 @@ class Session:
 
     async def _close(self, ending: Ending) -> Outcome:
         run, journal = self._run, self._run.journal
+        await cancel_and_wait(run.background)
         await run.processes.end_leftovers()
         usage = run.ledger.spent()
         try:

@@ -74,9 +74,10 @@ async def changed_by(context: "Context") -> list[str]:
         return await workspace.changed(context.key, None, None)
     paths: set[str] = set()
     for each in stretches_under(context.journal, context.key, start.seq if start else 0):
-        paths.update(
-            await workspace.changed(context.key, each.before, each.after or await workspace.snapshot())
-        )
+        # A sub-agent may have worked in a worktree that was never merged.
+        if each.workspace == (start.data.get("workspace", "") if start else context.workspace_key):
+            after = each.after or await workspace.snapshot()
+            paths.update(await workspace.changed(context.key, each.before, after))
     return sorted(paths)
 
 

@@ -27,6 +27,8 @@ class Index:
 
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.root = Node()
+        self.supersessions: list[Record] = []
+        """For caches, which hold as long as none of these touches what they were built from."""
         for record in records:
             self.add(record)
 
@@ -39,6 +41,7 @@ class Index:
         if record.kind != "supersede":
             node.records[record.kind] = record
             return
+        self.supersessions.append(record)
         for kind in record.data.get("kinds", list(node.records)):
             node.records.pop(kind, None)
         if record.data["children"]:
