@@ -5,7 +5,7 @@ export PATH := $(BIN):$(PATH)
 # The tests start the command hundreds of times, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-crashes test-real lint bench
+.PHONY: demo test test-slow test-real lint bench
 
 demo: $(READY)
 	"$(BIN)/python" examples/demo.py
@@ -13,8 +13,8 @@ demo: $(READY)
 test: $(READY)
 	"$(BIN)/pytest" -q -n auto --dist worksteal
 
-test-crashes: $(READY)
-	"$(BIN)/pytest" -q -n auto --dist worksteal -m exhaustive tests/crashes tests/publish
+test-slow: $(READY)
+	"$(BIN)/pytest" -q -n auto --dist worksteal -m exhaustive
 
 test-real: $(READY)
 	scripts/real_model/run

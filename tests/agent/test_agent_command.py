@@ -48,6 +48,7 @@ def assert_billed(usage, server):
     assert tokens == vars(server.usage)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_an_edit_over_several_turns(project, serve, protocol):
     make_repo(project.path, {"calc.py": "total = 1 - 1\n", "notes.txt": "It should add.\n", "plot.png": PNG})
@@ -81,6 +82,7 @@ def test_an_edit_over_several_turns(project, serve, protocol):
     assert server.usage.cache_read_tokens > 0
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_a_kill_during_the_second_of_three_tool_calls_repeats_nothing(project, serve, protocol):
     def respond(request):
@@ -107,6 +109,7 @@ def test_a_kill_during_the_second_of_three_tool_calls_repeats_nothing(project, s
     assert_billed(result["usage"], server)
 
 
+@pytest.mark.exhaustive
 def test_a_kill_during_a_model_call_sends_it_again_and_counts_its_reservation(project, serve):
     stalled = threading.Event()
 

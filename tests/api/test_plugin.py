@@ -41,6 +41,7 @@ def installed(target, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(target), prepend=os.pathsep)
 
 
+@pytest.mark.exhaustive
 def test_validate_and_schema_know_the_new_kind(project):
     project.run("flow", "validate", WORKFLOW)
     project.write("typo.yaml", WORKFLOW.read_text().replace("entry.line", "entry.lime"))

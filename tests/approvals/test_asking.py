@@ -19,6 +19,7 @@ async def test_a_person_at_a_terminal_decides(project, engine, counting, answer,
     assert project.lines("count") == ["a"] * (ran + next_run)
 
 
+@pytest.mark.exhaustive
 def test_a_parked_run_is_answered_from_the_command_line(project, counting):
     configure(sandbox="off", permissions={"on_ask": "park"})
     file = project.write("../asks.yaml", ASKS)

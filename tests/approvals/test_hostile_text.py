@@ -4,6 +4,8 @@ import pty
 import re
 from contextlib import suppress
 
+import pytest
+
 from mewcode import paths, plugins
 from mewcode_cli.logs import log_file
 from support.cli import configure
@@ -28,6 +30,7 @@ def on_terminal(project, *arguments):
     return shown.decode()
 
 
+@pytest.mark.exhaustive
 def test_no_display_lets_text_drive_the_terminal(project, engine, monkeypatch):
     phases = [
         {"id": "a", "execute": "Go"},

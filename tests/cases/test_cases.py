@@ -26,6 +26,7 @@ def write_case(project, text):
     )
 
 
+@pytest.mark.exhaustive
 def test_every_built_in_workflow_has_cases_and_they_pass(project):
     built_in = paths.builtin("workflows")
     report = project.run("flow", "test", built_in, "--json").json

@@ -28,6 +28,7 @@ def record(engine, tmp_path, failures_of):
     return run
 
 
+@pytest.mark.exhaustive
 def test_record_then_replay_elsewhere_and_see_what_changed(project, tmp_path):
     make_repo(project.path, {"a.txt": "old\n"})
     workflow = f"""
@@ -64,6 +65,7 @@ def test_record_then_replay_elsewhere_and_see_what_changed(project, tmp_path):
     assert (tmp_path / "marker").read_text() == "ran\n"
 
 
+@pytest.mark.exhaustive
 async def test_loops_fan_out_children_and_rollbacks(engine, project, record):
     make_repo(project.path, {"n": "0\n", "gone": "x"})
     project.write(
@@ -124,6 +126,7 @@ async def test_until_budget(engine, record, budget, extra):
     assert (await record())["expect"]["outputs"] == outcome.outputs
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "phase",
     [

@@ -1,6 +1,8 @@
 import os
 import time
 
+import pytest
+
 from support.cli import finish, wait_until
 from support.repos import make_repo
 
@@ -18,6 +20,7 @@ def started(project, workflow=GATED):
     return process
 
 
+@pytest.mark.exhaustive
 def test_pause_lets_the_step_in_flight_finish_and_watch_follows(project):
     process = started(project)
     watcher = project.start("flow", "watch")
@@ -31,6 +34,7 @@ def test_pause_lets_the_step_in_flight_finish_and_watch_follows(project):
     assert project.lines("marker") == ["slow", "next"]
 
 
+@pytest.mark.exhaustive
 def test_cancel_ends_a_live_or_a_parked_run_for_good(project):
     process = started(project)
     assert project.run("flow", "cancel", "job", "--json").json["status"] == "cancelled"
@@ -62,6 +66,7 @@ def test_an_answer_reaches_a_run_that_is_still_at_work(project):
     assert finish(answerer).stdout == "this one\n"
 
 
+@pytest.mark.exhaustive
 def test_dry_runs_show_the_plan_and_the_savings_and_change_nothing(project):
     text = """
         budget: {usd: 1}

@@ -95,6 +95,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_journal_is_refused_and_a_backup_still_resumes(project, damage):
     closed = project.write("closed", "")

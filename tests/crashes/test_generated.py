@@ -46,6 +46,7 @@ def generate(chance):
     return documents | {"main": main}
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "seed",
     [pytest.param(seed, marks=[pytest.mark.exhaustive] * (seed >= QUICK_SEEDS)) for seed in range(ALL_SEEDS)],

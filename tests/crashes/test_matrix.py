@@ -115,10 +115,8 @@ def every_kill():
     return ((when, number) for number in count(1) for when in ("before", "after"))
 
 
-@pytest.mark.parametrize(
-    "name",
-    [name if name == "agent" else pytest.param(name, marks=pytest.mark.exhaustive) for name in CASES],
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", CASES)
 def test_a_kill_at_every_commit(driver, tmp_path, name):
     rows, killed = sweep(driver, tmp_path, CASES[name], every_kill())
     print(f"{name}: {killed} kill points")
@@ -127,7 +125,7 @@ def test_a_kill_at_every_commit(driver, tmp_path, name):
 
 @pytest.mark.parametrize(
     ("name", "stride"),
-    [("commands", 3), ("budget", 3), ("timeout", 3), ("rollback", 3), ("merge", 5), ("nested", 17)],
+    [("agent", 5), ("commands", 7), ("budget", 5), ("rollback", 7), ("merge", 11)],
 )
 def test_a_kill_at_some_commits(driver, tmp_path, name, stride):
     kills = ((("before", "after")[number % 2], number) for number in count(3, stride))

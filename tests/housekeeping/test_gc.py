@@ -2,6 +2,8 @@ import shutil
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from mewcode import paths
 from mewcode.journal.sqlite import SqliteStore
 from support.cli import configure
@@ -19,6 +21,7 @@ def gc(project, *arguments, **options):
     return project.run("gc", "--json", *arguments, **options).json
 
 
+@pytest.mark.exhaustive
 async def test_old_finished_runs_go_and_resumable_ones_only_when_asked(engine, project):
     await engine.run("phases: [{id: a, run: head -c 2000000 /dev/urandom | base64}]", run_id="done")
     await engine.run("phases: [{id: a, run: exit 1}]", run_id="failed")

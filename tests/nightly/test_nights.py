@@ -17,6 +17,7 @@ def repo(project):
     return make_repo(project.path, {"app.py": "a = 1\n", "a.md": "a is 0\n", "b.md": "no b\n"})
 
 
+@pytest.mark.exhaustive
 def test_a_later_night_keeps_unmerged_work_until_its_branch_is_deleted(repo, night):
     assert BRANCH in night("sync-docs", {"a.md": "a is 1\n"}, **CHECK).stdout
     assert night("sync-docs", **CHECK).stdout.startswith("Nothing to do")
@@ -32,6 +33,7 @@ def test_a_later_night_keeps_unmerged_work_until_its_branch_is_deleted(repo, nig
     assert git(repo, "status", "--porcelain") == ""
 
 
+@pytest.mark.exhaustive
 def test_the_state_travels_with_the_journal_alone(repo, night, tmp_path, monkeypatch):
     night("sync-docs", replies=[{"phase": "edit", "turns": ["The docs are right."]}], **CHECK)
     (tmp_path / "restored").mkdir()
@@ -52,6 +54,7 @@ def test_work_on_the_remote_that_conflicts_is_left_alone(repo, night, tmp_path):
     assert "conflicts with newer commits" in night("sync-docs", expect=1, **CHECK).stderr
 
 
+@pytest.mark.exhaustive
 def test_a_failed_night_is_tried_once_more_and_then_left(repo, night):
     for _ in range(2):
         failure = night("sync-docs", {"a.md": "wrong\n"}, expect=1, **CHECK).stderr
@@ -68,6 +71,7 @@ def test_unpushed_commits_stop_the_night_before_any_model_call(repo, night, tmp_
     assert "HEAD has commits that" in night("sync-docs", expect=1, **CHECK).stderr
 
 
+@pytest.mark.exhaustive
 def test_commits_of_another_branch_are_not_carried_as_the_jobs_work(repo, night):
     git(repo, "switch", "--quiet", "--create", "feature")
     commit(repo, {"feature.py": "f = 1\n"})

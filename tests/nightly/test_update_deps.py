@@ -26,6 +26,7 @@ def wheel(version):
     return content.getvalue()
 
 
+@pytest.mark.exhaustive
 def test_pip_installs_in_the_worktree_alone(project, night, monkeypatch):
     wheels = {f"wheels/left-{version}-py3-none-any.whl": wheel(version) for version in ("1.0", "2.0")}
     repo = make_repo(project.path, {"requirements.txt": "left==1.0\n"} | wheels)
@@ -64,6 +65,7 @@ def registry(tmp_path, monkeypatch):
     server.server_close()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
 def test_npm_refreshes_the_lock_file_and_leaves_the_users_modules(project, night, registry):
     def manifest(version):

@@ -87,6 +87,7 @@ def test_a_bare_environment_with_keys_beside_broken_schedules(project, tmp_path,
     assert not (project.path / "unwanted").exists()
 
 
+@pytest.mark.exhaustive
 def test_a_nested_run_survives_sigterm_to_the_daemon_and_a_kill(project):
     project.write(
         "child.yaml",
@@ -121,6 +122,7 @@ def test_a_nested_run_survives_sigterm_to_the_daemon_and_a_kill(project):
     assert slots()[0].status == "succeeded"
 
 
+@pytest.mark.exhaustive
 def test_a_run_without_a_schedule_is_woken(project):
     project.write(
         "w.yaml", "phases: [{id: q, ask: Go, default: fine, timeout: 1s}, {id: a, run: echo ran >> marks}]"

@@ -76,6 +76,7 @@ async def night(project):
         await night.store.close()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("zone", "at", "skipped"),
     [

@@ -139,6 +139,7 @@ async def test_a_model_that_stops_answering_fails_the_run_until_it_is_back(impro
     assert (done.status, done.outputs["best"], project.read("value")) == ("succeeded", 30, "30\n")
 
 
+@pytest.mark.exhaustive
 async def test_a_provider_outage_is_not_success(engine, project):
     answers = iter([Say("No gain.")])
     with ModelServer("anthropic", lambda request: next(answers, HttpError(401))) as server:
@@ -158,6 +159,7 @@ async def test_without_a_sandbox_the_agent_may_run_exactly_the_two_commands(impr
     assert not (project.path / "other").exists()
 
 
+@pytest.mark.exhaustive
 def test_in_a_worktree_the_checkout_is_left_alone(flow, engine, project):
     done = flow(
         "improve", [tries(1, value=20)], "--json", **INPUTS, max_attempts=1, workspace="worktree"

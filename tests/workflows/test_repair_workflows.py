@@ -35,11 +35,13 @@ def test_a_test_command_that_cannot_run_is_an_error(flow, command):
     assert result["outputs"]["passed"] is False
 
 
+@pytest.mark.exhaustive
 def test_passing_tests_are_not_enough_without_approval(flow):
     done = flow("fix-tests", [PLAN, writes("fix", "done"), REJECTS], test_command="test -e done", expect=1)
     assert done.stdout == ""
 
 
+@pytest.mark.exhaustive
 def test_long_output_is_cut_to_its_tail(flow):
     replies = [{"when": "START\n1\n", "turns": [""]}, PLAN | {"when": "99999\n100000"}]
     replies += [writes("fix", "done"), APPROVES]

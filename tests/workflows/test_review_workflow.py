@@ -39,6 +39,7 @@ def test_a_finding_below_fail_on_passes(flow, edited):
     assert "### High: Division by zero" in report
 
 
+@pytest.mark.exhaustive
 def test_fail_on_fails_the_run_and_still_prints_the_report(flow, edited):
     assert flow("review", FINDS_BUG, format="json", fail_on="high", expect=1).json == [BUG]
     sarif = flow("review", FINDS_BUG, format="sarif", fail_on="low", expect=1).json
@@ -58,6 +59,7 @@ def test_dropping_every_candidate_approves_new_files_seen_from_a_subfolder(flow,
     assert done.json["outputs"] == {"findings": [], "summary": "Seen.", "approved": True, "files": ["new.py"]}
 
 
+@pytest.mark.exhaustive
 def test_a_branch_is_compared_with_its_base(flow, project):
     git(project.path, "switch", "--quiet", "--create", "topic")
     first = commit(project.path, {"a.py": "a = 1\n"})
@@ -68,6 +70,7 @@ def test_a_branch_is_compared_with_its_base(flow, project):
     assert flow("review", replies, "--json", base=first).json["outputs"]["files"] == ["b.py"]
 
 
+@pytest.mark.exhaustive
 def test_an_unfinished_review_prints_no_report(flow, edited):
     assert flow("review", [says("logic", BUG), says("reviewers")], format="sarif", expect=1).stdout == ""
     assert flow("review", FINDS_BUG, "--budget", "tokens=100", expect=4).stdout == ""
@@ -75,6 +78,7 @@ def test_an_unfinished_review_prints_no_report(flow, edited):
     assert (outputs["approved"], outputs["findings"]) == (False, None)
 
 
+@pytest.mark.exhaustive
 def test_a_large_diff_is_split_with_nothing_lost(project):
     project.write("big.py", "".join(f"value_{number} = {number}\n" for number in range(2500)))
     clean = Say(json.dumps({"summary": "Fine.", "findings": []}))
@@ -86,6 +90,7 @@ def test_a_large_diff_is_split_with_nothing_lost(project):
     assert sorted(map(int, re.findall(r"value_(\d+) =", "".join(parts)))) == list(range(2500))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_review_over_each_wire_format(project, edited, protocol):
     def respond(request):

@@ -3,6 +3,8 @@ import pty
 import re
 import subprocess
 
+import pytest
+
 from mewcode import paths
 from mewcode.journal.reading import History
 from mewcode.workspace.changes import patch_of
@@ -51,6 +53,7 @@ async def test_a_piped_diff_applies_and_a_terminal_is_safe(engine, project, file
     assert b"Bin 0 -> 4 bytes" in await patch_of(paths.home(), history, "many", stat=True)
 
 
+@pytest.mark.exhaustive
 async def test_apply_merges_refuses_conflicts_and_can_be_undone(engine, project, files_in):
     await finished_run(engine)
     write_files(project.path, {"text": LINES.replace("\n1\n", "\nmine\n"), "dirty": "3"})

@@ -12,7 +12,7 @@ cases:
 
   - name: an update that failed on two nights is left alone
     state: {memory: {given_up: ["left 1 -> 2"]}}
-    expect: {stdout: {contains: [Nothing to do, left 1 -> 2]}}
+    expect: {stdout: {contains: "Left to you: left 1 -> 2"}}
 
   - name: publishes a verified and approved change
     stubs:
