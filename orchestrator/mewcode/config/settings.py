@@ -52,6 +52,11 @@ class PriceSettings(FileModel):
     cache_write: Dollars | None = None
 
 
+class BreakerSettings(FileModel):
+    failures: int = Field(3, ge=1)
+    cooldown: Duration = 60
+
+
 class ProviderSettings(FileModel):
     name: str
     protocol: Literal["anthropic", "openai"]
@@ -65,6 +70,11 @@ class ProviderSettings(FileModel):
     price: PriceSettings | None = None
     idle_timeout: Annotated[Duration, Field(gt=0)] = 300
     max_retries: int = Field(6, ge=0)
+    images: bool = True
+    fast: str | None = None
+    strong: str | None = None
+    max_concurrent_calls: Annotated[int, Field(ge=1)] | None = None
+    circuit_breaker: BreakerSettings = Field(default_factory=BreakerSettings)
 
 
 class PermissionRules(FileModel):

@@ -69,6 +69,7 @@ class ModelError(MewError):
 
     `billed` is false when the provider refused the request or never got it. A billed call
     costs its reported `usage` if that is complete, and otherwise its whole reservation.
+    `mended` says that the fault lay in the request, and that the next one will not have it.
     """
 
     def __init__(
@@ -79,12 +80,15 @@ class ModelError(MewError):
         billed: bool = False,
         usage: Usage | None = None,
         retry_after: float | None = None,
+        status: int | None = None,
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.billed = billed
         self.usage = usage
         self.retry_after = retry_after
+        self.status = status
+        self.mended = False
 
 
 class Model(Protocol):

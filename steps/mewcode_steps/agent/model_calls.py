@@ -1,6 +1,7 @@
-"""One model call: reserved against the budget, retried with backoff, and journaled."""
+"""One model call: reserved against the budget, failed over or retried with backoff, and journaled."""
 
 from dataclasses import replace
+from typing import cast
 
 from mewcode.budget.ledger import MIN_USEFUL_OUTPUT, Quote, Reservation
 from mewcode.budget.usage import Usage, priced
@@ -8,13 +9,17 @@ from mewcode.engine.waiting import sleep
 from mewcode.errors import PhaseFailure
 from mewcode.events import ModelText, Spent
 from mewcode.units import format_duration
-from mewcode_steps.agent.agent import Agent, Turn
-from mewcode_steps.agent.backoff import backoff
-from mewcode_steps.agent.conversation import Step, size_of
+from mewcode_steps.agent.agent import Agent, Feature, Turn
+from mewcode_steps.agent.conversation import Conversation, Step, size_of
 from mewcode_steps.agent.messages import Block, Text, ToolCall, store_block
 from mewcode_steps.agent.model import ModelError, Reply, Request
+from mewcode_steps.agent.routing.failover import Setback, Size, after_failure, usable
+from mewcode_steps.agent.routing.lineup import Candidate
+from mewcode_steps.agent.routing.route import Route
 
 BYTES_PER_TOKEN = 3
+# The least that a summary and the latest messages need.
+SUMMARY_ROOM = 2000
 
 
 async def call_model(agent: Agent) -> Turn:
@@ -32,28 +37,66 @@ async def call_model(agent: Agent) -> Turn:
 
 
 async def _call_until_answered(agent: Agent, key: str) -> Step:
-    context = agent.context
+    context, route = agent.context, cast(Route, agent.model)
     while True:
-        setback = context.journal.get("setback", key)
-        if setback and setback.data["wait"] is None:
-            kind = "context_overflow" if setback.data["kind"] == "overflow" else "provider"
-            raise PhaseFailure(kind, setback.data["message"], keep_progress=kind == "provider")
-        if setback:
-            await sleep(context, f"{key}/wait/{setback.seq}", setback.data["wait"], attended_too=True)
-        context.run.checkpoint(context.key)
+        record = context.journal.get("setback", key)
+        setback = cast(Setback, record.data) if record else None
+        if record and setback:
+            if setback["wait"] is None:
+                kind = "context_overflow" if setback["kind"] == "overflow" else "provider"
+                raise PhaseFailure(kind, setback["message"], keep_progress=kind == "provider")
+            await sleep(context, f"{key}/wait/{record.seq}", setback["wait"], attended_too=True)
         try:
-            return await _call_once(agent, key)
+            return await _call_in_turn(agent, route, key, setback)
         except ModelError as error:
-            failures = setback.data["failures"] + 1 if setback else 1
-            scheduled = "schedule" in context.run.options
-            wait = backoff(error, failures, agent.model.info.max_retries, outlast_outage=scheduled)
-            gave_up = f" Gave up after {failures} attempt(s)." * (wait is None and error.kind == "transient")
-            details = {"kind": error.kind, "message": f"{error}{gave_up}", "failures": failures, "wait": wait}
-            context.journal.record("setback", key, details)
-            if wait is not None:
-                context.run.notify(
-                    context.key, "info", f"Retrying in {format_duration(wait)}, after: {error}"
-                )
+            failed, scheduled = route.current, "schedule" in context.run.options
+            setback = after_failure(route, error, setback, _size(agent), scheduled=scheduled)
+            context.journal.record("setback", key, dict(setback))
+            _announce(agent, failed, route.current, error, setback["wait"])
+
+
+async def _call_in_turn(agent: Agent, route: Route, key: str, setback: Setback | None) -> Step:
+    """Waits for the provider before it reserves anything, so that no call in line ties up the budget."""
+    context, tokens = agent.context, _tokens(agent)
+    while True:
+        context.run.checkpoint(context.key)
+        route.choose(usable(route, tokens, setback))
+        chosen, gate = route.current, route.gate
+        if gate.is_probing:
+            await gate.await_probe(chosen.name)
+            continue
+        async with gate.slot():
+            # The run may have been paused, or the provider gone down, during the wait.
+            context.run.checkpoint(context.key)
+            route.choose(usable(route, tokens, setback))
+            if route.current is chosen and not gate.is_probing:
+                async with gate.attempt(chosen.name):
+                    step = await _call_once(agent, key)
+                route.come_back(usable(route, sum(step["usage"] or [tokens])))
+                return step
+
+
+def _tokens(agent: Agent) -> int:
+    """Another model's count is nearer the truth than an estimate."""
+    author = next((message.model for message in reversed(agent.conversation.messages) if message.model), "")
+    return agent.conversation.tokens(author)
+
+
+def _size(agent: Agent) -> Size:
+    if all(type(feature).make_room is Feature.make_room for feature in agent.features):
+        return Size(_tokens(agent), None)
+    kept = Conversation(agent.conversation.prefix, agent.conversation.messages[:1]).tokens()
+    return Size(_tokens(agent), kept + SUMMARY_ROOM)
+
+
+def _announce(
+    agent: Agent, failed: Candidate, chosen: Candidate, error: ModelError, wait: float | None
+) -> None:
+    notify, key = agent.context.run.notify, agent.context.key
+    if wait or (wait is not None and chosen is failed):
+        notify(key, "info", f"Retrying in {format_duration(wait)}, after: {error}")
+    elif chosen is not failed:
+        notify(key, "warning", f"Switched to '{chosen.name}', after: {error}", once=True)
 
 
 async def _call_once(agent: Agent, key: str) -> Step:

@@ -25,7 +25,7 @@ class AgentOptions(FileModel):
     read_only: ClassVar[bool] = False
     must_write: ClassVar[bool] = False
 
-    model: Text | None = None
+    model: Templated[ListOf[Text]] | None = None
     output: JsonSchema = None
     tools: Templated[ListOf[Templated[Annotated[str, AfterValidator(tool_name)]]]] | None = None
     permissions: PhasePermissions = Field(default_factory=PhasePermissions)

@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from mewcode.budget.ledger import unpriced_fault
 from mewcode.engine.preflight import NotKnownYet, Preflight
-from mewcode.errors import UsageError
 from mewcode.spec.checker import Checker
 from mewcode.spec.expressions import Template
 from mewcode.spec.phase import Phase, walk
@@ -26,6 +24,7 @@ class AgentKind(Phase, AgentOptions):
     def facts(self, preflight: Preflight) -> list[str]:
         settings, shown = preflight.config.settings, preflight.shown
         model = preflight.options.get("model") or shown(self.model)
+        model = ", ".join(map(str, model)) if isinstance(model, list) else model
         mode = self.permission_mode(shown(self.permissions.mode), preflight.options, settings)
         facts = [f"model: {model or next((each.name for each in settings.providers), 'the default')}"]
         facts += [f"permission mode: {mode}", f"max_turns: {shown(self.max_turns)}"]
@@ -77,18 +76,11 @@ class AgentKind(Phase, AgentOptions):
 
     def preflight(self, preflight: Preflight) -> None:
         from mewcode_steps.agent.installed_features import installed_features
-        from mewcode_steps.agent.models.catalog import open_model
+        from mewcode_steps.agent.routing.choosing import check_models
 
         for feature in installed_features():
             with suppress(NotKnownYet):
                 feature.preflight(self, preflight)
         with suppress(NotKnownYet):
             require_sandbox(preflight, known_choice(preflight, self.sandbox))
-        name = preflight.options.get("model") or preflight.render(self.model) or None
-        if ("model", name) not in preflight.cache:
-            preflight.cache["model", name] = open_model(
-                name, preflight.config.settings, preflight.directory
-            ).info
-        info = preflight.cache["model", name]
-        if info.price is None and (fault := unpriced_fault(preflight.budgets, info.name)):
-            raise UsageError(fault)
+        check_models(self, preflight)

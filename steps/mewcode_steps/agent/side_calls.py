@@ -13,6 +13,7 @@ from mewcode_steps.agent.messages import Text
 from mewcode_steps.agent.model import Prefix
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.routing.choosing import model_for
+from mewcode_steps.agent.routing.lineup import Choice
 
 MAX_TURNS = 6
 
@@ -25,7 +26,7 @@ async def side_call(
     system: str,
     prompt: str,
     output: Any = None,
-    model: str | None = "fast",
+    model: Choice = "fast",
 ) -> Any:
     """The reply's text, or with a schema in `output` its JSON value. Raises `PhaseFailure`.
 

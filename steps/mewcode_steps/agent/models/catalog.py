@@ -22,24 +22,24 @@ _WIRES: dict[str, type[Wire]] = {
     "chat": OpenAIChat,
 }
 # A slash before the colon makes it part of a model id, as in ollama/qwen3:8b.
-_SCHEME = re.compile(r"([\w.-]+):(.*)", re.DOTALL)
+SCHEME = re.compile(r"([\w.-]+):(.*)", re.DOTALL)
 
 
 def open_model(name: str | None, settings: Settings, directory: Path) -> Model:
     """`None` is the default model. `directory` is where a plugin looks for relative paths."""
-    name = _default_name(settings) if name is None else name.strip()
+    name = default_name(settings) if name is None else name.strip()
     configured = {provider.name: provider for provider in settings.providers}
     if provider := configured.get(name) or _by_model_id(name, configured):
         endpoint = resolve(provider)
         return RemoteModel(endpoint, describe(endpoint, provider), _WIRES[endpoint.api](endpoint))
-    scheme = _SCHEME.fullmatch(name)
+    scheme = SCHEME.fullmatch(name)
     if scheme and scheme[1] in plugins.names(PLUGIN_GROUP):
         model: Model = plugins.load(PLUGIN_GROUP, scheme[1])(scheme[2], directory)
         return model
     raise UsageError(f"There is no model '{name}'. {_advice(name, configured)}")
 
 
-def _default_name(settings: Settings) -> str:
+def default_name(settings: Settings) -> str:
     if settings.providers:
         return settings.providers[0].name
     for name, vendor in VENDORS.items():

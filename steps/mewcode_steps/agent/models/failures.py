@@ -71,6 +71,7 @@ def reported(endpoint: Endpoint, status: int | None, body: Any, headers: Mapping
         _remedy(endpoint, kind, status, message),
         billed=status in _GATEWAY_TIMEOUTS,
         retry_after=retry_after(headers),
+        status=status,
     )
 
 

@@ -112,7 +112,7 @@ class RemoteModel:
         if (stale and withhold_reasoning(request.messages, self.info.identity)) or self._wire.adapt(
             str(error)
         ):
-            error.kind, error.retry_after = "transient", 0.0
+            error.kind, error.retry_after, error.mended = "transient", 0.0, True
 
     def _refuse_truncation(self, request: Request, body: bytes) -> None:
         """Ollama drops the start of a prompt that is too long, and says nothing."""

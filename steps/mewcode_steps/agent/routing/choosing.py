@@ -1,31 +1,95 @@
-"""Opens the model that an agent asks for."""
+"""Opens the models that an agent asks for."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from mewcode.budget.ledger import unpriced_fault
+from mewcode.budget.limits import Budget
+from mewcode.config.settings import BreakerSettings
 from mewcode.engine.context import Context
+from mewcode.engine.preflight import Preflight
+from mewcode.engine.run import Run
 from mewcode.errors import PhaseFailure, UsageError
 from mewcode_steps.agent.model import Model
 from mewcode_steps.agent.models.catalog import open_model
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.routing.gate import Gate
+from mewcode_steps.agent.routing.lineup import Candidate, Choice, Lineups, names_in
+from mewcode_steps.agent.routing.route import Route
 
 
-def model_for(options: AgentOptions, context: Context, prefer: str | None = None) -> Model:
+def model_for(options: AgentOptions, context: Context, prefer: Choice = None) -> Route:
     """`prefer` is the wish of a side call, skill or sub-agent, and may be `fast` or `strong`."""
     run = context.run
-    wish = None if prefer in ("fast", "strong") else prefer
-    name = wish or run.options.get("model") or options.model or None
+    try:
+        own = names_in(run.options.get("model") or options.model, run.config.settings)
+        wish = names_in(prefer, run.config.settings)
+        lineup = run.shared(("lineup", own, wish), lambda: _lineups(run).of(own, wish))
+    except UsageError as error:
+        raise PhaseFailure("configuration", str(error), keep_progress=True) from None
+    budgets = [account.budget for account in context.accounts]
+    candidates = _accountable(lineup, budgets)
+    for info in (each.model.info for each in candidates):
+        if info.price is None and {"usd", "tokens"} <= {cap for budget in budgets for cap in budget.caps}:
+            message = f"The price of {info.name} is unknown, so only the tokens cap limits its spend."
+            run.notify("", "warning", message, once=True)
+    return Route(candidates, {each.provider: _gate(run, each) for each in candidates}, context)
 
-    def create() -> Model:
+
+def check_models(options: AgentOptions, preflight: Preflight, prefer: Choice = None) -> None:
+    """Raises `UsageError` unless every model that `model_for` would give can be used."""
+    settings, cache = preflight.config.settings, preflight.cache
+    faults = []
+
+    def opened(name: str) -> Model:
+        if ("model", name) not in cache:
+            cache["model", name] = open_model(name, settings, preflight.directory)
+        model: Model = cache["model", name]
+        return model
+
+    lineups = Lineups(settings, opened, warn=lambda message: None)
+    own = names_in(preflight.options.get("model") or preflight.render(options.model), settings)
+    wish = names_in(prefer, settings)
+    try:
+        lineup = _accountable(lineups.of(own, wish), preflight.budgets)
+    except UsageError as first:
+        faults, lineup = [str(first)], []
+        # The other names may be at fault too.
+        for name in (*own, *wish):
+            try:
+                lineups.of(name) if name in own else lineups.of(own, name)
+            except UsageError as error:
+                faults.append(str(error))
+    for info in (each.model.info for each in lineup):
+        if info.price is None and (fault := unpriced_fault(preflight.budgets, info.name)):
+            faults.append(fault)
+    if faults:
+        raise UsageError("\n".join(dict.fromkeys(faults)))
+
+
+def _accountable(lineup: Sequence[Candidate], budgets: Sequence[Budget]) -> list[Candidate]:
+    """Under a usd cap, an alias never brings in a model whose cost cannot be counted."""
+    capped = any(budget.usd is not None for budget in budgets)
+    return [each for each in lineup if not (capped and each.optional and each.model.info.price is None)]
+
+
+def _lineups(run: Run) -> Lineups:
+    def create(name: str) -> Model:
         model = open_model(name, run.config.settings, Path(run.header["directory"]))
         run.cleanup.push_async_callback(model.close)
         return model
 
-    try:
-        model = run.shared(("model", name), create)
-    except UsageError as error:
-        raise PhaseFailure("configuration", str(error), keep_progress=True) from None
-    if model.info.price is None and any(account.budget.usd is not None for account in context.accounts):
-        message = f"The price of {model.info.name} is unknown, so only the tokens cap limits its spend."
-        if any(account.budget.tokens is not None for account in context.accounts):
-            run.notify("", "warning", message, once=True)
-    return model
+    return Lineups(
+        run.config.settings,
+        open=lambda name: run.shared(("model", name), lambda: create(name)),
+        warn=lambda message: run.notify("", "warning", message, once=True),
+    )
+
+
+def _gate(run: Run, candidate: Candidate) -> Gate:
+    def create() -> Gate:
+        if settings := candidate.settings:
+            return Gate(settings.circuit_breaker, settings.max_concurrent_calls)
+        return Gate(BreakerSettings.model_construct(), None)
+
+    return run.shared(("gate", candidate.provider), create)
