@@ -7,11 +7,12 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from mewcode.engine.context import Context
 from mewcode.engine.preflight import Preflight
+from mewcode.errors import PhaseFailure
 from mewcode.sandbox.sandbox import Sandbox
 from mewcode_steps.agent.conversation import Conversation, Step
 from mewcode_steps.agent.messages import Block, Message, ToolCall, store_block
-from mewcode_steps.agent.model import Model
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.routing.route import Route
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolOutput
 
 FeatureT = TypeVar("FeatureT", bound="Feature")
@@ -22,7 +23,7 @@ class Agent:
     context: Context
     """Its `key` is the root of this agent's records."""
     options: AgentOptions
-    model: Model
+    model: Route
     tools: dict[str, Tool[Any]]
     directory: Path
     features: list["Feature"] = field(default_factory=list)
@@ -48,8 +49,11 @@ class Agent:
 
     def remember(self, name: str, value: Any) -> None:
         """Keeps a JSON value across a crash. It is journaled with the step that is being made."""
-        scoped = f"{name}@{self.context.key}"
-        self.conversation.state[scoped] = self._unsaved[scoped] = value
+        self.share(f"{name}@{self.context.key}", value)
+
+    def share(self, name: str, value: Any) -> None:
+        """Like `remember`, but in `conversation.state` by that very name, where later phases find it."""
+        self.conversation.state[name] = self._unsaved[name] = value
 
     def decided(
         self, call: "Call", allowed: bool, layer: str, reason: str, approver: str | None = None
@@ -82,6 +86,8 @@ class Call:
 class Turn:
     reply: Message
     stop: str
+    goes_on: bool = False
+    """An earlier feature has appended something, so this is not the last turn."""
 
     @property
     def is_final(self) -> bool:
@@ -122,6 +128,9 @@ class Feature:
     async def close(self) -> None:
         """The agent stops, for whatever reason. Comes only after `setup`, and must not raise."""
 
+    async def moved(self) -> None:
+        """The agent has gone into a worktree or left one: its workspace and `directory` are new."""
+
     async def system_prompt(self) -> Sequence[Section]:
         """Asked once, when a conversation starts."""
         return ()
@@ -133,6 +142,13 @@ class Feature:
     async def before_request(self) -> Sequence[Block]:
         """Returns content to append first."""
         return ()
+
+    async def make_room(self, number: int, overflow: PhaseFailure | None) -> Step | None:
+        """Returns a step with `restart`, which would be this turn's `number`th, or None to leave things.
+
+        Asked before each request, and again with `overflow` whenever the provider finds it too long.
+        """
+        return None
 
     async def carry_over(self, tokens: int) -> Sequence[Block]:
         """What the model must still know once its history is summarised, in about that many tokens."""

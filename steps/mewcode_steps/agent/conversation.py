@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from mewcode.journal.index import Index, join
 from mewcode_steps.agent.messages import (
@@ -19,6 +20,8 @@ from mewcode_steps.agent.messages import (
     load_block,
 )
 from mewcode_steps.agent.model import Prefix, ToolDefinition
+from mewcode_steps.agent.restarts import restarted
+from mewcode_steps.agent.tokens import estimate_tokens, tokens_of
 from mewcode_steps.agent.tool import INTERRUPTED
 
 NOT_RUN = "This call was not run, because the work was stopped first."
@@ -26,22 +29,42 @@ IMAGE_TOKENS = 5000
 BLOCK_OVERHEAD = 24
 
 Step = Mapping[str, Any]
-"""A journaled addition: `blocks`, and possibly `state`; for a reply also `model`, `stop` and `usage`."""
+"""A journaled addition: `blocks`, and possibly `state`; for a reply also `model`, `stop` and `usage`.
+
+With `restart`, the conversation begins anew as that list of messages. An entry is `task`, `prompt`,
+`blocks` (the step's own), a negative index into the old messages, or a `role` with `blocks`.
+"""
+
+
+class _Size(NamedTuple):
+    bytes: int
+    tokens: int
+    """An estimate."""
 
 
 @dataclass
 class Conversation:
-    """Append-only. `state` is what tools and features remember, journaled with each step."""
+    """Append-only until a restart. `state` is what tools and features remember, journaled with each step."""
 
     prefix: Prefix
     messages: list[Message] = field(default_factory=list)
     state: dict[str, Any] = field(default_factory=dict)
-    _size: int = 0
-    _measured: tuple[str, int, int] = ("", 0, 0)
+    task: Message | None = None
+    """The input of the first phase."""
+    prompt: Message | None = None
+    """The input of the latest phase."""
+    _size: _Size = field(init=False)
+    _measured: tuple[str, int, _Size] | None = field(init=False)
     """The model that last reported usage, the tokens it counted, and `_size` at that point."""
 
     def __post_init__(self) -> None:
-        self._size = len(store_prefix(self.prefix).encode())
+        self._recount()
+
+    def copy(self) -> "Conversation":
+        """One that goes on separately."""
+        other = copy(self)
+        other.messages, other.state = list(self.messages), dict(self.state)
+        return other
 
     def add(self, step: Step, *, keep_reasoning: bool = True) -> Message:
         blocks = tuple(map(load_block, step["blocks"]))
@@ -49,17 +72,38 @@ class Conversation:
             blocks = tuple(block for block in blocks if not isinstance(block, Reasoning))
         message = Message("assistant" if "model" in step else "user", blocks, step.get("model", ""))
         self.state.update(step.get("state", {}))
-        if blocks:
+        if "restart" in step:
+            named = {"task": self.task, "prompt": self.prompt, "blocks": message}
+            self.messages = restarted(step["restart"], self.messages, named)
+            self._recount()
+        elif blocks:
             self.messages.append(message)
-            self._size += size_of(blocks)
+            self._count(blocks)
         if usage := step.get("usage"):
             self._measured = (message.model, sum(usage), self._size)
         return message
 
+    def add_input(self, step: Step) -> None:
+        self.prompt = self.add(step)
+        self.task = self.task or self.prompt
+
+    def add_restarts(self, journal: Index, turn_key: str) -> int:
+        """Applies those that were made before a turn's reply, and returns how many there were."""
+        made = 0
+        while record := journal.get("result", restart_key(turn_key, made + 1)):
+            self.add(record.data["value"])
+            made += 1
+        return made
+
     def size(self, model: str) -> tuple[int, int]:
         """Tokens that `model` has counted, and bytes that it has not seen."""
-        measured_by, tokens, size = self._measured
-        return (tokens, self._size - size) if measured_by == model else (0, self._size)
+        counted, seen = self._seen_by(model)
+        return counted, self._size.bytes - seen.bytes
+
+    def tokens(self, model: str = "") -> int:
+        """The likely size of the next request: what `model` has counted, and an estimate of the rest."""
+        counted, seen = self._seen_by(model)
+        return counted + self._size.tokens - seen.tokens
 
     def replay(self, journal: Index, key: str, *, keep_reasoning: bool) -> None:
         """Adds what the agent at `key` said, however it ended. Every call gets a result."""
@@ -68,9 +112,12 @@ class Conversation:
             record = journal.get("result", join(key, *steps))
             return self.add(record.data["value"], keep_reasoning=keep_reasoning) if record else None
 
-        add("input")
+        self.add_restarts(journal, join(key, "turn", 0))
+        if given := journal.get("result", join(key, "input")):
+            self.add_input(given.data["value"])
         for turn in count(1):
             add("turn", turn, "before")
+            self.add_restarts(journal, join(key, "turn", turn))
             if (reply := add("turn", turn, "model")) is None:
                 return
             calls = enumerate(reply.tool_calls)
@@ -78,6 +125,28 @@ class Conversation:
                 merged([_answer(journal, join(key, "turn", turn, "tool", i), call) for i, call in calls])
             )
             add("turn", turn, "end")
+
+    def _seen_by(self, model: str) -> tuple[int, _Size]:
+        return self._measured[1:] if self._measured and self._measured[0] == model else (0, _Size(0, 0))
+
+    def _recount(self) -> None:
+        prefix = store_prefix(self.prefix)
+        self._size, self._measured = _Size(len(prefix), _prefix_tokens(prefix)), None
+        for message in self.messages:
+            self._count(message.blocks)
+
+    def _count(self, blocks: Sequence[Block]) -> None:
+        self._size = _Size(self._size.bytes + size_of(blocks), self._size.tokens + tokens_of(blocks))
+
+
+def restart_key(turn_key: str, number: int) -> str:
+    """Below the turn's model call, whose records show that the features had their say before it."""
+    return join(turn_key, "model", "restart", number)
+
+
+@lru_cache(maxsize=64)
+def _prefix_tokens(stored: str) -> int:
+    return estimate_tokens(json.dumps(json.loads(stored), ensure_ascii=False, separators=(",", ":")))
 
 
 def _answer(journal: Index, key: str, call: ToolCall) -> Step:

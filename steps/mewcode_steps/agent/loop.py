@@ -1,10 +1,11 @@
 """The ReAct loop. Plans, edits, reviews and chat are all settings of this one."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
 from mewcode.errors import PhaseFailure
 from mewcode_steps.agent.agent import Agent, Feature, Turn
-from mewcode_steps.agent.conversation import Step
+from mewcode_steps.agent.conversation import Step, restart_key
 from mewcode_steps.agent.messages import Block, Message
 from mewcode_steps.agent.model_calls import call_model
 from mewcode_steps.agent.tool_calls import call_tools
@@ -20,11 +21,11 @@ async def converse(agent: Agent, prompt: Callable[[], Sequence[Block]]) -> Messa
             blocks = await feature.on_input(blocks)
         return agent.step(blocks)
 
-    conversation.add(await journal.effect(agent.context.path("input"), first_step))
+    conversation.add_input(await journal.effect(agent.context.path("input"), first_step))
     while agent.turn < agent.options.max_turns:
         agent.turn += 1
-        await _consult(agent, "before", lambda feature: feature.before_request(), until=agent.path("model"))
-        turn = await call_model(agent)
+        await _consult(agent, "before", lambda feature, _: feature.before_request(), agent.path("model"))
+        turn = await _reply(agent)
         if turn.reply.tool_calls:
             conversation.add(await call_tools(agent, turn.reply.tool_calls))
         if not await _end_turn(agent, turn) and turn.is_final:
@@ -37,14 +38,49 @@ async def converse(agent: Agent, prompt: Callable[[], Sequence[Block]]) -> Messa
     )
 
 
+async def _reply(agent: Agent) -> Turn:
+    """Features may restart the conversation first, and again if the provider finds it too long."""
+    journal, key = agent.context.journal, agent.path("model")
+    made = agent.conversation.add_restarts(journal, agent.path())
+    if not made and not journal.get("result", key):
+        made += await _make_room(agent, 1, None)
+    while True:
+        try:
+            return await call_model(agent)
+        except PhaseFailure as failure:
+            made += 1
+            if failure.kind != "context_overflow" or not await _make_room(agent, made, failure):
+                raise
+
+
+async def _make_room(agent: Agent, number: int, overflow: PhaseFailure | None) -> bool:
+    for feature in agent.features:
+        if step := await feature.make_room(number, overflow):
+            restart(agent, number, step)
+            return True
+    return False
+
+
+def restart(agent: Agent, number: int, step: Step) -> None:
+    journal = agent.context.journal
+    record = journal.record("result", restart_key(agent.path(), number), {"value": step})
+    agent.conversation.add(record.data["value"])
+    # What went wrong was about a request that will not be sent again.
+    if journal.get("setback", agent.path("model")):
+        journal.supersede(agent.path("model"), kinds=["setback"], children=False)
+
+
 async def _end_turn(agent: Agent, turn: Turn) -> bool:
     next_turn = agent.context.path("turn", agent.turn + 1)
     until = None if turn.is_final else next_turn
-    return await _consult(agent, "end", lambda feature: feature.at_turn_end(turn), until=until)
+    going_on = replace(turn, goes_on=True)
+    return await _consult(
+        agent, "end", lambda each, said: each.at_turn_end(going_on if said else turn), until
+    )
 
 
 async def _consult(
-    agent: Agent, name: str, ask: Callable[[Feature], Awaitable[Sequence[Block]]], *, until: str | None
+    agent: Agent, name: str, ask: Callable[[Feature, bool], Awaitable[Sequence[Block]]], until: str | None
 ) -> bool:
     """Appends what the features want to say, and returns whether they said anything.
 
@@ -53,7 +89,10 @@ async def _consult(
     journal = agent.context.journal
     record = journal.get("result", agent.path(name))
     if record is None and not (until and journal.has(until)):
-        step = agent.step([block for feature in agent.features for block in await ask(feature)])
+        blocks: list[Block] = []
+        for feature in agent.features:
+            blocks += await ask(feature, bool(blocks))
+        step = agent.step(blocks)
         if any(step.values()) or not until:
             record = journal.record("result", agent.path(name), {"value": step})
     return bool(record and agent.conversation.add(record.data["value"]).blocks)

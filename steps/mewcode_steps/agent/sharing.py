@@ -1,15 +1,51 @@
 """Opens a phase's conversation: a new one, or the one that earlier phases of the same name began."""
 
 import hashlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from mewcode.engine.context import Context
 from mewcode.errors import PhaseFailure
-from mewcode.journal.index import join
+from mewcode.journal.index import Index, join
 from mewcode.journal.store import Record
 from mewcode_steps.agent.conversation import Conversation, load_prefix, store_prefix
 from mewcode_steps.agent.model import Prefix
+
+
+class _Thread:
+    """The phases of one name, each replayed once however many follow it."""
+
+    def __init__(self, journal: Index, members: list[Record]) -> None:
+        self.members = members
+        self.latest: Conversation | None = None
+        """What the last phase to open the conversation was given, and has added to."""
+        self._journal = journal
+        self._supersessions = len(journal.supersessions)
+        self._replayed = 0
+        self._fingerprint = ""
+        self._conversation: Conversation | None = None
+
+    def holds(self) -> bool:
+        """False once a retry or a rewind may have taken something away."""
+        new = self._journal.supersessions[self._supersessions :]
+        if any(each.data["children"] or each.data.get("kinds") != ["setback"] for each in new):
+            return False
+        self._supersessions += len(new)
+        return True
+
+    def so_far(self) -> tuple[Conversation | None, str]:
+        """A copy of what the members said, with their fingerprint. None of them may be at work."""
+        for member in self.members[self._replayed :]:
+            self._conversation = self._conversation or Conversation(load_prefix(member.data["prefix"]))
+            # Reasoning is signed over what came before it, and a retry may have taken some of that away.
+            is_intact = member.data["follows"] == self._fingerprint
+            self._conversation.replay(self._journal, member.key, keep_reasoning=is_intact)
+            self._fingerprint = hashlib.sha256(f"{self._fingerprint} {member.seq}".encode()).hexdigest()[:12]
+            self._replayed += 1
+        if self._conversation and self.latest and self.latest.messages == self._conversation.messages:
+            # These carry their wire forms.
+            self._conversation.messages = list(self.latest.messages)
+        return self._conversation and self._conversation.copy(), self._fingerprint
 
 
 @asynccontextmanager
@@ -24,28 +60,57 @@ async def open_conversation(
     if name:
         in_use.add(name)
     try:
-        own = context.journal.get("conversation", context.key)
-        earlier = [
-            record
-            for record in (context.journal.under("", "conversation") if name else ())
-            if record.data["name"] == name and (own is None or record.seq < own.seq)
-        ]
-        if own is None:
-            prefix = earlier[0].data["prefix"] if earlier else store_prefix(await new_prefix())
-            data = {"name": name, "prefix": prefix, "follows": _fingerprints(earlier)[-1]}
-            own = context.journal.record("conversation", context.key, data)
-        conversation = Conversation(load_prefix(own.data["prefix"]))
-        for record, follows in zip(earlier, _fingerprints(earlier), strict=False):
-            # Reasoning is signed over what came before it, and a retry may have taken some of that away.
-            conversation.replay(context.journal, record.key, keep_reasoning=record.data["follows"] == follows)
-        yield conversation
+        yield await _open(context, name, new_prefix)
     finally:
         in_use.discard(name or "")
 
 
-def _fingerprints(members: Sequence[Record]) -> list[str]:
-    """Of the first none, one, two and so on."""
-    prints = [""]
-    for member in members:
-        prints.append(hashlib.sha256(f"{prints[-1]} {member.seq}".encode()).hexdigest()[:12])
-    return prints
+def shared_conversation(context: Context, name: str) -> Conversation | None:
+    """To look at, during a phase or between two. None if it has not begun."""
+    thread = _thread(context, join(context.workflow_key, name))
+    if thread.latest is None:
+        # On a thread of its own, since a member may be at work.
+        thread.latest = _Thread(context.journal, thread.members).so_far()[0]
+    return thread.latest
+
+
+def first_member(context: Context, name: str) -> Record | None:
+    return next(iter(_thread(context, join(context.workflow_key, name)).members), None)
+
+
+async def _open(
+    context: Context, name: str | None, new_prefix: Callable[[], Awaitable[Prefix]]
+) -> Conversation:
+    journal = context.journal
+    own = journal.get("conversation", context.key)
+    # Before the thread is looked up, so that nothing can outdate it while this waits.
+    fresh = None if own or (name and _thread(context, name).members) else store_prefix(await new_prefix())
+    thread = _thread(context, name) if name else _Thread(journal, [])
+    if own and name:
+        # A resume or a retry: this phase is a member already, and need not be the last.
+        is_last = thread.members[-1:] == [own]
+        thread = _Thread(journal, [each for each in thread.members if each.seq < own.seq])
+        del _threads(context)[name]
+        if is_last:
+            _threads(context)[name] = thread
+    conversation, fingerprint = thread.so_far()
+    if own is None:
+        prefix = thread.members[0].data["prefix"] if thread.members else fresh
+        own = journal.record(
+            "conversation", context.key, {"name": name, "prefix": prefix, "follows": fingerprint}
+        )
+    thread.members.append(own)
+    thread.latest = conversation or Conversation(load_prefix(own.data["prefix"]))
+    return thread.latest
+
+
+def _threads(context: Context) -> dict[str, _Thread]:
+    return context.run.shared("conversations", dict[str, _Thread])
+
+
+def _thread(context: Context, name: str) -> _Thread:
+    threads, journal = _threads(context), context.journal
+    if name not in threads or not threads[name].holds():
+        members = [each for each in journal.under("", "conversation") if each.data["name"] == name]
+        threads[name] = _Thread(journal, members)
+    return threads[name]

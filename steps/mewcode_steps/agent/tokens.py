@@ -1,6 +1,13 @@
 """Estimates of tokens, for text that no provider has counted yet."""
 
+import json
+from collections.abc import Iterable
+
+from mewcode_steps.agent.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult
+
 _ASCII_PER_TOKEN = 3
+_PER_BLOCK = 8
+_PER_IMAGE = 2000
 
 
 def estimate_tokens(text: str) -> int:
@@ -12,6 +19,24 @@ def estimate_tokens(text: str) -> int:
     return -(-plain // _ASCII_PER_TOKEN) + -(-other_bytes // 2)
 
 
+def tokens_of(blocks: Iterable[Block]) -> int:
+    tokens = 0
+    for block in blocks:
+        tokens += _PER_BLOCK
+        match block:
+            case Image():
+                tokens += _PER_IMAGE
+            case Reasoning():
+                tokens += estimate_tokens(json.dumps(block.payload, ensure_ascii=False))
+            case ToolCall():
+                tokens += estimate_tokens(block.id + block.name + block.arguments)
+            case ToolResult():
+                tokens += estimate_tokens(block.call_id + block.text) + _PER_IMAGE * len(block.images)
+            case Text():
+                tokens += estimate_tokens(block.text)
+    return tokens
+
+
 def cut_to_tokens(text: str, tokens: int) -> str:
     """The longest start of `text` that is estimated at no more than `tokens`."""
     low, high = 0, min(len(text), max(tokens, 0) * _ASCII_PER_TOKEN)
@@ -19,3 +44,11 @@ def cut_to_tokens(text: str, tokens: int) -> str:
         middle = (low + high + 1) // 2
         low, high = (middle, high) if estimate_tokens(text[:middle]) <= tokens else (low, middle - 1)
     return text[:low]
+
+
+def cut_middle(text: str, tokens: int, gap: str = "\n[...]\n") -> str:
+    """The start and the end of `text`, which usually say most, with `gap` in place of the rest."""
+    if estimate_tokens(text) <= tokens:
+        return text
+    room = tokens - estimate_tokens(gap)
+    return cut_to_tokens(text, room - room // 3) + gap + cut_to_tokens(text[::-1], room // 3)[::-1]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from mewcode.journal.index import join
 from mewcode_steps.agent.agent import Agent, Call, Feature, Turn
 from mewcode_steps.agent.messages import Block, Text, ToolResult
+from mewcode_steps.agent.sharing import first_member
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.hooks.observer import hooks_of, number_of
 
@@ -15,10 +16,10 @@ if TYPE_CHECKING:
 
 
 async def fire_compaction(
-    agent: Agent, event: Literal["pre_compact", "post_compact"], summary: str = ""
+    agent: Agent, event: Literal["pre_compact", "post_compact"], summary: str = "", *, number: int = 1
 ) -> Sequence[Block]:
-    """For compaction to call, once a turn at most. Returns content to append after the summary."""
-    return _notes(await _fire(agent, event, _turn(agent), message=summary))
+    """For a turn's `number`th compaction. Returns content to append after the summary."""
+    return _notes(await _fire(agent, event, f"{_turn(agent)}.{number}", message=summary))
 
 
 class AgentHooks(Feature):
@@ -38,8 +39,7 @@ class AgentHooks(Feature):
         has_begun = context.journal.get("result", context.path("input"))
         first = context.journal.get("conversation", context.key) if has_begun else None
         if name and hooks.wants("session_resume"):
-            name, every = join(context.workflow_key, name), context.journal.under("", "conversation")
-            first = next((each for each in every if each.data["name"] == name), None)
+            first = first_member(context, name)
         process = number_of(context, "session", key="")
         if first and first.seq < process and first.seq not in hooks.resumed:
             hooks.resumed.add(first.seq)

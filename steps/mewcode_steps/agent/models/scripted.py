@@ -18,6 +18,7 @@ from mewcode.files.model import Data, FileModel
 from mewcode.files.validation import validate_document
 from mewcode.files.yaml_file import read_document
 from mewcode.units import Duration, Tokens
+from mewcode_steps.agent.compaction.transcript import is_inserted, is_summary
 from mewcode_steps.agent.conversation import size_of
 from mewcode_steps.agent.messages import Block, Text, ToolCall, ToolResult
 from mewcode_steps.agent.model import ModelError, ModelInfo, OnDelta, Reply, Request
@@ -78,6 +79,15 @@ def _prompt(request: Request) -> str:
     """What the phase was given: the user's messages before its first reply."""
     replies_left, texts = request.turn - 1, []
     for message in reversed(request.messages):
+        if is_summary(message):
+            # The phase's first replies may be gone. Its prompt comes next, unless that is the task.
+            following = request.messages[request.messages.index(message) + 1 :][:1]
+            texts = texts or [
+                each.text for each in following if each.role == "user" and not is_inserted(each)
+            ]
+            break
+        if is_inserted(message):
+            continue
         if message.role == "assistant":
             replies_left -= 1
         elif replies_left == 0 and not any(isinstance(block, ToolResult) for block in message.blocks):
@@ -105,6 +115,9 @@ class ScriptedModel:
         blocks = turn.blocks(request.turn)
         sent = len(request.prefix.system) + sum(size_of(message.blocks) for message in request.messages)
         usage = Usage(sent // BYTES_PER_TOKEN, size_of(blocks) // BYTES_PER_TOKEN)
+        if usage.input_tokens > self.info.context_window:
+            message = f"The request has {usage.input_tokens:,} tokens, above the script's context_window."
+            raise ModelError("overflow", message)
         if usage.output_tokens > request.max_output_tokens:
             return Reply((), "length", usage._replace(output_tokens=request.max_output_tokens))
         if blocks and isinstance(blocks[0], Text):
