@@ -39,7 +39,7 @@ async def run(
     inputs: Mapping[str, Any] | None = None,
     *,
     directory: str | os.PathLike[str] = ".",
-    model: str | None = None,
+    model: str | list[str] | None = None,
     budget: _Caps | None = None,
     permission_mode: str | None = None,
     run_id: str | None = None,
@@ -156,7 +156,7 @@ def _budget(caps: _Caps | None) -> Budget | None:
     return budget if budget.caps else None
 
 
-def _options(model: str | None, permission_mode: str | None) -> dict[str, str]:
+def _options(model: str | list[str] | None, permission_mode: str | None) -> dict[str, Any]:
     mode = "bypass" if permission_mode == "bypassPermissions" else permission_mode
     if mode is not None and mode not in _MODES:
         raise UsageError(f"There is no permission mode '{mode}'. {suggest(mode, _MODES)}")

@@ -1,3 +1,6 @@
+import pytest
+
+
 @pytest.mark.exhaustive
 def test_a_recording_carries_the_state_and_expects_what_was_remembered(project):
     workflow = "phases: [{id: count, remember: {nights: '{{ (state.nights or 0) + 1 }}'}}]"

@@ -28,7 +28,9 @@ InputOption = Annotated[
 ModelOption = Annotated[
     str | None,
     typer.Option(
-        metavar="MODEL", help="A provider's name, anthropic/ID, openai/ID, ollama/ID or script:FILE."
+        metavar="MODEL",
+        help="A provider's name, anthropic/ID, openai/ID, ollama/ID, script:FILE, fast or strong. "
+        "Several, with commas, are tried in order.",
     ),
 ]
 BudgetOption = Annotated[str | None, typer.Option(metavar="CAPS", help="Such as usd=2,tokens=500k,time=10m.")]

@@ -24,7 +24,7 @@ def show_added(registered: Registered, budget: str, needs: Sequence[str]) -> Non
     rows = {
         "Workflow": registered.workflow_file,
         "Folder": registered.directory,
-        "Model": schedule.model,
+        "Model": ", ".join(schedule.model) if isinstance(schedule.model, list) else schedule.model,
         "Permissions": schedule.permission_mode,
         "Each run": budget,
         "When": f"{registered.cron} in {registered.zone}",

@@ -61,7 +61,7 @@ class Hook(FileModel):
     headers: dict[str, str] = Field(default_factory=dict)
     body: Data = None
     prompt: str = ""
-    model: str | None = None
+    model: str | list[str] | None = None
     tools: ListOf[str] | None = None
     permission_mode: Literal["plan", "default", "acceptEdits", "bypass"] = "plan"
     max_turns: int = Field(20, ge=1)

@@ -60,7 +60,7 @@ class Schedule(FileModel):
     cron: Annotated[str, AfterValidator(checked_cron)]
     timezone: Annotated[str, AfterValidator(checked_zone)] | None = None
     inputs: dict[str, Annotated[Any, BeforeValidator(_input)]] = Field(default_factory=dict)
-    model: str | None = None
+    model: str | list[str] | None = None
     permission_mode: PermissionMode | None = None
     budget: RunBudget = Field(default_factory=RunBudget)
     daily_budget: Allowance = Field(default_factory=Allowance)

@@ -31,7 +31,7 @@ class StructuredOutput(Feature):
         return [*blocks, Text(request)]
 
     async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
-        if not (self.agent.options.output and turn.is_final):
+        if turn.goes_on or not (self.agent.options.output and turn.is_final):
             return ()
         try:
             parse_reply(turn.reply.text, self.agent.options.output)
