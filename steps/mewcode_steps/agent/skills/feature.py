@@ -1,5 +1,206 @@
-from mewcode_steps.agent.agent import Feature
+"""Shows an agent its skills, keeps the loaded ones in force, and tells it when they change."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypedDict
+
+from mewcode.engine.preflight import Preflight
+from mewcode.errors import PhaseFailure, UsageError
+from mewcode.journal.index import is_within
+from mewcode_steps.agent.agent import Agent, Call, Feature, Section
+from mewcode_steps.agent.messages import Block, Text
+from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.skills import catalogue
+from mewcode_steps.agent.skills.choosing import Choice, listed
+from mewcode_steps.agent.skills.files import contents_of, working_copy
+from mewcode_steps.agent.skills.library import Library, load_library, sources_for
+from mewcode_steps.agent.skills.limits import Limit, describe, limit_of, permits
+from mewcode_steps.agent.skills.rendering import render
+from mewcode_steps.agent.skills.skill import Skill
+from mewcode_steps.agent.tokens import cut_to_tokens, estimate_tokens
+from mewcode_steps.agent.tool import ToolOutput
+
+ACTIVE = "skill:"
+"""Starts the key of a loaded skill in the conversation's state."""
+MAX_CARRIED_TOKENS = 25_000
+MIN_USEFUL_TOKENS = 100
+_TOLD = "skills listed"
+_FIXED = "skill limits"
+
+
+class Active(TypedDict):
+    text: str
+    digest: str
+    order: int
+    limit: Limit | None
+    loaded_by: str
+    """The limit ends with this agent; the instructions stay in the conversation."""
 
 
 class Skills(Feature):
-    pass
+    # Before permissions, so that nobody is asked to approve a call that would be refused anyway.
+    order = 180
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        self.choice = Choice.of(agent.options.skills)
+        self.forks: dict[str, Skill] = {}
+        """The forked skills that are running, by their call's key."""
+        self.fork_lock = asyncio.Lock()
+        self._seen: Library | None = None
+
+    @classmethod
+    def preflight(cls, options: AgentOptions, preflight: Preflight) -> None:
+        if not options.skills:
+            return
+        option = preflight.render(options.skills)
+        library = load_library(sources_for(preflight.directory))
+        for name, _ in Choice.of([option] if isinstance(option, str) else option).named:
+            tools = preflight.render(options.tools) if library.get(name).forks else None
+            if tools is not None and "LoadSkill" not in tools:
+                raise UsageError(_needs_the_tool(name))
+
+    def library(self) -> Library:
+        """From the checkout that the run began in: a worktree may lack files that git does not track."""
+        run = self.agent.context.run
+        return load_library(run.shared("skill sources", lambda: sources_for(Path(run.header["directory"]))))
+
+    def active(self) -> dict[str, Active]:
+        """Newest first."""
+        state = self.agent.conversation.state
+        pairs = [(key[len(ACTIVE) :], each) for key, each in state.items() if key.startswith(ACTIVE) and each]
+        return dict(sorted(pairs, key=lambda pair: -pair[1]["order"]))
+
+    def record_of(self, skill: Skill, text: str, limit: Limit | None) -> Active:
+        order = max((each["order"] for each in self.active().values()), default=0) + 1
+        return Active(
+            text=text, digest=skill.digest, order=order, limit=limit, loaded_by=self.agent.context.key
+        )
+
+    async def instructions(self, skill: Skill, arguments: str) -> str:
+        """Raises `UsageError` or `OSError` if the skill's files cannot be provided."""
+        run, folder, may_read = self.agent.context.run, skill.file.parent, self.agent.may_read
+
+        def prepare() -> str:
+            contents = contents_of(folder, may_read)
+            copy = working_copy(folder, contents, run.scratch, run.folder) if contents.files else folder
+            return render(skill, arguments, copy, list(contents.files))
+
+        return run.secrets.redact_text(await asyncio.to_thread(prepare))
+
+    def is_running(self, name: str) -> bool:
+        """Whether this agent is, or works for, a fork of that skill."""
+        parent, fork = self.agent.parent, self._own_fork()
+        return bool(parent and ((fork and fork.name == name) or parent.feature(Skills).is_running(name)))
+
+    async def system_prompt(self) -> Sequence[Section]:
+        entries = self._entries(self.library()) if "LoadSkill" in self.agent.tools else {}
+        return [Section(450, catalogue.section(entries))] if entries else []
+
+    async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
+        parent = self.agent.parent
+        limits = parent.feature(Skills)._limits() if parent else []
+        is_inherited = parent is not None and parent.options.skills == self.agent.options.skills
+        texts, skills = ([], []) if is_inherited else await self._load_named()
+        fork = self._own_fork()
+        limits += filter(None, (limit_of(skills), limit_of([fork] if fork else [])))
+        if limits:
+            self.agent.remember(_FIXED, limits)
+        ended = [name for name, each in self.active().items() if each["limit"]]
+        for name in ended:
+            self.agent.share(ACTIVE + name, {**self.active()[name], "limit": None})
+        texts += [f"The tool limits of the skill {', '.join(ended)} have ended."] * bool(ended)
+        return [*blocks, *map(Text, texts), *(Text(describe(limit)) for limit in limits)]
+
+    async def before_request(self) -> Sequence[Block]:
+        can_load = "LoadSkill" in self.agent.tools
+        if not can_load or (library := self.library()) is self._seen:
+            return ()
+        self._seen, state, notes = library, self.agent.conversation.state, []
+        for broken in library.broken:
+            self.agent.context.run.notify("", "warning", str(broken), once=True)
+        now = self._entries(library)
+        if news := catalogue.news(state.get(_TOLD, self._in_prompt()), now):
+            self.agent.share(_TOLD, now)
+            notes.append(news)
+        for name, each in self.active().items():
+            if (skill := library.skills.get(name)) and skill.digest != each["digest"]:
+                self.agent.share(ACTIVE + name, {**each, "digest": skill.digest})
+                notes.append(f"The skill {name} was edited after you loaded it. Load it again to follow it.")
+        return [Text("\n".join(notes))] if notes else []
+
+    async def before_tool(self, call: Call) -> ToolOutput | None:
+        for limit in self._limits():
+            if not permits(limit, call, self.agent):
+                reason = describe(limit)
+                self.agent.decided(call, False, "skill", reason)
+                context = self.agent.context
+                context.run.notify(context.key, "denied", f"{str(call)[:200]}: {reason}")
+                way_out = "" if limit in self.agent.recall(_FIXED, []) else f" {how_to_end(limit)}"
+                return ToolOutput(f"Permission denied. {reason}{way_out}", is_error=True)
+        return None
+
+    async def carry_over(self, tokens: int) -> Sequence[Block]:
+        in_prompt, active = self._in_prompt(), self.active()
+        room = min(tokens, MAX_CARRIED_TOKENS)
+        news = catalogue.news(in_prompt, self.agent.conversation.state.get(_TOLD, in_prompt))
+        notes = [describe(limit) for limit in self._limits()]
+        if active:
+            notes.insert(0, f"You have loaded these skills, and they still apply: {', '.join(active)}.")
+            notes.append("Load one again if its text is cut short or missing below.")
+        texts = [cut_to_tokens("\n".join(filter(None, (*notes, news))), room)]
+        room -= estimate_tokens(texts[0])
+        for each in active.values():
+            if estimate_tokens(each["text"]) <= room:
+                texts.append(each["text"])
+            elif room >= MIN_USEFUL_TOKENS:
+                texts.append(cut_to_tokens(each["text"], room - 10) + "\n[cut short]\n</skill>")
+            else:
+                continue
+            room -= estimate_tokens(texts[-1])
+        return [Text(text) for text in texts if text]
+
+    async def _load_named(self) -> tuple[list[str], list[Skill]]:
+        """What to say, and the skills that are now in force."""
+        texts, inline = [], []
+        try:
+            for name, arguments in self.choice.named:
+                skill = self.library().get(name)
+                if skill.forks and "LoadSkill" not in self.agent.tools:
+                    raise UsageError(_needs_the_tool(name))
+                if skill.forks:
+                    given = f" with the arguments: {arguments}" if arguments else "."
+                    texts.append(f"For this task, run the skill {name} through LoadSkill{given}")
+                    continue
+                text = await self.instructions(skill, arguments)
+                is_known = name in self.active() and self.active()[name]["text"] == text
+                texts.append(f"For this task, follow the skill {name}" + ("." if is_known else f":\n{text}"))
+                self.agent.share(ACTIVE + name, self.record_of(skill, text, None))
+                inline.append(skill)
+        except (UsageError, OSError) as error:
+            raise PhaseFailure("configuration", str(error), keep_progress=True) from None
+        return texts, inline
+
+    def _limits(self) -> list[Limit]:
+        key = self.agent.context.key
+        loaded = (each["limit"] for each in self.active().values() if each["loaded_by"] == key)
+        return [*self.agent.recall(_FIXED, []), *filter(None, loaded)]
+
+    def _own_fork(self) -> Skill | None:
+        forks = self.agent.parent.feature(Skills).forks if self.agent.parent else {}
+        return next((skill for key, skill in forks.items() if is_within(self.agent.context.key, key)), None)
+
+    def _entries(self, library: Library) -> catalogue.Entries:
+        return listed(library, self.choice, self.agent.model.info.context_window)
+
+    def _in_prompt(self) -> catalogue.Entries:
+        return catalogue.entries_in(self.agent.conversation.prefix.system)
+
+
+def how_to_end(limit: Limit) -> str:
+    return f"When its work is over, call LoadSkill with the name {limit['skill']} and done: true."
+
+
+def _needs_the_tool(name: str) -> str:
+    return f"The skill '{name}' runs as a sub-agent, so the phase's `tools` must include LoadSkill."
