@@ -15,7 +15,7 @@ from mewcode.engine.phases import ChildFailed
 from mewcode.engine.preflight import NotKnownYet, Preflight
 from mewcode.engine.rewinding import Rewinder
 from mewcode.engine.signals import BudgetSpent
-from mewcode.engine.workflows import FINALLY, run_workflow
+from mewcode.engine.workflows import FINALLY, Ending, run_workflow
 from mewcode.errors import PhaseFailure, UsageError, suggest
 from mewcode.files.model import plain_data
 from mewcode.journal.index import join
@@ -64,16 +64,8 @@ class CallPhase(Phase):
             budget = declared_budget(self.call, inputs)
         except UsageError as error:
             raise PhaseFailure("configuration", f"Cannot call {self.call.name}. {error}") from None
-        child = replace(
-            context,
-            definition=self.call,
-            workflow_key=context.key,
-            names={"inputs": inputs, "run": context.names["run"]},
-            results=ChainMap(),
-            accounts=_with_budget(context, budget),
-            fields={},
-        )
-        ending = await run_workflow(child)
+        child = replace(context, accounts=_with_budget(context, budget))
+        ending = await run_as_child(self.call, inputs, child)
         context.fields.update(
             output=ending.outputs, text=(ending.printed or ending.message or ending.last_text).strip()
         )
@@ -136,6 +128,19 @@ class CallPhase(Phase):
             inner.sequence(before.finally_, after.finally_, join(key, FINALLY))
             or (before.outputs, before.print) != (after.outputs, after.print)
         )
+
+
+async def run_as_child(definition: Definition, inputs: Mapping[str, Any], context: Context) -> Ending:
+    """Under `context`'s key and budgets, and in its workspace, with none of its names or results."""
+    child = replace(
+        context,
+        definition=definition,
+        workflow_key=context.key,
+        names={"inputs": inputs, "run": context.names["run"]},
+        results=ChainMap(),
+        fields={},
+    )
+    return await run_workflow(child)
 
 
 def _with_budget(context: Context, budget: Budget) -> tuple[Account, ...]:

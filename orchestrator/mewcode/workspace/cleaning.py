@@ -112,10 +112,19 @@ async def _remove_if_saved(home: Path, path: Path, history: History, *, dry_run:
             return False
     if not dry_run:
         await worktree.discard()
-        tip = layout.branch and await Git(origin).commit_of(f"refs/heads/{layout.branch}")
-        if layout.branch and tip and not await _has_own_commits(worktree, tip):
-            with suppress(MewError):  # git refuses if someone has it checked out
-                await Git(origin).run("branch", "--quiet", "-D", layout.branch)
+        await delete_spent_branch(worktree)
+    return True
+
+
+async def delete_spent_branch(worktree: Worktree) -> bool:
+    """Of a worktree that has been discarded. False if it stays, for the commits that only it has."""
+    git, branch = Git(worktree.origin), worktree.branch
+    if not (branch and (tip := await git.commit_of(f"refs/heads/{branch}"))):
+        return True
+    if await _has_own_commits(worktree, tip):
+        return False
+    with suppress(MewError):  # git refuses if someone has it checked out
+        await git.run("branch", "--quiet", "-D", branch)
     return True
 
 

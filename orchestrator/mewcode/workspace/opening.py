@@ -106,7 +106,7 @@ async def _in_worktree(checkout: Workspace) -> Workspace:
         source = fork.get("snapshot") or await _start_commit(checkout.settings, checkout.root)
         plan = {
             "name": folder_name(checkout.root.name),
-            "branch": await _free_branch(checkout.root, run.id),
+            "branch": await free_branch(checkout.root, run.id),
             "source": source or (await checkout.take()).stored(),
         }
         intent = journal.record("intent", WORKTREE, plan)
@@ -127,7 +127,7 @@ async def _in_worktree(checkout: Workspace) -> Workspace:
     return workspace
 
 
-async def _free_branch(root: Path, run_id: str) -> str:
+async def free_branch(root: Path, run_id: str) -> str:
     """`mewcode/RUN`, unless that is taken or git would refuse it."""
     listed = await Git(root).text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
     taken = set(listed.lower().splitlines())

@@ -14,6 +14,7 @@ from typing import Any
 
 from mewcode import paths
 from mewcode.workspace.git import Git, GitError
+from mewcode.workspace.git_names import readable
 from mewcode.workspace.locks import locked, uninterrupted
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
 from mewcode.workspace.trees import changes_between, empty_tree
@@ -62,6 +63,13 @@ class Worktree:
     async def take(self) -> Snapshot:
         layout = self.layout
         return await self.store.take(self.path, [*layout.links, *layout.generated], layout.pinned)
+
+    async def ignored_files(self) -> list[str]:
+        """What has been made here that no snapshot holds. An ignored folder counts as one."""
+        options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory")
+        names = os.fsdecode(await self._git.run("ls-files", *options)).split("\0")[:-1]
+        given = {*self.layout.links, *self.layout.generated, *self.layout.pinned}
+        return [readable(os.fsencode(name)) for name in names if name not in given]
 
     async def build(
         self,

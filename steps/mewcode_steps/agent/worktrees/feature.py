@@ -1,5 +1,96 @@
-from mewcode_steps.agent.agent import Feature
+"""Keeps an agent in the worktree that its conversation has entered."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from mewcode.errors import MewError
+from mewcode_steps.agent.agent import Feature, Turn
+from mewcode_steps.agent.messages import Block, Message, Text
+from mewcode_steps.agent.permissions.assembling import configured_rules, named_rules
+from mewcode_steps.agent.worktrees.places import AgentWorktree, current_worktree, last_move, owner_of
+from mewcode_steps.agent.worktrees.rules import rules_for_copy
+
+log = logging.getLogger("mewcode.worktrees")
+REMINDER = (
+    "You are still in the worktree '{name}', so your changes are not in the workspace, and nothing that "
+    "follows will see them. Call ExitWorktree to merge, keep or discard them, then give your answer."
+)
 
 
 class Worktrees(Feature):
-    pass
+    # Before every feature that looks at the workspace.
+    order = 10
+    tree: AgentWorktree | None = None
+
+    async def setup(self) -> None:
+        agent = self.agent
+        self.home, self._home_directory = agent.context, agent.directory
+        self.owner = owner_of(agent.context, agent.options.conversation)
+        self._added: list[str] = []
+        if tree := current_worktree(self.home, self.owner):
+            self._place(tree)
+            await agent.context.workspace.ensure()
+
+    async def follow(self) -> None:
+        """Takes the agent to where the journal says that it is."""
+        self._place(current_worktree(self.home, self.owner))
+        for feature in self.agent.features:
+            await feature.moved()
+
+    def _place(self, tree: AgentWorktree | None) -> None:
+        agent, self.tree = self.agent, tree
+        agent.context = tree.inside(self.home) if tree else self.home
+        agent.directory = agent.context.workspace.directory if tree else self._home_directory
+        permissions = agent.options.permissions
+        own = [text for text in permissions.deny if text not in self._added]
+        rules = [*configured_rules(self.home.run.config, "deny"), *named_rules(own, "")]
+        copies = rules_for_copy(rules, self.home.workspace.root) if tree else []
+        self._added = [text for text in copies if text not in own]
+        permissions = permissions.model_copy(update={"deny": [*own, *self._added]})
+        agent.options = agent.options.model_copy(update={"permissions": permissions})
+
+    def may_change(self, path: Path) -> bool:
+        from mewcode_steps.agent.features.permission_gate import PermissionGate
+        from mewcode_steps.agent.permissions.policy import decide
+        from mewcode_steps.agent.tool import Access
+
+        policy = self.agent.feature(PermissionGate).policy
+        return decide(policy, "WriteFile", False, Access(writes=(path,))).verdict != "deny"
+
+    def whereabouts(self) -> str:
+        place = f"the worktree '{self.tree.name}'" if self.tree else "the workspace, not in a worktree"
+        return f"You are in {place}. Your working directory is {self.agent.directory}"
+
+    def _note(self) -> list[Block]:
+        """The system prompt names the folder where the conversation began, and cannot change."""
+        return [Text(self.whereabouts())] if last_move(self.home, self.owner) else []
+
+    async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
+        return [*blocks, *self._note()]
+
+    async def carry_over(self, tokens: int) -> Sequence[Block]:
+        return self._note()
+
+    async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
+        """A named conversation may go on in its worktree. Any other ends with this answer."""
+        agent, tree = self.agent, self.tree
+        if not (tree and turn.is_final) or agent.options.conversation or agent.recall("reminded of worktree"):
+            return ()
+        if agent.turn >= agent.options.max_turns or not await tree.changed(self.home):
+            return ()
+        agent.remember("reminded of worktree", True)
+        return [Text(REMINDER.format(name=tree.name))]
+
+    async def after_answer(self, answer: Message) -> None:
+        if self.tree and await self.tree.changed(self.home):
+            message = f"The agent's changes in {self.tree.path} are not merged into the workspace."
+            self.home.run.notify(self.home.key, "warning", message, once=True)
+
+    async def close(self) -> None:
+        """A worktree that has gone is rebuilt from its latest snapshot."""
+        if self.tree:
+            try:
+                await self.agent.context.workspace.snapshot()
+            except (MewError, OSError):
+                log.warning("Could not take a snapshot of %s", self.tree.path, exc_info=True)

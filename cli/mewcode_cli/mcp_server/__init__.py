@@ -1,0 +1,1 @@
+"""`mewcode mcp serve`: workflows as tools for other agents."""

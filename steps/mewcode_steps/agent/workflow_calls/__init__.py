@@ -1,0 +1,1 @@
+"""Workflows that an agent runs as children."""
