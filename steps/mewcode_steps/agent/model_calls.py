@@ -52,7 +52,8 @@ async def _call_until_answered(agent: Agent, key: str) -> Step:
             failed, scheduled = route.current, "schedule" in context.run.options
             setback = after_failure(route, error, setback, _size(agent), scheduled=scheduled)
             context.journal.record("setback", key, dict(setback))
-            _announce(agent, failed, route.current, error, setback["wait"])
+            if setback["wait"] is not None or setback["kind"] == "overflow":
+                _announce(agent, failed, route.current, error, setback["wait"])
 
 
 async def _call_in_turn(agent: Agent, route: Route, key: str, setback: Setback | None) -> Step:

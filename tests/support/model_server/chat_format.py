@@ -109,6 +109,8 @@ class ChatFormat:
     def _check_reasoning(self, prompt, message, call):
         missing = "The `reasoning_content` in the thinking mode must be passed back to the API."
         require("deepseek" not in prompt.model or "reasoning_content" in message, missing)
+        if prompt.model.startswith("gemini") and call is message["tool_calls"][0]:
+            require("extra_content" in call, "Function call is missing a thought_signature.")
         if not call["id"].startswith(_THOUGHTFUL_CALL):
             return
         if self._flavor == "deepseek":

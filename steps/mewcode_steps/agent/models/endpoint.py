@@ -45,6 +45,7 @@ class Endpoint:
     is_ollama: bool
     thinking: bool | None
     idle_timeout: float
+    takes_images: bool
 
     @property
     def identity(self) -> str:
@@ -103,6 +104,7 @@ def resolve(provider: ProviderSettings) -> Endpoint:
         is_ollama=url.port == OLLAMA_PORT or provider.name.lower() == "ollama",
         thinking=provider.thinking,
         idle_timeout=provider.idle_timeout,
+        takes_images=provider.images,
     )
 
 

@@ -24,6 +24,7 @@ _OVERFLOW = re.compile(
 )
 _AUTH = re.compile(r"authentication_error|permission_error|invalid_api_key|api key not valid|valid api key")
 _BAD_REQUEST = re.compile(r"\binvalid_|not_found|_policy|\bimage_|unsupported_|badrequest")
+_NO_IMAGES = re.compile(r"image_url|image input|support images?|multimodal", re.IGNORECASE)
 _REMEDIES = {
     "transient": "This usually passes; try again later.",
     "overflow": "Shorten the input, or use a model with a larger window and set its context_window.",
@@ -110,6 +111,8 @@ def _remedy(endpoint: Endpoint, kind: Kind, status: int | None, message: str) ->
     if status in (404, 405) or (status and status < 400):
         ending = "" if endpoint.api == "anthropic" else ", which usually ends in /v1"
         return f"Check the model's id and the base_url{ending}."
+    if kind == "rejected" and _NO_IMAGES.search(message):
+        return "If the model takes only text, set `images: false` on its provider."
     return next((remedy for sign, remedy in _SPECIFIC_REMEDIES.items() if sign in message), "")
 
 

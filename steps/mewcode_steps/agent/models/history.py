@@ -16,6 +16,7 @@ Ids = tuple[tuple[str, str], ...]
 # Enough to hold the last two user turns, which carry cache breakpoints.
 _RECENT_TURNS = 4
 _REFUSED = "refused reasoning"
+_NO_IMAGE = "(An image is left out here, because this model cannot see images.)"
 
 
 @dataclass
@@ -28,6 +29,8 @@ class Turn:
 
 
 class Encoder(Protocol):
+    takes_images: bool
+
     def encode_blocks(self, role: str, blocks: list[Block]) -> tuple[list[Json], list[Json]]: ...
 
     def encode_turn(self, turn: Turn) -> bytes: ...
@@ -36,7 +39,8 @@ class Encoder(Protocol):
 class History:
     """Rides in the `encoded` of a conversation's last message, and moves on as messages are added."""
 
-    def __init__(self) -> None:
+    def __init__(self, with_images: bool) -> None:
+        self._with_images = with_images
         self.settled: list[bytes] = []
         self.recent: list[Turn] = []
         self._messages: list[Message] = []
@@ -46,10 +50,11 @@ class History:
     @classmethod
     def of(cls, messages: Sequence[Message], identity: str, encoder: Encoder) -> "History":
         found = (each.encoded.pop(identity) for each in reversed(messages) if identity in each.encoded)
-        history: History = next(found, None) or cls()
+        history: History = next(found, None) or cls(encoder.takes_images)
         # Lists compare by identity first, so this is quick unless the past was edited.
-        if history._messages != list(messages[: len(history._messages)]):
-            history = cls()
+        edited = history._messages != list(messages[: len(history._messages)])
+        if edited or history._with_images != encoder.takes_images:
+            history = cls(encoder.takes_images)
         for message in messages[len(history._messages) :]:
             history._add(message, identity, encoder)
         if messages:
@@ -65,6 +70,7 @@ class History:
             self._unanswered += ids
         else:
             blocks, self._unanswered = _user_blocks(message.blocks, self._unanswered)
+            blocks = blocks if self._with_images else list(map(_without_images, blocks))
         if not blocks:
             return
         if not self.recent or self.recent[-1].role != message.role:
@@ -131,3 +137,9 @@ def _user_blocks(blocks: Sequence[Block], ids: Ids) -> tuple[list[Block], Ids]:
             kept.append(block)
     # Leaving the message out could end the conversation on the assistant's turn.
     return kept or [Text("(empty message)")], tuple(unanswered)
+
+
+def _without_images(block: Block) -> Block:
+    if isinstance(block, ToolResult) and block.images:
+        return replace(block, text=f"{block.text}\n{_NO_IMAGE}", images=())
+    return Text(_NO_IMAGE) if isinstance(block, Image) else block

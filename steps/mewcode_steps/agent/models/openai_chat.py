@@ -9,6 +9,9 @@ from mewcode_steps.agent.models.openai_chat_reader import ChatReader
 from mewcode_steps.agent.models.schemas import object_schema
 from mewcode_steps.agent.models.wire import EncodedPrefix, Reader, Wire, data_url, instructions
 
+# What Gemini takes in place of a signature, on a call that another model made.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
 
 class OpenAIChat(Wire):
     path = "/chat/completions"
@@ -78,6 +81,8 @@ class OpenAIChat(Wire):
                 message.setdefault("tool_calls", []).append(call)
         if "tool_calls" in message and "deepseek" in self.endpoint.model.lower():
             message.setdefault("reasoning_content", "")  # Required even of another model's turns.
+        if "tool_calls" in message and self.endpoint.model.lower().startswith("gemini"):
+            message["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
         return message
 
     def reader(self) -> Reader:

@@ -118,7 +118,8 @@ class RemoteModel:
         """Ollama drops the start of a prompt that is too long, and says nothing."""
         blocks = [block for message in request.messages for block in message.blocks]
         blocks += [image for block in blocks if isinstance(block, ToolResult) for image in block.images]
-        size = len(body) - sum(len(block.data) for block in blocks if isinstance(block, Image))
+        images = sum(len(block.data) for block in blocks if isinstance(block, Image))
+        size = len(body) - (images if self.endpoint.takes_images else 0)
         tokens, window = size // _GENEROUS_BYTES_PER_TOKEN, self.info.context_window
         if tokens > window:
             cause = f"would silently cut this request of {tokens} tokens or more to its window of {window}"

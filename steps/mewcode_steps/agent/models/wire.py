@@ -76,6 +76,7 @@ class Wire(ABC):
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
+        self.takes_images = endpoint.takes_images
         self._prefixes: dict[int, tuple[Prefix, EncodedPrefix]] = {}
 
     @abstractmethod

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from mewcode.budget.ledger import unpriced_fault
 from mewcode.budget.limits import Budget
@@ -14,15 +15,22 @@ from mewcode_steps.agent.model import Model
 from mewcode_steps.agent.models.catalog import open_model
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.routing.gate import Gate
-from mewcode_steps.agent.routing.lineup import Candidate, Choice, Lineups, names_in
+from mewcode_steps.agent.routing.lineup import ALIASES, Candidate, Choice, Lineups, names_in
 from mewcode_steps.agent.routing.route import Route
+
+OptionsT = TypeVar("OptionsT", bound=AgentOptions)
+
+
+class _Chosen(list[str]):
+    """Models that `--model` does not replace."""
 
 
 def model_for(options: AgentOptions, context: Context, prefer: Choice = None) -> Route:
     """`prefer` is the wish of a side call, skill or sub-agent, and may be `fast` or `strong`."""
     run = context.run
     try:
-        own = names_in(run.options.get("model") or options.model, run.config.settings)
+        forced = None if isinstance(options.model, _Chosen) else run.options.get("model")
+        own = names_in(forced or options.model, run.config.settings)
         wish = names_in(prefer, run.config.settings)
         lineup = run.shared(("lineup", own, wish), lambda: _lineups(run).of(own, wish))
     except UsageError as error:
@@ -34,6 +42,17 @@ def model_for(options: AgentOptions, context: Context, prefer: Choice = None) ->
             message = f"The price of {info.name} is unknown, so only the tokens cap limits its spend."
             run.notify("", "warning", message, once=True)
     return Route(candidates, {each.provider: _gate(run, each) for each in candidates}, context)
+
+
+def preferring(options: OptionsT, context: Context, prefer: Choice) -> OptionsT:
+    """For an agent with a model of its own, whose side calls and children must stay with that provider."""
+    if not prefer:
+        return options
+    route = model_for(options, context, prefer)
+    if all(name in ALIASES for name in names_in(prefer, context.run.config.settings)):
+        return options
+    names = _Chosen(each.name for each in route.candidates if not each.optional)
+    return options.model_copy(update={"model": names})
 
 
 def check_models(options: AgentOptions, preflight: Preflight, prefer: Choice = None) -> None:
@@ -50,16 +69,13 @@ def check_models(options: AgentOptions, preflight: Preflight, prefer: Choice = N
     lineups = Lineups(settings, opened, warn=lambda message: None)
     own = names_in(preflight.options.get("model") or preflight.render(options.model), settings)
     wish = names_in(prefer, settings)
-    try:
-        lineup = _accountable(lineups.of(own, wish), preflight.budgets)
-    except UsageError as first:
-        faults, lineup = [str(first)], []
-        # The other names may be at fault too.
-        for name in (*own, *wish):
-            try:
-                lineups.of(name) if name in own else lineups.of(own, name)
-            except UsageError as error:
-                faults.append(str(error))
+    # One by one first, so that every name at fault is reported.
+    for choices in [*((name,) for name in own if name not in ALIASES), *((own, name) for name in wish)]:
+        try:
+            lineups.of(*choices)
+        except UsageError as error:
+            faults.append(str(error))
+    lineup = [] if faults else _accountable(lineups.of(own, wish), preflight.budgets)
     for info in (each.model.info for each in lineup):
         if info.price is None and (fault := unpriced_fault(preflight.budgets, info.name)):
             faults.append(fault)

@@ -84,6 +84,8 @@ def after_failure(
         cause = f"About {tokens:,} tokens do not fit the window of {route.info.name} ({window:,})"
         return setback(None, "overflow", f"{cause}, which takes over after: {error}")
     if wait is None:
+        # A resumed run starts from the top.
+        route.move_to(next((each for each in route.candidates if _fits(each, tokens)), failed))
         return setback(None, message=_last_words(out, failures))
 
     out = _still_out(out, waits, wait)

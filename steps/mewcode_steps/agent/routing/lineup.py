@@ -37,7 +37,9 @@ def names_in(choice: Choice, settings: Settings) -> tuple[str, ...]:
     """A provider's name is never split, and neither is what follows a plugin's `SCHEME:`."""
     configured = {provider.name for provider in settings.providers}
     names = []
-    for text in [choice] if isinstance(choice, str) else choice or ():
+    for text in choice if isinstance(choice, list | tuple) else [] if choice is None else [choice]:
+        if not isinstance(text, str):
+            raise UsageError(f"`model` is {text!r}, which is not text. Give a name, or a list of names.")
         while text := text.strip():
             name, _, text = (
                 (text, "", "") if text in configured or SCHEME.match(text) else text.partition(",")
