@@ -1,0 +1,1 @@
+"""What the user and the project tell every agent: MEWCODE.md, its includes, and rules."""
