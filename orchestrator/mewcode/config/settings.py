@@ -53,7 +53,7 @@ class PriceSettings(FileModel):
 
 
 class BreakerSettings(FileModel):
-    failures: int = Field(3, ge=1)
+    failures: int = Field(default=3, ge=1)
     cooldown: Duration = 60
 
 

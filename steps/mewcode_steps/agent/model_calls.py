@@ -37,7 +37,7 @@ async def call_model(agent: Agent) -> Turn:
 
 
 async def _call_until_answered(agent: Agent, key: str) -> Step:
-    context, route = agent.context, cast(Route, agent.model)
+    context, route = agent.context, agent.model
     while True:
         record = context.journal.get("setback", key)
         setback = cast(Setback, record.data) if record else None

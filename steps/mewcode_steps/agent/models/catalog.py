@@ -16,6 +16,7 @@ from mewcode_steps.agent.models.remote import RemoteModel
 from mewcode_steps.agent.models.wire import Wire
 
 PLUGIN_GROUP = "mewcode.providers"
+ALIASES = ("fast", "strong")
 _WIRES: dict[str, type[Wire]] = {
     "anthropic": AnthropicMessages,
     "responses": OpenAIResponses,
@@ -81,7 +82,7 @@ def _advice(name: str, configured: dict[str, ProviderSettings]) -> str:
     forms |= {f"{scheme}:": "..." for scheme in plugins.names(PLUGIN_GROUP)}
     head, *tail = re.split(r"[/:]", name, maxsplit=1)
     by_head = {form[:-1]: form + ("".join(tail) or rest) for form, rest in forms.items()}
-    by_head |= {provider: provider for provider in configured}
+    by_head |= {provider: provider for provider in (*configured, *ALIASES)}
     close = suggest(head, by_head)
     for candidate, whole in by_head.items():
         if f"'{candidate}'" in close:

@@ -12,10 +12,10 @@ from mewcode.engine.preflight import Preflight
 from mewcode.engine.run import Run
 from mewcode.errors import PhaseFailure, UsageError
 from mewcode_steps.agent.model import Model
-from mewcode_steps.agent.models.catalog import open_model
+from mewcode_steps.agent.models.catalog import ALIASES, open_model
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.routing.gate import Gate
-from mewcode_steps.agent.routing.lineup import ALIASES, Candidate, Choice, Lineups, names_in
+from mewcode_steps.agent.routing.lineup import Candidate, Choice, Lineups, names_in
 from mewcode_steps.agent.routing.route import Route
 
 OptionsT = TypeVar("OptionsT", bound=AgentOptions)

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from mewcode.config.settings import ProviderSettings, Settings, expand
 from mewcode.errors import UsageError
 from mewcode_steps.agent.model import Model
-from mewcode_steps.agent.models.catalog import SCHEME, default_name
+from mewcode_steps.agent.models.catalog import ALIASES, SCHEME, default_name
 from mewcode_steps.agent.models.remote import RemoteModel
 
 Choice = str | Sequence[str] | None
 """A name, names with commas between them, or a list of either."""
 
-ALIASES = ("fast", "strong")
 MAX_MODELS = 16
 # By wire format, and only at the vendor's own server. In Chat Completions, astra takes no tools.
 _VENDOR_ALIASES = {

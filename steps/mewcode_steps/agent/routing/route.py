@@ -10,7 +10,7 @@ from mewcode_steps.agent.routing.lineup import Candidate
 
 
 class Route:
-    """As a `Model`, it is the one that will answer next. Its moves are journaled, for resume."""
+    """`info` and `stream` are those of the model that answers next. Moves are journaled, for resume."""
 
     def __init__(self, candidates: Sequence[Candidate], gates: Mapping[str, Gate], context: Context) -> None:
         self.candidates = candidates
@@ -35,9 +35,6 @@ class Route:
 
     async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
         return await self.current.model.stream(request, on_delta)
-
-    async def close(self) -> None:
-        """The models belong to the run."""
 
     @property
     def gate(self) -> Gate:
