@@ -1,3 +1,67 @@
+"""`mcp list`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from mewcode_cli.commands.options import JsonOption, here, open_config
+from mewcode_cli.display.text import one_line, say, say_json, table
+
+if TYPE_CHECKING:
+    from mewcode_steps.agent.mcp.servers import Report
+
 commands = typer.Typer(help="Look at MCP servers, or be one.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@commands.command("list")
+def list_servers(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[SERVER]", help="Show all that this one offers.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Start the configured MCP servers, and show what each offers or why it fails."""
+    import asyncio
+
+    from mewcode.workspace.git import find_root
+    from mewcode_steps.agent.mcp.servers import Servers
+
+    servers = Servers(open_config())
+
+    async def survey() -> list["Report"]:
+        try:
+            return await servers.survey(await find_root(here()) or here(), [name] if name else [])
+        finally:
+            await servers.close()
+
+    reports = asyncio.run(survey())
+    if as_json:
+        say_json([vars(report) for report in reports])
+    else:
+        say("\n\n".join([overview(reports), *(offers(reports[0]) if name else ())]))
+
+
+def overview(reports: Sequence["Report"]) -> str:
+    if not reports:
+        return "No MCP servers are configured. Add them to `mcp_servers` in the configuration."
+    rows = [("SERVER", "TRANSPORT", "STATUS", "TOOLS", "RESOURCES", "PROMPTS", "FROM")]
+    for each in reports:
+        counts = [len(items) for items in (each.tools, each.resources, each.prompts)]
+        tools, resources, prompts = (str(count) if each.status == "connected" else "-" for count in counts)
+        rows.append((each.name, each.transport, each.status, tools, resources, prompts, each.source))
+    return "\n\n".join([table(rows), *(each.error.replace("\n", "\n  ") for each in reports if each.error)])
+
+
+def offers(report: "Report") -> list[str]:
+    from mewcode_steps.agent.mcp.results import prompt_line, resource_line
+
+    sections = {
+        "Tools": [
+            f"{tool['name']}{' (read-only)' * tool['read_only']}: {tool['description']}"
+            for tool in report.tools
+        ],
+        "Resources": list(map(resource_line, report.resources)),
+        "Prompts": list(map(prompt_line, report.prompts)),
+    }
+    return ["\n  ".join([f"{title}:", *map(one_line, lines)]) for title, lines in sections.items() if lines]

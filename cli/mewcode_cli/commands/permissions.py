@@ -10,6 +10,7 @@ from mewcode_cli.commands.options import JsonOption, PermissionModeOption, here,
 from mewcode_cli.display.text import say, say_json
 
 if TYPE_CHECKING:
+    from mewcode.config.settings import Settings
     from mewcode_steps.agent.tool import Access
 
 commands = typer.Typer(help="Look into permissions.", no_args_is_help=True, rich_markup_mode=None)
@@ -52,7 +53,7 @@ def explain(
         home=paths.home(),
         sandboxed=isinstance(choose(None, config.settings.sandbox, here()), Bubblewrap),
     )
-    name, read_only, access = _read_call(call)
+    name, read_only, access = _read_call(call, config.settings)
     decision = decide(policy, name, read_only, access)
     rules = exact_rules(policy, name, access) if decision.verdict == "ask" else []
     if as_json:
@@ -74,11 +75,13 @@ def explain(
         say(f"It would pass with: {', '.join(rules)}")
 
 
-def _read_call(text: str) -> tuple[str, bool, "Access"]:
+def _read_call(text: str, settings: "Settings") -> tuple[str, bool, "Access"]:
     """The text in parentheses is the command, or else the path."""
     from pydantic import ValidationError
 
     from mewcode import plugins
+    from mewcode.config.mcp import plain_tool_name
+    from mewcode_steps.agent.mcp.naming import is_set_read_only, server_of
     from mewcode_steps.agent.options import TOOLS
     from mewcode_steps.agent.tool import Access, ToolError
 
@@ -86,7 +89,9 @@ def _read_call(text: str) -> tuple[str, bool, "Access"]:
     if opened and not rest.endswith(")"):
         raise UsageError(f"'{text}' lacks its closing parenthesis. Write it as 'Bash(git status)'.")
     if name.startswith("mcp__"):
-        return name, False, Access()
+        name = plain_tool_name(name)
+        servers = [each for each in settings.mcp_servers if each.name == server_of(name)]
+        return name, any(is_set_read_only(each, name) for each in servers), Access()
     if name not in plugins.names(TOOLS):
         raise UsageError(f"There is no tool '{name}'. {suggest(name, plugins.names(TOOLS))}")
     tool = plugins.load(TOOLS, name)()

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ MAX_FILES = 2000
 ALLOW = ("permissions", "allow")
 # Stands in for an ignored item, so that the others keep the index by which their line is found.
 LEFT_OUT = object()
+# A scripted model, alone or at the end of a fallback list.
+_SCRIPT = re.compile(r"(?:\A|,)\s*script:")
 _POWERS = ("run", "env", "setup", "call", "permissions", "model", "sandbox", "network", "publish")
 # An allow-list, so that a key which is added later needs trust until someone decides otherwise.
 _ONLY_TIGHTENS: dict[Location, Callable[[Any], bool]] = {
@@ -30,6 +33,7 @@ _ONLY_TIGHTENS: dict[Location, Callable[[Any], bool]] = {
     ("sandbox",): lambda value: value == "required",
     ("providers",): lambda value: value == [],
     ("hooks",): lambda value: value == [],
+    ("mcp_servers",): lambda value: value == [],
 }
 
 
@@ -152,14 +156,15 @@ def _content_hash(path: Path) -> str:
 
 def _drawn_on(value: Any, folder: Path, root: Path) -> Iterator[tuple[Path, bool]]:
     """Every path that could be meant, each with whether it would be read as a workflow."""
+    for script in _SCRIPT.finditer(value) if isinstance(value, str) else ():
+        yield root / value[script.end() :], False
+        yield root / value[script.end() :].strip(), False
     for key, item in value.items() if isinstance(value, dict) else ():
         if key == "file" and isinstance(item, str):
             yield folder / item, False
         elif key == "call" and isinstance(item, str):
             yield from ((folder / f"{item}{suffix}", True) for suffix in ("", *SUFFIXES))
             yield root / item, True
-        elif isinstance(item, str) and item.startswith("script:"):
-            yield root / item.removeprefix("script:"), False
         else:
             yield from _drawn_on(item, folder, root)
     for item in value if isinstance(value, list) else ():

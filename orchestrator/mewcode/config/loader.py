@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from mewcode import paths
 from mewcode.config.gating import LEFT_OUT, without_empty
+from mewcode.config.mcp import holds_secret
 from mewcode.config.settings import VARIABLE, Settings
 from mewcode.config.trust import CONFIG_FILES, Trust
 from mewcode.errors import InvalidFile, Problem
@@ -18,7 +19,7 @@ from mewcode.files.validation import explain
 from mewcode.files.yaml_file import read_document
 from mewcode.secrets import CREDENTIAL_VARIABLES, Secrets
 
-MERGED_BY_NAME = {("providers",)}
+MERGED_BY_NAME = {("providers",), ("mcp_servers",)}
 ADDED_UP = {("hooks",), ("permissions", "allow"), ("permissions", "deny")}
 
 Origin = tuple[Document, Location]
@@ -51,6 +52,9 @@ class Config:
                 variables.update(named)
             elif key:
                 literal[name] = key
+        for server in self.settings.mcp_servers:
+            variables.update(filter(holds_secret, VARIABLE.findall(" ".join(server.templates()))))
+            literal.update(server.written_secrets())
         return Secrets(literal, variables)
 
 
@@ -80,6 +84,8 @@ def load_config(directory: Path, trust: Trust | None = None) -> Config:
         # What seems to be missing may stand in the file that could not be read.
         raise InvalidFile([*merger.problems, *(merger.locate(error) if all_read else ())]) from None
     merger.refuse_repeated_hooks(settings)
+    if all_read:
+        merger.refuse_unreachable_servers(settings)
     if merger.problems:
         raise InvalidFile(merger.problems)
     return Config(settings, merger.origins, tuple(merger.warnings), trust.notice, trust.guards_lapsed)
@@ -135,6 +141,8 @@ class _Merger:
             seen.add(slot)
             if slot == len(items):
                 items.append(None)
+            if location == ("mcp_servers",) and _changes_transport(items[slot], item):
+                items[slot] = None
             items[slot] = self._merge(items[slot], item, (*location, slot), (document, (*where, index)))
         return items
 
@@ -148,6 +156,13 @@ class _Merger:
                 self.problems.append(document.problem(where, message, "Rename one of them."))
             seen.setdefault(hook.id, f"{document.name}:{document.place(where).line}")
 
+    def refuse_unreachable_servers(self, settings: Settings) -> None:
+        for index, server in enumerate(settings.mcp_servers):
+            if server.enabled and not (server.command or server.url):
+                document, where = self.origins["mcp_servers", index]
+                message = f"the MCP server '{server.name}' has neither 'command' nor 'url'"
+                self.problems.append(document.problem(where, message, "Add one of them."))
+
     def locate(self, error: ValidationError) -> Iterator[Problem]:
         for finding in explain(Settings, error):
             location = finding.location
@@ -157,6 +172,12 @@ class _Merger:
                 location = location[:-1]
             document, where = self.origins[location]
             yield document.problem(where, finding.message, finding.hint)
+
+
+def _changes_transport(old: Any, new: Any) -> bool:
+    """A program's settings mean nothing to an address, nor the other way round."""
+    pairs = (("command", "url"), ("url", "command"))
+    return isinstance(old, dict) and isinstance(new, dict) and any(a in old and b in new for a, b in pairs)
 
 
 def _slot_by_name(items: list[Any], item: Any) -> int:

@@ -5,6 +5,8 @@ import shlex
 from dataclasses import dataclass
 from enum import Enum
 
+from mewcode.config.mcp import plain_tool_name
+
 READING_TOOLS = frozenset({"ReadFile", "Grep", "Glob", "ListDir"})
 WRITING_TOOLS = frozenset({"WriteFile", "EditFile"})
 PATH_TOOLS = READING_TOOLS | WRITING_TOOLS
@@ -50,7 +52,8 @@ def parse_rule(text: str, source: str = "") -> Rule:
             f"{text!r} is not a rule. Write a tool's name, with a pattern in parentheses if you need one: "
             "Bash, Bash(pytest *), ReadFile(.env) or mcp__server__*."
         )
-    rule = Rule(match[1], None if match[2] is None else _trim(match[2]), source)
+    tool = plain_tool_name(match[1]) if match[1].startswith("mcp__") else match[1]
+    rule = Rule(tool, None if match[2] is None else _trim(match[2]), source)
     try:
         _check_tool(rule)
         if rule.pattern is not None:

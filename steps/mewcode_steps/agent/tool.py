@@ -50,6 +50,8 @@ class Access:
     """It sets up or removes later work, which no mode approves by itself."""
     subject: str = ""
     """What a rule such as `Workflow(review)` is matched against."""
+    like_an_edit: bool = False
+    """It names no path, but does no more than editing the workspace could, so acceptEdits allows it."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from mewcode import plugins
+from mewcode.config.mcp import plain_tool_name
 from mewcode.config.settings import Settings
 from mewcode.spec.fields import held_back
 from mewcode_steps.agent.model import ToolDefinition
@@ -44,7 +45,7 @@ def named_tools(options: AgentOptions) -> list[str] | None:
 
 
 def declared(tools: Mapping[str, Tool[Any]], options: AgentOptions) -> Tools:
-    named = named_tools(options) or ()
+    named = {plain_tool_name(name) for name in named_tools(options) or ()}
     return {name: tool for name, tool in tools.items() if name in named or not tool.deferred}
 
 

@@ -20,10 +20,13 @@ class ToolSource(Protocol):
     """Tools that are not known until someone looks, such as those of MCP servers."""
 
     def summary(self) -> list[str]:
-        """Lines for the prompt. They must cost nothing to make, and not change while a run lasts."""
+        """Lines for the prompt. They must cost nothing to make."""
 
-    async def load(self, names: Sequence[str] = ()) -> list[str]:
-        """Brings `agent.tools` up to date, at least for `names`. Returns notes for the model."""
+    async def load(self, words: Sequence[str]) -> list[str]:
+        """Brings `agent.tools` up to date for a search. Returns notes for the model."""
+
+    def guides(self, names: Sequence[str]) -> dict[str, str]:
+        """By a name of its own, each text that the model should read once before it uses these tools."""
 
     def hides(self, name: str) -> bool:
         """Whether searches leave out this tool."""

@@ -46,12 +46,18 @@ class ToolSearch(Tool[ToolSearchArguments]):
         others = " ".join(name for name in names if name not in tools)
         matches = exact + [tool for tool in rank(others, list(tools.values())) if tool not in exact]
         manuals = _manuals(matches[: max(arguments.limit, len(exact))], context)
+        guides = {
+            name: context.secrets.redact_text(guide)
+            for source in discovery.sources
+            for name, guide in source.guides(list(manuals)).items()
+            if FOUND + name not in context.state or name in names
+        }
         if manuals:
-            parts = [f"Run these with {CALL_TOOL}.", *manuals.values()]
+            parts = [f"Run these with {CALL_TOOL}.", *manuals.values(), *guides.values()]
             parts += _names("Also matching", [tool.name for tool in matches[len(manuals) :]])
         else:
             parts = ["No tool matches.", *_names("These can be found", list(tools))]
-        state = {FOUND + name: manual for name, manual in manuals.items()}
+        state = {FOUND + name: manual for name, manual in (guides | manuals).items()}
         return ToolOutput("\n\n".join([*parts, *notes]), state=state)
 
 

@@ -3,7 +3,10 @@
 import asyncio
 import time
 from collections import defaultdict, deque
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
 
+from mewcode.config.mcp import plain_tool_name
 from mewcode_steps.agent.agent import Call, Feature
 from mewcode_steps.agent.tool import ToolOutput
 
@@ -24,6 +27,12 @@ class _Window:
         return self.calls[-limit] + WINDOW_SECONDS - now if len(self.calls) >= limit else 0
 
 
+def _own_limit(name: str, limits: Mapping[str, int]) -> int | None:
+    """A tool's own entry, or else the lowest of those like `mcp__files__*` that cover it."""
+    covering = (limit for each, limit in limits.items() if fnmatchcase(name, plain_tool_name(each)))
+    return limits.get(name) or min(covering, default=None)
+
+
 class RateLimit(Feature):
     # After permissions, so that a denied call uses nothing up.
     order = 300
@@ -31,7 +40,9 @@ class RateLimit(Feature):
     async def before_tool(self, call: Call) -> ToolOutput | None:
         context, name = self.agent.context, call.tool.name
         settings = context.run.config.settings.rate_limit
-        limit = settings.per_tool.get(name, None if call.tool.read_only else settings.default_max_per_minute)
+        limit = _own_limit(name, settings.per_tool)
+        if limit is None and not call.tool.read_only:
+            limit = settings.default_max_per_minute
         if not settings.enabled or limit is None:
             return None
         window = context.run.shared("rate windows", self._windows_so_far)[name]

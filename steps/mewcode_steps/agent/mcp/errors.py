@@ -1,0 +1,19 @@
+"""How talking to a server fails."""
+
+from mewcode.errors import MewError
+
+
+class ServerError(MewError):
+    """The server could not be reached, or answered with an error."""
+
+
+class Unanswered(ServerError):
+    """The connection broke after the request was sent, so the server may have acted on it."""
+
+
+class TimedOut(ServerError):
+    """The server may have acted on the request, and may still be at it."""
+
+
+class SessionExpired(ServerError):
+    """The server turned the request away without acting on it."""
