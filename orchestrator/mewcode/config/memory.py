@@ -1,7 +1,15 @@
 """The settings of memory."""
 
-from mewcode.files.model import FileModel
+from typing import Annotated
+
+from pydantic import Field
+
+from mewcode.files.model import FileModel, ListOf
+from mewcode.units import Tokens
 
 
 class MemorySettings(FileModel):
     enabled: bool = True
+    max_recalled: Annotated[int, Field(ge=0)] = 5
+    max_tokens: Tokens = 2000
+    model: ListOf[str] = Field(default_factory=lambda: ["fast"])

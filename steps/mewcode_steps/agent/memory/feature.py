@@ -1,5 +1,77 @@
-from mewcode_steps.agent.agent import Feature
+"""Appends what is remembered to an agent's input and, if its phase asks, learns from its answer."""
+
+from collections.abc import Sequence
+
+from mewcode.engine.preflight import Preflight
+from mewcode.errors import MewError
+from mewcode_steps.agent.agent import Agent, Feature
+from mewcode_steps.agent.memory.recalling import has_memories, library_of, mode_of, relevant, shown_in, worded
+from mewcode_steps.agent.messages import Block, Message, Text
+from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.routing.choosing import check_models
+
+# The most of a model's window that one recall may take.
+WINDOW_SHARE = 0.05
+
+
+def mode_for(agent: Agent) -> str:
+    """A child never recalls more than its parent may, and leaves learning to it."""
+    mode = mode_of(agent.options, agent.context.run.config.settings)
+    if agent.parent is None or mode == "off":
+        return mode
+    return "off" if mode_for(agent.parent) == "off" else "recall"
 
 
 class Memory(Feature):
-    pass
+    @classmethod
+    def preflight(cls, options: AgentOptions, preflight: Preflight) -> None:
+        settings = preflight.config.settings.memory
+        if settings.enabled and preflight.render(options.memory) == "learn":
+            check_models(options, preflight, settings.model)
+
+    async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
+        agent, context = self.agent, self.agent.context
+        if mode_for(agent) == "off" or not has_memories(context):
+            return blocks
+        library, settings = library_of(context), context.run.config.settings.memory
+        given = "\n\n".join(block.text for block in blocks if isinstance(block, Text))
+        try:
+            entries = relevant(library, self._prompt_within(given), settings.max_recalled)
+        except MewError as error:
+            context.run.notify("", "warning", str(error), once=True)
+            return blocks
+        for problem in library.problems[:10]:
+            context.run.notify("", "warning", f"Left out of memory: {problem}", once=True)
+        shown = set(shown_in(agent.conversation.messages)) if entries else ()
+        text = worded([each for each in entries if each.version not in shown], self._tokens())
+        return [*blocks, Text(text)] if text else blocks
+
+    async def carry_over(self, tokens: int) -> Sequence[Block]:
+        conversation = self.agent.conversation
+        kept = shown_in(filter(None, (conversation.task, conversation.prompt)))
+        if not (shown := [version for version in shown_in(conversation.messages) if version not in kept]):
+            return ()
+        current = {each.version: each for each in library_of(self.agent.context).current()}
+        latest_first = [current[version] for version in dict.fromkeys(reversed(shown)) if version in current]
+        text = worded(sorted(latest_first, key=lambda each: not each.always), min(tokens, self._tokens()))
+        return [Text(text)] if text else ()
+
+    async def after_answer(self, answer: Message) -> None:
+        if mode_for(self.agent) != "learn":
+            return
+        from mewcode_steps.agent.memory.learning import learn
+        from mewcode_steps.agent.memory.transcript import Exchange, input_of
+
+        context = self.agent.context
+        exchange = Exchange(context.key, self._prompt_within(input_of(context.journal, context.key)))
+        await learn(context, self.agent.options, context.path("~memory"), [exchange])
+
+    def _prompt_within(self, given: str) -> str:
+        """The phase's own words, without attachments and what its kind and other features add."""
+        options = self.agent.options
+        own = getattr(options, getattr(options, "kind", ""), None)
+        return own.strip() if isinstance(own, str) and own.strip() and own.strip() in given else given
+
+    def _tokens(self) -> int:
+        most = self.agent.context.run.config.settings.memory.max_tokens
+        return min(most, int(self.agent.model.info.context_window * WINDOW_SHARE))
