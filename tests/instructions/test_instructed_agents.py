@@ -8,7 +8,7 @@ RULE = {".mewcode/rules/py.md": "---\nglobs: *.py\n---\nPYTHON RULE", "a.py": "a
 
 
 def read(*names):
-    return {"calls": [{"ReadFile": {"path": name}} for name in names]}
+    return {"calls": [{"ReadFile": {"file_path": name}} for name in names]}
 
 
 def counts(requests, text):
@@ -55,7 +55,7 @@ async def test_a_worktree_gets_ignored_files_from_the_checkout(engine, project, 
     )
     write_files(project.path, {**RULE, "MEWCODE.local.md": "MINE @more.local.md", "more.local.md": "MORE"})
     workflow = "name: w\nworkspace: worktree\nphases:\n  - {id: work, execute: Work.}\n"
-    turns = [read("a.py"), {"calls": [{"WriteFile": {"path": "new.txt", "content": "x"}}]}, "Done."]
+    turns = [read("a.py"), {"calls": [{"WriteFile": {"file_path": "new.txt", "content": "x"}}]}, "Done."]
     await engine.run(workflow, model=engine.script(turns), directory="app")
     assert not (project.path / "app/new.txt").exists()
     for name, text in {"MEWCODE.md": "SHARED", "MEWCODE.local.md": "MINE", "more.local.md": "MORE"}.items():
@@ -78,7 +78,11 @@ async def test_a_subfolders_file_and_the_users_rule_arrive_on_a_write(engine, pr
         project.path,
         {"web/AGENTS.md": "WEB", "web/CLAUDE.md": "WEB", "web/x.txt": "x", "api/AGENTS.md": "API!"},
     )
-    turns = [{"calls": [{"WriteFile": {"path": "web/a/new.ts", "content": "x"}}]}, read("web/x.txt"), "Done."]
+    turns = [
+        {"calls": [{"WriteFile": {"file_path": "web/a/new.ts", "content": "x"}}]},
+        read("web/x.txt"),
+        "Done.",
+    ]
     await engine.run(ONE, model=engine.script(turns), permission_mode="bypass")
     assert counts(requests, "USER RULE") == counts(requests, "\nWEB\n") == [0, 1, 1]
     assert counts(requests, "API!") == [0, 0, 0]

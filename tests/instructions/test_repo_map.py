@@ -102,7 +102,7 @@ def test_definitions_are_found_with_their_signatures(name):
 
 
 def test_what_other_files_use_comes_first(tmp_path):
-    assert mapped(tmp_path, PROJECT, tokens=55).splitlines()[:-1] == [
+    assert mapped(tmp_path, PROJECT, tokens=55).splitlines()[:5] == [
         "core/money.py",
         " 2 class Amount",
         "  3 def add_tax(self)",
@@ -167,3 +167,13 @@ async def test_an_agent_sees_neither_ignored_nor_denied_nor_linked_files(engine,
     await engine.run("name: w\nphases:\n  - {id: work, agent: Work.}\n", model=engine.script(turns))
     result = requests[-1][-1]
     assert result.startswith("mail.py\n 2 def send_mail()\nsmtp.py") and "hidden" not in result
+
+
+@pytest.mark.exhaustive
+async def test_a_large_repository_is_read_by_several_processes(engine, project, requests, monkeypatch):
+    monkeypatch.setattr("mewcode_steps.agent.repo_map.tool.READING_SECONDS", 100)
+    many = {f"p{n % 30}/m{n}.py": f"from core.money import Amount\ndef f{n}(): Amount()" for n in range(1500)}
+    write_files(project.path, PROJECT | many)
+    turns = [{"calls": [{"RepoMap": {}}]}, "Done."]
+    await engine.run("name: w\nphases:\n  - {id: work, agent: Work.}\n", model=engine.script(turns))
+    assert requests[-1][-1].startswith("core/money.py") and "in 1,519 file(s)" in requests[-1][-1]

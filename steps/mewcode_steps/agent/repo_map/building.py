@@ -2,12 +2,14 @@
 
 import gc
 import json
+import multiprocessing
 import os
 import stat
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from mewcode_steps.agent.repo_map.languages import language_of
@@ -19,10 +21,11 @@ from mewcode_steps.agent.tokens import estimate_tokens
 MAX_SOURCE_BYTES = 500_000
 MAX_AVERAGE_LINE = 300
 """Beyond this a file is minified or data."""
+MAX_WORKERS, FILES_PER_WORKER = 8, 500
 CACHE_FORMAT = 1
 
 Cache = dict[str, Any]
-"""By path: the file's stamp, its definitions and its uses."""
+"""By path: the file's stamp and its symbols, or None if it is skipped."""
 
 
 def build_map(
@@ -54,28 +57,47 @@ def _read_all(
     folder: str, names: Sequence[str], deadline: float, cache_file: str
 ) -> tuple[dict[str, Symbols], int]:
     """Also returns how many files there was no time for."""
-    cache, files, late, is_changed = _load(cache_file), {}, 0, False
-    for name in names:
-        path = os.path.join(folder, name)
+    cache, stamps = _load(cache_file), {}
+    paths = {name: os.path.join(folder, name) for name in names}
+    for path in paths.values():
         with suppress(OSError):
             status = os.lstat(path)
-            if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_SOURCE_BYTES:
-                continue
-            stamp = [CACHE_FORMAT, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-            if (entry := cache.get(path)) and entry[0] == stamp:
-                files[name] = Symbols([Definition(*each) for each in entry[1]], entry[2])
-            elif is_changed and time.monotonic() > deadline:
-                late += 1
-            elif symbols := _read(path):
-                files[name], cache[path], is_changed = symbols, [stamp, *symbols], True
-    if is_changed and cache_file:
+            if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_SOURCE_BYTES:
+                stamps[path] = [CACHE_FORMAT, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    stale = [path for path, stamp in stamps.items() if cache.get(path, [None])[0] != stamp]
+    fresh = dict(_read_until(stale, deadline))
+    cache |= {path: [stamps[path], symbols] for path, symbols in fresh.items()}
+    if fresh and cache_file:
         _save(cache_file, cache)
-    return files, late
+    files = {}
+    for name, path in paths.items():
+        stamp, symbols = cache.get(path, (None, None))
+        if symbols and stamp == stamps.get(path):
+            files[name] = Symbols([Definition(*each) for each in symbols[0]], symbols[1])
+    return files, len(stale) - len(fresh)
+
+
+def _read_until(paths: Sequence[str], deadline: float) -> Iterator[tuple[str, Symbols | None]]:
+    """At least one file, so that every call gets further."""
+    workers = min(os.cpu_count() or 1, MAX_WORKERS, len(paths) // FILES_PER_WORKER)
+    with ExitStack() as stack:
+        results: Iterator[Symbols | None] = map(_read, paths)
+        if workers > 1:
+            pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
+            stack.callback(pool.shutdown, cancel_futures=True)
+            results = pool.map(_read, paths, chunksize=32)
+        for path, symbols in zip(paths, results, strict=True):
+            yield path, symbols
+            if time.monotonic() > deadline:
+                return
 
 
 def _read(path: str) -> Symbols | None:
-    with open(path, "rb") as file:
-        content = file.read(MAX_SOURCE_BYTES)
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_SOURCE_BYTES)
+    except OSError:
+        return None
     is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
     text = content.decode("utf-16" if is_wide else "utf-8-sig", "replace").replace("\r\n", "\n")
     language = language_of(path)

@@ -104,6 +104,8 @@ class _Outliner:
         start = self._source.rfind(b"\n", 0, named.start_byte) + 1
         start = max(start, *(self._source.rfind(mark, start, node.start_byte) + 1 for mark in (b"{", b";")))
         signature = self._text(start, body.start_byte if body else node.end_byte)
+        if node.type == "type_definition" and start > node.start_byte:
+            signature = f"typedef {words[-1]}"
         name = "" if node.type == "impl_item" else words[-1]
         is_method = node.type == "method_declaration" or (parent >= 0 and node.type in self._leaves)
         line = bisect_left(self._breaks, named.start_byte) + 1
@@ -144,7 +146,7 @@ def _declarators(node: Node) -> Iterator[Node]:
 def _tidy(signature: str, strings: str = _STRING) -> str:
     """One line. Long strings go, since a cut could leave half a secret."""
     signature = re.sub(strings, lambda found: found[0] if len(found[0]) < 9 else '"..."', signature)
-    signature = re.sub(r"(?m)\s(?:#|//)\s.*|\{\s*$[\s\S]*?(?:^\s*\}|\Z)", "", signature)
+    signature = re.sub(r"(?m)\s(?:#|//)\s.*|\\$[\s\S]*|\{\s*$[\s\S]*?(?:^\s*\}|\Z)", "", signature)
     signature = re.sub(r"(?<=\() |,? (?=\))", "", " ".join(signature.split())).rstrip(" :;={")
     if len(signature) > MAX_SIGNATURE_CHARACTERS:
         signature = signature[:MAX_SIGNATURE_CHARACTERS] + "..."
