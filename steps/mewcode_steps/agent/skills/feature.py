@@ -131,15 +131,16 @@ class Skills(Feature):
         return [Text("\n".join(notes))] if notes else []
 
     async def before_tool(self, call: Call) -> ToolOutput | None:
-        for limit in self._limits():
-            if not permits(limit, call, self.agent):
-                reason = describe(limit)
-                self.agent.decided(call, False, "skill", reason)
-                context = self.agent.context
-                context.run.notify(context.key, "denied", f"{str(call)[:200]}: {reason}")
-                way_out = "" if limit in self.agent.recall(_FIXED, []) else f" {how_to_end(limit)}"
-                return ToolOutput(f"Permission denied. {reason}{way_out}", is_error=True)
-        return None
+        limit = next((each for each in self._limits() if not permits(each, call, self.agent)), None)
+        if limit is None:
+            return None
+        context, reason = self.agent.context, describe(limit)
+        if limit not in self.agent.recall(_FIXED, []):
+            # No denial: the model can lift this limit itself, so it is not blocked.
+            return ToolOutput(f"Error: this call was not run. {reason} {how_to_end(limit)}", is_error=True)
+        self.agent.decided(call, False, "skill", reason)
+        context.run.notify(context.key, "denied", f"{str(call)[:200]}: {reason}")
+        return ToolOutput(f"Permission denied. {reason}", is_error=True)
 
     async def carry_over(self, tokens: int) -> Sequence[Block]:
         in_prompt, active = self._in_prompt(), self.active()

@@ -28,7 +28,7 @@ from mewcode_steps.agent.skills.skill import FILE_NAMES
 MAX_SECONDS = 120
 MAX_REDIRECTS = 5
 MAX_CLONE_BYTES = 200 * 1024 * 1024
-_DOWNLOADS = (".md", ".zip", ".skill", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_DOWNLOADS = (".md", ".zip", ".skill", ".tar", ".tgz", ".tar.gz")
 _SCP_STYLE = re.compile(r"\w[\w.-]*@\w[\w.-]*:.+")
 _PAGE = re.compile(
     r"(https://(?:github\.com/[^/]+/[^/]+|[^/]+/.+?(?=/-/)))(?:/-)?/(?:tree|blob)/([^/]+)(/.*)?"

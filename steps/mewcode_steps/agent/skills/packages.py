@@ -1,8 +1,10 @@
 """Takes one skill out of a folder, an archive or a repository, any of which may hold several."""
 
+import gzip
 import os
 import stat
 import tarfile
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -20,7 +22,16 @@ from mewcode_steps.agent.skills.skill import FILE_NAMES, Skill, as_name, read_sk
 MAX_ENTRIES = 50_000
 MAX_UNPACKED_BYTES = 500 * 1024 * 1024
 MAX_CANDIDATES = 500
-_DAMAGED = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, NotImplementedError, RuntimeError)
+_GZIP = b"\x1f\x8b"
+_DAMAGED = (
+    zipfile.BadZipFile,
+    gzip.BadGzipFile,
+    tarfile.TarError,
+    zlib.error,
+    EOFError,
+    NotImplementedError,
+    RuntimeError,
+)
 
 
 @dataclass(frozen=True)
@@ -81,8 +92,9 @@ def archive_entries(file: Path, stack: ExitStack) -> list[Entry] | None:
                 is_file = stat.S_IFMT(mode) in (0, stat.S_IFREG)
                 path, runs = safe_path(info.filename), bool(mode & stat.S_IXUSR)
                 entries.append(Entry(path, info.file_size, runs, read if is_file else None))
-        elif start.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or start[257:] == b"ustar":
-            tar = stack.enter_context(tarfile.open(file))  # noqa: SIM115
+        elif start.startswith(_GZIP) or start[257:] == b"ustar":
+            plain = stack.enter_context(_inflated(file) if start.startswith(_GZIP) else file.open("rb"))
+            tar = stack.enter_context(tarfile.open(fileobj=plain, mode="r:"))  # noqa: SIM115
             for count, member in enumerate(tar):
                 check_listing(count, member.offset_data + member.size)
                 if not member.isdir():
@@ -92,6 +104,17 @@ def archive_entries(file: Path, stack: ExitStack) -> list[Entry] | None:
         else:
             return None
     return entries
+
+
+@contextmanager
+def _inflated(file: Path) -> Iterator[IO[bytes]]:
+    """Beforehand, because tarfile would read a header of any size into memory."""
+    with gzip.open(file) as packed, tempfile.TemporaryFile() as plain:
+        while chunk := packed.read(1024 * 1024):
+            check_listing(0, plain.tell() + len(chunk))
+            plain.write(chunk)
+        plain.seek(0)
+        yield plain
 
 
 async def unpack(

@@ -103,7 +103,7 @@ def parse_skill(text: str, file: Path, source: str) -> Skill:
         raise InvalidFile([document.problem(("name",), f"'{name[:80]}' is not a skill's name", hint)])
     if not body:
         raise InvalidFile([Problem(str(file), "has no instructions", hint="Write them below the last ---.")])
-    description = " ".join(f"{header.description} {header.when_to_use}".split())
+    description = _one_line(f"{header.description} {header.when_to_use}")
     if len(description) > MAX_DESCRIPTION:
         warnings.append(f"The model sees only the first {MAX_DESCRIPTION} characters of the description.")
     model = _MODELS.get(header.model.lower(), header.model)
@@ -128,8 +128,8 @@ def parse_skill(text: str, file: Path, source: str) -> Skill:
         file=file,
         source=source,
         digest=hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16],
-        compatibility=" ".join(header.compatibility.split()),
-        argument_hint=" ".join(header.argument_hint.split()),
+        compatibility=_one_line(header.compatibility),
+        argument_hint=_one_line(header.argument_hint),
         argument_names=tuple(re.findall(r"[\w-]+", " ".join(header.arguments))),
         allowed_tools=allowed,
         disallowed_tools=disallowed,
@@ -139,6 +139,10 @@ def parse_skill(text: str, file: Path, source: str) -> Skill:
         user_invocable=header.user_invocable,
         warnings=tuple(warnings),
     )
+
+
+def _one_line(text: str) -> str:
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text).split())
 
 
 def _tidy_keys(document: Document) -> list[str]:
