@@ -30,13 +30,13 @@ async def compact(agent: Agent, number: int, room: Room, budget: int, focus: str
     tail = Tail(conversation, budget, settings.min_keep_messages)
     summary_tokens = min(SUMMARY_TOKENS, budget // 4)
     # The messages that must stay may take more than their share, if that still makes a difference.
-    if tail.tokens + budget // 2 > room.history * 0.9:
+    if tail.tokens + budget // 3 > room.history * 0.9:
         return None
     await fire_compaction(agent, "pre_compact", number=number)
     earlier = conversation.state.get(COMPACTED, {})
     key = restart_key(agent.path(), number)
     summary = await summarise(agent, key, earlier.get("summary", ""), tail.dropped, summary_tokens, focus)
-    left = max(budget - tail.tokens, budget // 2) - FRAME_TOKENS
+    left = max(budget - tail.tokens - FRAME_TOKENS, budget // 4)
     summary = cut_middle(summary, min(left, 2 * summary_tokens))
     read = touched(conversation.messages, READING, earlier.get("read", ()))
     changed = touched(conversation.messages, CHANGING, earlier.get("changed", ()))
@@ -50,7 +50,7 @@ async def compact(agent: Agent, number: int, room: Room, budget: int, focus: str
     notes += listing("Files read", read, min(LIST_TOKENS, spare() // 4))
     notes += _within(await fire_compaction(agent, "post_compact", summary, number=number), spare() // 2)
     notes += await _carried_over(agent, spare())
-    in_view = touched(tail.whole, READING)
+    in_view = touched(tail.kept, READING) if tail.kept == tail.whole else touched(tail.kept[-2:], READING)
     notes += reread(agent, [name for name in read if name not in in_view], spare())
 
     plan = [Text("# The current plan"), Text(text)] if (text := plan_of(conversation)) else []
@@ -63,7 +63,7 @@ def _layout(agent: Agent, tail: Tail) -> list[Entry]:
     conversation = agent.conversation
     prompt = [] if conversation.prompt is conversation.task or tail.has_prompt else ["prompt"]
     # Some providers want the reasoning behind every call since the user last spoke, and that is gone.
-    closing = [{"role": "user", "blocks": [store_block(Text(GO_ON))]}] if agent.turn else []
+    closing = [{"role": "user", "blocks": [store_block(Text(GO_ON))]}] if agent.turn > 1 else []
     return ["task", "blocks", *prompt, *tail.entries(), *closing]
 
 

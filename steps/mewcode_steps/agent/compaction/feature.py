@@ -44,7 +44,7 @@ class Compaction(Feature):
 
         agent = self.agent
         try:
-            step = await compact(agent, number, room, room.budget(refused=refused))
+            step = await compact(agent, number, room, room.budget(hard=refused))
         except PhaseFailure as failure:
             message = unsummarised(room, failure)
             if refused or room.used >= room.ceiling:

@@ -1,15 +1,17 @@
 """For a person who looks after a shared conversation between its phases, as in chat."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from mewcode.engine.context import Context
-from mewcode_steps.agent.agent import Agent
+from mewcode_steps.agent.assembly import assembled
 from mewcode_steps.agent.compaction.compacting import announce, compact
 from mewcode_steps.agent.compaction.room import Room
 from mewcode_steps.agent.loop import restart
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.phase import AgentKind
 from mewcode_steps.agent.routing.choosing import model_for
-from mewcode_steps.agent.sharing import shared_conversation
+from mewcode_steps.agent.sharing import first_member, shared_conversation
 
 
 class ContextUse(NamedTuple):
@@ -24,16 +26,19 @@ def context_use(options: AgentOptions, context: Context) -> ContextUse:
     return ContextUse(conversation.tokens(info.identity) if conversation else 0, info.context_window)
 
 
-async def compact_now(agent: Agent, focus: str = "") -> bool:
-    """For an agent that is set up at a key of its own, and asked nothing. False if there is too little.
+async def compact_conversation(phase: AgentKind, context: Context, focus: str = "") -> bool:
+    """Compacts the conversation that `phase` names, as a member of it below `context.key`.
 
-    Raises `PhaseFailure` if no summary can be written, which leaves the conversation as it was.
+    Returns False if there is too little to compact. Raises `PhaseFailure` if a phase is using the
+    conversation or no summary can be written; that, like cancellation, leaves it as it was.
     """
-    if agent.conversation.add_restarts(agent.context.journal, agent.path()):
-        return True
-    room = Room.of(agent)
-    step = await compact(agent, 1, room, room.budget(refused=False), focus)
-    if step:
-        announce(agent, room, step)
-        restart(agent, 1, step)
+    if not (phase.conversation and first_member(context, phase.conversation)):
+        return False
+    # A person asks for this once, so nothing will look for these records on resume.
+    own = replace(context, key=context.path("compact", context.journal.next_seq), fields={})
+    async with assembled(phase, own) as agent:
+        room = Room.of(agent)
+        if step := await compact(agent, 1, room, room.budget(hard=True), focus):
+            announce(agent, room, step)
+            restart(agent, 1, step)
     return bool(step)

@@ -75,10 +75,10 @@ class Room:
     def is_due(self) -> bool:
         return self.used >= self._limit
 
-    def budget(self, *, refused: bool) -> int:
+    def budget(self, *, hard: bool) -> int:
         """Estimated tokens for the summary and all that is kept: half of the space, so that work goes on."""
         space = (self._limit - self._fixed_tokens) / max(self._density, 1)
-        return int(min(space / 2, self.history / (3 if refused else 2)))
+        return int(min(space / 2, self.history / (3 if hard else 2)))
 
     def scaled(self, estimate: int) -> int:
         """As the provider would count it."""

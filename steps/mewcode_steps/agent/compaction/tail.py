@@ -12,13 +12,14 @@ from mewcode_steps.agent.tokens import cut_middle, estimate_tokens, tokens_of
 
 KEEP_TOKENS = 10_000
 KEEP_MESSAGES = 5
+READ_BLOCK = 200
 LEAST_BLOCK = 40
 GAP = "\n[... cut to fit the context window. Ask for a smaller part if you need it ...]\n"
 NO_IMAGE = "[An image was removed here to fit the context window.]"
 
 
 class Tail:
-    """Takes a third of `budget`, or a half to reach the number of messages that should stay."""
+    """A third of `budget`; half to reach five messages; two thirds for those that must stay."""
 
     def __init__(self, conversation: Conversation, budget: int, least_messages: int) -> None:
         messages = conversation.messages
@@ -33,10 +34,7 @@ class Tail:
         self.dropped = [message for _, message in history[:start]]
         self._indexes = [index for index, _ in history[start:]]
         self.whole = self.kept = [message for _, message in history[start:]]
-        longest = budget // 2
-        while self.tokens > budget // 2 and longest >= LEAST_BLOCK:
-            self.kept = [self._shortened(message, longest) for message in self.whole]
-            longest = longest * 4 // 5
+        self._fit(budget * 2 // 3)
 
     @property
     def tokens(self) -> int:
@@ -65,6 +63,15 @@ class Tail:
                 break
             start = n
         return start
+
+    def _fit(self, tokens: int) -> None:
+        """What came after the last reply is cut last, because the model has not read it yet."""
+        read = max((n + 1 for n, each in enumerate(self.whole) if each.role == "assistant"), default=0)
+        for end, least in ((read, READ_BLOCK), (len(self.whole), LEAST_BLOCK)):
+            source, longest = self.kept, tokens
+            while self.tokens > tokens and longest >= least:
+                self.kept = [*(self._shortened(each, longest) for each in source[:end]), *source[end:]]
+                longest = longest * 4 // 5
 
     def _cost(self, message: Message) -> int:
         """The prompt is kept in any case, and paid for elsewhere."""
