@@ -1,7 +1,15 @@
 """The limits of sub-agents."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from mewcode.files.model import FileModel
+from mewcode.units import Duration
 
 
 class SubAgentSettings(FileModel):
-    max_depth: int = 2
+    max_depth: int = Field(2, ge=0, le=10)
+    max_concurrent: int = Field(8, ge=1)
+    background_after: Annotated[Duration, Field(gt=0)] = 120
+    max_result_chars: int = Field(8000, ge=500)

@@ -1,55 +1,87 @@
 """Puts an agent together from a phase's options, the installed tools and the installed features."""
 
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 from mewcode.engine.context import Context
 from mewcode_steps.agent.agent import ENVIRONMENT, Agent
 from mewcode_steps.agent.attachments import read_attachments
+from mewcode_steps.agent.features.permission_gate import PermissionGate
 from mewcode_steps.agent.features.structured_output import parse_reply
 from mewcode_steps.agent.installed_features import installed_features
 from mewcode_steps.agent.loop import converse
 from mewcode_steps.agent.messages import Block, Text
 from mewcode_steps.agent.model import Prefix
 from mewcode_steps.agent.phase import AgentKind
-from mewcode_steps.agent.routing.choosing import model_for
+from mewcode_steps.agent.routing.choosing import model_for, preferring
 from mewcode_steps.agent.sharing import open_conversation
+from mewcode_steps.agent.subagents.feature import SubAgents
+from mewcode_steps.agent.subagents.narrowing import narrow_tools
+from mewcode_steps.agent.subagents.roles import Role, cast_phase
 from mewcode_steps.agent.toolbox import declared, definition_of, installed_tools
 
 
 async def ask_agent(
-    phase: AgentKind,
-    context: Context,
-    prompt: str,
-    *,
-    brief: str = "",
-    directory: Path | None = None,
-    parent: Agent | None = None,
-    prefer_model: str | None = None,
+    phase: AgentKind, context: Context, prompt: str, *, brief: str = "", directory: Path | None = None
 ) -> dict[str, Any]:
     """Returns the answer's `text` and `output`."""
-    tools = installed_tools(phase, context.run.config.settings)
-    model = model_for(phase, context, prefer_model)
-    agent = Agent(context, phase, model, tools, directory or context.workspace.directory, parent=parent)
-    agent.features = [feature(agent) for feature in installed_features()]
+    async with assembled(phase, context, directory=directory) as agent:
 
-    def blocks() -> list[Block]:
-        attached = read_attachments(phase.attachments, agent.directory, agent.may_attach)
-        return [*attached, Text(f"{prompt.strip()}\n\n{brief}".strip())]
+        def blocks() -> list[Block]:
+            attached = read_attachments(phase.attachments, agent.directory, agent.may_attach)
+            return [*attached, Text(f"{prompt.strip()}\n\n{brief}".strip())]
 
-    async with AsyncExitStack() as stack:
-        for feature in agent.features:
-            await feature.setup()
-            stack.push_async_callback(feature.close)
-        agent.conversation = await stack.enter_async_context(
-            open_conversation(context, phase.conversation, lambda: _prefix(agent, phase))
-        )
         text = (await converse(agent, blocks)).text.strip()
     return {"text": text, "output": parse_reply(text, phase.output) if phase.output else None}
 
 
-async def _prefix(agent: Agent, phase: AgentKind) -> Prefix:
+@asynccontextmanager
+async def assembled(
+    phase: AgentKind, context: Context, *, directory: Path | None = None
+) -> AsyncIterator[Agent]:
+    """A phase's agent, with its features set up and its conversation open."""
+    phase, role = await cast_phase(phase, context) if phase.role else (phase, None)
+    async with (
+        equipped(phase, context, directory=directory, role=role) as agent,
+        open_conversation(context, phase.conversation, lambda: prefix_of(agent, phase)) as conversation,
+    ):
+        agent.conversation = conversation
+        yield agent
+
+
+@asynccontextmanager
+async def equipped(
+    phase: AgentKind,
+    context: Context,
+    *,
+    directory: Path | None = None,
+    parent: Agent | None = None,
+    role: Role | None = None,
+) -> AsyncIterator[Agent]:
+    """An agent that has no conversation yet. A child always has a `role`."""
+    tools = installed_tools(phase, context.run.config.settings)
+    wish = role.model if role else None
+    model, phase = model_for(phase, context, wish), preferring(phase, context, wish)
+    agent = Agent(context, phase, model, tools, directory or context.workspace.directory, parent=parent)
+    features = sorted([*installed_features(), *context.run.host.features], key=lambda each: each.order)
+    agent.features = [feature(agent) for feature in features]
+    if role:
+        agent.feature(PermissionGate).limits = role.limits()
+        agent.feature(SubAgents).role = role
+        narrow_tools(agent)
+    async with AsyncExitStack() as stack:
+        for feature in agent.features:
+            await feature.setup()
+            stack.push_async_callback(feature.close)
+        if role:
+            # Again, for the tools that features have added.
+            narrow_tools(agent)
+        yield agent
+
+
+async def prefix_of(agent: Agent, phase: AgentKind) -> Prefix:
     sections = sorted([section for feature in agent.features for section in await feature.system_prompt()])
     tools, settings = declared(agent.tools, phase), agent.context.run.config.settings
     for other in agent.context.definition.phases.values():

@@ -3,20 +3,22 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from mewcode.config.rules import Rule
-from mewcode.config.saving import save_allow_rules
 from mewcode.engine.stretches import changed_by
 from mewcode.engine.waiting import Question, ask
-from mewcode.errors import MewError, PhaseFailure
-from mewcode_steps.agent.agent import Call, Feature, Turn
-from mewcode_steps.agent.messages import Block
+from mewcode.errors import PhaseFailure
+from mewcode_steps.agent.agent import Agent, Call, Feature, Turn
+from mewcode_steps.agent.messages import Block, Text
 from mewcode_steps.agent.permissions.assembling import configured_rules, linked_folder_rules, named_rules
+from mewcode_steps.agent.permissions.decision import Mode
+from mewcode_steps.agent.permissions.grants import grant_for_project, grant_for_run, granted_rules
+from mewcode_steps.agent.permissions.limits import Limits
 from mewcode_steps.agent.permissions.policy import Decision, Policy, decide, exact_rules, may_read
 from mewcode_steps.agent.permissions.unreadable import unreadable
 from mewcode_steps.agent.tool import Access, ToolOutput
+from mewcode_steps.agent.worktrees.rules import rules_for_copy
 
 MAX_SHOWN_CHARACTERS = 4000
 
@@ -24,54 +26,117 @@ MAX_SHOWN_CHARACTERS = 4000
 class PermissionGate(Feature):
     order = 200
 
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        self.limits = Limits()
+        """Set before `setup`."""
+        self._parent = agent.parent.feature(PermissionGate) if agent.parent else None
+
     async def setup(self) -> None:
+        self._told = self.mode
+        await self.moved()
+
+    async def moved(self) -> None:
         agent, context = self.agent, self.agent.context
-        run, own = context.run, agent.options.permissions
-        self._granted = run.shared("rules granted by a person", list[Rule])
+        run, workspace = context.run, context.workspace
+        self._granted = granted_rules(run)
         self._allow = (
             *configured_rules(run.config, "allow"),
-            *named_rules(own.allow, "the workflow"),
-            *linked_folder_rules(context.workspace.linked),
+            *named_rules(agent.options.permissions.allow, "the workflow"),
+            *linked_folder_rules(workspace.linked),
         )
         self._current = Policy(
-            mode=agent.options.permission_mode(own.mode, run.options, run.config.settings),
+            mode=self.mode,
             allow=self._allow,
-            deny=(*configured_rules(run.config, "deny"), *named_rules(own.deny, "the workflow")),
-            root=context.workspace.root,
+            deny=self._deny_rules(),
+            root=workspace.root,
             directory=agent.directory,
             scratch=run.scratch,
             home=run.host.home,
             sandboxed=agent.sandbox is not None,
         )
         if agent.sandbox:
-            agent.sandbox.is_denied = unreadable(self._current.deny, context.workspace.root, agent.directory)
-        agent.may_read = lambda path: may_read(self._policy, path)
+            agent.sandbox.is_denied = unreadable(self._current.deny, workspace.root, agent.directory)
+        agent.may_read = lambda path: may_read(self.policy, path)
         agent.may_attach = lambda path: (
-            decide(self._policy, "ReadFile", True, Access((path,))).verdict == "allow"
+            decide(self.policy, "ReadFile", True, Access((path,))).verdict == "allow"
         )
 
+    def _deny_rules(self) -> tuple[Rule, ...]:
+        context, parent = self.agent.context, self._parent
+        rules = [
+            *(parent.policy.deny if parent else configured_rules(context.run.config, "deny")),
+            *named_rules(self.agent.options.permissions.deny, "the workflow"),
+            *self.limits.deny,
+        ]
+        if (tree := context.workspace.worktree) and (parent or self.limits.deny):
+            # A rule with a full path must cover the worktree's copy of that file too.
+            for origin in sorted({tree.origin, parent.policy.root if parent else tree.origin} - {tree.path}):
+                rules += named_rules(rules_for_copy(rules, origin), "the rules for the original files")
+        return tuple(dict.fromkeys(rules))
+
     @property
-    def _policy(self) -> Policy:
-        """With the rules that a person has granted meanwhile, to any agent of the run."""
-        if len(self._current.allow) != len(self._allow) + len(self._granted):
-            self._current = replace(self._current, allow=(*self._allow, *self._granted))
+    def mode(self) -> Mode:
+        """As it is now. A child's is never wider than its parent's."""
+        if self._parent:
+            return self.limits.narrowed(self._parent.mode)
+        options, run = self.agent.options, self.agent.context.run
+        return self.limits.narrowed(
+            options.permission_mode(options.permissions.mode, run.options, run.config.settings)
+        )
+
+    def set_mode(self, mode: Mode) -> None:
+        """As if the run had been started in it, from the next call on. What only reads stays so."""
+        self.agent.context.run.change_options(permission_mode=mode)
+
+    def may_call(self, tool: str) -> bool:
+        return self.limits.allows(tool) and (self._parent is None or self._parent.may_call(tool))
+
+    @property
+    def policy(self) -> Policy:
+        """With the present mode, and the rules that a person has granted meanwhile."""
+        current, mode = self._current, self.mode
+        if current.mode != mode or len(current.allow) != len(self._allow) + len(self._granted):
+            self._current = replace(current, mode=mode, allow=(*self._allow, *self._granted))
         return self._current
 
+    async def before_request(self) -> Sequence[Block]:
+        told, self._told = self._told, self.mode
+        if (told == "plan") == (self._told == "plan"):
+            return ()
+        change = "You may change files again" if told == "plan" else "From now on you can only read"
+        return [Text(f"The permission mode is now {self._told}. {change}.")]
+
+    def _decide(self, call: Call) -> Decision:
+        policy, sandbox = self.policy, self.agent.sandbox
+        # Plan mode lets commands pass because it counts on a sandbox in which they cannot write.
+        if sandbox and sandbox.read_only != (policy.mode == "plan"):
+            self.agent.sandbox = replace(sandbox, read_only=policy.mode == "plan", _lasting=None)
+        decision = decide(policy, call.tool.name, call.tool.read_only, call.access)
+        if decision.verdict != "deny" and not self.may_call(call.tool.name):
+            return Decision("deny", "rule", f"{call.tool.name} is not among this agent's tools.")
+        return decision
+
     async def before_tool(self, call: Call) -> ToolOutput | None:
-        decision = decide(self._policy, call.tool.name, call.tool.read_only, call.access)
+        decision = self._decide(call)
         # A refusal that a person has given stands, even if the rules have been widened since.
         answered = self.agent.context.journal.get("answer", f"{call.key}/approval")
         is_open = decision.verdict == "ask" or (answered and decision.verdict == "allow")
         if is_open and (answer := await self._ask(call, decision)):
             allowed = answer["text"] != "no"
-            self.agent.decided(call, allowed, "person", decision.reason, approver=answer["user"])
-            return None if allowed else self._deny(call, f"The user declined. {answer['note']}".strip())
+            # The mode may have been narrowed while the person was thinking.
+            if not (allowed and (decision := self._still(call, decision)).verdict == "deny"):
+                self.agent.decided(call, allowed, "person", decision.reason, approver=answer["user"])
+                return None if allowed else self._deny(call, f"The user declined. {answer['note']}".strip())
         if decision.verdict == "allow":
             self.agent.decided(call, True, decision.layer, decision.reason)
             return None
         reason = decision.reason + " Nobody is there to approve it." * (decision.verdict == "ask")
         self.agent.decided(call, False, decision.layer, reason)
         return self._deny(call, reason)
+
+    def _still(self, call: Call, approved: Decision) -> Decision:
+        return now if (now := self._decide(call)).verdict == "deny" else approved
 
     def _deny(self, call: Call, reason: str) -> ToolOutput:
         self.agent.context.run.notify(self.agent.context.key, "denied", f"{str(call)[:200]}: {reason}")
@@ -81,34 +146,30 @@ class PermissionGate(Feature):
         agent, context = self.agent, self.agent.context
         for feature in agent.features:
             await feature.before_approval(call, decision.reason)
-        rules = exact_rules(self._policy, call.tool.name, call.access)
+        rules = exact_rules(self.policy, call.tool.name, call.access)
         lines = [f"Allow {call}?", *_details(call), decision.reason]
         if agent.sandbox and call.access.command is not None:
             lines.append("Even if you approve, it runs in the sandbox.")
         if rules:
-            lines.append(f"'always' saves {', '.join(rules)} for this project.")
-        question = Question("\n".join(lines), ("yes", "no", *(["always"] if rules else [])))
+            lines.append(
+                f"'always' saves {', '.join(rules)} for this project; 'session' allows it for this run."
+            )
+        choices = ("yes", "no", "always", "session") if rules else ("yes", "no")
+        question = Question("\n".join(lines), choices, purpose="approval", subject=call)
         on_ask = agent.options.permissions.on_ask or context.run.config.settings.permissions.on_ask
         answer = await ask(context, f"{call.key}/approval", question, park=on_ask == "park")
         if answer and answer["text"] == "always" and rules:
-            self._grant(rules)
+            grant_for_project(context, rules)
+        if answer and answer["text"] == "session" and rules:
+            grant_for_run(context.run, rules)
         return answer
-
-    def _grant(self, rules: Sequence[str]) -> None:
-        context = self.agent.context
-        self._granted += named_rules(rules, "your approval")
-        try:
-            file = save_allow_rules(Path(context.run.header["directory"]), rules)
-            context.run.notify(context.key, "info", f"Saved {', '.join(rules)} in {file}.")
-        except (MewError, OSError) as error:
-            context.run.notify(context.key, "warning", f"The rule holds for now, but was not saved: {error}")
 
     async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
         """An agent that was kept from its work must not look as if it had done it."""
         context = self.agent.context
         start = context.journal.get("start", context.key)
-        only_reads = self._policy.mode == "plan" and not self.agent.options.must_write
-        if not (turn.is_final and start) or only_reads:
+        only_reads = self.policy.mode == "plan" and not self.agent.options.must_write
+        if not (turn.is_final and start) or turn.goes_on or only_reads:
             return ()
         decisions = context.journal.under(context.key, "decision")
         denials = [each for each in decisions if not each.data["allowed"]]

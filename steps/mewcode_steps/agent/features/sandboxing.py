@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mewcode.sandbox.sandbox import open_sandbox
 from mewcode_steps.agent.agent import Feature
+from mewcode_steps.agent.features.permission_gate import PermissionGate
 from mewcode_steps.agent.messages import Block, Text
 
 
@@ -12,14 +13,17 @@ class Sandboxing(Feature):
     order = 190
 
     async def setup(self) -> None:
-        agent, options, run = self.agent, self.agent.options, self.agent.context.run
+        agent, options = self.agent, self.agent.options
         if "Bash" not in agent.tools:
             return
-        mode = options.permission_mode(options.permissions.mode, run.options, run.config.settings)
+        mode = agent.feature(PermissionGate).mode
         workspace = agent.context.workspace
         agent.sandbox = open_sandbox(workspace, options.sandbox, options.network, read_only=mode == "plan")
         if agent.sandbox:
             agent.sandbox.readable.append(agent.directory)
+
+    async def moved(self) -> None:
+        await self.setup()
 
     async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
         """Not in the system prompt, since phases that share a conversation may differ in this."""

@@ -1,10 +1,12 @@
 """The permission decision. It looks at files to resolve links and patterns, and runs nothing."""
 
+import glob
 import os
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from mewcode.config.rules import parse_rule
+from mewcode.config.rules import Rule, parse_rule
 from mewcode_steps.agent.permissions.decision import (
     Decision,
     Finding,
@@ -14,6 +16,7 @@ from mewcode_steps.agent.permissions.decision import (
     denied_by,
     needs_approval,
     refused_in_plan,
+    shown,
     strictest,
 )
 from mewcode_steps.agent.permissions.path_patterns import below
@@ -61,6 +64,8 @@ def exact_rules(policy: Policy, tool: str, access: Access) -> list[str]:
 def _findings(policy: Policy, tool: str, read_only: bool, access: Access) -> list[Finding]:
     if rule := tool_rule(policy.deny, tool):
         return [denied_by(rule, f"the tool {tool}")]
+    if rule := _subject_rule(policy.deny, tool, access):
+        return [denied_by(rule, shown(f"{tool}({access.subject})"))]
     if not all(map(_is_system_text, [*map(str, access.reads + access.writes), access.command or ""])):
         return [
             Finding("deny", "boundary", "Paths and commands cannot hold NUL or broken Unicode; remove it.")
@@ -88,8 +93,15 @@ def _judge_tool(policy: Policy, tool: str, access: Access) -> Finding:
     """For a tool that does not say what it changes."""
     if policy.mode == "plan":
         return refused_in_plan(f"{tool} may change things")
-    if rule := tool_rule(policy.allow, tool):
+    if rule := tool_rule(policy.allow, tool) or _subject_rule(policy.allow, tool, access):
         return allowed_by(rule)
     if policy.mode == "bypass" and not access.outlasts_run:
         return allowed_by_mode(policy)
-    return needs_approval(f"Calling {tool}", tool)
+    return needs_approval(
+        f"Calling {tool}", f"{tool}({glob.escape(access.subject)})" if access.subject else tool
+    )
+
+
+def _subject_rule(rules: tuple[Rule, ...], tool: str, access: Access) -> Rule | None:
+    named = (rule for rule in rules if access.subject and rule.tool == tool)
+    return next((rule for rule in named if rule.pattern and fnmatchcase(access.subject, rule.pattern)), None)

@@ -1,0 +1,158 @@
+"""Reads a sub-agent's Markdown definition, whether it was written for MewCode or for another tool."""
+
+import difflib
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from mewcode.config.settings import PermissionMode, RuleText
+from mewcode.errors import InvalidFile, Problem
+from mewcode.files.document import Document
+from mewcode.files.front_matter import split_front_matter
+from mewcode.files.model import FileModel, plain_data
+from mewcode.files.text import read_text
+from mewcode.files.validation import validate_document
+from mewcode_steps.agent.model import Effort
+
+# By what is left of a name in lower case without `_` and `-`.
+_TOOL_NAMES = {
+    spelling: names
+    for names, spellings in {
+        ("ReadFile",): "read readfile readmanyfiles view",
+        ("WriteFile",): "write writefile create createfile",
+        ("EditFile",): "edit editfile editfiles multiedit replace patch",
+        ("Bash",): "bash shell execute runcommands runshellcommand runinterminal",
+        ("Grep",): "grep grepsearch searchfilecontent",
+        ("Glob",): "glob",
+        ("ListDir",): "ls list listdir listdirectory",
+        ("Grep", "Glob", "ListDir"): "search",
+        ("ReadFile", "Grep", "Glob", "ListDir"): "codebase",
+        ("Agent",): "agent task",
+        ("AskUser",): "askuser askuserquestion",
+        ("LoadSkill",): "skill loadskill",
+        ("TaskCreate", "TaskUpdate", "TaskList", "TaskGet"): "todo todowrite",
+    }.items()
+    for spelling in spellings.split()
+}
+_MODELS = {"haiku": "fast", "opus": "strong", "sonnet": None, "inherit": None, "": None}
+# These differ in how they ask, not in what they allow, so the parent's mode stands.
+_FOREIGN_MODES = ("dontAsk", "auto", "delegate", "inherit")
+_ENTRY = re.compile(r"[^\s,()]+(?:\([^()]*(?:\([^()]*\)[^()]*)*\))?")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name).lower()
+
+
+def _entries(value: Any) -> Any:
+    """`Read, Bash(git diff:*)` as rules in MewCode's own names."""
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        value = ", ".join(value)
+    if not isinstance(value, str):
+        return value
+    entries = []
+    for entry in _ENTRY.findall(re.sub("[\uff0c\u3001;](?![^(]*\\))", ",", value)):
+        name, opening, pattern = entry.partition("(")
+        if name.startswith("mcp__") and name.count("__") == 1 and "*" not in name:
+            name += "__*"
+        pattern = re.sub(r":\*\)$", " *)", pattern)
+        entries += [f"{each}{opening}{pattern}" for each in _TOOL_NAMES.get(_plain(name), (name,))]
+    return entries
+
+
+def _name(text: str) -> str:
+    name = "-".join(text.split())
+    if not re.fullmatch(r"\w[\w.:+-]{0,63}", name):
+        raise ValueError("the name cannot be used. Use up to 64 letters, digits and '-'.")
+    return name
+
+
+def _model(text: str | None) -> str | None:
+    return _MODELS.get((text or "").strip().lower(), text)
+
+
+class Definition(FileModel):
+    name: Annotated[str, AfterValidator(_name)]
+    description: Annotated[str, AfterValidator(lambda text: " ".join(text.split()))] = ""
+    tools: Annotated[list[str] | None, BeforeValidator(_entries)] = None
+    disallowed_tools: Annotated[list[RuleText], BeforeValidator(_entries)] = Field(default_factory=list)
+    model: Annotated[str | None, AfterValidator(_model)] = None
+    permission_mode: PermissionMode | None = None
+    max_turns: Annotated[int, Field(ge=1)] | None = None
+    effort: Effort | None = None
+    background: bool = False
+    isolation: Literal["worktree"] | None = None
+    prompt: str = ""
+    """The file's body."""
+
+
+_KEYS = {_plain(key): key for key in Definition.model_fields if key != "prompt"} | {
+    "allowedtools": "tools",
+    "whentouse": "description",
+}
+# A misspelling of one of these would give the agent more than its author meant.
+_GUARDING_KEYS = {
+    "tools": "tools",
+    "disallowedtools": "disallowed_tools",
+    "permissionmode": "permission_mode",
+}
+_NEXT_KEY = "|".join(
+    re.sub("_", "[-_]?", key) for key in (*Definition.model_fields, "color", "skills", "hooks")
+)
+_LOOSE_DESCRIPTION = re.compile(
+    rf"^description:[ \t]*(\S.*?)(?=\n(?:(?i:{_NEXT_KEY}):|---[ \t]*$))", re.MULTILINE | re.DOTALL
+)
+
+
+def read_definition(path: Path) -> Definition:
+    """Raises `InvalidFile`."""
+    return parse_definition(read_text(path, str(path)), str(path), path.stem.removesuffix(".agent"))
+
+
+def parse_definition(text: str, file: str, default_name: str) -> Definition:
+    document, body = _split(text, file)
+    if not isinstance(document.data or {}, dict):
+        hint = "Write keys such as `description: ...` between the --- lines."
+        raise InvalidFile([Problem(file, "the front matter is not a mapping", hint=hint)])
+    if not body:
+        raise InvalidFile([Problem(file, "has no prompt", hint="Write it below the front matter.")])
+    document.data = {"name": default_name, **_known_keys(document), "prompt": body}
+    return validate_document(Definition, document)
+
+
+def _split(text: str, file: str) -> tuple[Document, str]:
+    """Other tools write descriptions with colons and examples, and no quotes."""
+    try:
+        document, body = split_front_matter(text, file)
+        if not document.problems:
+            return document, body
+    except InvalidFile:
+        if not _LOOSE_DESCRIPTION.search(text):
+            raise
+
+    def quoted(match: re.Match[str]) -> str:
+        return f"description: {json.dumps(match[1], ensure_ascii=False)}" + "\n" * match[1].count("\n")
+
+    return split_front_matter(_LOOSE_DESCRIPTION.sub(quoted, text, count=1), file)
+
+
+def _known_keys(document: Document) -> dict[str, Any]:
+    """Keys that only other tools know are passed over."""
+    known: dict[str, Any] = {}
+    for written, value in (document.data or {}).items():
+        if key := _KEYS.get(_plain(str(written))):
+            document.root.children[key] = document.place((written,))
+            known |= {} if value is None else {key: value}
+        elif close := difflib.get_close_matches(_plain(str(written)), _GUARDING_KEYS, 1, 0.8):
+            hint = f"Did you mean '{_GUARDING_KEYS[close[0]]}'?"
+            document.problems.append(document.problem((written,), f"unknown key '{written}'", hint))
+    if known.get("permission_mode") in _FOREIGN_MODES:
+        del known["permission_mode"]
+    if isinstance(known.get("tools"), dict):
+        switched_off = [str(name) for name, on in plain_data(known.pop("tools")).items() if on is not True]
+        others = _entries(known.get("disallowed_tools", []))
+        known["disallowed_tools"] = [*others, *switched_off] if isinstance(others, list) else others
+    return known

@@ -1,0 +1,115 @@
+"""Carries one job through: its workspace, the child's conversation, the merge and the ending."""
+
+from dataclasses import replace
+
+from mewcode.budget.ledger import Account
+from mewcode.budget.limits import Budget
+from mewcode.engine.context import Context
+from mewcode.errors import JournalError, MewError
+from mewcode.journal.index import is_within, join
+from mewcode_steps.agent.agent import Agent
+from mewcode_steps.agent.features.permission_gate import PermissionGate
+from mewcode_steps.agent.subagents.children import answer_of_child
+from mewcode_steps.agent.subagents.family import NOT_MERGED, Family, Job, Status
+from mewcode_steps.agent.subagents.roles import Role
+from mewcode_steps.keeping import merge
+
+MAX_LISTED_FILES = 30
+
+
+async def carry_out(parent: Agent, family: Family, job: Job) -> None:
+    """Signals and cancellation leave the job open, and a later call goes on from there."""
+    work = _Work(parent, family, job)
+    status: Status = "completed"
+    try:
+        text = await work.run()
+    except JournalError:
+        raise
+    except (MewError, OSError) as error:
+        status, text = "failed", str(error)
+        await parent.context.run.abandon(job.key)
+        if work.place:
+            work.notes.append(NOT_MERGED.format(work.place.workspace.root))
+    family.end(job, status, text, [*work.notes, *work.cautions()])
+
+
+class _Work:
+    def __init__(self, parent: Agent, family: Family, job: Job) -> None:
+        self.parent = parent
+        self.job = job
+        self.family = family
+        self.earlier = [each.key for each in family.jobs_of(job.id) if each.number < job.number]
+        self.context = replace(
+            parent.context, key=job.key, accounts=_accounts(parent.context, job), fields={}
+        )
+        self.place: Context | None = None
+        self.notes: list[str] = []
+
+    async def run(self) -> str:
+        journal, job = self.context.journal, self.job
+        if job.in_worktree:
+            self.place = await self._isolated()
+
+        async def answer() -> str:
+            context = self.place or self.context
+            await context.workspace.ensure()
+            return await answer_of_child(self.parent, context, job.prompt, Role(**job.role), self.earlier)
+
+        text: str = await journal.effect(join(job.key, "answer"), answer)
+        if self.place:
+            self.notes.append(await self._merge(self.place))
+        return text
+
+    async def _isolated(self) -> Context:
+        """A child keeps one worktree for all its jobs, since its conversation names that path."""
+        context, home = self.context, (self.earlier or [self.job.key])[0]
+        base = await context.journal.effect(join(home, "base"), context.workspace.snapshot)
+        workspace = await context.workspace.isolate(join(home, "worktree"), base)
+        if not context.journal.get("place", home):
+            context.journal.record("place", home, {"root": str(workspace.root)})
+        return replace(context, workspace=workspace, workspace_key=home)
+
+    async def _merge(self, place: Context) -> str:
+        context, journal, key = self.context, self.context.journal, join(self.job.key, "merging")
+        merged = [journal.get("result", join(each, "merged")) for each in self.earlier]
+        base = next((each.data["value"] for each in reversed(merged) if each), place.workspace.seed)
+        done = await journal.effect(join(self.job.key, "done"), place.workspace.snapshot)
+        changed = await place.workspace.changed(key, base, done)
+        kept = f"They are in {place.workspace.root}."
+        if changed and self.parent.feature(PermissionGate).mode == "plan" and not journal.has(key):
+            return f"Its changes were not merged, because plan mode is on. {kept}"
+        if changed and (conflicts := await merge(context, key, base, done)):
+            note = f"Its changes were not merged, because they conflict in {_listed(conflicts)}. {kept}"
+            context.run.notify(context.key, "warning", f"{self.job.id}: {note}", once=True)
+            return note
+        journal.record("result", join(self.job.key, "merged"), {"value": done})
+        await place.workspace.remove()
+        return (
+            f"Its changes are merged into your files: {_listed(changed)}."
+            if changed
+            else "It changed no files."
+        )
+
+    def cautions(self) -> list[str]:
+        """What the child's own account may leave out."""
+        journal, cautions = self.context.journal, []
+        if denials := [each for each in journal.under(self.job.key, "decision") if not each.data["allowed"]]:
+            cautions.append(
+                f"{len(denials)} of its calls were denied. The first: {denials[0].data['reason']}"
+            )
+        if (mail := self.family.mail_for(self.job.id)) and len(mail) > self.family.heard(self.job.id):
+            cautions.append("It ended before it read your last message. SendMessage makes it go on.")
+        return cautions
+
+
+def _accounts(context: Context, job: Job) -> tuple[Account, ...]:
+    """A later reply of a chat may be the one that picks the job up."""
+    present = {account.owner: account for account in context.accounts if is_within(job.key, account.owner)}
+    for owner, caps, opened in job.accounts:
+        present.setdefault(owner, Account(owner, Budget.model_validate(caps), opened))
+    return tuple(present.values())
+
+
+def _listed(files: list[str]) -> str:
+    more = len(files) - MAX_LISTED_FILES
+    return ", ".join(files[:MAX_LISTED_FILES]) + (f" and {more} more" if more > 0 else "")
