@@ -127,6 +127,10 @@ def test_arguments(header, body, arguments, expected):
     assert fill_in(parse(header, body), arguments, Path("/copy")) == expected
 
 
+def test_a_description_is_one_plain_line():
+    assert parse(description='"One\\ntwo\\0\\e"').description == "One two"
+
+
 def test_inline_commands_are_left_to_the_model():
     assert "were not run" in render(parse(body="Status: !`git status`"), "", Path("/copy"), [])
 

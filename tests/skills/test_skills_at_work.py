@@ -120,10 +120,11 @@ async def test_disallowed_tools_are_refused_inside_wrappers_too(engine, serve, w
     assert ["forbids" in result for result in server.requests[-1].tool_results[1:]] == [False, True, True]
 
 
-async def test_only_a_limit_that_the_model_cannot_lift_blocks_a_phase(engine, serve, write_skill):
+async def test_only_a_change_refused_for_good_blocks_a_phase(engine, serve, write_skill):
     write_skill("look", header="allowed-tools: Read")
-    serve(load("look"), write("no"), Say("Done"), write("no"), Say("Done"))
+    serve(load("look"), write("no"), Say("Done"), bash("ls"), Say("Done"), write("no"), Say("Done"))
     assert (await engine.run(ONE % "")).status == "succeeded"
+    assert (await engine.run(ONE % "skills: look")).status == "succeeded"
     assert (await engine.run(ONE % "skills: look")).status == "failed"
 
 

@@ -135,9 +135,12 @@ class Skills(Feature):
         if limit is None:
             return None
         context, reason = self.agent.context, describe(limit)
+        # A denial can fail the phase as blocked, which a limit that the model can lift, or a stray look
+        # with an unlisted tool, should not.
         if limit not in self.agent.recall(_FIXED, []):
-            # No denial: the model can lift this limit itself, so it is not blocked.
             return ToolOutput(f"Error: this call was not run. {reason} {how_to_end(limit)}", is_error=True)
+        if not (call.access.writes or self.agent.options.must_write):
+            return ToolOutput(f"Error: this call was not run. {reason}", is_error=True)
         self.agent.decided(call, False, "skill", reason)
         context.run.notify(context.key, "denied", f"{str(call)[:200]}: {reason}")
         return ToolOutput(f"Permission denied. {reason}", is_error=True)

@@ -73,7 +73,7 @@ def folder_entries(folder: Path, may_read: Callable[[Path], bool]) -> list[Entry
 
 def file_entry(file: Path, path: PurePosixPath) -> Entry:
     status = file.stat()
-    read = partial(_read, partial(file.open, "rb"), status.st_size)
+    read = partial(_read, lambda: file.open("rb"), status.st_size)
     return Entry(path, status.st_size, bool(status.st_mode & stat.S_IXUSR), read)
 
 
