@@ -9,7 +9,7 @@ from mewcode.journal.sqlite import SqliteStore
 from mewcode.workspace.changes import apply_run
 from mewcode.workspace.cleaning import clean_worktrees
 from mewcode.workspace.worktree_settings import WorktreeSettings
-from mewcode_steps.agent.worktrees.rules import rules_for_copy
+from mewcode_steps.agent.permissions.copies import rules_for_copy
 from support.cli import configure
 from support.repos import git, make_repo
 
@@ -123,7 +123,9 @@ async def test_an_interrupted_agent_goes_on_in_its_worktree(engine, repo, home):
 
 
 async def test_keep_if_takes_a_merge_back(engine, repo):
-    workflow = "phases: [{id: tries, for_each: [1], keep_if: 'false', do: [{id: work, execute: Try it.}]}]"
+    workflow = (
+        "phases: [{id: tries, for_each: {items: [1], keep_if: 'false', phases: [{id: work, execute: Go.}]}}]"
+    )
     outcome = await engine.run(
         workflow, model=engine.script([ENTER, write("b.txt"), leave("merge"), "Done."])
     )
@@ -136,6 +138,25 @@ async def test_an_absolute_deny_rule_covers_the_copy(engine, repo, results):
     read = {"calls": [{"ReadFile": {"file_path": "a.txt"}}]}
     await engine.run(ONE, model=engine.script([ENTER, read, write("b.txt"), leave("merge"), "Done."]))
     assert "Permission denied" in (await results("work"))[1]
+
+
+async def test_sub_agents_work_in_the_worktree_which_stays_while_they_do(engine, repo, results):
+    task = {"description": "Write", "prompt": "Write."}
+    waited, slow = (
+        {"calls": [{"Agent": task | more}]} for more in ({}, {"run_in_background": True, "prompt": "Slow."})
+    )
+    stop = {"calls": [{"TaskStop": {"id": "agent-2"}}]}
+    script = replies(work=[ENTER, waited, slow, leave("discard"), stop, leave("keep"), "Done.", "Done."])
+    script["replies"] += [
+        {"phase": "~agent", "when": "Slow.", "turns": [{"text": "Late.", "delay": "10m"}]},
+        {"phase": "~agent", "turns": [write("b.txt"), "Written."]},
+    ]
+    await engine.run(
+        "phases: [{id: work, agent: Go.}]", model=engine.script(script), permission_mode="bypass"
+    )
+    said = await results("work")
+    assert "still at work here: agent-2" in said[3] and "1 changed file" in said[5]
+    assert not git(repo, "status", "--porcelain")
 
 
 @pytest.mark.parametrize(
@@ -163,7 +184,7 @@ async def test_the_sandbox_follows(engine, repo, results):
     from mewcode.sandbox.bubblewrap import Bubblewrap
     from mewcode.sandbox.choosing import choose
 
-    if not isinstance(choose("auto", "auto", repo), Bubblewrap):
+    if not isinstance(choose(None, "auto", repo), Bubblewrap):
         pytest.skip("bubblewrap does not work here")
     turns = [ENTER, bash(f"touch in.txt; sh -c 'touch {repo}/out.txt'"), leave("merge")]
     turns += [bash("touch after.txt"), "Done."]
@@ -174,6 +195,8 @@ async def test_the_sandbox_follows(engine, repo, results):
 
 @pytest.mark.exhaustive
 async def test_parallel_agents_with_one_name_get_a_worktree_each(engine, repo, home):
-    workflow = "phases: [{id: all, for_each: [1, 2], concurrency: 2, do: [{id: work, execute: Try it.}]}]"
+    workflow = (
+        "phases: [{id: all, for_each: {items: [1, 2], concurrency: 2, phases: [{id: work, execute: Go.}]}}]"
+    )
     outcome = await engine.run(workflow, model=engine.script([ENTER, write("b.txt"), leave("keep"), "Done."]))
     assert outcome.status == "succeeded" and len(trees(home)) == 2

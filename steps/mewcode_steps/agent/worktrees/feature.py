@@ -6,10 +6,13 @@ from pathlib import Path
 
 from mewcode.errors import MewError
 from mewcode_steps.agent.agent import Feature, Turn
+from mewcode_steps.agent.features.permission_gate import PermissionGate
 from mewcode_steps.agent.messages import Block, Message, Text
-from mewcode_steps.agent.permissions.assembling import configured_rules, named_rules
+from mewcode_steps.agent.permissions.policy import decide
+from mewcode_steps.agent.subagents.family import Scope
+from mewcode_steps.agent.subagents.feature import SubAgents
+from mewcode_steps.agent.tool import Access
 from mewcode_steps.agent.worktrees.places import AgentWorktree, current_worktree, last_move, owner_of
-from mewcode_steps.agent.worktrees.rules import rules_for_copy
 
 log = logging.getLogger("mewcode.worktrees")
 REMINDER = (
@@ -26,8 +29,7 @@ class Worktrees(Feature):
     async def setup(self) -> None:
         agent = self.agent
         self.home, self._home_directory = agent.context, agent.directory
-        self.owner = owner_of(agent.context, agent.options.conversation)
-        self._added: list[str] = []
+        self.owner = owner_of(Scope.of(agent).name, agent.feature(SubAgents).name)
         if tree := current_worktree(self.home, self.owner):
             self._place(tree)
             await agent.context.workspace.ensure()
@@ -42,19 +44,8 @@ class Worktrees(Feature):
         agent, self.tree = self.agent, tree
         agent.context = tree.inside(self.home) if tree else self.home
         agent.directory = agent.context.workspace.directory if tree else self._home_directory
-        permissions = agent.options.permissions
-        own = [text for text in permissions.deny if text not in self._added]
-        rules = [*configured_rules(self.home.run.config, "deny"), *named_rules(own, "")]
-        copies = rules_for_copy(rules, self.home.workspace.root) if tree else []
-        self._added = [text for text in copies if text not in own]
-        permissions = permissions.model_copy(update={"deny": [*own, *self._added]})
-        agent.options = agent.options.model_copy(update={"permissions": permissions})
 
     def may_change(self, path: Path) -> bool:
-        from mewcode_steps.agent.features.permission_gate import PermissionGate
-        from mewcode_steps.agent.permissions.policy import decide
-        from mewcode_steps.agent.tool import Access
-
         policy = self.agent.feature(PermissionGate).policy
         return decide(policy, "WriteFile", False, Access(writes=(path,))).verdict != "deny"
 

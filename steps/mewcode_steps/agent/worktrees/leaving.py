@@ -14,7 +14,12 @@ from mewcode.workspace.git_names import readable
 from mewcode.workspace.replacing import SAVED
 from mewcode.workspace.snapshots import Snapshot
 from mewcode.workspace.trees import changes_between, with_changes
-from mewcode_steps.agent.worktrees.places import AgentWorktree, current_worktree, note_move
+from mewcode_steps.agent.worktrees.places import (
+    AgentWorktree,
+    current_worktree,
+    note_move,
+    require_no_children,
+)
 from mewcode_steps.keeping import merge
 
 Action = Literal["merge", "keep", "discard"]
@@ -55,6 +60,7 @@ async def exit_worktree(
     async def look() -> dict[str, Any]:
         if (tree := current_worktree(context, owner)) is None:
             raise UsageError("No worktree is in use, so there is none to leave.")
+        require_no_children(context, owner)
         workspace = tree.inside(context).workspace
         files = await workspace.snapshot()
         assert workspace.worktree

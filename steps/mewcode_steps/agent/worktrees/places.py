@@ -16,6 +16,7 @@ from mewcode.workspace.opening import free_branch
 from mewcode.workspace.snapshots import Snapshot
 from mewcode.workspace.workspace import folder_name
 from mewcode.workspace.worktree import worktrees_folder
+from mewcode_steps.agent.subagents.family import Job
 
 WORKTREES = "@worktrees"
 
@@ -48,9 +49,19 @@ class AgentWorktree:
         return await self.inside(context).workspace.changed_since(self.key, self.base)
 
 
-def owner_of(context: Context, conversation: str | None) -> str:
-    """Worktrees belong to a named conversation, or else to one agent."""
-    return f"conversation:{join(context.workflow_key, conversation)}" if conversation else context.key
+def owner_of(conversation: str, child: str = "") -> str:
+    """Worktrees belong to a conversation, named as in `Scope`, or to one of its sub-agents."""
+    return f"{conversation}#{child}"
+
+
+def require_no_children(context: Context, owner: str) -> None:
+    """They work in their parent's files, which a move would take from under them."""
+    jobs = (Job.of(record) for record in context.journal.under("", "job"))
+    own = (job for job in jobs if owner_of(job.scope, job.owner) == owner)
+    if busy := [job.id for job in own if not context.journal.get("job_end", job.key)]:
+        raise UsageError(
+            f"Sub-agents are still at work here: {', '.join(busy)}. Wait for them, or stop them."
+        )
 
 
 def list_worktrees(context: Context, owner: str | None = None) -> list[AgentWorktree]:
@@ -82,6 +93,7 @@ async def enter_worktree(context: Context, key: str, owner: str, name: str = "")
         raise UsageError(f"A worktree needs a git repository, and {context.workspace.root} is not in one.")
     if (present := current_worktree(context, owner)) and not context.journal.get("moved", key):
         raise UsageError(f"The worktree '{present.name}' is in use. Merge, keep or discard it first.")
+    require_no_children(context, owner)
     name = folder_name(name) if name else ""
     own = list_worktrees(context, owner)
     tree = next((each for each in own if each.name == name or (not name and each.made_by == key)), None)
