@@ -23,7 +23,7 @@ MAX_NAME = 64
 MAX_DESCRIPTION = 1024
 _NAME = re.compile(r"[^\W_][\w.-]*")
 _NOT_SUPPORTED = ("hooks", "agent", "effort", "paths")
-_MODELS = {"inherit": None, "haiku": "fast", "sonnet": "strong", "opus": "strong"}
+_MODELS = {"inherit": None, "haiku": "fast", "sonnet": None, "opus": "strong"}
 _Lowercase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
