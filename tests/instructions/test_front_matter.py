@@ -42,6 +42,8 @@ def data_of(matter):
         ('globs: [*.py, "a/*", **/*.{c,h}]', {"globs": ["*.py", "a/*", "**/*.{c,h}"]}),
         ("globs:\n  - *.py\n  - !gen/**\n  - a", {"globs": ["*.py", "!gen/**", "a"]}),
         ("globs:\n- **/*.go", {"globs": ["**/*.go"]}),
+        ("description: Fix issue #12 and #13 # a comment", {"description": "Fix issue #12 and #13"}),
+        ('description: "Fix #12" #comment', {"description": "Fix #12"}),
         ("tools: *", {"tools": "*"}),
         (
             "metadata:\n  note: a: b\n  text: |\n    - *kept",

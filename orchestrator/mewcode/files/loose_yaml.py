@@ -11,6 +11,8 @@ PROSE_KEYS = frozenset({"description", "argument-hint", "argument_hint", "when-t
 _ENTRY = re.compile(r"(?P<key>[^\W\d][\w.-]*) *[:\uff1a](?P<value>.*)")
 _NESTED = re.compile(r"(?P<head> *- +| +[\w.-]+: +)(?P<value>\S.*)")
 _BLOCK_HEADER = re.compile(r"[|>][-+\d]{0,2}(?:\s+#.*)?")
+_MISREAD_PROSE = re.compile(r"""[\[{]|[^"'#|>](?s:.*?)\S +#\w""")
+"""YAML would take `[file]` for a list, and end `Fix #12` at the hash."""
 _PAIRS = {"[": "]", "{": "}", "(": ")"}
 
 
@@ -42,8 +44,9 @@ def _mend_entry(key: str, value: str, rest: list[str], anchors: set[str]) -> lis
     is_prose = key in PROSE_KEYS
     if _BLOCK_HEADER.fullmatch(value) or _is_alias(value, anchors):
         return lines
-    looks_structured = is_prose and value.startswith(("[", "{", "& "))
-    if not looks_structured and _is_valid("\n".join(lines)):
+    if not (is_prose and _MISREAD_PROSE.match("\n".join([value, *rest]).lstrip())) and _is_valid(
+        "\n".join(lines)
+    ):
         return lines
     if not value and not is_prose:
         return [lines[0], *_mend_nested(rest, anchors)]
@@ -90,10 +93,9 @@ def _quoted(value: str, *, is_prose: bool) -> str:
     closer = _PAIRS[opener] if opener in ("[", "{") else opener if opener in ("'", '"') else ""
     if closer and closer not in value[1:]:
         return ""
-    if is_prose:
-        return json.dumps(_unquoted(value), ensure_ascii=False)
-    value = re.sub(r"\s#\s.*", "", value).rstrip()
-    if opener == "[" and value.endswith("]") and not re.search(r"\]\s+\[", value):
+    if not value.endswith(("'", '"')):
+        value = re.sub(r"\s#\s.*", "", value).rstrip()
+    if not is_prose and opener == "[" and value.endswith("]") and not re.search(r"\]\s+\[", value):
         return json.dumps(split_list(value[1:-1]), ensure_ascii=False)
     return json.dumps(_unquoted(value), ensure_ascii=False)
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 MAX_LINE_CHARACTERS = 4000
 _LIST_MARK = r"(?:(?:[-*+]|\d{1,9}[.)])\s+)?"
-_FENCE = re.compile(rf"[\s>]*{_LIST_MARK}(?P<fence>`{{3,}}(?!.*`)|~{{3,}})(?P<info>.*)")
+_FENCE = re.compile(rf"[\s>]*{_LIST_MARK}(?P<fence>`{{3,}}+(?!.*`)|~{{3,}})(?P<info>.*)")
 _DIRECTIVE = re.compile(rf"\s*{_LIST_MARK}@include\s+(?P<path>\S.*)")
 _INDENTED_CODE = re.compile(r"(?: {4}|\t)(?!\s*(?:[-*+]|\d+[.)])\s)")
-_CODE_OR_COMMENT = re.compile(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)|<!--.*?-->")
+_CODE_OR_COMMENT = re.compile(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)|<!--.*?(?:-->|$)")
 _MENTION = re.compile(r"(?<![^\s(\u3000-\u9fff\uff00-\uffef])@((?:\\ |[^\s\u3001\u3002\uff08-\uff1f])+)")
 _SURELY_A_PATH = re.compile(r"(?:\.{0,2}|~)/.+|.+\.(?:mdc?|markdown|txt|rst)", re.IGNORECASE)
 _QUOTES = ('""', "''", "``", "<>", "\u201c\u201d", "\u2018\u2019")
@@ -33,7 +33,7 @@ def find_includes(text: str) -> Iterator[Include]:
             if path:
                 yield Include(number, _as_posix(path), True)
             continue
-        for mention in _MENTION.finditer(_CODE_OR_COMMENT.sub(" ", line).partition("<!--")[0]):
+        for mention in _MENTION.finditer(_CODE_OR_COMMENT.sub(" ", line)):
             if path := _as_posix(mention[1].partition("#")[0].rstrip(".,;:!?)")):
                 yield Include(number, path, bool(_SURELY_A_PATH.fullmatch(path)))
 

@@ -17,9 +17,10 @@ MAX_DEPTH = 5
 MAX_INCLUDES = 100
 MAX_RULES = 200
 MAX_RULE_FOLDERS = 200
-# Of each level, the first group that has a file is used.
-_USER_LEVELS = ((("MEWCODE.md",), ("AGENTS.md", "CLAUDE.md")),)
-_PROJECT_LEVELS = (
+Level = tuple[tuple[str, ...], ...]
+"""Groups of names. The first group that has a file is used."""
+_USER_LEVELS: tuple[Level, Level] = ((("MEWCODE.md",), ("AGENTS.md", "CLAUDE.md")), ())
+_PROJECT_LEVELS: tuple[Level, Level] = (
     (("MEWCODE.md", ".mewcode/MEWCODE.md"), ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")),
     (("MEWCODE.local.md",), ("CLAUDE.local.md",)),
 )
@@ -119,14 +120,12 @@ class Loader:
         twins = [folder]
         if places.checkout and not is_users:
             twins.append(places.checkout / folder.relative_to(places.root))
-        if is_users:
-            shared, personal, rules = *_USER_LEVELS, (), "rules"
-        else:
-            shared, personal, rules = *_PROJECT_LEVELS, ".mewcode/rules"
+        shared, personal = _USER_LEVELS if is_users else _PROJECT_LEVELS
+        rules = "rules" if is_users else ".mewcode/rules"
         # In the home directory, `.mewcode` is the user's own folder.
         has_own = is_users or not os.path.isdir(own := f"{folder}/.mewcode") or real(Path(own)) != places.home
 
-        def present(level: tuple[tuple[str, ...], ...]) -> Iterator[tuple[Path, bool]]:
+        def present(level: Level) -> Iterator[tuple[Path, bool]]:
             for group in level:
                 names = [name for name in group if has_own or not name.startswith(".mewcode")]
                 if found := [name for name in names if any(os.path.lexists(f"{at}/{name}") for at in twins)]:
@@ -168,9 +167,9 @@ class _Expansion:
     def add(self, source: Source) -> None:
         target = self._places.resolve(source.path)
         # CLAUDE.md is often a copy of AGENTS.md, or a link to it.
-        identities = {target, (source.path.parent, source.text.strip())}
+        identities = (target, (source.path.parent, source.text.strip()))
         if self._seen.isdisjoint(identities):
-            self._seen |= identities
+            self._seen.update(identities)
             self._add(source, source.path, source.text, (target,), "")
 
     def _add(self, source: Source, path: Path, text: str, chain: tuple[Path, ...], included_by: str) -> None:
