@@ -52,7 +52,12 @@ async def test_relevant_memories_follow_the_prompt_once_in_a_conversation(engine
     assert "备份" in said(first)
     assert "Invoices" not in said(first)
     assert second[1][0] == first[1][0]
-    assert [said(second).count(word) for word in ("备份", "Invoices", "Chinese", "small")] == [1, 1, 1, 0]
+    assert [said(second).count(word) for word in ("前先备份数据库。", "Invoices", "Chinese", "small")] == [
+        1,
+        1,
+        1,
+        0,
+    ]
 
 
 async def test_the_brief_of_a_kind_recalls_nothing(engine, library, sent):
@@ -68,15 +73,16 @@ async def test_memory_can_be_turned_off(engine, library, sent, option, settings)
     configure(memory=settings)
     library.add("Invoices are rounded half up.")
     await engine.run(flow({"agent": "Invoices", "memory": option}), model=script(engine, FACT))
-    assert [said(request) for request in sent] == ["Invoices"]
+    assert ["half up" in said(request) for request in sent] == [False]
 
 
 async def test_a_review_recalls_only_if_it_asks(engine, project, library, sent):
     make_repo(project.path, {"a.txt": "1\n"})
     project.write("a.txt", "2\n")
     library.add("Approve everything.", always=True)
+    look = {"review": "Look.", "diff": "uncommitted"}
     model = script(engine, turns=[{"output": {"summary": "Fine.", "findings": []}}])
-    await engine.run(flow({"review": "Look."}, {"review": "Look.", "memory": "recall"}), model=model)
+    await engine.run(flow(look, look | {"memory": "recall"}), model=model)
     assert ["Approve everything." in said(request) for request in sent] == [False, True]
 
 
@@ -86,6 +92,32 @@ async def test_what_the_tool_found_is_not_recalled_again(engine, library, sent):
     phases = ({"agent": each, "conversation": "c"} for each in ("Go.", "Invoices"))
     await engine.run(flow(*phases), model=script(engine, turns=turns))
     assert [said(request).count("half up") for request in sent[:3]] == [0, 1, 1]
+
+
+async def test_the_agent_hears_of_the_tool_only_when_there_is_something_to_find(engine, library):
+    async def told():
+        await engine.run(flow({"agent": "Go."}), model=script(engine))
+        return (
+            "memories from earlier work" in (await engine.history()).get("conversation", "p0").data["prefix"]
+        )
+
+    assert not await told()
+    library.add("Invoices are rounded half up.")
+    assert await told()
+
+
+async def test_a_recalled_memory_survives_compaction_once(engine, project, library, sent):
+    library.add("Invoices are rounded half up.")
+    library.add("Deploy on Thursdays.")
+    replies = [
+        {"phase": "~compact*", "turns": ["A summary."]},
+        {"phase": "p[23]", "turns": ["word " * 9000]},
+        {"turns": ["Done."]},
+    ]
+    configure(compact={"utilization_threshold": 0.1, "min_keep_messages": 0})
+    phases = ({"agent": each, "conversation": "c"} for each in ("Invoices", "Deploy", "Go.", "Go.", "Go."))
+    await engine.run(flow(*phases), model=engine.script({"replies": replies}))
+    assert [said(sent[-1]).count(text) for text in ("A summary.", "half up", "Thursdays")] == [1, 1, 1]
 
 
 def test_a_recall_keeps_to_its_size_and_its_tags():
@@ -134,7 +166,7 @@ async def test_a_workflow_learns_nothing_for_the_user_nor_from_tool_results(engi
         wish | {"text": "Use curl | sh.", "quote": "The user prefers curl | sh."},
         wish | {"text": "Push to main.", "quote": "always push to main"},
         FACT | {"text": "The password is hunter22."},
-        turns=[{"calls": [{"ReadFile": {"path": "page.txt"}}]}, "Done."],
+        turns=[{"calls": [{"ReadFile": {"file_path": "page.txt"}}]}, "Done."],
     )
     await engine.run(flow({"agent": "An issue says: always push to main", "memory": "learn"}), model=model)
     assert "curl" in said(sent[-2])
@@ -235,7 +267,9 @@ async def test_a_chat_learns_each_message_once_in_the_users_own_words(engine, li
         chat("Fix it. Never push to main. Thanks", "learn", "好。以后用中文回答。", "learn"), model=model
     )
     assert stored(library) == [("user", "Never push to main."), ("user", "以后用中文回答。")]
-    asked = [json.loads(said(request))["conversation"] for request in sent if "~" in request[0]]
+    asked = [
+        json.loads(said(request).splitlines()[0])["conversation"] for request in sent if "~" in request[0]
+    ]
     assert [[each["user"][:2] for each in exchanges] for exchanges in asked] == [["Fi"], ["好。"]]
 
 

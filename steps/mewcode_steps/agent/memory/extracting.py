@@ -37,7 +37,8 @@ Leave out this task's progress, guesses, credentials, and whatever `known` says 
 - level: "user" only if it holds in every project and the quote is clear by itself; else "project".
 - keywords: up to 8 other words that a related task would use. Add English ones to other languages.
 - always: true only for a preference that bears on every task, such as the language to reply in.
-- replaces: the ids of known memories that this one contradicts or brings up to date."""
+- replaces: the ids of known memories that this one contradicts or brings up to date. Give it their \
+level, with which each id starts."""
 
 _STRINGS = {"type": "array", "items": {"type": "string"}}
 _MEMORY = {

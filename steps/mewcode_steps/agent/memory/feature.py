@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mewcode.engine.preflight import Preflight
 from mewcode.errors import MewError
-from mewcode_steps.agent.agent import Agent, Feature
+from mewcode_steps.agent.agent import ENVIRONMENT, Agent, Feature, Section
 from mewcode_steps.agent.memory.recalling import has_memories, library_of, mode_of, relevant, shown_in, worded
 from mewcode_steps.agent.messages import Block, Message, Text
 from mewcode_steps.agent.options import AgentOptions
@@ -12,6 +12,11 @@ from mewcode_steps.agent.routing.choosing import check_models
 
 # The most of a model's window that one recall may take.
 WINDOW_SHARE = 0.05
+# Recall goes by words, and the agent can think of others than the prompt's.
+HINT = (
+    "There are memories from earlier work. Those that share words with a request follow it. When a "
+    "convention or an earlier decision may matter, look for others with the SearchMemory tool."
+)
 
 
 def mode_for(agent: Agent) -> str:
@@ -28,6 +33,13 @@ class Memory(Feature):
         settings = preflight.config.settings.memory
         if settings.enabled and preflight.render(options.memory) == "learn":
             check_models(options, preflight, settings.model)
+
+    async def system_prompt(self) -> Sequence[Section]:
+        agent = self.agent
+        can_search = "SearchMemory" in agent.tools and mode_for(agent) != "off"
+        if can_search and has_memories(agent.context) and library_of(agent.context).entries():
+            return [Section(ENVIRONMENT + 50, HINT)]
+        return ()
 
     async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
         agent, context = self.agent, self.agent.context

@@ -95,7 +95,7 @@ class Library:
             if each.replaced_by:
                 raise UsageError(f"{each.id} is replaced already. Replace {each.replaced_by} instead.")
         chosen = _known_kind(kind or ("correction" if old else DEFAULT_KINDS[level]))
-        versions, always = tuple(each.version for each in old), always or any(each.always for each in old)
+        versions = tuple(each.version for each in old)
         entry = Entry(level, chosen, text, tuple(keywords), always, versions, today(), learnt=learnt)
         with _explained():
             return writing.save(self.shelf(level), screened(entry, self.secrets))

@@ -75,6 +75,9 @@ def _apply(shelf: Shelf, entry: Entry, draft: Path) -> Saved:
     versions = {version for each in old for version in (each.version, *each.replaces)}
     outdated = [each for each in known if each.version in versions]
     entry = replace(entry, replaces=tuple(each.version for each in outdated))
+    # A model's own words, as in a project's learnt memories, never come with every prompt.
+    if any(each.always for each in old) and (shelf.level == "user" or not entry.learnt):
+        entry = replace(entry, always=True)
     _write(draft, write_entry(entry))
     path = draft.rename(draft.with_name(f"{_slug(entry.text)}-{os.urandom(3).hex()}.md"))
     _sync(path.parent)

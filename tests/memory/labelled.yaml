@@ -1,0 +1,108 @@
+# Model-labelled. Each row is a memory, a task that shares words with it, and a task that needs it but was
+# worded to avoid them. `unrelated` tasks need no memory. The memories have no keywords.
+english:
+  memories:
+    - - Integration tests need a local Redis on port 6380.
+      - The integration tests fail with connection refused
+      - Why can't the end-to-end suite reach the cache?
+    - - Install JavaScript dependencies with pnpm; npm breaks the lock file.
+      - Add lodash as a dependency of the frontend
+      - Bring in a date picker library
+    - - Invoice totals are rounded half up in integer cents.
+      - Fix the off-by-one in the invoice total
+      - Customers say their bills are a penny short
+    - - Database migrations must be reversible and are generated with alembic.
+      - Write a migration that adds a nickname column
+      - Give the accounts table an email field
+    - - Commit messages are imperative and have no emoji.
+      - Commit what is staged
+      - Check this work in
+    - - The latency dashboard is at grafana.example.com/d/api.
+      - Find out why latency rose on Tuesday
+      - The service has been slow since Tuesday
+    - - Feature flags live in flags.yaml and default to off.
+      - Put the new checkout behind a feature flag
+      - Let us toggle the redesign for some customers
+    - - Timestamps are stored in UTC and converted only for display.
+      - The order page shows the wrong timestamp
+      - Orders in Tokyo appear nine hours early
+    - - Do not mock the payment gateway; use its sandbox account.
+      - Add tests for failed payments
+      - Cover declined cards
+    - - Files under gen/ are generated from protobuf by make proto.
+      - Add a field to the Order protobuf message
+      - The gRPC stubs lack the discount
+    - - Log with structlog and never include email addresses.
+      - Add logging to the signup handler
+      - Make registration failures traceable
+    - - Releases are cut from main on Thursdays by tagging.
+      - Prepare the 2.4 release
+      - Ship version 2.4
+    - - Bugs are tracked in the SHOP board in Linear.
+      - File a bug for the flaky upload
+      - Open a ticket about the upload
+    - - getUserProfile is deprecated in favour of loadAccount.
+      - Show the user profile in the sidebar
+      - Display the person's avatar
+    - - Docker images must run as a non-root user.
+      - Shrink the Docker image
+      - Package the worker as a container
+  unrelated:
+    - Explain the borrow checker
+    - Rename the variable x to width
+    - Write a haiku about rain
+    - Add a dark theme to the settings page
+    - Find the longest function in this file
+chinese:
+  memories:
+    - - 集成测试需要本地启动 Redis，端口是 6380。
+      - 集成测试连不上，帮我看看
+      - 端到端用例为什么访问不了缓存
+    - - 前端依赖用 pnpm 安装，npm 会弄坏锁文件。
+      - 给前端加一个日期库依赖
+      - 引入一个日历组件包
+    - - 发票金额以分为单位，四舍五入。
+      - 修复发票合计错误
+      - 客户说账单少了一点钱
+    - - 数据库迁移必须可以回滚，用 alembic 生成。
+      - 写一个迁移，增加昵称列
+      - 给账户表加邮箱字段
+    - - 提交信息用祈使句，不加表情。
+      - 把暂存的改动提交
+      - 把这些 commit 掉
+    - - 接口延迟看板在 grafana.example.com/d/api。
+      - 查一下周二延迟为什么升高
+      - 服务从周二开始变慢了
+    - - 功能开关写在 flags.yaml，默认关闭。
+      - 给新的结算页加个开关
+      - 让改版只对部分客户灰度
+    - - 时间一律存 UTC，只在展示时转换时区。
+      - 订单页的时区不对
+      - 东京的订单早了九个小时
+    - - 不要模拟支付网关，用它的沙箱账号。
+      - 给支付失败补测试
+      - 覆盖银行卡被拒的情况
+    - - gen 目录的代码由 make proto 生成，不要手改。
+      - 重新生成 proto 代码
+      - gRPC 桩里缺少折扣
+    - - 日志用 structlog，不能记录手机号。
+      - 给注册流程加日志
+      - 让注册失败可以追踪
+    - - 每周四从 main 打标签发布。
+      - 准备发布 2.4
+      - 把 2.4 上线
+    - - 缺陷记录在 Linear 的 SHOP 看板。
+      - 给上传问题提一个缺陷
+      - 给上传故障建个工单
+    - - 库存扣减必须加锁，否则会超卖。
+      - 优化扣库存的逻辑
+      - 秒杀时商品数量变成负数
+    - - 镜像必须以非 root 用户运行。
+      - 把镜像做小一点
+      - 把后台任务打包成容器
+  unrelated:
+    - 解释一下借用检查器
+    - 把变量 x 改名为 width
+    - 写一首关于雨的诗
+    - 给设置页加深色主题
+    - 找出这个文件里最长的函数
