@@ -1,0 +1,67 @@
+"""The one registry of slash commands."""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from mewcode import plugins
+from mewcode.errors import UsageError, suggest
+
+if TYPE_CHECKING:
+    from mewcode_cli.chat.chat import Chat
+
+COMMANDS = "mewcode.commands"
+log = logging.getLogger("mewcode.chat")
+
+
+@dataclass(frozen=True)
+class Command:
+    """An entry of `mewcode.commands` is a function that takes the chat and yields these."""
+
+    name: str
+    description: str
+    run: Callable[["Chat", str], Awaitable[str | None]]
+    """Gets the rest of the line. Returns a message to send to the agent, if any. May raise `MewError`."""
+    usage: str = ""
+    aliases: Sequence[str] = ()
+    only_reads: Callable[[str], bool] = lambda arguments: False
+    """Whether it may run, with these arguments, while a turn is under way."""
+    complete: Callable[["Chat", str], Iterable[tuple[str, str]]] = lambda chat, typed: ()
+    """Given the arguments so far, the words that may come last, each with a description."""
+    is_custom: bool = False
+    """Made from a skill, a file or a server's prompt. It never hides another command."""
+
+
+def always(arguments: str) -> bool:
+    return True
+
+
+def all_commands(chat: "Chat") -> list[Command]:
+    """Read anew each time, so that new files and skills need no restart."""
+    found: list[Command] = []
+    for source in plugins.names(COMMANDS):
+        try:
+            found += plugins.load(COMMANDS, source)(chat)
+        except Exception as error:
+            log.warning("The commands of %s failed to load", source, exc_info=True)
+            chat.warn_once(f"The commands of '{source}' are left out: {error}")
+    taken: set[str] = set()
+    kept = []
+    for command in sorted(found, key=lambda each: each.is_custom):
+        if command.name not in taken:
+            taken.update((command.name, *command.aliases))
+            kept.append(command)
+    return sorted(kept, key=lambda each: (each.is_custom, each.name))
+
+
+def find_command(chat: "Chat", line: str) -> tuple[Command, str] | None:
+    """With its arguments. None for a message that merely starts with a path, such as /etc/hosts."""
+    name, *rest = line[1:].split(maxsplit=1) or ["help"]
+    by_name = {each: command for command in all_commands(chat) for each in (command.name, *command.aliases)}
+    if command := by_name.get(name) or by_name.get(name.lower()):
+        return command, "".join(rest).strip()
+    if "/" in name:
+        return None
+    hint = suggest(name, by_name)
+    raise UsageError(f"There is no command /{name}. {hint if hint.startswith('Did') else 'See /help.'}")

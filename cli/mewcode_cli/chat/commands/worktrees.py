@@ -1,0 +1,2 @@
+def commands(chat):
+    return []

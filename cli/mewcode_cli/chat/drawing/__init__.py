@@ -1,0 +1,1 @@
+"""Turns a chat's events into lines for a terminal."""

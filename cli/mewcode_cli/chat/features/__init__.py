@@ -1,0 +1,1 @@
+"""What a chat adds to each of its agents."""

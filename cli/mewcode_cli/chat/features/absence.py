@@ -1,0 +1,5 @@
+from mewcode_cli.chat.features.base import ChatFeature
+
+
+class Absence(ChatFeature):
+    pass

@@ -1,0 +1,1 @@
+"""Frontends without a screen."""

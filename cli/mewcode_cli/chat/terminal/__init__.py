@@ -1,0 +1,1 @@
+"""The interactive frontend: the prompt, its keys, the status line and dialogs."""

@@ -1,0 +1,74 @@
+"""A chat in the test's own process, with a frontend that keeps what it is shown."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from mewcode.events import ModelText
+from mewcode_cli.chat.frontend import Choice, Listed, Said
+from mewcode_cli.chat.inbox import Inbox, Typed
+from mewcode_cli.chat.request import ChatRequest
+from mewcode_cli.chat.starting import first_opening, open_chat
+
+
+class Talk:
+    is_attended = True
+
+    def __init__(self):
+        self.events = []
+        self.dialogs = []
+        self.choices = []
+        """The answers to the next dialogs: a value, a `Choice`, or None to dismiss one."""
+        self.inbox = Inbox()
+        self.chat = self.task = self.outcome = None
+
+    def show(self, event):
+        self.events.append(event)
+
+    async def decide(self, dialog):
+        self.dialogs.append(dialog)
+        choice = self.choices.pop(0)
+        return Choice(choice) if isinstance(choice, str) else choice
+
+    def type(self, text, **options):
+        self.inbox.put(Typed(text, **options))
+
+    async def until(self, condition):
+        async with asyncio.timeout(60):
+            while not (condition() or self.task.done()):
+                await asyncio.sleep(0.005)
+
+    async def idle(self):
+        await self.until(lambda: self.chat.is_idle and not self.inbox.waiting)
+
+    async def say(self, text, *choices):
+        """Returns what the model and the commands answered."""
+        self.choices += choices
+        start = len(self.events)
+        self.type(text)
+        await self.idle()
+        return self.text(start)
+
+    def text(self, start=0):
+        lines = []
+        for event in self.events[start:]:
+            if isinstance(event, ModelText | Said):
+                lines.append(event.text)
+            elif isinstance(event, Listed):
+                lines += [" ".join(row) for row in event.rows]
+        return "\n".join(lines)
+
+
+@asynccontextmanager
+async def chatting(project, *choices, **flags):
+    """`flags` are those of `ChatRequest`, and `choices` answer the dialogs of the start."""
+    talk, request = Talk(), ChatRequest(project.path.resolve(), **flags)
+    talk.choices += choices
+    async with open_chat(request, talk, talk.inbox) as talk.chat:
+        talk.task = asyncio.create_task(talk.chat.carry_out(await first_opening(request, talk.chat)))
+        try:
+            await talk.idle()
+            yield talk
+        finally:
+            talk.inbox.close()
+            talk.chat.cancel()
+            talk.outcome = await talk.task
