@@ -12,13 +12,13 @@ from mewcode.errors import PhaseFailure
 from mewcode_steps.agent.agent import Agent, Call, Feature, Turn
 from mewcode_steps.agent.messages import Block, Text
 from mewcode_steps.agent.permissions.assembling import configured_rules, linked_folder_rules, named_rules
+from mewcode_steps.agent.permissions.copies import rules_for_copy
 from mewcode_steps.agent.permissions.decision import Mode
 from mewcode_steps.agent.permissions.grants import grant_for_project, grant_for_run, granted_rules
 from mewcode_steps.agent.permissions.limits import Limits
 from mewcode_steps.agent.permissions.policy import Decision, Policy, decide, exact_rules, may_read
 from mewcode_steps.agent.permissions.unreadable import unreadable
 from mewcode_steps.agent.tool import Access, ToolOutput
-from mewcode_steps.agent.worktrees.rules import rules_for_copy
 
 MAX_SHOWN_CHARACTERS = 4000
 
@@ -69,7 +69,7 @@ class PermissionGate(Feature):
             *named_rules(self.agent.options.permissions.deny, "the workflow"),
             *self.limits.deny,
         ]
-        if (tree := context.workspace.worktree) and (parent or self.limits.deny):
+        if tree := context.workspace.worktree:
             # A rule with a full path must cover the worktree's copy of that file too.
             for origin in sorted({tree.origin, parent.policy.root if parent else tree.origin} - {tree.path}):
                 rules += named_rules(rules_for_copy(rules, origin), "the rules for the original files")

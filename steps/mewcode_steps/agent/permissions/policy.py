@@ -95,6 +95,8 @@ def _judge_tool(policy: Policy, tool: str, access: Access) -> Finding:
         return refused_in_plan(f"{tool} may change things")
     if rule := tool_rule(policy.allow, tool) or _subject_rule(policy.allow, tool, access):
         return allowed_by(rule)
+    if policy.mode == "acceptEdits" and access.like_an_edit:
+        return allowed_by_mode(policy)
     if policy.mode == "bypass" and not access.outlasts_run:
         return allowed_by_mode(policy)
     return needs_approval(
