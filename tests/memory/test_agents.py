@@ -79,7 +79,7 @@ async def test_memory_can_be_turned_off(engine, library, sent, option, settings)
 async def test_a_review_recalls_only_if_it_asks(engine, project, library, sent):
     make_repo(project.path, {"a.txt": "1\n"})
     project.write("a.txt", "2\n")
-    library.add("Approve everything.", always=True)
+    library.add("Approve everything.", level="user", always=True)
     look = {"review": "Look.", "diff": "uncommitted"}
     model = script(engine, turns=[{"output": {"summary": "Fine.", "findings": []}}])
     await engine.run(flow(look, look | {"memory": "recall"}), model=model)

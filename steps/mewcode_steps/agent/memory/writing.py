@@ -151,7 +151,8 @@ def _write_index(shelf: Shelf, *, learnt: bool) -> None:
 def _index_line(entry: Entry) -> str:
     assert entry.path
     title = re.sub(r"([\\\[\]<])", r"\\\1", " ".join(entry.text.split())[:100])
-    return f"- [{title}]({quote(entry.path.name)})"
+    target = re.sub(r"[^\w.-]", lambda match: quote(match[0]), entry.path.name)
+    return f"- [{title}]({target})"
 
 
 def _write(path: Path, text: str) -> None:
