@@ -251,3 +251,17 @@ async def test_a_scripted_model_compacts_and_still_finds_its_entry(engine):
     outcome = await engine.run(f"phases: [{phases}]", model=model)
     assert (outcome.status, (await engine.result("Second"))["text"]) == ("succeeded", "Two")
     assert notices(outcome, "Compacted")
+
+
+async def test_a_fork_keeps_its_own_task_and_has_its_parents_summarised(engine, serve):
+    def respond(request, work=worker(25)):  # noqa: B008
+        if request.tools and "CHILD TASK" not in text_of(request):
+            return Say(calls=[Call("Agent", {"prompt": "CHILD TASK", "subagent_type": "fork"})])
+        return Say("Done.") if request.tool_results == ["Finished."] else work(request)
+
+    server = serve(respond, window=24_000, enable_fork=True)
+    outcome = await engine.run(WORK.replace("WriteFile", "Agent"))
+    assert (outcome.status, server.rejections) == ("succeeded", [])
+    compacted = [each for each in own(server) if HEADING in each.prompt]
+    assert {each.prompt.count("CHILD TASK") for each in compacted} == {1}
+    assert f"User:\n {TASK}" in summaries(server)[0].prompt

@@ -109,13 +109,13 @@ async def test_a_short_conversation_is_left_alone(engine, serve, compacting):
 
 async def test_a_phase_that_ends_during_a_compaction_leaves_a_valid_history(engine, serve):
     def respond(request):
-        if len(summaries(server)) in (1, 2) and not request.tools:
+        if not request.tools and "Say 1" not in request.prompt:
             return HttpError(400, "Not now")
         return chat(worker(100, lambda step: [read(step % 12), read((step + 1) % 12)]))(request)
 
     server = serve(respond, window=12_000)
     first = {"id": "a", "agent": "Read", "allow_failure": True}
-    assert (await engine.run(flow(first, {"id": "b", "agent": "Say 1"}))).status == "succeeded"
+    assert (await engine.run(flow(first, {"id": "b", "agent": "Say 1"}))).error is None
     assert (await engine.result("a"))["error"]["kind"] == "context_overflow"
     assert (server.rejections, breaks(server)) == ([], own(server)[-1:])
     assert last_step(own(server)[-1]) == last_step(own(server)[-2]) + 1

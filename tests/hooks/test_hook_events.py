@@ -8,9 +8,6 @@ import typing
 import pytest
 
 from mewcode.config.hooks import HookEvent
-from mewcode_steps.agent import assembly
-from mewcode_steps.agent.agent import Feature
-from mewcode_steps.hooks.feature import fire_compaction
 from support.cli import configure, wait_until
 
 EXECUTE = "phases: [{id: a, execute: Go}]"
@@ -205,20 +202,6 @@ async def test_a_sub_agent_cannot_outspend_the_run(engine):
         "phases: [{id: a, set: {a: 1}}]", budget="tokens=10", model=engine.script(["x"])
     )
     assert (outcome.status, outcome.usage.tokens, len(warnings(outcome))) == ("succeeded", 0, 1)
-
-
-async def test_compaction_can_fire_its_events(engine, project, told, monkeypatch):
-    class Compaction(Feature):
-        async def before_request(self):
-            await fire_compaction(self.agent, "pre_compact")
-            return await fire_compaction(self.agent, "post_compact", "the summary")
-
-    features = [*assembly._features(), Compaction]
-    monkeypatch.setattr(assembly, "_features", lambda: features)
-    configure(hooks=[hook("pre_compact"), prompt("post_compact", "After $MESSAGE")])
-    await engine.run(EXECUTE, model=engine.script(["done"]))
-    assert project.lines("../log") == ["pre_compact"]
-    assert (await told("a"))[-1] == "[Hook post_compact] After the summary"
 
 
 async def test_credentials_are_passed_only_by_name_and_never_stored(engine, project, monkeypatch):

@@ -72,6 +72,6 @@ def _text_of(agent: Agent, path: Path) -> str | None:
             # It may end inside a character.
             data = data.rstrip(bytes(range(0x80, 0x100)))
         encoding = detect_encoding(data)
-        return encoding and agent.context.run.secrets.redact_text(legible(encoding.decode(data)))
+        return agent.context.run.secrets.redact_text(legible(encoding.decode(data))) if encoding else None
     except (OSError, ValueError):
         return None

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mewcode_steps.agent.compaction.transcript import is_inserted, is_summary
+from mewcode_steps.agent.compaction.transcript import is_inserted
 from mewcode_steps.agent.conversation import Conversation
 from mewcode_steps.agent.messages import Block, Image, Message, Text, ToolCall, ToolResult, store_block
 from mewcode_steps.agent.restarts import Entry, without_reasoning
@@ -24,11 +24,12 @@ class Tail:
     def __init__(self, conversation: Conversation, budget: int, least_messages: int) -> None:
         messages = conversation.messages
         self._prompt = conversation.prompt and without_reasoning(conversation.prompt)
-        first = next((n + 1 for n, each in enumerate(messages) if is_summary(each)), 1)
+        # In a fork, the task follows the history that it was given.
+        task = next((n for n, each in enumerate(messages) if each == conversation.task), None)
         history = [
             (n - len(messages), plain)
-            for n, each in enumerate(messages[first:], first)
-            if (plain := without_reasoning(each)).blocks and not is_inserted(each)
+            for n, each in enumerate(messages)
+            if n != task and (plain := without_reasoning(each)).blocks and not is_inserted(each)
         ]
         start = self._start([message for _, message in history], budget, least_messages)
         self.dropped = [message for _, message in history[:start]]

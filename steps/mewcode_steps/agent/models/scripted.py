@@ -77,7 +77,7 @@ class Script(FileModel):
 
 def _prompt(request: Request) -> str:
     """What the phase was given: the user's messages before its first reply."""
-    replies_left, texts = request.turn - 1, []
+    replies_left, texts = request.turn - 1, list[str]()
     for message in reversed(request.messages):
         if is_summary(message):
             # The phase's first replies may be gone. Its prompt comes next, unless that is the task.
