@@ -82,6 +82,7 @@ async def test_discarded_files_and_commits_can_be_had_back(engine, repo, home, r
     assert (repo / "b.txt").exists() and (repo / "a.txt").read_text() == "two\n"
 
 
+@pytest.mark.exhaustive
 async def test_a_conflict_changes_nothing_until_it_is_resolved(engine, repo, results):
     turns = [ENTER, bash("echo theirs > a.txt"), leave("keep"), bash("echo ours > a.txt"), ENTER]
     turns += [
@@ -112,8 +113,12 @@ async def test_a_conversation_stays_in_its_worktree_over_phases_and_sessions(eng
     assert (await engine.answer("yes")).status == "succeeded"
     assert (await engine.result("first"))["changed"] == []
     assert (await engine.result("second"))["changed"] == ["b.txt", "c.txt"]
+    # The merge is taken back, but not the first phase's work.
+    assert (await engine.resume(start_at="second")).status == "succeeded"
+    assert (repo / "b.txt").exists() and not trees(home)
 
 
+@pytest.mark.exhaustive
 async def test_an_interrupted_agent_goes_on_in_its_worktree(engine, repo, home):
     model = engine.script([ENTER, write("b.txt"), {"text": "Slow.", "delay": "10m"}])
     await engine.interrupt_when(lambda: any(home.glob("worktrees/*/*/b.txt")), engine.run(ONE, model=model))
@@ -140,6 +145,7 @@ async def test_an_absolute_deny_rule_covers_the_copy(engine, repo, results):
     assert "Permission denied" in (await results("work"))[1]
 
 
+@pytest.mark.exhaustive
 async def test_sub_agents_work_in_the_worktree_which_stays_while_they_do(engine, repo, results):
     task = {"description": "Write", "prompt": "Write."}
     waited, slow = (

@@ -12,7 +12,13 @@ from mewcode_steps.agent.permissions.policy import decide
 from mewcode_steps.agent.subagents.family import Scope
 from mewcode_steps.agent.subagents.feature import SubAgents
 from mewcode_steps.agent.tool import Access
-from mewcode_steps.agent.worktrees.places import AgentWorktree, current_worktree, last_move, owner_of
+from mewcode_steps.agent.worktrees.places import (
+    AgentWorktree,
+    current_worktree,
+    last_move,
+    list_worktrees,
+    owner_of,
+)
 
 log = logging.getLogger("mewcode.worktrees")
 REMINDER = (
@@ -32,6 +38,8 @@ class Worktrees(Feature):
         self.owner = owner_of(Scope.of(agent).name, agent.feature(SubAgents).name)
         if tree := current_worktree(self.home, self.owner):
             self._place(tree)
+            if tree not in list_worktrees(self.home):
+                tree.save(self.home)
             await agent.context.workspace.ensure()
 
     async def follow(self) -> None:

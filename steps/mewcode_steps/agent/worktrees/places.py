@@ -12,6 +12,7 @@ from typing import Any
 from mewcode.engine.context import Context
 from mewcode.errors import PhaseFailure, UsageError
 from mewcode.journal.index import join
+from mewcode.journal.store import Record
 from mewcode.workspace.opening import free_branch
 from mewcode.workspace.snapshots import Snapshot
 from mewcode.workspace.workspace import folder_name
@@ -66,8 +67,17 @@ def require_no_children(context: Context, owner: str) -> None:
 
 def list_worktrees(context: Context, owner: str | None = None) -> list[AgentWorktree]:
     """Those that have been neither merged nor discarded."""
-    found = (AgentWorktree(**record.data) for record in context.journal.under(WORKTREES, "worktree"))
+    found = (_of_this_run(record, context) for record in context.journal.under(WORKTREES, "worktree"))
     return [each for each in found if each.is_open and owner in (None, each.owner)]
+
+
+def _of_this_run(record: Record, context: Context) -> AgentWorktree:
+    """A fork has the records of another run, whose worktree it must not touch. It rebuilds its own."""
+    tree, run = AgentWorktree(**record.data), context.run
+    path = worktrees_folder(run.host.home, run.id) / Path(tree.path).name
+    if str(path) == tree.path:
+        return tree
+    return replace(tree, path=str(path), branch=f"mewcode-{folder_name(run.id)}-{path.name}")
 
 
 def last_move(context: Context, owner: str) -> dict[str, Any] | None:
@@ -76,8 +86,10 @@ def last_move(context: Context, owner: str) -> dict[str, Any] | None:
 
 
 def current_worktree(context: Context, owner: str) -> AgentWorktree | None:
+    """Even one that is closed, if a retry or an edit took its exit back: its snapshot still has the work."""
     move = last_move(context, owner)
-    return next((each for each in list_worktrees(context, owner) if move and each.key == move["to"]), None)
+    record = context.journal.get("worktree", move["to"]) if move and move["to"] else None
+    return replace(_of_this_run(record, context), is_open=True) if record else None
 
 
 def note_move(context: Context, key: str, owner: str, to: AgentWorktree | None) -> None:
