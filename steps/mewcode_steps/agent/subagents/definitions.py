@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from mewcode import plugins
 from mewcode.config.settings import PermissionMode, RuleText
 from mewcode.errors import InvalidFile, Problem
 from mewcode.files.document import Document
@@ -16,6 +17,7 @@ from mewcode.files.model import FileModel, plain_data
 from mewcode.files.text import read_text
 from mewcode.files.validation import validate_document
 from mewcode_steps.agent.model import Effort
+from mewcode_steps.agent.options import TOOLS
 
 # By what is left of a name in lower case without `_` and `-`.
 _TOOL_NAMES = {
@@ -63,6 +65,14 @@ def _entries(value: Any) -> Any:
     return entries
 
 
+def _spelt_right(rule: str) -> str:
+    """A tool that only other programs have is harmless here. A misspelt one would forbid nothing."""
+    name, known = rule.partition("(")[0], plugins.names(TOOLS)
+    if name not in known and "*" not in name and (close := difflib.get_close_matches(name, known, 1, 0.85)):
+        raise ValueError(f"there is no tool '{name}'. Did you mean '{close[0]}'?")
+    return rule
+
+
 def _name(text: str) -> str:
     name = "-".join(text.split())
     if not re.fullmatch(r"\w[\w.:+-]{0,63}", name):
@@ -78,7 +88,9 @@ class Definition(FileModel):
     name: Annotated[str, AfterValidator(_name)]
     description: Annotated[str, AfterValidator(lambda text: " ".join(text.split()))] = ""
     tools: Annotated[list[str] | None, BeforeValidator(_entries)] = None
-    disallowed_tools: Annotated[list[RuleText], BeforeValidator(_entries)] = Field(default_factory=list)
+    disallowed_tools: Annotated[
+        list[Annotated[RuleText, AfterValidator(_spelt_right)]], BeforeValidator(_entries)
+    ] = Field(default_factory=list)
     model: Annotated[str | None, AfterValidator(_model)] = None
     permission_mode: PermissionMode | None = None
     max_turns: Annotated[int, Field(ge=1)] | None = None
@@ -99,11 +111,10 @@ _GUARDING_KEYS = {
     "disallowedtools": "disallowed_tools",
     "permissionmode": "permission_mode",
 }
-_NEXT_KEY = "|".join(
-    re.sub("_", "[-_]?", key) for key in (*Definition.model_fields, "color", "skills", "hooks")
-)
+# It ends at whatever could be a key, so that a broken limit is never swallowed as prose.
 _LOOSE_DESCRIPTION = re.compile(
-    rf"^description:[ \t]*(\S.*?)(?=\n(?:(?i:{_NEXT_KEY}):|---[ \t]*$))", re.MULTILINE | re.DOTALL
+    r"^description:[ \t]*(\S.*?)(?=\n(?:(?!(?i:user|assistant|context|examples?):)[\w-]+ *:|---[ \t]*$))",
+    re.MULTILINE | re.DOTALL,
 )
 
 
@@ -124,7 +135,7 @@ def parse_definition(text: str, file: str, default_name: str) -> Definition:
 
 
 def _split(text: str, file: str) -> tuple[Document, str]:
-    """Other tools write descriptions with colons and examples, and no quotes."""
+    """Other tools write descriptions with examples that go on over lines without indentation."""
     try:
         document, body = split_front_matter(text, file)
         if not document.problems:

@@ -159,10 +159,6 @@ class SubAgents(Feature):
                 task.result()
         return self.family.ending(job) is not None
 
-    def unfinished(self) -> list[str]:
-        """The ids of the children that still work on this agent's files, or will merge into them."""
-        return [job.id for job in self._open_jobs()]
-
     def _outlives(self, job: Job) -> bool:
         return self.in_chat and self.family.in_background(job)
 

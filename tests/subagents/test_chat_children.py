@@ -1,0 +1,98 @@
+"""In a chat, a child can outlive the reply that started it."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from mewcode.engine.waiting import Answer
+from mewcode_steps.agent.tasks.managing import list_children, list_tasks, on_child_ended, stop_child
+from support.subagents import call, delegate, family, heard, model_calls, results
+
+CHAT = """
+defaults: {conversation: main}
+phases:
+  - {id: a, agent: Go, budget: {tokens: 500000}}
+  - {id: first, ask: Next?}
+  - {id: b, agent: Go}
+  - {id: second, ask: Next?}
+  - {id: c, agent: Go}
+  - {id: d, agent: Go}
+"""
+STALL = {"delay": "1h"}
+
+
+class Chatter:
+    """Runs `steps[phase id]` at that prompt. A child's question is answered once `patience` is set."""
+
+    def __init__(self):
+        self.steps, self.patience = {}, asyncio.Event()
+
+    async def ask(self, context, question):
+        if "~" in context.key:
+            await self.patience.wait()
+        elif step := self.steps.get(context.key):
+            await step(context.run)
+        return Answer("ok")
+
+    async def let_it_end(self, run):
+        ended = asyncio.get_running_loop().create_future()
+        on_child_ended(run, ended.set_result)
+        self.patience.set()
+        self.ended = await ended
+
+
+@pytest.fixture
+def person(engine, settings):
+    settings(subagents={"background_after": 0.05})
+    session, engine.person = engine.session, Chatter()
+    engine.session = lambda carry_out: session(lambda host: carry_out(replace(host, can_cancel=True)))
+    return engine.person
+
+
+async def reports(engine):
+    return [sum("has ended in the background" in text for text in await heard(engine, id)) for id in "abcd"]
+
+
+async def test_a_slow_child_moves_to_the_background_and_reports_at_a_later_step(engine, person):
+    person.steps["second"] = person.let_it_end
+    child = [call("AskUser", question="Well?"), "The finding"]
+    await engine.run(CHAT, model=family(engine, {"a": [delegate(), "Soon"], "*": ["Hi"]}, Help=child))
+    assert "working in the background" in (await results(engine))[0]
+    assert await reports(engine) == [0, 0, 1, 0]
+    assert (person.ended.id, person.ended.result, person.ended.spent.tokens > 0) == (
+        "agent-1",
+        "The finding",
+        True,
+    )
+
+
+async def test_it_is_picked_up_after_a_resume(engine, person):
+    async def leave(run):
+        while not run.journal.under("a", "question"):
+            await asyncio.sleep(0.01)
+        engine.interrupt.set()
+        await asyncio.Future()
+
+    person.steps = {"first": leave}
+    child = [call("AskUser", question="Well?"), "The finding"]
+    await engine.run(CHAT, model=family(engine, {"a": [delegate(), "Soon"], "*": ["Hi"]}, Help=child))
+    assert (await engine.history()).records[-1].kind == "end"
+    person.steps = {"second": person.let_it_end}
+    assert (await engine.resume()).status == "succeeded"
+    assert await reports(engine) == [0, 0, 1, 0]
+    assert sum("~agent" in key for key in await model_calls(engine)) == 2
+
+
+async def test_the_person_lists_and_stops_it(engine, person):
+    seen = []
+
+    async def stop(run):
+        seen.extend([list_tasks(run, "main")[0].subject, list_children(run, "main")[0].status])
+        seen.append((await stop_child(run, "main", "agent-1")).status)
+
+    person.steps["first"] = stop
+    phases = {"a": [call("TaskCreate", subject="One"), delegate(run_in_background=True), "Soon"], "*": ["Hi"]}
+    await engine.run(CHAT, model=family(engine, phases, Help=[STALL]))
+    assert seen == ["One", "running", "stopped"]
+    assert any("The user stopped it." in text for text in await heard(engine, "b"))
