@@ -6,13 +6,19 @@ from dataclasses import replace
 import pytest
 
 from mewcode.engine.waiting import Answer
-from mewcode_steps.agent.tasks.managing import list_children, list_tasks, on_child_ended, stop_child
+from mewcode_steps.agent.tasks.managing import (
+    list_children,
+    list_tasks,
+    on_child_ended,
+    resume_children,
+    stop_child,
+)
 from support.subagents import call, delegate, family, heard, model_calls, results
 
 CHAT = """
 defaults: {conversation: main}
 phases:
-  - {id: a, agent: Go, budget: {tokens: 500000}}
+  - {id: a, agent: Go, budget: {tokens: 500000}, allow_failure: true}
   - {id: first, ask: Next?}
   - {id: b, agent: Go}
   - {id: second, ask: Next?}
@@ -32,6 +38,7 @@ class Chatter:
         if "~" in context.key:
             await self.patience.wait()
         elif step := self.steps.get(context.key):
+            self.context = context
             await step(context.run)
         return Answer("ok")
 
@@ -67,7 +74,12 @@ async def test_a_slow_child_moves_to_the_background_and_reports_at_a_later_step(
     )
 
 
-async def test_it_is_picked_up_after_a_resume(engine, person):
+@pytest.mark.parametrize("at_once", [False, True])
+async def test_it_is_picked_up_after_a_resume(engine, person, at_once):
+    async def come_back(run):
+        await resume_children(person.context.definition.phases["b"], person.context)
+        await person.let_it_end(run)
+
     async def leave(run):
         while not run.journal.under("a", "question"):
             await asyncio.sleep(0.01)
@@ -78,9 +90,9 @@ async def test_it_is_picked_up_after_a_resume(engine, person):
     child = [call("AskUser", question="Well?"), "The finding"]
     await engine.run(CHAT, model=family(engine, {"a": [delegate(), "Soon"], "*": ["Hi"]}, Help=child))
     assert (await engine.history()).records[-1].kind == "end"
-    person.steps = {"second": person.let_it_end}
+    person.steps = {"first": come_back} if at_once else {"second": person.let_it_end}
     assert (await engine.resume()).status == "succeeded"
-    assert await reports(engine) == [0, 0, 1, 0]
+    assert await reports(engine) == [0, at_once, not at_once, 0]
     assert sum("~agent" in key for key in await model_calls(engine)) == 2
 
 
@@ -96,3 +108,21 @@ async def test_the_person_lists_and_stops_it(engine, person):
     await engine.run(CHAT, model=family(engine, phases, Help=[STALL]))
     assert seen == ["One", "running", "stopped"]
     assert any("The user stopped it." in text for text in await heard(engine, "b"))
+
+
+async def test_cancelling_a_reply_ends_its_foreground_child_alone(engine, person, settings):
+    settings()
+    ask = person.ask
+
+    async def cancel_at_a_child_s_question(context, question):
+        if "~" in context.key:
+            context.run.cancellers["a"]()
+        return await ask(context, question)
+
+    person.ask = cancel_at_a_child_s_question
+    phases = {"a": [delegate("Slow", run_in_background=True), delegate()], "*": [call("TaskList"), "Hi"]}
+    await engine.run(
+        CHAT, model=family(engine, phases, Slow=[STALL], Help=[call("AskUser", question="Well?")])
+    )
+    listed = (await results(engine, "b"))[0]
+    assert "agent-1 [running]" in listed and "agent-2 [interrupted]" in listed

@@ -124,3 +124,11 @@ async def test_the_sandbox_follows_the_mode(engine, project, settings, before, a
     model = family(engine, [delegate(), "Done"], Help=[early, call("AskUser", question="Now?"), late, "Made"])
     await engine.run(ONE_PHASE, model=model, permission_mode=before)
     assert {each.name for each in project.path.iterdir()} == {"make.sh", made}
+
+
+async def test_a_child_s_searches_show_only_what_it_may_call(engine, project):
+    define(project, "helper", tools="Read, TaskList")
+    child = [call("ToolSearch", query="task"), call("CallTool", name="TaskCreate", arguments={}), "Tried"]
+    await engine.run(ONE_PHASE, model=family(engine, [delegate(subagent_type="helper"), "Done"], Help=child))
+    found, refused = await results(engine, CHILD)
+    assert "## TaskList" in found and "## TaskCreate" not in found and "not available" in refused

@@ -86,7 +86,7 @@ def _model(text: str | None) -> str | None:
 
 class Definition(FileModel):
     name: Annotated[str, AfterValidator(_name)]
-    description: Annotated[str, AfterValidator(lambda text: " ".join(text.split()))] = ""
+    description: Annotated[str, AfterValidator(lambda text: " ".join(text.replace("\0", "").split()))] = ""
     tools: Annotated[list[str] | None, BeforeValidator(_entries)] = None
     disallowed_tools: Annotated[
         list[Annotated[RuleText, AfterValidator(_spelt_right)]], BeforeValidator(_entries)

@@ -173,7 +173,7 @@ class SubAgents(Feature):
             and (is_within(job.key, key) or self._outlives(job))
         ]
 
-    def _pick_up(self) -> None:
+    def pick_up(self) -> None:
         """At the first new work, since the calls that started background jobs are only replayed."""
         if not self._picked_up:
             self._picked_up = True
@@ -183,14 +183,14 @@ class SubAgents(Feature):
                 self.start(job)
 
     async def before_tool(self, call: Call) -> None:
-        self._pick_up()
+        self.pick_up()
 
     async def before_request(self) -> Sequence[Block]:
-        self._pick_up()
+        self.pick_up()
         return self._news()
 
     async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
-        self._pick_up()
+        self.pick_up()
         if not turn.is_final:
             return ()
         if tasks := self._awaited():

@@ -1,26 +1,18 @@
 """Takes from an agent's toolbox what its role or its ancestors do not allow."""
 
-from collections.abc import Sequence
-
 from mewcode_steps.agent.agent import Agent
-from mewcode_steps.agent.discovery.feature import Discovery
+from mewcode_steps.agent.discovery.feature import Discovery, ToolSource
 from mewcode_steps.agent.features.permission_gate import PermissionGate
 from mewcode_steps.agent.toolbox import CALL_TOOL, TOOL_SEARCH
 
 _USEFUL_TO_A_READER = ("Bash", CALL_TOOL)
 
 
-class _Hidden:
+class _Hidden(ToolSource):
     """Keeps searches from showing tools that arrive later and would be refused."""
 
     def __init__(self, gate: PermissionGate) -> None:
         self._gate = gate
-
-    def summary(self) -> list[str]:
-        return []
-
-    async def load(self, names: Sequence[str] = ()) -> list[str]:
-        return []
 
     def hides(self, name: str) -> bool:
         return not self._gate.may_call(name)

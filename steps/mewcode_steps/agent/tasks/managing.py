@@ -4,9 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mewcode.budget.usage import Usage
+from mewcode.engine.context import Context
 from mewcode.engine.run import Run
 from mewcode.errors import UsageError, suggest
+from mewcode_steps.agent.assembly import equipped
+from mewcode_steps.agent.phase import AgentKind
+from mewcode_steps.agent.sharing import shared_conversation
 from mewcode_steps.agent.subagents.family import Family, Job, Scope, Status, watchers
+from mewcode_steps.agent.subagents.feature import SubAgents
+from mewcode_steps.agent.subagents.roles import cast_phase
 from mewcode_steps.agent.tasks.board import Board, Task
 
 
@@ -41,6 +47,23 @@ async def stop_child(run: Run, conversation: str, child_id: str) -> Child:
         raise UsageError(f"There is no sub-agent '{child_id}'. {suggest(child_id, children)}".strip())
     await family.stop(children[child_id], "The user stopped it.")
     return _child(family, children[child_id])
+
+
+async def resume_children(phase: AgentKind, context: Context) -> None:
+    """Lets a resumed chat's background children go on now, not only when the next reply begins.
+
+    `phase` is the resolved phase that replies; `context` is any of that workflow, such as the prompt's.
+    """
+    name = phase.conversation or ""
+    if not any(
+        each.in_background and each.status == "interrupted" for each in list_children(context.run, name)
+    ):
+        return
+    phase, role = await cast_phase(phase, context) if phase.role else (phase, None)
+    async with equipped(phase, context, role=role) as parent:
+        if conversation := shared_conversation(context, name):
+            parent.conversation = conversation
+            parent.feature(SubAgents).pick_up()
 
 
 def on_child_ended(run: Run, listener: Callable[[Child], None]) -> None:
