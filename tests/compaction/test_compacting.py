@@ -55,6 +55,7 @@ async def test_what_is_kept(engine, project, serve):
     assert len(notices(outcome, "Compacted")) == 1
 
 
+@pytest.mark.exhaustive
 async def test_a_large_window_keeps_the_stated_amounts(engine, project, serve):
     write_files(project, count=40, lines=1000)
     server = serve(worker(33, lambda step: [read(step)]), window=200_000)
@@ -253,6 +254,7 @@ async def test_a_scripted_model_compacts_and_still_finds_its_entry(engine):
     assert notices(outcome, "Compacted")
 
 
+@pytest.mark.exhaustive
 async def test_a_fork_keeps_its_own_task_and_has_its_parents_summarised(engine, serve):
     def respond(request, work=worker(25)):  # noqa: B008
         if request.tools and "CHILD TASK" not in text_of(request):
