@@ -1,5 +1,6 @@
 """`permissions explain`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -76,7 +77,7 @@ def explain(
 
 
 def _read_call(text: str, settings: "Settings") -> tuple[str, bool, "Access"]:
-    """The text in parentheses is the command, or else the path."""
+    """The text in parentheses is the command, the path, or another subject that rules can name."""
     from pydantic import ValidationError
 
     from mewcode import plugins
@@ -102,6 +103,7 @@ def _read_call(text: str, settings: "Settings") -> tuple[str, bool, "Access"]:
             raise UsageError(f"Give {name} its {subject}, as in '{name}(...)'.")
         values[subject] = rest[:-1] or "."
     try:
-        return name, tool.read_only, tool.access(tool.arguments.model_validate(values), here())
+        access = tool.access(tool.arguments.model_validate(values), here())
     except (ValidationError, ToolError) as error:
         raise UsageError(f"'{text}' is not a call that {name} would take: {error}") from None
+    return name, tool.read_only, replace(access, subject=rest[:-1]) if access.subject else access

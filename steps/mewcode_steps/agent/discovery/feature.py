@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 from mewcode_steps.agent.agent import Agent, Feature, Section
 from mewcode_steps.agent.messages import Block, Text, ToolCall
@@ -16,20 +16,24 @@ FOUND = "found tool "
 _ANNOUNCED = "tools that can be found"
 
 
-class ToolSource(Protocol):
+class ToolSource:
     """Tools that are not known until someone looks, such as those of MCP servers."""
 
     def summary(self) -> list[str]:
         """Lines for the prompt. They must cost nothing to make."""
+        return []
 
     async def load(self, words: Sequence[str]) -> list[str]:
         """Brings `agent.tools` up to date for a search. Returns notes for the model."""
+        return []
 
     def guides(self, names: Sequence[str]) -> dict[str, str]:
         """By a name of its own, each text that the model should read once before it uses these tools."""
+        return {}
 
     def hides(self, name: str) -> bool:
         """Whether searches leave out this tool."""
+        return False
 
 
 class Discovery(Feature):

@@ -1,1 +1,1 @@
-"""The MCP client. Only `connection` and `transports` import the SDK, which is slow to load."""
+"""The MCP client. The SDK is slow to load, so only `connection` and what it imports may use it."""

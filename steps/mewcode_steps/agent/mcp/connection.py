@@ -6,28 +6,26 @@ import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib.metadata import version
-from typing import Any, Literal, TypeVar
+from typing import TypeVar
 
 import anyio
 import httpx2
-from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
+from mcp import Client, types
 from mewcode.config.mcp import McpServerSettings
 from mewcode.errors import MewError
 from mewcode.units import format_duration
 from mewcode_steps.agent.mcp.errors import ServerError, SessionExpired, TimedOut, Unanswered
+from mewcode_steps.agent.mcp.listings import Json, Listing, all_pages, mend_tools, plain
 from mewcode_steps.agent.mcp.process import ServerProcess
 from mewcode_steps.agent.mcp.transports import over_http, over_stdio
 
-MAX_PAGES = 1000
 TIMEOUTS_UNTIL_RESTART = 2
 log = logging.getLogger("mewcode.mcp")
 
 T = TypeVar("T")
-Json = dict[str, Any]
-Listing = Literal["tools", "prompts", "resources", "resource_templates"]
 
 
 class Connection:
@@ -68,7 +66,7 @@ class Connection:
         await asyncio.shield(self._owner)
 
     async def listing(self, kind: Listing) -> list[Json]:
-        return await self._request(lambda client: _all_pages(client, kind))
+        return await self._request(lambda client: all_pages(client, kind))
 
     async def refresh_tools(self) -> None:
         # Cleared first, so that a change during the listing is not lost.
@@ -83,13 +81,13 @@ class Connection:
         async def report(progress: float, total: float | None, message: str | None) -> None:
             on_progress(message or (f"{progress:g} of {total:g}" if total else f"{progress:g}"))
 
-        return _plain(await self._request(lambda each: each.call_tool(name, arguments, None, report)))
+        return plain(await self._request(lambda each: each.call_tool(name, arguments, None, report)))
 
     async def read_resource(self, uri: str) -> Json:
-        return _plain(await self._request(lambda client: client.read_resource(uri)))
+        return plain(await self._request(lambda client: client.read_resource(uri)))
 
     async def get_prompt(self, name: str, arguments: dict[str, str]) -> Json:
-        return _plain(await self._request(lambda client: client.get_prompt(name, arguments)))
+        return plain(await self._request(lambda client: client.get_prompt(name, arguments)))
 
     async def _request(self, send: Callable[[Client], Awaitable[T]]) -> T:
         server = f"The MCP server '{self._settings.name}'"
@@ -126,10 +124,12 @@ class Connection:
             fault = await self._explain(error)
         finally:
             self._client = None
-            if self._process:
-                await self._process.end()
-            self.fault = "" if self._settled.is_set() else fault
-            self._settled.set()
+            try:
+                if self._process:
+                    await self._process.end()
+            finally:
+                self.fault = "" if self._settled.is_set() else fault
+                self._settled.set()
 
     async def _hold(self) -> None:
         client = Client(
@@ -138,6 +138,7 @@ class Connection:
             else over_http(self._settings, self._seen),
             client_info=types.Implementation(name="mewcode", version=version("mewcode")),
             message_handler=self._on_message,
+            middleware=[mend_tools],
             cache=None,
             # The tool has run by then, and an untidy result tells the model more than none.
             validate_tool_results=False,
@@ -145,7 +146,7 @@ class Connection:
         async with client, anyio.create_task_group() as tasks:
             if (tools := client.server_capabilities.tools) and tools.list_changed:
                 tasks.start_soon(self._listen, client)
-            self.tools = await _all_pages(client, "tools")
+            self.tools = await all_pages(client, "tools")
             self.instructions = client.instructions or ""
             self._client, self._scope.deadline = client, math.inf
             self._settled.set()
@@ -193,27 +194,3 @@ class Connection:
             hint = f" Check its `{hints[self._status]}`." if self._status in hints else ""
             return f"{text} (HTTP {self._status}).{hint}"
         return f"{text}."
-
-
-async def _all_pages(client: Client, kind: Listing) -> list[Json]:
-    if getattr(client.server_capabilities, "resources" if kind == "resource_templates" else kind) is None:
-        return []
-    items: list[Json] = []
-    cursors: list[str | None] = [None]
-    while len(cursors) <= MAX_PAGES:
-        try:
-            page = await getattr(client, f"list_{kind}")(cursor=cursors[-1])
-        except MCPError as error:
-            if error.code == types.METHOD_NOT_FOUND and not isinstance(error, SessionNotFoundError):
-                return items
-            raise
-        items += map(_plain, getattr(page, kind))
-        # None is among them, so the last page ends this as a server that goes in circles does.
-        if (page.next_cursor or None) in cursors:
-            return items
-        cursors.append(page.next_cursor)
-    raise RuntimeError(f"Its list of {kind.replace('_', ' ')} has over {MAX_PAGES:,} pages")
-
-
-def _plain(result: BaseModel) -> Json:
-    return result.model_dump(mode="json", by_alias=True, exclude_none=True)

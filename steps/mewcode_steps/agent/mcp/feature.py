@@ -11,7 +11,7 @@ from mewcode.config.rules import parse_rule
 from mewcode.engine.preflight import Preflight
 from mewcode.errors import PhaseFailure, UsageError, suggest
 from mewcode_steps.agent.agent import Agent, Feature
-from mewcode_steps.agent.discovery.feature import Discovery
+from mewcode_steps.agent.discovery.feature import Discovery, ToolSource
 from mewcode_steps.agent.mcp.errors import ServerError
 from mewcode_steps.agent.mcp.naming import every_tool_of, server_of
 from mewcode_steps.agent.mcp.selection import as_names, check_names, selected
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 GUIDE_TOKENS = 700
 
 
-class McpTools(Feature):
+class McpTools(Feature, ToolSource):
     # After discovery has unwrapped a call, and before anything judges it.
     order = 60
 
@@ -51,7 +51,7 @@ class McpTools(Feature):
                 check_names(agent.options.mcp, agent.options.tools, settings)
             except UsageError as error:
                 raise PhaseFailure("configuration", str(error)) from None
-        self._patterns = selected(agent.options, settings, is_child=agent.parent is not None)
+        self._patterns = selected(agent.options, settings)
         if not self._patterns:
             return
         agent.feature(Discovery).sources.append(self)

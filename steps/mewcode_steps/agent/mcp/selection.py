@@ -14,7 +14,7 @@ from mewcode_steps.agent.toolbox import TOOL_SEARCH, named_tools
 READING_TOOLS = frozenset({"ListMcpResources", "ReadMcpResource", "GetMcpPrompt"})
 
 
-def selected(options: AgentOptions, settings: Settings, *, is_child: bool = False) -> dict[str, list[str]]:
+def selected(options: AgentOptions, settings: Settings) -> dict[str, list[str]]:
     """By server, the patterns of the tools' full names. With none, only resources and prompts are left."""
     if not settings.mcp_servers:
         return {}
@@ -24,8 +24,7 @@ def selected(options: AgentOptions, settings: Settings, *, is_child: bool = Fals
         is_review = getattr(options, "kind", "") == "review"
         return {} if is_review and not chosen else {name: [every_tool_of(name)] for name in servers}
     patterns = [plain_tool_name(name) for name in named if name.startswith(PREFIX)]
-    # A child inherits `mcp`, which must not add to the list of tools that its definition gives.
-    takes_rest = bool(named and chosen and not is_child) or (TOOL_SEARCH in named and not patterns)
+    takes_rest = bool(named and chosen) or (TOOL_SEARCH in named and not patterns)
     found = {}
     for server in servers:
         own = [each for each in patterns if fnmatchcase(server, server_of(each) or "")]

@@ -109,9 +109,13 @@ class Server:
 
     async def close(self) -> None:
         """It starts again, at once, when it is next needed."""
-        self.fault, self._failures, self._rest_until = "", 0, 0.0
         if self._connection:
+            # First, since a start in progress holds the lock.
             await self._connection.close()
+        async with self._starting:
+            if self._connection:
+                await self._connection.close()
+            self.fault, self._failures, self._rest_until = "", 0, 0.0
 
     async def _connect(self) -> "Connection":
         name = self.settings.name

@@ -78,7 +78,7 @@ class Servers:
         """Once nobody holds a workspace, the programs that were started in it end."""
         self._holders[root] -= 1
         if not self._holders[root]:
-            await _close([server for (_, place), server in self._servers.items() if place == root])
+            await _close([self._servers.pop(key) for key in list(self._servers) if key[1] == root])
 
     async def close(self) -> None:
         self._disabled = set(self._settings)
