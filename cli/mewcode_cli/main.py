@@ -3,13 +3,14 @@
 import io
 import json
 import os
+import re
 import sys
-from typing import Annotated
 
 import typer
 
 from mewcode.errors import InvalidFile, MewError, UsageError
 from mewcode_cli.commands import (
+    chat,
     digest,
     flow_changes,
     flow_control,
@@ -27,14 +28,18 @@ from mewcode_cli.commands import (
     skill,
     trust,
 )
-from mewcode_cli.commands.options import BudgetOption, JsonOption, ModelOption, PermissionModeOption
-from mewcode_cli.commands.prompt import THINKING_LEVELS, answer_prompt
 from mewcode_cli.display.text import complain
 
 _STYLE = {"help_option_names": ["-h", "--help"]}
 app = typer.Typer(
     add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, context_settings=_STYLE
 )
+_ABOUT = """Run coding agents from YAML files: journaled, resumable and within a budget.
+
+Without a command, mewcode opens a chat. For a workflow, start with: mewcode flow run review
+"""
+app.callback(invoke_without_command=True, help=_ABOUT)(chat.chat)
+app.command()(chat.chat)
 flow = typer.Typer(
     help="Run, resume, inspect and write workflows.", no_args_is_help=True, rich_markup_mode=None
 )
@@ -54,72 +59,26 @@ app.add_typer(skill.commands, name="skill")
 app.add_typer(trust.commands)
 
 
-@app.callback(invoke_without_command=True)
-def root(
-    context: typer.Context,
-    prompt: Annotated[
-        str | None, typer.Option("-p", "--prompt", metavar="PROMPT", help="Answer once and exit.")
-    ] = None,
-    model: ModelOption = None,
-    thinking: Annotated[
-        str | None, typer.Option(metavar="[LEVEL]", help=", ".join(THINKING_LEVELS) + ".")
-    ] = None,
-    tools: Annotated[
-        str | None, typer.Option(metavar="NAMES", help="The tools to offer, with commas.")
-    ] = None,
-    permission_mode: PermissionModeOption = None,
-    budget: BudgetOption = None,
-    as_json: JsonOption = False,
-    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
-) -> None:
-    """Run coding agents from YAML files: journaled, resumable and within a budget.
-
-    Start with: mewcode flow run review
-    """
-    given = (
-        any(each is not None for each in (prompt, model, thinking, tools, permission_mode, budget)) or as_json
-    )
-    if version:
-        from importlib.metadata import version as installed
-
-        typer.echo(f"mewcode {installed('mewcode')}")
-        raise typer.Exit
-    if context.invoked_subcommand and given:
-        raise UsageError(
-            f"Options go after the command, as in: mewcode {context.invoked_subcommand} ... --json"
-        )
-    if prompt is not None:
-        raise typer.Exit(answer_prompt(prompt, model, thinking, tools, permission_mode, budget, as_json))
-    if given:
-        raise UsageError('These options need a prompt, as in: mewcode -p "Explain this project"')
-    if not context.invoked_subcommand:
-        typer.echo(context.get_help())
-
-
-def _with_thinking_level(arguments: list[str]) -> list[str]:
-    """`--thinking` may stand alone, which the option parser cannot express."""
-    following = [*arguments[1:], ""]
-    return [
-        "--thinking=on" if argument == "--thinking" and (not after or after.startswith("-")) else argument
-        for argument, after in zip(arguments, following, strict=False)
-    ]
-
-
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(_with_thinking_level(sys.argv[1:]), prog_name="mewcode")
+        app(chat.with_implied_values(sys.argv[1:]), prog_name="mewcode")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except (MewError, OSError) as error:
         complain(str(error) if isinstance(error, InvalidFile) else f"error: {error}")
         invalid = isinstance(error, UsageError)
-        if "--json" in sys.argv:
+        if _wants_json(sys.argv):
             _report_as_json("invalid" if invalid else "failed", str(error))
         sys.exit(2 if invalid else 1)
+
+
+def _wants_json(arguments: list[str]) -> bool:
+    line = "\0".join(["", *arguments, ""])
+    return bool(re.search("\0(--json|--output-format[=\0](stream-)?json)\0", line))
 
 
 def _report_as_json(status: str, message: str) -> None:

@@ -4,11 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mewcode.errors import UsageError
+
+CHAT = "chat"
+"""The name that makes a workflow a chat, and its runs sessions."""
+
 
 @dataclass(frozen=True)
 class ChatRequest:
     directory: Path
-    workflow: str = "chat"
+    workflow: str = CHAT
     inputs: Mapping[str, str] = field(default_factory=dict)
     model: str | None = None
     thinking: str | None = None
@@ -21,3 +26,16 @@ class ChatRequest:
     fork: str | None = None
     session_id: str | None = None
     no_session: bool = False
+
+    def __post_init__(self) -> None:
+        given = {
+            "--continue": self.continue_latest,
+            "--resume": self.resume is not None,
+            "--fork": self.fork is not None,
+            "--session-id": self.session_id is not None,
+            "--no-session": self.no_session,
+        }
+        flags = [flag for flag, is_given in given.items() if is_given]
+        # A fork is a new session, which may be named or left unrecorded.
+        if len(flags) > 1 and flags not in (["--fork", "--session-id"], ["--fork", "--no-session"]):
+            raise UsageError(f"{flags[-2]} and {flags[-1]} contradict each other. Give one of them.")

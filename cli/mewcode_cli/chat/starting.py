@@ -12,7 +12,7 @@ from mewcode_cli.chat.frontend import Frontend
 from mewcode_cli.chat.inbox import Inbox
 from mewcode_cli.chat.request import ChatRequest
 from mewcode_cli.chat.sessions import Opening, starting
-from mewcode_cli.commands.options import parse_caps, run_options
+from mewcode_cli.commands.options import parse_caps, run_options, thinking_options
 
 
 @asynccontextmanager
@@ -27,5 +27,6 @@ async def open_chat(request: ChatRequest, frontend: Frontend, inbox: Inbox) -> A
 async def first_opening(request: ChatRequest, chat: Chat) -> Opening | None:
     """For `chat.carry_out`. None if the person dismissed a picker. Raises `UsageError`."""
     definition = load_named(request.workflow, request.directory)
-    options = run_options(request.model, request.permission_mode)
-    return starting(Launch(definition, request.directory, {}, parse_caps(request.budget), options))
+    options = run_options(request.model, request.permission_mode) | thinking_options(request.thinking)
+    inputs = dict(request.inputs) | ({} if request.tools is None else {"tools": request.tools})
+    return starting(Launch(definition, request.directory, inputs, parse_caps(request.budget), options))

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mewcode_cli.chat.request import CHAT, ChatRequest
+from mewcode_cli.commands.chat import at_terminal, open_in_terminal
 from mewcode_cli.commands.options import (
     BudgetOption,
     InputOption,
@@ -61,6 +63,17 @@ def run(
         from mewcode_cli.display.plans import show_launch
 
         return asyncio.run(show_launch(launch, as_json=as_json))
+    if definition.name == CHAT and at_terminal() and not as_json:
+        request = ChatRequest(
+            here(),
+            workflow,
+            parse_inputs(inputs),
+            model,
+            permission_mode=permission_mode,
+            budget=budget,
+            session_id=run_id,
+        )
+        raise typer.Exit(open_in_terminal(request))
     raise typer.Exit(drive(lambda host, interrupt: start_run(launch, host, interrupt), as_json=as_json))
 
 
@@ -78,6 +91,8 @@ def resume(
     from mewcode_cli.running import choose_run, drive
 
     how = Resume(parse_caps(budget), edited, start_at)
+    if at_terminal() and not (how.rewinds or dry_run or as_json) and (session := _chat_named(run)):
+        raise typer.Exit(open_in_terminal(ChatRequest(here(), budget=budget, resume=session)))
 
     async def continue_run(host: "Host", interrupt: "Event") -> "Outcome":
         run_id = await choose_run(host.store, run, unfinished=not how.rewinds)
@@ -138,6 +153,16 @@ def answer(
         return await watch(host.store, run_id, host.listener, interrupt)
 
     raise typer.Exit(drive(answer_and_continue, as_json=as_json))
+
+
+def _chat_named(run: str | None) -> str | None:
+    from mewcode_cli.running import choose_run, with_store
+
+    async def look(store: "Store") -> str | None:
+        entry = await store.entry(await choose_run(store, run, unfinished=True))
+        return entry.id if entry and entry.workflow == CHAT else None
+
+    return with_store(look)
 
 
 def _preview(run: str | None, how: "Resume", as_json: bool) -> int:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mewcode.config.loader import Config
 
 MODES = ("default", "acceptEdits", "plan", "bypass")
+THINKING_LEVELS = ("on", "off", "low", "medium", "high", "xhigh", "max")
 
 WorkflowArgument = Annotated[
     str, typer.Argument(metavar="WORKFLOW", help="A file, or a name from `flow list`.")
@@ -78,3 +79,11 @@ def run_options(model: str | None, permission_mode: str | None) -> dict[str, Any
     if mode is not None and mode not in MODES:
         raise UsageError(f"There is no permission mode '{mode}'. {suggest(mode, MODES)}")
     return {name: value for name, value in (("model", model), ("permission_mode", mode)) if value}
+
+
+def thinking_options(level: str | None) -> dict[str, Any]:
+    if level is None:
+        return {}
+    if level not in THINKING_LEVELS:
+        raise UsageError(f"--thinking cannot be '{level}'. {suggest(level, THINKING_LEVELS)}")
+    return {"thinking": level != "off"} | ({} if level in ("on", "off") else {"effort": level})
