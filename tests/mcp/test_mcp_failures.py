@@ -50,6 +50,17 @@ async def test_a_call_that_may_have_had_effects_is_not_repeated(agent, small):
     assert after.startswith("hello\n[The connection to the server was made anew")
 
 
+async def test_a_garbled_answer_is_no_proof_that_nothing_happened(agent, small):
+    configure(mcp_servers=[small()])
+    [garbled] = await agent(("mcp__small__reply", {"content": "done"}))
+    assert "breaks the protocol at content" in garbled and "not repeated" in garbled
+
+
+async def test_a_whole_command_line_as_the_command_is_explained(agent):
+    configure(mcp_servers=[{"name": "small", "command": "sh -c true"}])
+    assert "Put the rest in `args`" in (await agent(ECHO))[0]
+
+
 async def test_a_read_only_call_is_tried_once_more(agent, small):
     configure(mcp_servers=[small(read_only=["crash*"])])
     healed, hopeless = await agent(("mcp__small__crash_once",), ("mcp__small__crash",))

@@ -98,7 +98,9 @@ def _read_call(text: str, settings: "Settings") -> tuple[str, bool, "Access"]:
     tool = plugins.load(TOOLS, name)()
     fields = tool.arguments.model_fields
     values: dict[str, Any] = {field: "x" for field, info in fields.items() if info.is_required()}
-    if subject := next((field for field in ("command", "file_path", "path") if field in fields), None):
+    if subject := next(
+        (field for field in ("command", "file_path", "path", "source") if field in fields), None
+    ):
         if not rest[:-1] and fields[subject].is_required():
             raise UsageError(f"Give {name} its {subject}, as in '{name}(...)'.")
         values[subject] = rest[:-1] or "."

@@ -17,7 +17,7 @@ from mcp import Client, types
 from mewcode.config.mcp import McpServerSettings
 from mewcode.errors import MewError
 from mewcode.units import format_duration
-from mewcode_steps.agent.mcp.errors import ServerError, SessionExpired, TimedOut, Unanswered
+from mewcode_steps.agent.mcp.errors import OutcomeUnknown, ServerError, SessionExpired, Unanswered
 from mewcode_steps.agent.mcp.listings import Json, Listing, all_pages, mend_tools, plain
 from mewcode_steps.agent.mcp.process import ServerProcess
 from mewcode_steps.agent.mcp.transports import over_http, over_stdio
@@ -100,14 +100,18 @@ class Connection:
             self._timeouts += 1
             self._is_broken |= self._timeouts >= TIMEOUTS_UNTIL_RESTART
             limit = format_duration(self._settings.timeout)
-            raise TimedOut(f"{server} did not answer within {limit} (its `timeout`).") from None
+            raise OutcomeUnknown(f"{server} did not answer within {limit} (its `timeout`).") from None
         except SessionNotFoundError:
             self._is_broken = True
             raise SessionExpired(f"{server} no longer knows this session.") from None
         except ConnectionClosedError as error:
             raise Unanswered(f"{server} stopped answering. {await self._explain(error)}") from None
         except (MCPError, ValidationError, RuntimeError) as error:
-            raise ServerError(f"{server} failed: {self._describe(error)}") from None
+            # A gateway gives up while the server behind it goes on.
+            is_refusal = isinstance(error, MCPError) and self._status < 500
+            raise (ServerError if is_refusal else OutcomeUnknown)(
+                f"{server} failed: {self._describe(error)}"
+            ) from None
         self._timeouts = 0
         return answer
 

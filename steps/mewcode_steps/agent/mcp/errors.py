@@ -7,12 +7,12 @@ class ServerError(MewError):
     """The server could not be reached, or answered with an error."""
 
 
-class Unanswered(ServerError):
-    """The connection broke after the request was sent, so the server may have acted on it."""
+class OutcomeUnknown(ServerError):
+    """No usable answer came. The server may have acted on the request, and may still be at it."""
 
 
-class TimedOut(ServerError):
-    """The server may have acted on the request, and may still be at it."""
+class Unanswered(OutcomeUnknown):
+    """The connection broke after the request was sent."""
 
 
 class SessionExpired(ServerError):

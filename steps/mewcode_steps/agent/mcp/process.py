@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from mewcode.config.settings import expand
 from mewcode.process.ending import end_processes
 from mewcode.process.finding import TOKEN_VARIABLE, find_started, start_time
 from mewcode.process.registry import Registry
-from mewcode.process.spawning import spawn
+from mewcode.process.spawning import CannotStart, spawn
 from mewcode.secrets import Secrets
 
 MAX_MESSAGE_BYTES = 32_000_000
@@ -41,6 +42,8 @@ class ServerProcess:
         cwd = root / os.path.expanduser(expanded(settings.cwd or ""))
         env |= {"PWD": str(cwd)} | {name: expanded(value) for name, value in settings.env.items()}
         env[TOKEN_VARIABLE] = f"{os.environ.get(TOKEN_VARIABLE, '')} {self._token}.1".lstrip()
+        if " " in argv[0] and shutil.which(argv[0].partition(" ")[0]) and not shutil.which(cwd / argv[0]):
+            raise CannotStart("Its `command` must be the program alone. Put the rest in `args`.")
         if registry:
             registry.add_owner(self._token)
         self._process = spawn(argv, cwd, env, has_input=True, merge_stderr=False)

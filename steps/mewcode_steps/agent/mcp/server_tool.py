@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ConfigDict
 
 from mewcode.config.mcp import McpServerSettings
-from mewcode_steps.agent.mcp.errors import TimedOut, Unanswered
+from mewcode_steps.agent.mcp.errors import OutcomeUnknown
 from mewcode_steps.agent.mcp.naming import is_set_read_only
 from mewcode_steps.agent.mcp.results import tool_output
 from mewcode_steps.agent.model import ToolDefinition
@@ -81,7 +81,7 @@ class ServerTool(Tool[AnyArguments]):
                 lambda connection: connection.call_tool(self.own_name, values, report),
                 may_repeat=self.read_only,
             )
-        except (Unanswered, TimedOut) as error:
+        except OutcomeUnknown as error:
             raise ToolError(str(error) if self.read_only else f"{error}\n{UNKNOWN_EFFECTS}") from None
         output = tool_output(result, context.scratch)
         return replace(output, text=f"{output.text}\n{RESTARTED}") if server.take_restart() else output
