@@ -13,8 +13,8 @@ from mewcode_steps.agent.agent import Agent, Feature, Turn
 from mewcode_steps.agent.conversation import Conversation, Step, size_of
 from mewcode_steps.agent.messages import Block, Text, ToolCall, store_block
 from mewcode_steps.agent.model import ModelError, Reply, Request
+from mewcode_steps.agent.routing.candidate import Candidate
 from mewcode_steps.agent.routing.failover import Setback, Size, after_failure, usable
-from mewcode_steps.agent.routing.lineup import Candidate
 from mewcode_steps.agent.routing.route import Route
 
 BYTES_PER_TOKEN = 3

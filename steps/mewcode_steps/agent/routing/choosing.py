@@ -14,8 +14,9 @@ from mewcode.errors import PhaseFailure, UsageError
 from mewcode_steps.agent.model import Model
 from mewcode_steps.agent.models.catalog import ALIASES, open_model
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.routing.candidate import Candidate
 from mewcode_steps.agent.routing.gate import Gate
-from mewcode_steps.agent.routing.lineup import Candidate, Choice, Lineups, names_in
+from mewcode_steps.agent.routing.lineup import Choice, Lineups, names_in
 from mewcode_steps.agent.routing.route import Route
 
 OptionsT = TypeVar("OptionsT", bound=AgentOptions)

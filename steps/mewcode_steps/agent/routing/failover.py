@@ -10,7 +10,7 @@ from mewcode.budget.ledger import MIN_USEFUL_OUTPUT
 from mewcode.engine.waiting import LONGEST_SLEEP
 from mewcode_steps.agent.backoff import backoff
 from mewcode_steps.agent.model import ModelError
-from mewcode_steps.agent.routing.lineup import Candidate
+from mewcode_steps.agent.routing.candidate import Candidate
 from mewcode_steps.agent.routing.route import Route
 
 

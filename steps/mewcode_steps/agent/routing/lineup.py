@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from mewcode.config.settings import ProviderSettings, Settings, expand
+from mewcode.config.settings import Settings, expand
 from mewcode.errors import UsageError
 from mewcode_steps.agent.model import Model
 from mewcode_steps.agent.models.catalog import ALIASES, SCHEME, default_name
 from mewcode_steps.agent.models.remote import RemoteModel
+from mewcode_steps.agent.routing.candidate import Candidate
 
 Choice = str | Sequence[str] | None
 """A name, names with commas between them, or a list of either."""
@@ -19,17 +20,6 @@ _VENDOR_ALIASES = {
     "responses": {"fast": "gpt-6-luna", "strong": "gpt-6.3-astra"},
     "chat": {"fast": "gpt-6-luna"},
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    name: str
-    model: Model
-    provider: str
-    """Models of one provider share its circuit breaker and its cap on calls."""
-    settings: ProviderSettings | None
-    optional: bool = False
-    """An alias chose it. The model that the alias refers to follows, so it can be passed over."""
 
 
 def names_in(choice: Choice, settings: Settings) -> tuple[str, ...]:

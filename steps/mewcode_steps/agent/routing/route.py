@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from mewcode.engine.context import Context
 from mewcode_steps.agent.model import ModelInfo, OnDelta, Reply, Request
+from mewcode_steps.agent.routing.candidate import Candidate
 from mewcode_steps.agent.routing.gate import Gate
-from mewcode_steps.agent.routing.lineup import Candidate
 
 
 class Route:
