@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer(help="Look into permissions.", no_args_is_help=True, rich_markup_mode=None)
 KINDS = ("agent", "execute", "plan", "review")
+_SUBJECTS = ("command", "file_path", "path", "source")
 
 
 @commands.command()
@@ -98,9 +99,7 @@ def _read_call(text: str, settings: "Settings") -> tuple[str, bool, "Access"]:
     tool = plugins.load(TOOLS, name)()
     fields = tool.arguments.model_fields
     values: dict[str, Any] = {field: "x" for field, info in fields.items() if info.is_required()}
-    if subject := next(
-        (field for field in ("command", "file_path", "path", "source") if field in fields), None
-    ):
+    if subject := next((field for field in _SUBJECTS if field in fields), None):
         if not rest[:-1] and fields[subject].is_required():
             raise UsageError(f"Give {name} its {subject}, as in '{name}(...)'.")
         values[subject] = rest[:-1] or "."
@@ -108,4 +107,4 @@ def _read_call(text: str, settings: "Settings") -> tuple[str, bool, "Access"]:
         access = tool.access(tool.arguments.model_validate(values), here())
     except (ValidationError, ToolError) as error:
         raise UsageError(f"'{text}' is not a call that {name} would take: {error}") from None
-    return name, tool.read_only, replace(access, subject=rest[:-1]) if access.subject else access
+    return name, tool.read_only, access if subject else replace(access, subject=rest[:-1])
