@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 
@@ -42,6 +43,14 @@ class Inbox:
             self._changed.clear()
             await self._changed.wait()
         return self.waiting.popleft() if self.waiting else None
+
+    def take_steering(self) -> list[Typed]:
+        """None overtakes a command, since it may have been typed for what follows `/plan` or `/new`."""
+        ahead = list(takewhile(lambda typed: typed.is_message, self.waiting))
+        for _ in ahead:
+            self.waiting.popleft()
+        self.waiting.extendleft(reversed([typed for typed in ahead if not typed.steers]))
+        return [typed for typed in ahead if typed.steers]
 
     def take(self, wanted: Callable[[Typed], bool] = lambda typed: True) -> list[Typed]:
         taken = [typed for typed in self.waiting if wanted(typed)]

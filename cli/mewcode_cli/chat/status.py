@@ -3,6 +3,13 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from mewcode.budget.usage import Usage
+from mewcode.errors import PhaseFailure
+from mewcode_cli.chat.modes import current_mode
+from mewcode_cli.chat.partner import Partner
+from mewcode_steps.agent.model import ModelInfo
+from mewcode_steps.agent.routing.choosing import model_for
+from mewcode_steps.agent.sharing import shared_conversation
+from mewcode_steps.agent.subagents.family import Family, Scope
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat
@@ -19,4 +26,30 @@ class Status(NamedTuple):
 
 def status_of(chat: "Chat") -> Status:
     """Quick enough to call for each frame."""
-    return Status(usage=chat.run.ledger.spent()) if chat.is_open else Status()
+    if not chat.is_open:
+        return Status()
+    partner, run = Partner.of(chat.context), chat.run
+    status = Status(current_mode(chat), usage=run.ledger.spent())
+    if info := _model(chat, partner):
+        status = status._replace(model=info.name, context_window=info.context_window)
+    if not (name := partner.phase and partner.phase.conversation):
+        return status
+    conversation = shared_conversation(chat.context, name)
+    children = Family.of(run, Scope(name, "")).live
+    return status._replace(
+        context_used=conversation.tokens(info.identity if info else "") if conversation else 0,
+        background_tasks=sum(
+            bool(run.journal.get("background", key)) and not task.done() for key, task in children.items()
+        ),
+    )
+
+
+def _model(chat: "Chat", partner: Partner) -> ModelInfo | None:
+    """During a reply it is the agent's own, which may be a fallback."""
+    if partner.agent and partner.agent.context.key in chat.run.cancellers:
+        return partner.agent.model.info
+    try:
+        return partner.phase and model_for(partner.phase, chat.context).info
+    except PhaseFailure:
+        # The next reply reports it.
+        return None

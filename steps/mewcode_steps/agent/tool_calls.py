@@ -106,9 +106,9 @@ async def _refusal(agent: Agent, call: Call) -> ToolOutput | None:
     return None
 
 
-async def _run(agent: Agent, call: Call) -> ToolOutput:
-    context, tool = agent.context, call.tool
-    tool_context = ToolContext(
+def tool_context(agent: Agent, call: Call) -> ToolContext:
+    context = agent.context
+    return ToolContext(
         directory=agent.directory,
         root=context.workspace.root,
         scratch=context.run.scratch,
@@ -125,12 +125,16 @@ async def _run(agent: Agent, call: Call) -> ToolOutput:
         agent=agent,
         progress=lambda text: context.run.emit(Output(context.key, text)),
     )
+
+
+async def _run(agent: Agent, call: Call) -> ToolOutput:
+    tool, context = call.tool, tool_context(agent, call)
     try:
-        if intent := context.journal.get("intent", call.key):
-            return await tool.recover(call.arguments, tool_context, intent.data)
+        if intent := agent.context.journal.get("intent", call.key):
+            return await tool.recover(call.arguments, context, intent.data)
         if not tool.read_only:
-            await tool_context.intend({})
-        return await tool.run(call.arguments, tool_context)
+            await context.intend({})
+        return await tool.run(call.arguments, context)
     except (JournalError, PhaseFailure):
         raise
     except Exception as error:

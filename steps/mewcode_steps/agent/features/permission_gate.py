@@ -169,7 +169,9 @@ class PermissionGate(Feature):
         context = self.agent.context
         start = context.journal.get("start", context.key)
         only_reads = self.policy.mode == "plan" and not self.agent.options.must_write
-        if not (turn.is_final and start) or turn.goes_on or only_reads:
+        # In a chat the person has seen each denial, and most are their own.
+        is_watched = context.run.host.can_cancel and self.agent.options.conversation
+        if not (turn.is_final and start) or turn.goes_on or only_reads or is_watched:
             return ()
         decisions = context.journal.under(context.key, "decision")
         denials = [each for each in decisions if not each.data["allowed"]]

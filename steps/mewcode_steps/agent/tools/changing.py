@@ -35,6 +35,10 @@ class FileChangingTool(Tool[FileArgumentsT]):
     ) -> tuple[bytes, str]:
         """The file's new content, and what to tell the model. `before` is None for a new file."""
 
+    def content_before(self, path: Path, context: ToolContext) -> bytes | None:
+        """What `revise` would be given now."""
+        return _content(real(path), context)
+
     def access(self, arguments: FileArgumentsT, directory: Path) -> Access:
         return Access(writes=(locate(arguments.file_path, directory),))
 
