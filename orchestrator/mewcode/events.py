@@ -55,6 +55,11 @@ class ModelText(Event):
 
 
 @dataclass(frozen=True)
+class ModelFailed(Event):
+    """The text of this model call is void. Whether it failed or not, a call ends with `Spent`."""
+
+
+@dataclass(frozen=True)
 class ToolStarted(Event):
     call: str
     tool: str

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
 from mewcode.events import Event
+from mewcode.secrets import Secrets
 
 Tone = Literal["plain", "markdown", "diff", "info", "warning", "error"]
 
@@ -15,6 +16,9 @@ class Opened(Event):
 
     session: str
     history: Sequence[Event]
+    directory: str = ""
+    secrets: Secrets | None = None
+    """Streamed text is not redacted yet, since a secret may come in two pieces."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,13 @@ class Listed(Event):
 @dataclass(frozen=True)
 class Cleared(Event):
     """The screen is to be emptied."""
+
+
+@dataclass(frozen=True)
+class Drafted(Event):
+    """Text for the prompt, to edit and send: a rewound message."""
+
+    text: str
 
 
 class Option(NamedTuple):

@@ -1,6 +1,129 @@
-from mewcode.events import Event
-from mewcode.journal.index import Index
+"""Rebuilds what a chat showed from its journal, which compaction leaves whole and a rewind does not."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mewcode.budget.usage import Usage
+from mewcode.events import Event, ModelText, Output, PhaseStarted, Spent
+from mewcode.journal.index import Index, join
+from mewcode.journal.reading import notice_of, phase_ended
+from mewcode.journal.store import Record
+from mewcode_cli.chat.frontend import Said, ToolResulted, UserSaid
+from mewcode_steps.agent.messages import Text, ToolCall, load_block
+
+MAX_TURNS = 20
+MAX_RECORDS = 3000
+"""A single turn may have hundreds of steps."""
+UNFINISHED = "Stopped before it had a result."
+_STEP = re.compile(r"(.*)/turn/\d+/(before|model|end|tool/(\d+))")
+_HIDDEN = re.compile(r"(?:^|/)(?:~|@hooks)")
+_SUBJECTS = ("command", "file_path", "pattern", "description", "path", "name", "query")
 
 
 def shown_again(journal: Index) -> list[Event]:
-    return []
+    """The latest turns, without the work of sub-agents and side calls."""
+    records = [record for record in journal.under("") if not _HIDDEN.search(record.key)]
+    turns = [at for at, record in enumerate(records) if _is_message(journal, record)]
+    shown = [at for at in turns[-MAX_TURNS:] if len(records) - at <= MAX_RECORDS] or turns[-1:]
+    events: list[Event] = []
+    if left_out := len(turns) - len(shown):
+        events.append(
+            Said("", f"{left_out:,} earlier turn{'s are' if left_out > 1 else ' is'} not shown.", "info")
+        )
+    start = shown[0] if left_out else 0
+    if shown and len(records) - shown[0] > MAX_RECORDS:
+        events += _events(journal, records[shown[0]])
+        events.append(Said("", "The first steps of this turn are not shown.", "info"))
+    start = max(start, len(records) - MAX_RECORDS)
+    return events + [event for record in records[start:] for event in _events(journal, record)]
+
+
+def _is_message(journal: Index, record: Record) -> bool:
+    if record.kind != "answer" or not record.key.endswith("/question"):
+        return False
+    question = journal.get("question", record.key)
+    start = journal.get("start", record.key.removesuffix("/question"))
+    return bool(start and start.data["kind"] == "ask" and not (question and question.data["choices"]))
+
+
+def _events(journal: Index, record: Record) -> Iterator[Event]:
+    key, data = record.key, record.data
+    if _is_message(journal, record):
+        # The note is the command that was typed, if one led to this message.
+        yield UserSaid(
+            key.removesuffix("/question"), data["note"] or data["text"], data.get("attachments", ())
+        )
+    elif record.kind == "start" and (journal.get("phase", key) or data["kind"] == "agent"):
+        yield PhaseStarted(key, data["kind"])
+    elif record.kind == "notice" and data["level"] != "denied":
+        yield notice_of(record)
+    elif record.kind == "result" and (step := _STEP.fullmatch(key)):
+        yield from _step_events(journal, step, data["value"])
+    elif record.kind == "phase":
+        yield from _unanswered(journal, key)
+        if data["kind"] == "run":
+            yield Output(key, "\n".join(filter(None, map(data["result"].get, ("stdout", "stderr")))))
+        yield phase_ended(record, journal.get("start", key), Usage())
+
+
+def _step_events(journal: Index, place: re.Match[str], step: Mapping[str, Any]) -> Iterator[Event]:
+    key, (path, name, index) = place[0], place.groups()
+    if name == "model":
+        blocks = map(load_block, step["blocks"])
+        if text := "\n\n".join(block.text for block in blocks if isinstance(block, Text) and block.text):
+            yield from (ModelText(path, "text", text), Spent(path, Usage()))
+    elif index:
+        calls = _calls(journal, key.removesuffix(f"/{name}"))
+        yield from (recorded_call(journal, path, key, call) for call in calls[int(index) : int(index) + 1])
+    for said in step.get("state", {}).get("steered", ()):
+        yield UserSaid(path, said["text"], said["attachments"], steering=True)
+
+
+def _calls(journal: Index, turn: str) -> list[ToolCall]:
+    reply = journal.get("result", join(turn, "model"))
+    blocks = map(load_block, reply.data["value"]["blocks"] if reply else ())
+    return [block for block in blocks if isinstance(block, ToolCall)]
+
+
+def _unanswered(journal: Index, path: str) -> Iterator[Event]:
+    """The calls that a cancel or a failure cut off."""
+    turns = journal.node(join(path, "turn"))
+    for turn in list(turns.children if turns else ())[-1:]:
+        for index, call in enumerate(_calls(journal, join(path, "turn", turn))):
+            if not journal.get("result", key := join(path, "turn", turn, "tool", index)):
+                yield recorded_call(journal, path, key, call)
+
+
+def recorded_call(journal: Index, path: str, key: str, call: ToolCall) -> ToolResulted:
+    """From the model's own words, which need not be valid, since the tool may be gone."""
+    name, arguments = call.name, _parsed(call.arguments)
+    if name == "CallTool" and isinstance(arguments.get("name"), str):
+        name, arguments = arguments["name"], _parsed(arguments.get("arguments"))
+    values = [*map(arguments.get, _SUBJECTS), *arguments.values()]
+    subject = next((value for value in values if isinstance(value, str)), "")
+    record = journal.get("result", key)
+    result = record.data["value"]["blocks"][0] if record else {"text": UNFINISHED, "is_error": True}
+    is_error = result.get("is_error", False)
+    diff = "" if is_error else _diff(name, arguments, result["text"])
+    return ToolResulted(path, key, name, subject, arguments, result["text"], is_error, diff)
+
+
+def _parsed(arguments: Any) -> dict[str, Any]:
+    try:
+        value = json.loads(arguments) if isinstance(arguments, str) else arguments
+    except (ValueError, RecursionError):
+        return {"arguments": arguments}
+    return value if isinstance(value, dict) else {}
+
+
+def _diff(tool: str, arguments: Mapping[str, Any], report: str) -> str:
+    """The journal has the edit and not the file, so there are no line numbers, and no lines around it."""
+    if tool == "WriteFile" and report.startswith("Created"):
+        return "\n".join(f"+{line}" for line in arguments.get("content", "").splitlines())
+    if tool != "EditFile":
+        return ""
+    old, new = (arguments.get(name, "").splitlines() for name in ("old_string", "new_string"))
+    return "\n".join(list(difflib.unified_diff(old, new, n=len(old) + len(new), lineterm=""))[3:])

@@ -7,7 +7,7 @@ from mewcode.budget.ledger import MIN_USEFUL_OUTPUT, Quote, Reservation
 from mewcode.budget.usage import Usage, priced
 from mewcode.engine.waiting import sleep
 from mewcode.errors import PhaseFailure
-from mewcode.events import ModelText, Spent
+from mewcode.events import ModelFailed, ModelText, Spent
 from mewcode.units import format_duration
 from mewcode_steps.agent.agent import Agent, Feature, Turn
 from mewcode_steps.agent.conversation import Conversation, Step, size_of
@@ -117,6 +117,7 @@ async def _call_once(agent: Agent, key: str) -> Step:
         )
         usage = priced(reply.usage or _estimate(agent, likely_input, reply, reservation), info.price)
     except ModelError as error:
+        context.run.emit(ModelFailed(context.key))
         if error.usage or not error.billed:
             usage = priced(error.usage or Usage(), info.price)
         raise

@@ -1,5 +1,101 @@
+"""Tells the frontend what each tool call gave, and what it changed."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
 from mewcode_cli.chat.features.base import ChatFeature
+from mewcode_cli.chat.frontend import ToolResulted
+from mewcode_cli.chat.history import recorded_call
+from mewcode_steps.agent.agent import Agent, Call, Turn
+from mewcode_steps.agent.messages import Block
+from mewcode_steps.agent.tool import ToolOutput
+from mewcode_steps.agent.tools.changing import FileChangingTool
+from mewcode_steps.agent.tools.encodings import detect_encoding, legible
+
+MAX_COMPARED_BYTES = 2_000_000
+# Matching lines takes quadratic time at worst. Past this, a change shows as one replacement.
+MAX_MATCHED_LINES = 4000
+CONTEXT = 3
+
+
+def _text(path: Path) -> str | None:
+    """Empty for a file that does not exist, and None for one that cannot be compared."""
+    try:
+        if not path.exists():
+            return ""
+        if not path.is_file() or path.stat().st_size > MAX_COMPARED_BYTES:
+            return None
+        content = path.read_bytes()
+    except (OSError, ValueError):
+        return None
+    encoding = detect_encoding(content)
+    return encoding and legible(encoding.decode(content)).replace("\r\n", "\n")
+
+
+def _shared(old: Sequence[str], new: Sequence[str]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((at for at, (one, other) in pairs if one != other), min(len(old), len(new)))
+
+
+def unified_diff(name: str, before: str, after: str) -> str:
+    if before == after:
+        return ""
+    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, after))
+    start = max(0, _shared(old, new) - CONTEXT)
+    end = max(0, _shared(old[start:][::-1], new[start:][::-1]) - CONTEXT)
+    old, new = old[start : len(old) - end], new[start : len(new) - end]
+    if len(old) + len(new) <= MAX_MATCHED_LINES:
+        lines = list(difflib.unified_diff(old, new, n=CONTEXT))[2:]
+    else:
+        heading = f"@@ -{int(bool(old))},{len(old)} +{int(bool(new))},{len(new)} @@\n"
+        lines = [heading, *(f"-{line}" for line in old), *(f"+{line}" for line in new)]
+
+    def placed(line: str) -> str:
+        if line.startswith("@@"):
+            return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + start), line)
+        return line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+
+    return f"--- a/{name}\n+++ b/{name}\n{''.join(map(placed, lines))}"
 
 
 class ToolDetails(ChatFeature):
-    pass
+    # After the approval, and before a large result is shortened for the model.
+    order = 800
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        self._before: dict[str, str | None] = {}
+        self._reported: set[str] = set()
+
+    async def before_tool(self, call: Call) -> ToolOutput | None:
+        if isinstance(call.tool, FileChangingTool):
+            self._before[call.key] = _text(call.access.writes[0])
+        return None
+
+    async def after_tool(self, call: Call, output: ToolOutput) -> ToolOutput:
+        context, subject = self.agent.context, call.tool.describe(call.arguments)
+        redact = context.run.secrets.redact
+        before, diff = self._before.pop(call.key, None), ""
+        if before is not None and (after := _text(call.access.writes[0])) is not None:
+            # Not in a thread: a cancel during the wait would lose the result of a change that was made.
+            diff = unified_diff(" ".join(subject.split()), redact(before), redact(after))
+        arguments = redact(call.arguments.model_dump(mode="json", exclude_unset=True))
+        self._reported.add(call.key)
+        context.run.emit(
+            ToolResulted(
+                context.key, call.key, call.tool.name, subject, arguments, output.text, output.is_error, diff
+            )
+        )
+        return output
+
+    async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
+        """No other callback hears of an invalid call."""
+        context = self.agent.context
+        for index, requested in enumerate(turn.reply.tool_calls):
+            key = self.agent.path("tool", index)
+            if key not in self._reported and not context.journal.get("decision", key):
+                context.run.emit(recorded_call(context.journal, context.key, key, requested))
+        self._reported.clear()
+        return ()
