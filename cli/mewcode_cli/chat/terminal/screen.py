@@ -1,0 +1,150 @@
+"""The frontend for a terminal that can move its cursor."""
+
+import asyncio
+import signal
+import time
+from pathlib import Path
+
+from prompt_toolkit.buffer import Buffer
+
+from mewcode.events import Event
+from mewcode_cli.chat.frontend import Choice, Cleared, Dialog, Drafted, Idle, Opened, Said
+from mewcode_cli.chat.terminal.cells import wrapped
+from mewcode_cli.chat.terminal.console import Console
+from mewcode_cli.chat.terminal.dialog import MAX_TITLE_ROWS, OpenDialog
+from mewcode_cli.chat.terminal.history import PromptHistory, history_file
+from mewcode_cli.chat.terminal.inline import Inline, window_size
+from mewcode_cli.chat.terminal.keys import key_bindings
+from mewcode_cli.chat.terminal.prompt import Prompt
+from mewcode_cli.chat.terminal.view import View
+
+TICK_SECONDS = 0.1
+# How long the keyboard must be still before a dialog takes keys. A picker was asked for, so it is expected.
+STILL_SECONDS, STILL_WHILE_TYPING_SECONDS, STILL_FOR_PICKER_SECONDS = 0.4, 1.2, 0.15
+
+
+class Screen(Console):
+    def __init__(self, directory: Path, *, keeps_history: bool) -> None:
+        super().__init__()
+        self._history = PromptHistory(history_file(directory), is_saved=keeps_history)
+        self.prompt = Prompt(self, self._history)
+        self.dialog: OpenDialog | None = None
+        self.reply = Buffer(on_text_changed=lambda reply: self.dialog and self.dialog.filter(reply.text))
+        """A dialog's own text, so that the draft survives it."""
+        self.question = ""
+        self.exits_next = self.exits_now = False
+        """Whether the latest key, and the one before it, warned that another would exit."""
+        self._last_key_at = 0.0
+        self._modes_to_cycle = 0
+        self.view = View(self)
+        self.app = Inline(self.view.layout, key_bindings(self), self.view.prepare)
+        self.app.key_processor.before_key_press += lambda processor: self._note_key()
+
+    async def interact(self) -> None:
+        def begin() -> None:
+            self.app.take_early_keys()
+            self.app.create_background_task(self._tick())
+
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTSTP, self.app.suspend)
+        try:
+            with self.app.input.raw_mode():
+                await self.app.run_async(begin, set_exception_handler=False, handle_sigint=False)
+        finally:
+            asyncio.get_running_loop().remove_signal_handler(signal.SIGTSTP)
+            self.app.close()
+
+    async def _tick(self) -> None:
+        """Clocks move while it works. At rest, only background work changes the screen."""
+        while True:
+            for _ in range(10):
+                await asyncio.sleep(TICK_SECONDS)
+                if self.is_working and not self.dialog:
+                    break
+            self.app.invalidate()
+
+    def _note_key(self) -> None:
+        self._last_key_at = time.monotonic()
+        self.exits_now, self.exits_next = self.exits_next, False
+
+    def write(self, lines: str) -> None:
+        self.app.write_above(lines)
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, Cleared):
+            self.app.clear_screen()
+        super().show(event)
+        if isinstance(event, Opened) and self.chat:
+            self._history.redact_with(self.chat.run.secrets.redact_text)
+            self.cycle_mode(0)
+        elif isinstance(event, Idle):
+            self.question = event.question
+            self.prompt.suggest()
+        elif isinstance(event, Drafted) and not self.prompt.buffer.text:
+            self.prompt.put_back([event.text])
+        self.app.invalidate()
+
+    def cycle_mode(self, steps: int = 1) -> None:
+        """Pressed while the chat starts, it still holds for the first message."""
+        self._modes_to_cycle += steps
+        while self._modes_to_cycle and self.chat and self.chat.is_open:
+            from mewcode_cli.chat.modes import cycle_mode
+
+            self._modes_to_cycle -= 1
+            cycle_mode(self.chat)
+
+    def take_back(self) -> None:
+        self.prompt.put_back([typed.text for typed in self.inbox.take()])
+
+    def cancel(self) -> bool:
+        """Says whether there was anything to cancel."""
+        was_busy = self.is_working or bool(self.inbox.waiting or self.dialog)
+        self.take_back()
+        if not (self.chat and self.chat.cancel()) and self.dialog:
+            self.dialog.close(None)
+        return was_busy
+
+    def leave(self) -> None:
+        self.prompt.take()
+        super().leave()
+        if self.dialog:
+            self.dialog.close(None)
+
+    def interrupt(self) -> None:
+        super().interrupt()
+        # Before a run begins, nothing else would end a picker.
+        if self.dialog and not self.is_working:
+            self.dialog.close(None)
+
+    async def decide(self, dialog: Dialog) -> Choice | None:
+        if self.inbox.is_closed:
+            return None
+        with self.surviving():
+            if len(wrapped(dialog.title, window_size().columns)) > MAX_TITLE_ROWS:
+                self.transcript.show(Said(dialog.path, dialog.title))
+            self.transcript.introduce(dialog)
+        self.reply.reset()
+        self.dialog = opened = OpenDialog(dialog)
+        arming = asyncio.create_task(self._give_keys(opened))
+        self.app.invalidate()
+        try:
+            return await opened.answer
+        finally:
+            arming.cancel()
+            self.dialog = None
+            self.view.focus()
+            self.app.invalidate()
+
+    async def _give_keys(self, opened: OpenDialog) -> None:
+        """A key that was meant for the prompt must never answer."""
+        await opened.is_drawn.wait()
+        drawn_at = time.monotonic()
+        still = STILL_FOR_PICKER_SECONDS if opened.dialog.kind == "pick" else STILL_SECONDS
+        while True:
+            typing = STILL_WHILE_TYPING_SECONDS if self.prompt.buffer.text else still
+            left = max(drawn_at + still, self._last_key_at + typing) - time.monotonic()
+            if left <= 0:
+                break
+            await asyncio.sleep(left)
+        opened.takes_keys = True
+        self.view.focus()
+        self.app.invalidate()
