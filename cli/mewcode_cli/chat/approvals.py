@@ -1,26 +1,22 @@
 """Shows a tool call that needs approval: all that it would do, and why it is asked about."""
 
-import difflib
 import json
-import os
 from dataclasses import replace
 from typing import NamedTuple
 
 from mewcode.engine.run import Run
+from mewcode_cli.chat.features.tool_details import unified_diff
 from mewcode_cli.chat.frontend import Dialog, Option
 from mewcode_steps.agent.agent import Agent, Call
 from mewcode_steps.agent.features.permission_gate import PermissionGate
 from mewcode_steps.agent.permissions.policy import exact_rules
-from mewcode_steps.agent.tool import ToolError
+from mewcode_steps.agent.tool import ToolContext, ToolError
 from mewcode_steps.agent.tool_calls import tool_context
 from mewcode_steps.agent.tools.changing import FileChangingTool
 from mewcode_steps.agent.tools.encodings import detect_encoding, legible
 from mewcode_steps.agent.tools.files import compute
 from mewcode_steps.agent.tools.paths import show
 
-CONTEXT_LINES = 3
-# Matching takes quadratic time, so a longer stretch is shown as replaced whole.
-MAX_LINES_MATCHED = 3000
 _IN_THE_DIFF = ("file_path", "content", "old_string", "new_string")
 
 
@@ -52,14 +48,15 @@ async def approval_dialog(call: Call, pending: Pending) -> Dialog:
     name = show(path, context)
     try:
         before = tool.content_before(path, context)
-        diff = await compute(
-            len(before or b""),
-            lambda: _diff(name, before, tool.revise(call.arguments, path, before, context)[0]),
-        )
+        size = len(before or b"")
+        after, _ = await compute(size, lambda: tool.revise(call.arguments, path, before, context))
     except (ToolError, OSError) as error:
         reason = _lines(f"As the file is now, this would fail: {error}", pending.reason)
         return replace(dialog, body=_listed(arguments), reason=reason)
-    rest = {name: text for name, text in arguments.items() if name not in _IN_THE_DIFF}
+    diff = await compute(size, lambda: unified_diff(name, _text(before, context), _text(after, context)))
+    if not diff:
+        return replace(dialog, body=_listed(arguments))
+    rest = {key: text for key, text in arguments.items() if key not in _IN_THE_DIFF}
     return replace(
         dialog,
         title=f"{'Create' if before is None else 'Change'} {name}?",
@@ -87,29 +84,8 @@ def _lines(*parts: str) -> str:
     return "\n".join(filter(None, parts))
 
 
-def _diff(name: str, before: bytes | None, after: bytes) -> str:
-    old, new = _lines_of(before or b""), _lines_of(after)
-    head = len(os.path.commonprefix([old, new]))  # type: ignore[arg-type]
-    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))  # type: ignore[arg-type]
-    skipped, dropped = max(0, head - CONTEXT_LINES), max(0, tail - CONTEXT_LINES)
-    old, new = old[skipped : len(old) - dropped], new[skipped : len(new) - dropped]
-    if max(len(old), len(new)) > MAX_LINES_MATCHED:
-        hunks = [[("replace", 0, len(old), 0, len(new))]]
-    else:
-        hunks = [list(each) for each in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes()]
-    lines = [f"--- {'/dev/null' if before is None else f'a/{name}'}\n", f"+++ b/{name}\n"]
-    for hunk in hunks:
-        spans = (hunk[0][1], hunk[-1][2]), (hunk[0][3], hunk[-1][4])
-        left, right = (f"{skipped + start + (end > start)},{end - start}" for start, end in spans)
-        lines.append(f"@@ -{left} +{right} @@\n")
-        for change, old_start, old_end, new_start, new_end in hunk:
-            lines += [("-" if change != "equal" else " ") + line for line in old[old_start:old_end]]
-            lines += [f"+{line}" for line in new[new_start:new_end] if change != "equal"]
-    return "".join(each if each[-1] == "\n" else f"{each}\n\\ No newline at end of file\n" for each in lines)
-
-
-def _lines_of(content: bytes) -> list[str]:
-    encoding = detect_encoding(content)
-    text = legible(encoding.decode(content)) if encoding else f"({len(content):,} bytes that are not text)\n"
-    *whole, last = text.split("\n")
-    return [f"{line}\n" for line in whole] + [last] * bool(last)
+def _text(content: bytes | None, context: ToolContext) -> str:
+    """Redacted here, since a diff's marks would break up a secret of several lines."""
+    if content and (encoding := detect_encoding(content)):
+        return context.secrets.redact_text(legible(encoding.decode(content))).replace("\r\n", "\n")
+    return f"({len(content):,} bytes that are not text)\n" if content else ""

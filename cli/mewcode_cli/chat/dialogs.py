@@ -25,10 +25,10 @@ async def put_question(chat: "Chat", context: Context, question: Question) -> An
     """None if nobody is there."""
     subject = question.subject
     pending = pending_approvals(context.run).pop(subject.key, None) if isinstance(subject, Call) else None
-    if not chat.frontend.is_attended:
-        return None
     dialog = await approval_dialog(subject, pending) if pending else _dialog(chat, question)
     choice = await chat.decide(_presentable(dialog, context))
+    if choice is None and not chat.frontend.is_attended:
+        return None
     if question.choices:
         return _chosen(question, dialog, choice)
     if choice and choice.value.strip():

@@ -1,6 +1,7 @@
 """`permissions explain`."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -55,7 +56,7 @@ def explain(
         home=paths.home(),
         sandboxed=isinstance(choose(None, config.settings.sandbox, here()), Bubblewrap),
     )
-    name, read_only, access = _read_call(call, config.settings)
+    name, read_only, access = read_call(call, config.settings, here())
     decision = decide(policy, name, read_only, access)
     rules = exact_rules(policy, name, access) if decision.verdict == "ask" else []
     if as_json:
@@ -77,7 +78,7 @@ def explain(
         say(f"It would pass with: {', '.join(rules)}")
 
 
-def _read_call(text: str, settings: "Settings") -> tuple[str, bool, "Access"]:
+def read_call(text: str, settings: "Settings", directory: Path) -> tuple[str, bool, "Access"]:
     """The text in parentheses is the command, the path, or another subject that rules can name."""
     from pydantic import ValidationError
 
@@ -104,7 +105,7 @@ def _read_call(text: str, settings: "Settings") -> tuple[str, bool, "Access"]:
             raise UsageError(f"Give {name} its {subject}, as in '{name}(...)'.")
         values[subject] = rest[:-1] or "."
     try:
-        access = tool.access(tool.arguments.model_validate(values), here())
+        access = tool.access(tool.arguments.model_validate(values), directory)
     except (ValidationError, ToolError) as error:
         raise UsageError(f"'{text}' is not a call that {name} would take: {error}") from None
     return name, tool.read_only, access if subject else replace(access, subject=rest[:-1])

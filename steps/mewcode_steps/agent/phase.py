@@ -23,7 +23,7 @@ class AgentKind(Phase, AgentOptions):
 
     def facts(self, preflight: Preflight) -> list[str]:
         settings, shown = preflight.config.settings, preflight.shown
-        model = preflight.options.get("model") or shown(self.model)
+        model = preflight.options.get("model") or shown(self.model) or preflight.options.get("default_model")
         model = ", ".join(map(str, model)) if isinstance(model, list) else model
         mode = self.permission_mode(shown(self.permissions.mode), preflight.options, settings)
         facts = [f"model: {model or next((each.name for each in settings.providers), 'the default')}"]

@@ -33,7 +33,8 @@ def model_for(options: AgentOptions, context: Context, prefer: Choice = None) ->
         forced = None if isinstance(options.model, _Chosen) else run.options.get("model")
         own = names_in(forced or options.model, run.config.settings)
         wish = names_in(prefer, run.config.settings)
-        lineup = run.shared(("lineup", own, wish), lambda: _lineups(run).of(own, wish))
+        default = names_in(run.options.get("default_model"), run.config.settings)
+        lineup = run.shared(("lineup", own, wish, default), lambda: _lineups(run, default).of(own, wish))
     except UsageError as error:
         raise PhaseFailure("configuration", str(error), keep_progress=True) from None
     budgets = [account.budget for account in context.accounts]
@@ -67,8 +68,9 @@ def check_models(options: AgentOptions, preflight: Preflight, prefer: Choice = N
         model: Model = cache["model", name]
         return model
 
-    lineups = Lineups(settings, opened, warn=lambda message: None)
-    own = names_in(preflight.options.get("model") or preflight.render(options.model), settings)
+    default = names_in(preflight.options.get("default_model"), settings)
+    lineups = Lineups(settings, opened, warn=lambda message: None, default=default)
+    own = names_in(preflight.options.get("model") or preflight.render(options.model), settings) or default
     wish = names_in(prefer, settings)
     # One by one first, so that every name at fault is reported.
     for choices in [*((name,) for name in own if name not in ALIASES), *((own, name) for name in wish)]:
@@ -90,7 +92,7 @@ def _accountable(lineup: Sequence[Candidate], budgets: Sequence[Budget]) -> list
     return [each for each in lineup if not (capped and each.optional and each.model.info.price is None)]
 
 
-def _lineups(run: Run) -> Lineups:
+def _lineups(run: Run, default: tuple[str, ...]) -> Lineups:
     def create(name: str) -> Model:
         model = open_model(name, run.config.settings, Path(run.header["directory"]))
         run.cleanup.push_async_callback(model.close)
@@ -100,6 +102,7 @@ def _lineups(run: Run) -> Lineups:
         run.config.settings,
         open=lambda name: run.shared(("model", name), lambda: create(name)),
         warn=lambda message: run.notify("", "warning", message, once=True),
+        default=default,
     )
 
 

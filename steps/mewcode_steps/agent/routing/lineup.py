@@ -44,6 +44,8 @@ class Lineups:
     settings: Settings
     open: Callable[[str], Model]
     warn: Callable[[str], None]
+    default: tuple[str, ...] = ()
+    """The run's own default, which comes before that of the settings."""
 
     def of(self, own: Choice, wish: Choice = None) -> tuple[Candidate, ...]:
         """`own` is the phase's choice. An alias in `wish` refers to each of its models in turn."""
@@ -65,12 +67,15 @@ class Lineups:
         configured = {provider.name for provider in self.settings.providers}
         found: list[Candidate] = []
         base = None
-        for name in names_in(choice, self.settings) or (default_name(self.settings),):
+        for name in names_in(choice, self.settings) or self.default or (default_name(self.settings),):
             if name in ALIASES and name not in configured:
-                found += self._aliased(name, base or self._named(default_name(self.settings)))
+                found += self._aliased(name, base or self._named(self._default_name()))
             else:
                 found.append(base := self._named(name))
         return found
+
+    def _default_name(self) -> str:
+        return next((name for name in self.default if name not in ALIASES), "") or default_name(self.settings)
 
     def _named(self, name: str) -> Candidate:
         model = self.open(name)
