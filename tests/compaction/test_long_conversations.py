@@ -130,8 +130,11 @@ async def test_each_phase_is_replayed_once(engine, monkeypatch):
 
     monkeypatch.setattr(Conversation, "replay", counted)
     monkeypatch.setattr(Index, "under", lambda self, *at: searches.append(at) or under(self, *at))
-    loop = {"max": 30, "stall": 0, "phases": [{"id": "a", "agent": "Hi"}]}
-    await engine.run(flow({"id": "l", "loop": loop}), model=engine.script(["Hello"]))
+    # Neither a conversation of another name nor a retry elsewhere may cost a search or a replay.
+    other = {"id": "b", "agent": "Hi", "conversation": "b{{ iteration }}", "retry": {"max": 1, "delay": 0}}
+    loop = {"max": 30, "stall": 0, "phases": [{"id": "a", "agent": "Hi"}, other]}
+    replies = [{"phase": "a", "turns": ["Hello"]}, {"attempt": 2, "turns": ["Hello"]}]
+    await engine.run(flow({"id": "l", "loop": loop}), model=engine.script({"replies": replies}))
     assert replayed == [f"l/{n}/a" for n in range(1, 30)]
     assert searches.count(("", "conversation")) <= 2
 

@@ -109,3 +109,13 @@ async def test_a_rule_outlasts_compaction(engine, project, requests):
     assert len(requests) == len(turns)
     assert counts(requests, "THE SUMMARY")[-1] == counts(requests, "PYTHON RULE")[-1] == 1
     assert 0 not in counts(requests, "PYTHON RULE")[1:]
+
+
+async def test_a_rule_reaches_the_next_phase_if_its_own_was_cut_short(engine, project, requests):
+    write_files(project.path, RULE)
+    phases = (
+        "[{id: one, agent: A, max_turns: 1, allow_failure: true}, {id: two, agent: B}, {id: three, agent: C}]"
+    )
+    model = engine.script({"replies": [{"phase": "one", "turns": [read("a.py")]}, {"turns": ["Done."]}]})
+    await engine.run(f"defaults: {{conversation: c}}\nphases: {phases}", model=model)
+    assert counts(requests, "PYTHON RULE") == [0, 1, 1]

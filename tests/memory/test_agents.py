@@ -7,7 +7,7 @@ import pytest
 from mewcode.errors import UsageError
 from mewcode_steps.agent.kinds import AgentPhase
 from mewcode_steps.agent.memory import writing
-from mewcode_steps.agent.memory.background import BackgroundLearning
+from mewcode_steps.agent.memory.background import BackgroundLearning, learn_from_conversation
 from mewcode_steps.agent.memory.entry import Entry
 from mewcode_steps.agent.memory.recalling import shown_in, worded
 from mewcode_steps.agent.messages import Message, Text
@@ -277,3 +277,26 @@ async def test_a_chat_tries_again_after_a_failed_extraction(engine, library, cha
     replies = [{"turns": ["Done."]}, {"phase": "~memory2", "turns": [{"output": {"memories": [FACT]}}]}]
     outcome = await engine.run(chat("Go.", "learn"), model=engine.script({"replies": replies}))
     assert (len(warnings(outcome)), stored(library)) == (1, [("project", "Tests need Redis.")])
+
+
+async def test_a_chat_gives_up_on_an_exchange_that_always_fails(engine, library, sent, chat):
+    await engine.run(chat("Go.", "learn", "More.", "learn"), model=engine.script(["Done."]))
+    asked = [json.loads(said(each).splitlines()[0])["conversation"] for each in sent if "~" in each[0]]
+    assert [[each["user"] for each in exchanges] for exchanges in asked] == [["Go."]] * 2 + [["More."]] * 2
+
+
+async def test_a_chat_finishes_an_extraction_that_was_cut_short(engine, library, sent, monkeypatch):
+    perform = AgentPhase.perform
+
+    async def learning(self, context):
+        if self.agent == "learn":
+            await learn_from_conversation(context, self, context.path(f"~memory{len(sent)}"), {})
+        return await perform(self, context)
+
+    monkeypatch.setattr(AgentPhase, "perform", learning)
+    workflow = flow(*({"agent": each, "conversation": "chat"} for each in ("Go.", "learn")))
+    model = script(engine, FACT, delay="1h")
+    await engine.interrupt_when(lambda: len(sent) == 2, engine.run(workflow, model=model))
+    script(engine, FACT)
+    await engine.resume()
+    assert stored(library) == [("project", "Tests need Redis.")]

@@ -33,6 +33,7 @@ Step = Mapping[str, Any]
 
 With `restart`, the conversation begins anew as that list of messages. An entry is `task`, `prompt`,
 `blocks` (the step's own), a negative index into the old messages, or a `role` with `blocks`.
+Such a step may also have `task`: the blocks that stand for the task from then on.
 """
 
 
@@ -53,6 +54,8 @@ class Conversation:
     """The input of the first phase."""
     prompt: Message | None = None
     """The input of the latest phase."""
+    is_task_read: bool = False
+    """Whether a model has replied since the task was given."""
     _size: _Size = field(init=False)
     _measured: tuple[str, int, _Size] | None = field(init=False)
     """The model that last reported usage, the tokens it counted, and `_size` at that point."""
@@ -66,12 +69,27 @@ class Conversation:
         other.messages, other.state = list(self.messages), dict(self.state)
         return other
 
+    @property
+    def pinned(self) -> list[Message]:
+        """What compaction keeps word for word."""
+        inputs = (self.task,) if self.prompt is self.task else (self.task, self.prompt)
+        return [each for each in inputs if each]
+
+    @property
+    def task_position(self) -> int | None:
+        """In a fork, the task follows the history that it was given."""
+        return next((n for n, each in enumerate(self.messages) if each == self.task), None)
+
     def add(self, step: Step, *, keep_reasoning: bool = True) -> Message:
         blocks = tuple(map(load_block, step["blocks"]))
         if not keep_reasoning:
             blocks = tuple(block for block in blocks if not isinstance(block, Reasoning))
         message = Message("assistant" if "model" in step else "user", blocks, step.get("model", ""))
         self.state.update(step.get("state", {}))
+        if self.task and "model" in step:
+            self.is_task_read = True
+        if "task" in step:
+            self.task = Message("user", tuple(map(load_block, step["task"])))
         if "restart" in step:
             named = {"task": self.task, "prompt": self.prompt, "blocks": message}
             self.messages = restarted(step["restart"], self.messages, named)

@@ -86,7 +86,7 @@ def _tokens(agent: Agent) -> int:
 def _size(agent: Agent) -> Size:
     if all(type(feature).make_room is Feature.make_room for feature in agent.features):
         return Size(_tokens(agent), None)
-    kept = Conversation(agent.conversation.prefix, agent.conversation.messages[:1]).tokens()
+    kept = Conversation(agent.conversation.prefix, agent.conversation.pinned).tokens()
     return Size(_tokens(agent), kept + SUMMARY_ROOM)
 
 

@@ -62,9 +62,12 @@ async def compact(agent: Agent, number: int, room: Room, budget: int, focus: str
 def _layout(agent: Agent, tail: Tail) -> list[Entry]:
     conversation = agent.conversation
     prompt = [] if conversation.prompt is conversation.task or tail.has_prompt else ["prompt"]
-    # Some providers want the reasoning behind every call since the user last spoke, and that is gone.
-    closing = [{"role": "user", "blocks": [store_block(Text(GO_ON))]}] if agent.turn > 1 else []
-    return ["task", "blocks", *prompt, *tail.entries(), *closing]
+    return ["task", "blocks", *prompt, *tail.entries(), *closing(agent)]
+
+
+def closing(agent: Agent) -> list[Entry]:
+    """Some providers want the reasoning behind every call since the user last spoke, and that is gone."""
+    return [{"role": "user", "blocks": [store_block(Text(GO_ON))]}] if agent.turn > 1 else []
 
 
 async def _carried_over(agent: Agent, tokens: int) -> list[Block]:

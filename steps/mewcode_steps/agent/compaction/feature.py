@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mewcode.errors import PhaseFailure
 from mewcode_steps.agent.agent import Feature, Turn
-from mewcode_steps.agent.compaction.room import PLAN, Room, refused_key, threshold
+from mewcode_steps.agent.compaction.room import LEAST_HISTORY, PLAN, Room, refused_key, threshold
 from mewcode_steps.agent.conversation import Step
 from mewcode_steps.agent.messages import Block
 
@@ -40,9 +40,12 @@ class Compaction(Feature):
         raise PhaseFailure("context_overflow", message, keep_progress=True)
 
     async def _compact(self, number: int, room: Room, *, refused: bool) -> Step | None:
+        from mewcode_steps.agent.compaction.abridging import abridge_task
         from mewcode_steps.agent.compaction.compacting import announce, compact, unsummarised
 
         agent = self.agent
+        if room.spare() < LEAST_HISTORY and (step := abridge_task(agent, room)):
+            return step
         try:
             step = await compact(agent, number, room, room.budget(hard=refused))
         except PhaseFailure as failure:
@@ -56,7 +59,7 @@ class Compaction(Feature):
             announce(agent, room, step)
             if agent.recall("summary_failed"):
                 agent.remember("summary_failed", False)
-        return step
+        return step or (abridge_task(agent, room) if refused else None)
 
 
 def _is_plan(options: object) -> bool:

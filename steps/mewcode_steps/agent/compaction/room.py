@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from mewcode_steps.agent.agent import Agent
 from mewcode_steps.agent.conversation import Conversation
-from mewcode_steps.agent.messages import Message
 from mewcode_steps.agent.tokens import estimate_tokens, tokens_of
 
 RESERVE = 13_000
@@ -26,18 +25,14 @@ def threshold(agent: Agent) -> int:
 
 def refused_key(agent: Agent) -> str:
     """Holds the size of a request that the provider refused, as its window may be less than we were told."""
-    return f"refused:{agent.model.info.identity}"
+    info = agent.model.info
+    return f"refused:{info.identity}:{info.context_window}"
 
 
 def plan_of(conversation: Conversation) -> str:
     """Empty also when a prompt quotes it, since prompts are kept anyway."""
     plan = str(conversation.state.get(PLAN) or "")
-    return "" if any(plan in each.text for each in pinned(conversation)) else plan
-
-
-def pinned(conversation: Conversation) -> list[Message]:
-    task, prompt = conversation.task, conversation.prompt
-    return [each for each in ((task,) if prompt is task else (task, prompt)) if each]
+    return "" if any(plan in each.text for each in conversation.pinned) else plan
 
 
 @dataclass(frozen=True)
@@ -56,7 +51,7 @@ class Room:
         prefix, everything = conversation.prefix, conversation.tokens()
         system = estimate_tokens(prefix.system + prefix.environment)
         messages = sum(tokens_of(each.blocks) for each in conversation.messages)
-        prompts = sum(tokens_of(each.blocks) for each in pinned(conversation))
+        prompts = sum(tokens_of(each.blocks) for each in conversation.pinned)
         fixed = {
             "the system prompt": system,
             f"{len(prefix.tools)} tool definition(s)": max(0, everything - messages - system),
@@ -74,6 +69,10 @@ class Room:
     @property
     def is_due(self) -> bool:
         return self.used >= self._limit
+
+    def spare(self, freed: int = 0) -> int:
+        """Tokens left for history, were `freed` estimated tokens taken out of the fixed parts."""
+        return int(self.ceiling - self._fixed_tokens) + self.scaled(freed)
 
     def budget(self, *, hard: bool) -> int:
         """Estimated tokens for the summary and all that is kept: half of the space, so that work goes on."""

@@ -3,14 +3,15 @@
 import hashlib
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from mewcode.errors import PhaseFailure
 from mewcode.journal.index import join
 from mewcode_steps.agent.agent import Agent
-from mewcode_steps.agent.compaction.room import pinned
 from mewcode_steps.agent.compaction.transcript import entries, readable_tokens
 from mewcode_steps.agent.messages import Message
 from mewcode_steps.agent.routing.choosing import model_for
+from mewcode_steps.agent.routing.route import Route
 from mewcode_steps.agent.side_calls import side_call
 from mewcode_steps.agent.tokens import cut_middle, estimate_tokens
 
@@ -45,62 +46,68 @@ async def summarise(
     agent: Agent, key: str, earlier: str, messages: Sequence[Message], tokens: int, focus: str
 ) -> str:
     """Raises `PhaseFailure` when neither the fast model nor the phase's own can do it."""
+    request = _Request(agent, key, earlier, messages, tokens, focus)
+    try:
+        return await request.by("fast")
+    except PhaseFailure as failure:
+        # The phase's own model has been asked already if it stood in for `fast`, or is the same.
+        fast = model_for(agent.options, agent.context, "fast").candidates[0]
+        if failure.kind == "provider" or not fast.optional:
+            raise
+    return await request.by(None)
 
-    async def by(model: str | None) -> str:
-        route = model_for(agent.options, agent.context, model)
+
+@dataclass(frozen=True)
+class _Request:
+    agent: Agent
+    key: str
+    earlier: str
+    messages: Sequence[Message]
+    tokens: int
+    focus: str
+
+    async def by(self, model: str | None) -> str:
+        route = model_for(self.agent.options, self.agent.context, model)
         readable, halvings = readable_tokens(route) - estimate_tokens(SYSTEM), 0
-        length = min(tokens, route.info.max_output_tokens)
         while True:
             try:
-                return await _in_passes(agent, key, model, earlier, messages, length, focus, readable)
+                return await self._in_passes(model, route, readable)
             except PhaseFailure as failure:
                 if failure.kind != "context_overflow" or halvings == HALVINGS:
                     raise
                 readable, halvings = readable // 2, halvings + 1
 
-    try:
-        return await by("fast")
-    except PhaseFailure:
-        # Where both are one model, the journal gives the same failure again without a call.
-        return await by(None)
+    async def _in_passes(self, model: str | None, route: Route, readable: int) -> str:
+        first, notes = route.candidates[0].model.info, self.earlier
+        length = min(self.tokens, first.max_output_tokens, readable // 4)
+        task = "\n\n".join(cut_middle(each.text, readable // 10) for each in self.agent.conversation.pinned)
+        wish = f"Write the notes now, in at most {length // TOKENS_PER_WORD} words."
+        if self.focus:
+            wish += f" The user wants them to focus on this: {cut_middle(self.focus, readable // 10)}"
+        largest = readable // 3
+        left = deque(entries(self.messages, text_tokens=largest, tool_tokens=min(TOOL_TOKENS, largest)))
+        while left:
+            head = f"<task>\n{task}\n</task>\n\n"
+            if notes:
+                head += f"<earlier_notes>\n{cut_middle(notes, readable // 3)}\n</earlier_notes>\n\n"
+            part = _take(left, readable - estimate_tokens(head + wish))
+            notes = await self._ask(model, first.name, f"{head}<transcript>\n{part}\n</transcript>\n\n{wish}")
+        return notes
 
-
-async def _in_passes(
-    agent: Agent,
-    key: str,
-    model: str | None,
-    notes: str,
-    messages: Sequence[Message],
-    length: int,
-    focus: str,
-    readable: int,
-) -> str:
-    length = min(length, readable // 4)
-    prompts = [each.text for each in pinned(agent.conversation)]
-    task = "\n\n".join(cut_middle(text, readable // 10) for text in prompts)
-    wish = f"Write the notes now, in at most {length // TOKENS_PER_WORD} words."
-    if focus:
-        wish += f" The user wants them to focus on this: {cut_middle(focus, readable // 10)}"
-    largest = readable // 3
-    left = deque(entries(messages, text_tokens=largest, tool_tokens=min(TOOL_TOKENS, largest)))
-    name = model_for(agent.options, agent.context, model).info.name
-    while left:
-        head = f"<task>\n{task}\n</task>\n\n"
-        if notes:
-            head += f"<earlier_notes>\n{cut_middle(notes, readable // 3)}\n</earlier_notes>\n\n"
-        part = _take(left, readable - estimate_tokens(head + wish))
-        prompt = f"{head}<transcript>\n{part}\n</transcript>\n\n{wish}"
+    async def _ask(self, model: str | None, name: str, prompt: str) -> str:
+        context = self.agent.context
         # Named by the question, so that a resume with other models or settings takes no wrong answer.
-        digest = hashlib.sha256(ascii((name, prompt)).encode()).hexdigest()[:12]
-        notes = await side_call(
-            agent.context,
-            agent.options,
-            join(key, digest, "~compact"),
-            system=SYSTEM,
-            prompt=prompt,
-            model=model,
-        )
-    return notes
+        key = join(self.key, hashlib.sha256(ascii((name, prompt)).encode()).hexdigest()[:12], "~compact")
+        try:
+            notes: str = await side_call(
+                context, self.agent.options, key, system=SYSTEM, prompt=prompt, model=model
+            )
+        except PhaseFailure as failure:
+            if failure.kind in ("refusal", "reply"):
+                # Or every resume would replay the replies that were of no use.
+                context.journal.supersede(join(key, "turn"))
+            raise
+        return notes
 
 
 def _take(left: deque[str], tokens: int) -> str:

@@ -23,14 +23,15 @@ class Tail:
 
     def __init__(self, conversation: Conversation, budget: int, least_messages: int) -> None:
         messages = conversation.messages
-        self._prompt = conversation.prompt and without_reasoning(conversation.prompt)
-        # In a fork, the task follows the history that it was given.
-        task = next((n for n, each in enumerate(messages) if each == conversation.task), None)
+        task = conversation.task_position
         history = [
             (n - len(messages), plain)
             for n, each in enumerate(messages)
             if n != task and (plain := without_reasoning(each)).blocks and not is_inserted(each)
         ]
+        # A loop sends one prompt many times, and only the last of these is pinned.
+        copies = [each for _, each in history if each == conversation.prompt]
+        self._prompt = copies[-1] if copies and conversation.prompt is not conversation.task else None
         start = self._start([message for _, message in history], budget, least_messages)
         self.dropped = [message for _, message in history[:start]]
         self._indexes = [index for index, _ in history[start:]]
@@ -43,7 +44,7 @@ class Tail:
 
     @property
     def has_prompt(self) -> bool:
-        return self._prompt in self.kept
+        return any(each is self._prompt for each in self.kept)
 
     def entries(self) -> list[Entry]:
         """Only what was shortened is stored again."""
@@ -76,10 +77,10 @@ class Tail:
 
     def _cost(self, message: Message) -> int:
         """The prompt is kept in any case, and paid for elsewhere."""
-        return 0 if message == self._prompt else tokens_of(message.blocks)
+        return 0 if message is self._prompt else tokens_of(message.blocks)
 
     def _shortened(self, message: Message, tokens: int) -> Message:
-        if message == self._prompt:
+        if message is self._prompt:
             return message
         return Message(message.role, tuple(shortened(block, tokens) for block in message.blocks))
 

@@ -44,4 +44,4 @@ def _entry(label: str, text: str, tokens: int) -> str:
 
 def readable_tokens(route: Route) -> int:
     """For a side call's prompt. The rest is for its reply, a second try, and estimates that fall short."""
-    return min(route.info.context_window, route.smallest_window) * 3 // 5
+    return route.side_window * 3 // 5

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 
-from mewcode_steps.agent.agent import Agent, Call, Feature, Section, Turn
+from mewcode_steps.agent.agent import Agent, Call, Feature, Section
 from mewcode_steps.agent.instructions.loading import Loader, Part
 from mewcode_steps.agent.instructions.places import Places
 from mewcode_steps.agent.instructions.rendering import render
@@ -65,14 +65,14 @@ class Instructions(Feature):
         state = {_PART + source: list(astuple(self._storable(part))) for source, part in new.items()}
         return replace(output, state={**output.state, **state, _TOUCHED: [*touched, *new]})
 
-    async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
+    async def before_request(self) -> Sequence[Block]:
+        """Not at the turn's end, which a phase that is cut short never reaches."""
         touched = self.agent.conversation.state.get(_TOUCHED, ())
-        if not turn.reply.tool_calls or len(touched) == self.agent.recall(_SENT, 0):
+        if not (waiting := self._stored(touched[self._sent() :])):
             return ()
-        waiting = self._stored(touched[self._sent() :])
-        self.agent.remember(_SENT, len(touched))
+        self.agent.share(_SENT, len(touched))
         tokens = min(self.agent.model.info.context_window // ARRIVING_SHARE, MAX_ARRIVING_TOKENS)
-        return [Text(self._text(ARRIVING, waiting, tokens))] if waiting else ()
+        return [Text(self._text(ARRIVING, waiting, tokens))]
 
     async def carry_over(self, tokens: int) -> Sequence[Block]:
         parts = self._stored(self.agent.conversation.state.get(_TOUCHED, ())[: self._sent()])
@@ -92,9 +92,7 @@ class Instructions(Feature):
         return self._loaded[1]
 
     def _sent(self) -> int:
-        """By any phase of this conversation."""
-        state = self.agent.conversation.state
-        return int(max((count for name, count in state.items() if name.startswith(f"{_SENT}@")), default=0))
+        return int(self.agent.conversation.state.get(_SENT, 0))
 
     def _stored(self, sources: Sequence[str]) -> list[Part]:
         return [Part(*self.agent.conversation.state[_PART + source]) for source in sources]

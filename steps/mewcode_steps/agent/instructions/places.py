@@ -40,7 +40,7 @@ class Places:
         if self.checkout or os.path.lexists(self.root / ".git"):
             return found
         for folder in takewhile(_is_own_folder, self.root.parents):
-            if os.path.isdir((found[-1] if found else self.root) / ".mewcode"):
+            if _is_top(found[-1] if found else self.root):
                 break
             found.append(folder)
         return found
@@ -103,6 +103,14 @@ class Places:
         if "\0" in text:
             raise Refused("it is not text")
         return text
+
+
+def _is_top(folder: Path) -> bool:
+    """A run that learns something makes `.mewcode/memory` where it works, which must hide no instructions."""
+    try:
+        return os.listdir(folder / ".mewcode") != ["memory"]
+    except OSError:
+        return False
 
 
 def _is_own_folder(folder: Path) -> bool:

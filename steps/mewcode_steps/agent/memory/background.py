@@ -1,6 +1,7 @@
 """Learns from a long conversation, such as a chat, while it goes on."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
@@ -8,13 +9,16 @@ from typing import Self
 
 from mewcode.engine.context import Context
 from mewcode.engine.signals import Parked
-from mewcode.journal.index import join
+from mewcode.journal.store import Record
 from mewcode_steps.agent.memory.learning import has_failed, learn
 from mewcode_steps.agent.memory.recalling import mode_of
 from mewcode_steps.agent.memory.transcript import Exchange, input_of
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.sharing import members_of
 
 MAX_EXCHANGES = 20
+MAX_TRIES = 2
+"""Or an exchange that no model will read would be paid for ever, and fail all that follow it."""
 _CLAIM = "learning"
 
 
@@ -24,30 +28,54 @@ async def learn_from_conversation(
     """Learns from the ended phases of `options.conversation` that no earlier call has learnt from.
 
     `typed` holds, by a phase's path, what the person typed for it: nothing else can become a memory of
-    the user's. The last step of `key` starts with `~`. After a crash, call again with the same key.
+    the user's. The last step of `key` starts with `~`. A call that was cut short is finished by the next.
     """
-    journal = context.journal
     if mode_of(options, context.run.config.settings) == "off":
         return []
-    if (claim := journal.get(_CLAIM, key)) is None:
-        if not (keys := _not_yet_learnt(context, join(context.workflow_key, options.conversation or ""))):
-            return []
-        found = [
-            Exchange(each, typed.get(each) or input_of(journal, each), bool(typed.get(each))) for each in keys
-        ]
-        claim = journal.record(_CLAIM, key, {"exchanges": [asdict(each) for each in found]})
-    return await learn(context, options, key, [Exchange(**each) for each in claim.data["exchanges"]])
+    journal, ids = context.journal, []
+    # One at a time, so that each knows what the last stored.
+    async with context.run.shared("memory learning", asyncio.Lock):
+        for claim in list(_claims(context)):
+            if claim.key != key and not journal.get("result", claim.key):
+                ids += await _carry_out(context, options, claim)
+        own = journal.get(_CLAIM, key) or _claim(context, options.conversation or "", key, typed)
+        return ids + (await _carry_out(context, options, own) if own else [])
+
+
+async def _carry_out(context: Context, options: AgentOptions, claim: Record) -> list[str]:
+    return await learn(context, options, claim.key, [Exchange(**each) for each in claim.data["exchanges"]])
+
+
+def _claim(context: Context, name: str, key: str, typed: Mapping[str, str]) -> Record | None:
+    journal = context.journal
+    exchanges = [
+        asdict(Exchange(each, typed.get(each) or input_of(journal, each), bool(typed.get(each))))
+        for each in _not_yet_learnt(context, name)
+    ]
+    if not exchanges:
+        return None
+    claims = _claims(context)
+    claims.append(journal.record(_CLAIM, key, {"exchanges": exchanges}))
+    return claims[-1]
+
+
+def _claims(context: Context) -> list[Record]:
+    """Those in force. The journal is searched once a session."""
+    journal = context.journal
+    claims = context.run.shared("memory claims", lambda: journal.under("", _CLAIM))
+    claims[:] = [each for each in claims if journal.get(_CLAIM, each.key) == each]
+    return claims
 
 
 def _not_yet_learnt(context: Context, name: str) -> list[str]:
-    journal = context.journal
-    claims = [claim for claim in journal.under("", _CLAIM) if not has_failed(context, claim.key)]
-    taken = {each["key"] for claim in claims for each in claim.data["exchanges"]}
+    journal, tries = context.journal, Counter[str]()
+    for claim in _claims(context):
+        for each in claim.data["exchanges"]:
+            tries[each["key"]] += 1 if has_failed(context, claim.key) else MAX_TRIES
     return [
         member.key
-        for member in journal.under("", "conversation")
-        if member.data["name"] == name
-        and member.key not in taken
+        for member in members_of(context, name)
+        if tries[member.key] < MAX_TRIES
         and (journal.get("phase", member.key) or journal.get("unwound", member.key))
     ][:MAX_EXCHANGES]
 
@@ -60,7 +88,6 @@ class BackgroundLearning:
 
     def __init__(self) -> None:
         self._tasks: list[asyncio.Task[list[str]]] = []
-        self._turn = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         return self
@@ -77,13 +104,12 @@ class BackgroundLearning:
     def start(
         self, context: Context, options: AgentOptions, key: str, typed: Mapping[str, str]
     ) -> asyncio.Task[list[str]]:
-        """`learn_from_conversation` as a task. One runs at a time, so each knows what the last stored."""
+        """`learn_from_conversation` as a task."""
 
-        async def in_turn() -> list[str]:
-            async with self._turn:
-                with suppress(Parked):
-                    return await learn_from_conversation(context, options, key, typed)
+        async def until_paused() -> list[str]:
+            with suppress(Parked):
+                return await learn_from_conversation(context, options, key, typed)
             return []
 
-        self._tasks.append(asyncio.create_task(in_turn()))
+        self._tasks.append(asyncio.create_task(until_paused()))
         return self._tasks[-1]

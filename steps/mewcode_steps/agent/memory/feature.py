@@ -60,7 +60,7 @@ class Memory(Feature):
 
     async def carry_over(self, tokens: int) -> Sequence[Block]:
         conversation = self.agent.conversation
-        kept = shown_in(filter(None, (conversation.task, conversation.prompt)))
+        kept = shown_in(conversation.pinned)
         if not (shown := [version for version in shown_in(conversation.messages) if version not in kept]):
             return ()
         current = {each.version: each for each in library_of(self.agent.context).current()}

@@ -72,8 +72,7 @@ async def _learn(
     model = context.run.config.settings.memory.model
 
     async def question() -> dict[str, Any]:
-        route = model_for(options, context, model)
-        window = min(route.info.context_window, route.smallest_window)
+        window = model_for(options, context, model).side_window
         return extracting.question(journal, library, exchanges, window)
 
     async def write_drafts() -> list[tuple[str, str]]:

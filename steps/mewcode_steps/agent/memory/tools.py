@@ -9,9 +9,11 @@ from mewcode.errors import MewError
 from mewcode_steps.agent.memory.feature import mode_for
 from mewcode_steps.agent.memory.recalling import is_review, library_of, mode_of, worded
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.tokens import estimate_tokens
 from mewcode_steps.agent.tool import Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 
 RESULT_TOKENS = 6000
+SMALL_STORE_TOKENS = 2500
 
 
 class SearchMemoryArguments(ToolArguments):
@@ -35,9 +37,19 @@ class SearchMemory(Tool[SearchMemoryArguments]):
     async def run(self, arguments: SearchMemoryArguments, context: ToolContext) -> ToolOutput:
         if mode_for(context.caller) == "off":
             raise ToolError("Memory is turned off here. Go on without it.")
+        library = library_of(context.caller.context)
         try:
-            matches = library_of(context.caller.context).search(arguments.query, arguments.limit)
+            entries = library.current()
+            found = [match.entry for match in library.search(arguments.query, arguments.limit, entries)]
         except MewError as error:
             raise ToolError(str(error)) from None
-        found = worded([match.entry for match in matches], RESULT_TOKENS)
-        return ToolOutput(found or "No memory matches. Other words for the same thing may find one.")
+        others = [each for each in entries if each not in found]
+        # Words miss a paraphrase, which the model does not.
+        if (
+            others
+            and sum(estimate_tokens(each.version + each.text) for each in entries) <= SMALL_STORE_TOKENS
+        ):
+            heading = f"{len(found)} found by these words, and listed first. This is all that is remembered."
+            return ToolOutput(f"{heading}\n{worded(found + others, RESULT_TOKENS)}")
+        text = worded(found, RESULT_TOKENS)
+        return ToolOutput(text or "No memory matches. Other words for the same thing may find one.")

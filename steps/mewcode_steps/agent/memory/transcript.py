@@ -5,7 +5,7 @@ from itertools import count
 
 from mewcode.journal.index import Index, join
 from mewcode_steps.agent.memory.recalling import OPENING
-from mewcode_steps.agent.tokens import cut_to_tokens, estimate_tokens
+from mewcode_steps.agent.tokens import cut_middle, estimate_tokens
 
 _CALL_CHARACTERS = 200
 
@@ -36,11 +36,5 @@ def transcribe(journal: Index, exchange: Exchange, tokens: int) -> dict[str, str
                 lines.append(block["text"])
             elif block["type"] == "tool_call":
                 lines.append(f"[{block['name']} {block['arguments'][:_CALL_CHARACTERS]}]")
-    prompt = _both_ends(exchange.prompt, tokens // 2)
-    return {"user": prompt, "agent": _both_ends("\n".join(lines), tokens - estimate_tokens(prompt))}
-
-
-def _both_ends(text: str, tokens: int) -> str:
-    if estimate_tokens(text) <= tokens:
-        return text
-    return f"{cut_to_tokens(text, tokens // 3)}\n[...]\n{cut_to_tokens(text[::-1], tokens * 2 // 3)[::-1]}"
+    prompt = cut_middle(exchange.prompt, tokens // 2)
+    return {"user": prompt, "agent": cut_middle("\n".join(lines), tokens - estimate_tokens(prompt))}

@@ -33,6 +33,11 @@ class Route:
         """For a prompt that any of the models must be able to take."""
         return min(each.model.info.context_window for each in self.candidates if not each.optional)
 
+    @property
+    def side_window(self) -> int:
+        """For a side call's prompt, which must not depend on which of the models is up just now."""
+        return min(self.candidates[0].model.info.context_window, self.smallest_window)
+
     async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
         return await self.current.model.stream(request, on_delta)
 
