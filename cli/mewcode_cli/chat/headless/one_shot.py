@@ -98,14 +98,12 @@ class OneShot:
 
     def _with_answer(self, outcome: Outcome) -> Outcome:
         if self._turn:
-            self._turn.cut_short(outcome)
+            self._turn.cut_short(outcome.status, outcome.error)
             self._end_turn()
         turn = self._last if self._is_sent or not self._has_message else Turn()
         if outcome.status == "succeeded" and not self._is_sent:
             if self._has_message:
-                raise UsageError(
-                    "The chat workflow ended without taking the prompt. It needs an `ask` phase."
-                )
+                raise UsageError("The chat workflow ended without asking for the prompt. Check its `ask`.")
             if not turn.has_reply:
                 raise UsageError(f"{_EMPTY} This chat has no unfinished turn.")
         outcome = replace(outcome, outputs=outcome.outputs | {"text": turn.text})

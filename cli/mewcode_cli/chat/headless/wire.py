@@ -1,6 +1,7 @@
 """The public JSON form of a chat's events. Fields and types may be added, never changed or removed."""
 
 import json
+import string
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
@@ -15,6 +16,8 @@ from mewcode_cli.chat.headless.turns import Turn
 
 PROTOCOL = 1
 MAX_BACKLOG_BYTES = 16_000_000
+MAX_HELD_CHARACTERS = 8000
+_IN_A_WORD = string.ascii_letters + string.digits + string.punctuation
 Message = dict[str, Any]
 _PIECES = ("text", "thinking", "tool_output")
 
@@ -25,6 +28,8 @@ def public_form(event: events.Event) -> Message | None:
     match event:
         case events.ModelText():
             return {"type": event.channel, **at, "text": event.text}
+        case events.ModelFailed():
+            return {"type": "retract", **at}
         case events.Output():
             return {"type": "tool_output", **at, "text": event.text}
         case events.ToolStarted():
@@ -101,6 +106,9 @@ class Wire:
         self.send({"type": "hello", "protocol": PROTOCOL, "version": version("mewcode")})
 
     def show(self, event: events.Event) -> None:
+        if isinstance(event, events.ModelFailed):
+            for kind in ("text", "thinking"):
+                self._held.pop((kind, event.path), None)
         if message := public_form(event):
             self.send(message)
 
@@ -118,7 +126,7 @@ class Wire:
             self._write_piece("thinking", path, self._held.pop(("thinking", path), ""))
         # A secret may be split between two pieces, so what could be the start of one waits for the next.
         text = self._held.pop((kind, path), "") + text
-        ready, held = self.secrets.split_unfinished(text)
+        ready, held = _split_last_word(self.secrets.redact_text(text))
         if held:
             self._held[kind, path] = held
         self._write_piece(kind, path, ready)
@@ -137,10 +145,15 @@ class Wire:
         self._stdout.write(json.dumps(self.secrets.redact(message), default=str) + "\n")
 
 
+def _split_last_word(text: str) -> tuple[str, str]:
+    start = max(len(text.rstrip(_IN_A_WORD)), len(text) - MAX_HELD_CHARACTERS)
+    return text[:start], text[start:]
+
+
 def _ends_stream(message: Message, kind: str, path: str) -> bool:
     if message["type"] in ("turn_end", "result"):
         return True
     if message["type"] == "tool_end":
-        return kind == "tool_output" and path in (message["path"], message["call"])
+        return kind == "tool_output" and path == message["path"]
     ends = ("phase_end",) if kind == "tool_output" else ("phase_end", "tool_start", "dialog")
     return message["type"] in ends and message["path"] == path
