@@ -1,5 +1,5 @@
 name: prompt
-description: Answer one prompt. This is what `mewcode -p` runs.
+description: Carry out one prompt unattended, such as a task on a schedule.
 inputs:
   prompt: {type: string, description: What to ask or do}
   tools: {type: list, default: null, description: The tools to offer; all by default}

@@ -85,8 +85,6 @@ def _report_as_json(status: str, message: str) -> None:
     from mewcode.budget.usage import Usage
 
     error = {"kind": "invalid" if status == "invalid" else "environment", "message": message, "phase": ""}
-    typer.echo(
-        json.dumps(
-            {"run_id": None, "status": status, "outputs": {}, "error": error, "usage": Usage().public()}
-        )
-    )
+    result = {"run_id": None, "status": status, "outputs": {}, "error": error, "usage": Usage().public()}
+    streams = any(argument.endswith("stream-json") for argument in sys.argv)
+    typer.echo(json.dumps({"type": "result", **result} if streams else result))

@@ -50,6 +50,12 @@ class Secrets:
             return [self.redact(item) for item in value]
         return value
 
+    def reveal(self, text: str) -> str:
+        """Only for text whose original can be verified, since a marker may have been there all along."""
+        for secret, marker in self._markers:
+            text = text.replace(marker, secret)
+        return text
+
     def would_overwrite(self, before: str, after: str) -> bool:
         """Whether changing a file from `before` to `after` puts a marker where a secret was."""
         return any(

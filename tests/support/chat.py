@@ -69,6 +69,9 @@ async def chatting(project, *choices, **flags):
             await talk.idle()
             yield talk
         finally:
+            if not talk.inbox.waiting:
+                # Or a model server would get one more request than the test has answers for.
+                talk.chat.leave(learns=False)
             talk.inbox.close()
             talk.chat.cancel()
             talk.outcome = await talk.task

@@ -2,19 +2,21 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from mewcode import paths
+from mewcode.budget.limits import Budget
 from mewcode.engine.branches import cancel_and_wait
 from mewcode.engine.context import Context
+from mewcode.engine.deadlines import CANCELLED
 from mewcode.engine.observers import Observer
 from mewcode.engine.outcome import Outcome
 from mewcode.engine.run import Host, Run
 from mewcode.engine.signals import Failed, Stopped
 from mewcode.engine.waiting import Answer, Question
-from mewcode.errors import JournalError, MewError, UsageError
+from mewcode.errors import JournalError, MewError, PhaseFailure, UsageError
 from mewcode.journal.store import Store
 from mewcode.spec.phase import Phase
 from mewcode_cli.chat.commands.registry import find_command
@@ -25,16 +27,20 @@ from mewcode_cli.chat.history import shown_again
 from mewcode_cli.chat.inbox import Inbox, Typed
 from mewcode_cli.chat.mentions import mentioned_files
 from mewcode_cli.chat.sessions import Opening, continuing
-from mewcode_cli.chat.shell import run_shell
+from mewcode_cli.chat.shell import run_shell, working_context
+from mewcode_cli.chat.upkeep import Upkeep, takes_messages
 
 T = TypeVar("T")
+UNATTENDED_ALLOWANCE = Budget.model_validate({"usd": 5, "tokens": "10M"})
 log = logging.getLogger("mewcode.chat")
 
 
 class Chat(Observer):
     """Lasts as long as the process, through any number of sessions, each of which is a run."""
 
-    def __init__(self, frontend: Frontend, inbox: Inbox, store: Store, directory: Path) -> None:
+    def __init__(
+        self, frontend: Frontend, inbox: Inbox, store: Store, directory: Path, *, is_passing: bool = False
+    ) -> None:
         self.frontend = frontend
         self.inbox = inbox
         self.store = store
@@ -46,6 +52,14 @@ class Chat(Observer):
         """It waits for a message, and runs no command."""
         self.failure: Mapping[str, str] | None = None
         """The first error since the last message."""
+        self.is_kept = True
+        """After `carry_out`: whether the last session is still stored."""
+        self._upkeep = Upkeep(self, is_passing=is_passing)
+        self._when_open: list[Callable[[], None]] = []
+        self._prompt_key: str | None = None
+        """The `ask` phase that takes messages, while it runs."""
+        self._is_in_turn = self._is_cancel_due = False
+        self._learns_on_leaving = True
         self._context: Context | None = None
         self._next: Opening | None = None
         self._is_leaving = False
@@ -69,8 +83,17 @@ class Chat(Observer):
     def run(self) -> Run:
         return self.context.run
 
+    @property
+    def allowance(self) -> Budget:
+        """With nobody watching the cost, what this process may spend where no cap is given."""
+        return Budget() if self.frontend.is_attended else UNATTENDED_ALLOWANCE
+
     def say(self, text: str, tone: Tone = "plain") -> None:
         self.frontend.show(Said("", text, tone))
+
+    def say_when_open(self, text: str, tone: Tone) -> None:
+        """Below the history of the session that is about to open."""
+        self._when_open.append(lambda: self.say(text, tone))
 
     def warn_once(self, text: str) -> None:
         if text not in self._warned:
@@ -85,14 +108,21 @@ class Chat(Observer):
         """Ends the command or the phases at work, and says whether there were any."""
         if self._command:
             return self._command.cancel()
-        cancellers = list(self.run.cancellers.values()) if self.is_open and not self.is_idle else []
+        if not self.is_open or self.is_idle:
+            return False
+        cancellers = [cancel for key, cancel in self.run.cancellers.items() if key != self._prompt_key]
         for cancel in cancellers:
             cancel()
-        return bool(cancellers)
+        # Between a message and its reply lies a snapshot, which may take seconds.
+        self._is_cancel_due = self._is_in_turn and not cancellers
+        return bool(cancellers) or self._is_cancel_due
 
-    def leave(self, then: Opening | None = None) -> None:
-        """Ends this session before its next message, and goes on with another if one is given."""
-        self._is_leaving, self._next = True, then
+    def leave(
+        self, then: Opening | None = None, arrived: Callable[[], None] | None = None, *, learns: bool = True
+    ) -> None:
+        """Ends this session before its next message. `arrived` is called once `then` has opened another."""
+        self._is_leaving, self._next, self._learns_on_leaving = True, then, learns
+        self._when_open = [arrived] if arrived else []
 
     def in_background(self, work: Coroutine[Any, Any, None]) -> None:
         """It is cancelled when the session ends."""
@@ -107,43 +137,79 @@ class Chat(Observer):
             self.store,
             self.frontend.show,
             self,
-            observers=(self,),
+            observers=(self, self._upkeep),
             features=chat_features(),
             can_cancel=self.frontend.is_attended,
         )
+        try:
+            outcome = await self._sessions(opening, host)
+        finally:
+            gone = await self._upkeep.discard()
+        self.is_kept = outcome.run_id not in gone
+        return outcome
+
+    async def _sessions(self, opening: Opening, host: Host) -> Outcome:
         outcome = await opening(host, self.interrupt)
         while self._next and not self.interrupt.is_set():
             opening, self._next = self._next, None
             try:
                 outcome = await opening(host, self.interrupt)
             except UsageError as error:
-                self.say(str(error), "error")
+                self._when_open.clear()
+                self.say_when_open(str(error), "error")
                 outcome = await continuing(outcome.run_id)(host, self.interrupt)
         return outcome
 
     async def run_started(self, context: Context, *, resumed: bool) -> None:
         self._context, self._is_leaving, self.failure = context, False, None
+        self._is_in_turn, self._is_cancel_due, self._learns_on_leaving = False, False, True
         self.notes.clear()
-        context.run.cleanup.callback(self._close_session)
-        self.frontend.show(Opened("", context.run.id, shown_again(context.journal)))
+        run, directory = context.run, Path(context.run.header["directory"])
+        if directory != self.directory:
+            self.directory = directory
+            self.say_when_open(f"This chat works in {directory}.", "info")
+        run.cleanup.callback(self._close_session)
+        history = shown_again(context.journal)
+        self.frontend.show(Opened("", run.id, history, str(context.workspace.directory), run.secrets))
+        while self._when_open:
+            self._when_open.pop(0)()
 
     def _close_session(self) -> None:
         self._context = None
 
+    async def phase_started(self, phase: Phase, context: Context) -> None:
+        if takes_messages(phase, context) and not (self.is_idle or self._command):
+            self._prompt_key, self._is_in_turn, self._is_cancel_due = context.key, False, False
+        elif (
+            self._is_cancel_due
+            and phase.allow_failure is True
+            and not (phase.inner() or context.workflow_key)
+        ):
+            self._is_cancel_due = False
+            raise PhaseFailure(CANCELLED, "Cancelled.", keep_progress=True)
+
     async def phase_ended(self, phase: Phase, context: Context, result: Mapping[str, Any]) -> None:
-        self.failure = self.failure or result["error"]
+        # An agent that calls a workflow deals with its failures.
+        if not context.workflow_key:
+            self.failure = self.failure or result["error"]
 
     async def ask(self, context: Context, question: Question) -> Answer | None:
         wants_message = question.purpose == "phase" and not (question.choices or context.workflow_key)
         if not wants_message or self.is_idle or self._command:
             return await put_question(self, context, question)
         self._context = context
+        await self._reporting(self._upkeep.between_turns(context))
         while not self._is_leaving and (typed := await self._next_line(question)):
             if answer := await self._take(typed):
-                self.failure = None
+                self.failure, self._is_in_turn = None, True
                 return answer
+        if self._learns_on_leaving and self._upkeep.learning.has_work_left(context):
+            self.say("Noting what is worth remembering. Esc skips this.", "info")
+            await self._cancellably(self._upkeep.learning.finish(context))
         if self.failure and not self.frontend.is_attended:
-            raise Failed(self.failure["message"], context.key)
+            failed = Failed(self.failure["message"], self.failure.get("phase") or context.key)
+            failed.kind = self.failure["kind"]
+            raise failed
         raise Stopped("The chat has ended.", context.key)
 
     async def _next_line(self, question: Question) -> Typed | None:
@@ -158,21 +224,27 @@ class Chat(Observer):
         """The message that a line is or leads to, if any."""
         files = [*typed.attachments]
         if typed.is_message and not typed.literal:
-            files += mentioned_files(typed.text, self.directory)
+            files += mentioned_files(typed.text, working_context(self).workspace.directory)
         self.frontend.show(UserSaid(self.context.key, typed.text, files))
         if typed.is_message:
             return Answer(typed.text, attachments=files)
-        self._command = task = asyncio.create_task(self._reporting(self._command_line(typed.text)))
+        message = await self._cancellably(self._command_line(typed.text))
+        await self._upkeep.after_command(self.context)
+        return Answer(message, note=typed.text) if message else None
+
+    async def _cancellably(self, work: Coroutine[Any, Any, str | None]) -> str | None:
+        self._command = task = asyncio.create_task(self._reporting(work))
         try:
             await asyncio.wait([task])
         finally:
             await cancel_and_wait([task])
             self._command = None
+            # In case it was cancelled before it began.
+            work.close()
         if task.cancelled():
             self.say("Cancelled.", "info")
             return None
-        message = task.result()
-        return Answer(message, note=typed.text) if message else None
+        return task.result()
 
     async def _command_line(self, line: str) -> str | None:
         if line.startswith("!"):

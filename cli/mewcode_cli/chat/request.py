@@ -26,6 +26,8 @@ class ChatRequest:
     fork: str | None = None
     session_id: str | None = None
     no_session: bool = False
+    has_prompt: bool = False
+    may_pick_provider: bool = True
 
     def __post_init__(self) -> None:
         given = {

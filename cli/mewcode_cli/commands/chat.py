@@ -83,6 +83,8 @@ def chat(
         fork=fork,
         session_id=session_id,
         no_session=no_session,
+        has_prompt=bool(prompt),
+        may_pick_provider=not rpc,
     )
     raise typer.Exit(_serve(request, prompt, _format_of(output_format, as_json), rpc))
 

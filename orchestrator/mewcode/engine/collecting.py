@@ -10,7 +10,7 @@ from pathlib import Path
 from mewcode import paths
 from mewcode.errors import MewError
 from mewcode.journal.reading import History, find_run
-from mewcode.journal.store import RunEntry, Store
+from mewcode.journal.store import RunEntry, Store, scope_of_run
 from mewcode.process.commands import Processes
 from mewcode.workspace.cleaning import clean_worktrees, release_run_files
 from mewcode.workspace.pruning import prune_snapshots
@@ -46,18 +46,10 @@ async def collect(
     named = {entry.id: entry for entry in [await find_run(store, name) for name in wanted.names]}
     done = Collected()
     for entry in filter(wanted.is_old, list(named.values()) or await store.entries()):
-        if not await store.acquire(entry.id):
-            done.kept[entry.id] = "it is running"
-            continue
-        try:
-            if reason := await _remove(home, store, entry.id, wanted, dry_run=dry_run):
-                done.kept[entry.id] = reason
-            else:
-                done.removed.append(entry.id)
-        except (MewError, OSError) as error:
-            done.kept[entry.id] = str(error)
-        finally:
-            await store.release(entry.id)
+        if reason := await remove_run(home, store, entry.id, wanted, dry_run=dry_run):
+            done.kept[entry.id] = reason
+        else:
+            done.removed.append(entry.id)
     if not named:
         going = {worktrees_folder(home, run_id) for run_id in done.removed}
         stale = await clean_worktrees(home, store, worktrees, dry_run)
@@ -68,11 +60,27 @@ async def collect(
     return done
 
 
+async def remove_run(
+    home: Path, store: Store, run_id: str, wanted: Wanted, *, dry_run: bool = False
+) -> str | None:
+    """Returns why the run stays, if it does."""
+    if not await store.acquire(run_id):
+        return "it is running"
+    try:
+        return await _remove(home, store, run_id, wanted, dry_run=dry_run)
+    except (MewError, OSError) as error:
+        return str(error)
+    finally:
+        await store.release(run_id)
+
+
 async def _remove(home: Path, store: Store, run_id: str, wanted: Wanted, *, dry_run: bool) -> str | None:
-    """Returns why the run stays, if it does. Judged anew now that nobody can resume it."""
+    """Judged anew now that nobody can resume it."""
     entry = await store.entry(run_id)
     if entry is None or not wanted.is_old(entry):
         return "another process has just used it"
+    if not wanted.names and (name := (await store.read_state(scope_of_run(run_id))).get("name")):
+        return f"it is saved as '{name}'. To remove it, give its id."
     if entry.status not in FINISHED and not (wanted.resumable or wanted.names):
         status = "interrupted" if entry.status == "running" else entry.status
         return f"it can be resumed ({status}). To remove it, name it or add --resumable."

@@ -1,4 +1,4 @@
-"""Makes a new run from the finished part of another, in a worktree of its own."""
+"""Makes a new run from the finished part of another."""
 
 import asyncio
 from pathlib import Path
@@ -30,23 +30,38 @@ async def fork_run(
     plan = ResumePlan(history, resume)
     files = await _files_at_fork(plan, host)
     plan.rewinder.plan_file_rewinds()
+    return await _branch_off(plan, {"fork": {"of": history.entry.id, **files}}, host, interrupt, run_id)
+
+
+async def copy_run(
+    source: str, resume: Resume, host: Host, interrupt: asyncio.Event, run_id: str | None = None
+) -> Outcome:
+    """Goes on in the same folder, with the files as they are. A worktree's run gets one of its own."""
+    history = await History.load(host.store, source)
+    if not Path(history.header["directory"]).is_dir():
+        raise UsageError(f"The run's folder {history.header['directory']} is gone. Put it back to fork it.")
+    plan = ResumePlan(history, resume, is_copy=True)
+    origin: dict[str, Any] = {"copy_of": history.entry.id}
+    if history.has(WORKTREE):
+        origin["fork"] = {"of": history.entry.id, **await _files_at_fork(plan, host)}
+    return await _branch_off(plan, origin, host, interrupt, run_id)
+
+
+async def _branch_off(
+    plan: ResumePlan, origin: dict[str, Any], host: Host, interrupt: asyncio.Event, run_id: str | None
+) -> Outcome:
     check_machine(plan.definition, plan.preflight, host)
     run_id = new_id(plan.definition.name) if run_id is None else checked_id(run_id)
+    places = {SAVED, "@apply", "@rewind", *((OPENED, WORKTREE) if "fork" in origin else ())}
     async with owning(host, run_id, new=True):
         run = Run(run_id, host, plan.preflight.config, [])
         # Every record keeps its number, because some refer to others by it.
-        for _, kind, key, _, _, data in history.records:
-            own = kind in _LEFT_BEHIND or key.partition("/")[0] in (
-                OPENED,
-                WORKTREE,
-                SAVED,
-                "@apply",
-                "@rewind",
-            )
+        for _, kind, key, _, _, data in plan.history.records:
+            own = kind in _LEFT_BEHIND or key.partition("/")[0] in places
             run.journal.record(*(("omitted", "", {}) if own else (kind, key, data)), redact=False)
         plan.draft.commit_to(run.journal)
         run.journal.supersede("", kinds=["rewind"], children=False)
-        run.journal.record("run", "", plan.header | {"fork": {"of": history.entry.id, **files}})
+        run.journal.record("run", "", plan.header | origin)
         definition = adopt(run, plan.definition)
         entry = new_entry(run_id, definition, plan.preflight.directory)
         return await Session(run, entry, definition, plan.budget, plan.given).carry_out(interrupt)

@@ -35,11 +35,13 @@ class Launch:
     """Replaces the caps that it names."""
     options: Mapping[str, Any] = field(default_factory=dict)
     run_id: str | None = None
+    fallback: Budget = field(default_factory=Budget)
+    """Caps for the measures that have none. A resume does not inherit them."""
 
     def preflight(self, config: Config | None = None) -> Preflight:
         """With the inputs resolved, and the run's whole budget as its only one."""
         inputs = resolve_inputs(self.definition.workflow.inputs, self.inputs)
-        budget = declared_budget(self.definition, inputs).overridden(self.budget)
+        budget = self.fallback.overridden(declared_budget(self.definition, inputs)).overridden(self.budget)
         return Preflight(
             config or load_config(self.directory), self.directory, self.options, inputs, (budget,)
         )

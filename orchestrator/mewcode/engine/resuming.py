@@ -9,6 +9,7 @@ from typing import Any
 from mewcode import paths
 from mewcode.budget.limits import Budget
 from mewcode.config.loader import Config, load_config
+from mewcode.engine.adopting import accept_failure, cancel_unfinished, skip_passed
 from mewcode.engine.launch import Launch, adopt, check_machine, owning
 from mewcode.engine.outcome import Outcome, recorded_outcome
 from mewcode.engine.preflight import Preflight
@@ -35,11 +36,19 @@ class Resume:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
     moves: bool = False
-    """For a fork, which alone may bring other `inputs`."""
+    """For a fork, which may bring other `inputs` for the work that it does again."""
     past_stop: bool = False
     """Enters the phase again that stopped the run, as a chat does to take its next message."""
     keep_files: bool = False
     """Work that is taken back leaves its changes to files."""
+    past_failure: bool = False
+    """The phase that failed the run is not tried again."""
+    drops_unfinished: bool = False
+    """A phase that was at work ends as cancelled, if its `allow_failure` covers that."""
+    from_now_on: Definition | None = None
+    """Takes the journaled workflow's place for what is still to come. Nothing is done again."""
+    allowance: Budget = field(default_factory=Budget)
+    """What this session alone may add to the spend, in the measures that have no cap."""
 
     @property
     def rewinds(self) -> bool:
@@ -49,8 +58,8 @@ class Resume:
 class ResumePlan:
     """What a resume would do. Making it changes nothing."""
 
-    def __init__(self, history: History, resume: Resume) -> None:
-        if history.entry.status == "cancelled" and not resume.moves:
+    def __init__(self, history: History, resume: Resume, *, is_copy: bool = False) -> None:
+        if history.entry.status == "cancelled" and not (resume.moves or resume.past_stop):
             raise UsageError(
                 f"Run {history.entry.id} was cancelled. To reuse its work, see: mewcode flow fork --help"
             )
@@ -61,11 +70,18 @@ class ResumePlan:
         old = restore_definition(history.root.records["definition"].data)
         self.given = Budget.model_validate(session["given"]).overridden(resume.budget)
         self.definition = _edited(old, directory, bool(self.given.caps)) if resume.edited else old
+        if resume.from_now_on:
+            self.definition = resume.from_now_on
+            skip_passed(self.draft, self.definition.workflow.phases)
+        if resume.drops_unfinished:
+            cancel_unfinished(self.draft, self.definition, history.spending)
+        if resume.past_failure:
+            accept_failure(self.draft)
         declared = self.definition.workflow.inputs
         kept = {
             name: value
             for name, value in header["inputs"].items()
-            if name in declared and (name in header["given"] or not resume.edited)
+            if name in declared and (name in header["given"] or self.definition is old)
         }
         launch = Launch(
             self.definition,
@@ -73,6 +89,7 @@ class ResumePlan:
             kept | dict(resume.inputs),
             self.given,
             header["options"] | dict(resume.options),
+            fallback=resume.allowance if is_copy else _on_top(resume.allowance, history),
         )
         self.preflight: Preflight = launch.preflight(config := load_config(directory))
         self.header: dict[str, Any] = header | {
@@ -82,25 +99,21 @@ class ResumePlan:
         }
         start_at = None if resume.start_at is None else find_phase(history, resume.start_at)
         self.rewinder = Rewinder(
-            self.draft, (header["inputs"], self.header["inputs"]), start_at, resume.moves
+            self.draft, (header["inputs"], self.header["inputs"]), start_at, resume.moves, resume.keep_files
         )
         if resume.rewinds:
             self.rewinder.sequence(old.workflow.phases, self.definition.workflow.phases, "")
             self.rewinder.drop(FINALLY)
         other_budget = self.budget.caps != session["budget"]
         reopen(self.draft, may_end_differently=resume.rewinds or resume.past_stop or other_budget)
-        self.notice = self._notice(resume, old, config)
+        self.notice = "" if resume.past_stop else self._notice(resume, old, config)
 
     @property
     def budget(self) -> Budget:
         return self.preflight.budgets[0]
 
     def _notice(self, resume: Resume, old: Definition, config: Config) -> str:
-        if (
-            self.rewinder.reasons
-            and not resume.keep_files
-            and not inside_repository(self.preflight.directory)
-        ):
+        if self.rewinder.reasons and not (resume.keep_files or inside_repository(self.preflight.directory)):
             return "Outside git there are no snapshots, so no change to a file is undone."
         for key in () if resume.moves else self.rewinder.reasons:
             phase = self.definition.phases.get(key.rpartition("/")[2])
@@ -137,12 +150,18 @@ async def resume_run(
         run = Run(history.entry.id, host, plan.preflight.config, history.records)
         plan.draft.commit_to(run.journal)
         definition = plan.definition
-        if resume.edited or resume.options:
+        if resume.edited or resume.from_now_on or resume.options or resume.inputs:
             run.journal.record("run", "", plan.header)
-        if resume.edited:
+        if resume.edited or resume.from_now_on:
             definition = adopt(run, definition)
         session = Session(run, history.entry, definition, plan.budget, plan.given)
         return await session.carry_out(interrupt, plan.notice)
+
+
+def _on_top(allowance: Budget, history: History) -> Budget:
+    spent = history.spending.spent()
+    used = {"usd": spent.usd, "tokens": spent.tokens, "time": history.records[-1].clock}
+    return Budget.model_validate({measure: cap + used[measure] for measure, cap in allowance.caps.items()})
 
 
 def _edited(old: Definition, directory: Path, has_budget: bool) -> Definition:

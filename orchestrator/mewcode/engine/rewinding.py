@@ -29,6 +29,8 @@ class Rewinder:
     start_at: str | None = None
     moves: bool = False
     """The run goes on elsewhere, so unfinished work cannot be picked up."""
+    keeps_files: bool = False
+    """The changes stay on disk, and so remain on record as the run's own."""
     reasons: dict[str, str] = field(default_factory=dict)
     """Why each phase that had started is done again."""
     _undone: list[Stretch] = field(default_factory=list)
@@ -103,7 +105,8 @@ class Rewinder:
         if not self.draft.has(key):
             return
         # Older stretches under this key belong to an earlier attempt of an enclosing phase.
-        for stretch in stretches_under(self.draft, key, since=self.draft.under(key)[0].seq):
+        since = self.draft.under(key)[0].seq
+        for stretch in () if self.keeps_files else stretches_under(self.draft, key, since):
             self._undone.append(stretch)
             self.draft.supersede(stretch.key)
         if reason and (self.draft.get("start", key) or self.draft.get("phase", key) or key[-1].isdecimal()):

@@ -17,7 +17,7 @@ from mewcode.journal import codec
 from mewcode.journal.inbox import Inbox
 from mewcode.journal.lock import RunLock
 from mewcode.journal.schema import migrate
-from mewcode.journal.store import Record, RunEntry
+from mewcode.journal.store import Record, RunEntry, scope_of_run
 from mewcode.paths import private_folder, run_folder
 
 BUSY_TIMEOUT = 60
@@ -170,6 +170,7 @@ class SqliteStore:
                 db.execute("DELETE FROM records WHERE id > ? AND id < ?", (number << 32, number + 1 << 32))
                 db.execute("DELETE FROM blobs WHERE run = ?", (number,))
                 db.execute("DELETE FROM runs WHERE number = ?", (number,))
+                db.execute("DELETE FROM state WHERE scope = ?", (scope_of_run(run_id),))
 
     async def compact(self) -> None:
         with self._explained():

@@ -30,6 +30,11 @@ class RunEntry:
     usage: dict[str, Any] | None = None
 
 
+def scope_of_run(run_id: str) -> str:
+    """State that describes one run, such as the `name` that it is saved under, and is deleted with it."""
+    return f"@run {run_id.lower()}"
+
+
 class Store(Protocol):
     """Every method raises `JournalError` when the database fails or is damaged."""
 
@@ -63,7 +68,7 @@ class Store(Protocol):
         """Removes and returns the requests that were left."""
 
     async def read_state(self, scope: str) -> dict[str, Any]:
-        """What runs have remembered. It belongs to no run, and outlives those that wrote it."""
+        """What runs have remembered. It outlives them, unless it is in their `scope_of_run`."""
 
     async def write_state(self, scope: str, values: Mapping[str, Any]) -> None:
         """Sets these names, durably, and leaves the others."""

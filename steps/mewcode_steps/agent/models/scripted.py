@@ -104,6 +104,9 @@ class ScriptedModel:
             "a scripted model", "script", script.context_window, script.max_output_tokens, Price(rates)
         )
 
+    def has_replies_for(self, step: str) -> bool:
+        return any(step in each.phase for each in self._script.replies)
+
     async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
         agent = next((each for each in self._script.replies if each.answers(request)), None)
         if agent is None or request.turn > len(agent.turns):

@@ -1,0 +1,88 @@
+"""What a chat does for its sessions unasked: their summaries, their sub-agents, and learning."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from mewcode.engine.context import Context
+from mewcode.engine.observers import Observer
+from mewcode.engine.workflows import Ending
+from mewcode.journal.store import scope_of_run
+from mewcode.spec.phase import Phase
+from mewcode_cli.chat.catalogue import TITLE_WIDTH, describe, discard_unwanted, facts_in, has_changed_files
+from mewcode_cli.chat.learning import Learning
+from mewcode_cli.chat.partner import partner_phase
+from mewcode_cli.display.text import one_line
+from mewcode_steps.agent.phase import AgentKind
+from mewcode_steps.agent.sharing import renew_tools
+from mewcode_steps.agent.tasks.managing import resume_children
+
+if TYPE_CHECKING:
+    from mewcode_cli.chat.chat import Chat
+
+
+def takes_messages(phase: Phase | None, context: Context) -> bool:
+    is_open_question = phase is not None and phase.kind == "ask" and not getattr(phase, "choices", ())
+    return is_open_question and not context.workflow_key
+
+
+class Upkeep(Observer):
+    def __init__(self, chat: "Chat", *, is_passing: bool) -> None:
+        self.learning = Learning()
+        self._chat = chat
+        self._is_passing = is_passing
+        self._visited: list[str] = []
+        self._facts: dict[str, Any] = {}
+        self._typed = ""
+        self._may_have_children = False
+
+    async def run_started(self, context: Context, *, resumed: bool) -> None:
+        run, store = context.run, self._chat.store
+        self.learning, self._typed, self._may_have_children = Learning(), "", resumed
+        self._visited.append(run.id)
+        self._facts = facts_in(run.journal)
+        await describe(store, run.id, **self._facts, **({} if resumed else {"is_passing": self._is_passing}))
+        self._facts["is_passing"] = (await store.read_state(scope_of_run(run.id))).get("is_passing", False)
+        renew_tools(context)
+        if "copy_of" in run.header and not resumed:
+            self._chat.notes.append(f"This chat was forked. Its temporary folder is now {run.scratch}.")
+
+    async def between_turns(self, context: Context) -> None:
+        self.learning.between_turns(context)
+        if self._may_have_children and (phase := partner_phase(self._chat)):
+            self._may_have_children = False
+            await resume_children(phase, context)
+
+    async def phase_started(self, phase: Phase, context: Context) -> None:
+        learns = self._chat.frontend.is_attended and not self._facts["is_passing"]
+        if learns and isinstance(phase, AgentKind) and phase.conversation and not context.workflow_key:
+            typed, self._typed = self._typed, ""
+            self.learning.follow(phase, context, typed)
+
+    async def phase_ended(self, phase: Phase, context: Context, result: Mapping[str, Any]) -> None:
+        if not (takes_messages(phase, context) and result["ok"] and "text" in result):
+            return
+        run, store, facts = context.run, self._chat.store, self._facts
+        # A command's prompt was written by a file or a server, not by the person.
+        self._typed = "" if result["note"] else result["text"]
+        facts["title"] = facts["title"] or one_line(result["note"] or result["text"], TITLE_WIDTH)
+        facts["messages"] += 1
+        await describe(store, run.id, title=facts["title"], messages=facts["messages"], is_used=True)
+        if entry := await store.entry(run.id):
+            # So that it is still the latest chat after a kill.
+            run.journal.record("heartbeat", "", {})
+            run.journal.update_entry(replace(entry, updated=time.time(), usage=run.ledger.spent().stored()))
+
+    async def after_command(self, context: Context) -> None:
+        """A session without a message is still worth keeping if it has cost or changed something."""
+        run = context.run
+        if not self._facts["messages"] and (run.ledger.spent().tokens or has_changed_files(run.journal)):
+            await describe(self._chat.store, run.id, is_used=True)
+
+    async def run_ended(self, context: Context, ending: Ending) -> None:
+        await self.after_command(context)
+
+    async def discard(self) -> set[str]:
+        """Returns the sessions that are gone."""
+        return await discard_unwanted(self._chat.store, self._visited)
