@@ -49,7 +49,7 @@ def _model(chat: "Chat", partner: Partner) -> ModelInfo | None:
     if partner.agent and partner.agent.context.key in chat.run.cancellers:
         return partner.agent.model.info
     try:
-        return partner.phase and model_for(partner.phase, chat.context).info
+        return model_for(partner.phase, chat.context).info if partner.phase else None
     except PhaseFailure:
         # The next reply reports it.
         return None

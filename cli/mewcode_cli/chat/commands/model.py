@@ -10,6 +10,7 @@ from mewcode.errors import UsageError
 from mewcode.units import format_tokens
 from mewcode_cli.chat.frontend import Dialog, Option
 from mewcode_cli.chat.partner import partner_phase
+from mewcode_cli.chat.providers import remember_provider
 from mewcode_cli.chat.status import status_of
 from mewcode_steps.agent.models.endpoint import VENDORS, variable
 from mewcode_steps.agent.options import AgentOptions
@@ -24,7 +25,7 @@ _ALIASES = [
 ]
 
 
-def model_options(settings: Settings) -> list[Option]:
+def _providers(settings: Settings) -> list[Option]:
     """The configured providers, and the vendors whose key is in the environment."""
     options = [Option(each.name, each.name, each.model) for each in settings.providers]
     for name, vendor in VENDORS.items():
@@ -35,7 +36,7 @@ def model_options(settings: Settings) -> list[Option]:
 
 
 def _offered(chat: "Chat") -> list[Option]:
-    options = model_options(chat.run.config.settings)
+    options = _providers(chat.run.config.settings)
     names = {each.value for each in options}
     return options + [each for each in _ALIASES if options and each.value not in names]
 
@@ -46,7 +47,7 @@ def complete_model(chat: "Chat", typed: str) -> Iterable[tuple[str, str]]:
 
 async def model(chat: "Chat", name: str) -> None:
     run, phase = chat.run, partner_phase(chat)
-    # `flow run --model` replaces every phase's model, and so does a change of it.
+    # `--model` replaces every phase's model, and so does a change of it.
     option = "model" if run.options.get("model") else "default_model"
     if phase and phase.model and option != "model":
         raise UsageError(f"The workflow gives '{phase.id}' its own `model`. Change or remove it there.")
@@ -60,6 +61,8 @@ async def model(chat: "Chat", name: str) -> None:
     preflight = Preflight(run.config, chat.directory, {"model": name}, {}, tuple(budgets))
     check_models(AgentOptions.model_construct(), preflight)
     run.change_options(**{option: name})
+    if any(each.name == name for each in run.config.settings.providers):
+        await remember_provider(chat.store, name)
     status = status_of(chat)
     window = f", with a window of {format_tokens(status.context_window)} tokens" * bool(status.model)
     chat.say(f"The model is now {status.model or name}{window}.", "info")
