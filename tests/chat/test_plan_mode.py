@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from mewcode_cli.chat.features.plan_mode import ENDED
@@ -115,3 +117,17 @@ async def test_cycling_into_plan_mode_does_not_choose_the_mode_on_the_way(projec
         await talk.say("greet")
         await talk.say("/do")
         assert current_mode(talk.chat) == "default"
+
+
+async def test_a_cancel_at_the_dialog_keeps_the_plan_for_do(project, engine):
+    async with chatting(project, model=engine.script(by_reply([SUBMIT], ["Done."]))) as talk:
+
+        async def cancel_instead(dialog):
+            talk.chat.cancel()
+            await asyncio.Event().wait()
+
+        talk.decide = cancel_instead
+        await talk.say("/plan greet")
+        assert current_mode(talk.chat) == "plan"
+        assert (await talk.say("/do")).endswith("Done.")
+        assert conversation(talk).state["plan"] == PLAN

@@ -34,7 +34,7 @@ async def test_a_new_model_shows_at_once_lasts_and_leaves_a_phase_its_own(projec
         {"id": "check", "agent": "Check.", "model": own},
     ]
     workflow = {"phases": [{"id": "all", "loop": {"max": "unlimited", "stall": 0, "phases": phases}}]}
-    file = project.write("mine.yaml", json.dumps(workflow))
+    file = project.write("chat.yaml", json.dumps(workflow))
     async with chatting(project, workflow=str(file), budget="tokens=1M") as talk:
         await talk.say(f"/model {first}")
         assert await talk.say("hi") == "First.\nOwn."

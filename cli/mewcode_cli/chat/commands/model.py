@@ -71,7 +71,11 @@ async def model(chat: "Chat", name: str) -> None:
 
 
 async def _pick(chat: "Chat") -> str:
-    other = Option("", "Another", "Such as anthropic/ID, openai/ID or ollama/ID", takes_note=True)
+    forms, offered = "Such as anthropic/ID, openai/ID or ollama/ID", _offered(chat)
     title = f"Which model? It is now {status_of(chat).model}."
-    choice = await chat.decide(Dialog("pick", title, [*_offered(chat), other]))
+    if offered:
+        dialog = Dialog("pick", title, [*offered, Option("", "Another", forms, takes_note=True)])
+    else:
+        dialog = Dialog("question", f"{title} Type a name. {forms}.")
+    choice = await chat.decide(dialog)
     return (choice.value or choice.note).strip() if choice else ""
