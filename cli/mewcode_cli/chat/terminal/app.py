@@ -10,6 +10,7 @@ from prompt_toolkit.utils import is_dumb_terminal
 
 from mewcode_cli.chat.request import ChatRequest
 from mewcode_cli.chat.terminal.console import Console
+from mewcode_cli.chat.terminal.history import PromptHistory, history_file
 from mewcode_cli.chat.terminal.loading import in_thread, load_engine, load_sdk
 from mewcode_cli.chat.terminal.plain import Plain
 from mewcode_cli.chat.terminal.screen import Screen
@@ -26,9 +27,8 @@ def chat_in_terminal(request: ChatRequest) -> int:
 
 
 async def _main(request: ChatRequest) -> int:
-    console = (
-        Plain() if is_dumb_terminal() else Screen(request.directory, keeps_history=not request.no_session)
-    )
+    history = PromptHistory(history_file(request.directory), is_saved=not request.no_session)
+    console = Plain() if is_dumb_terminal() else Screen(history)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         asyncio.get_running_loop().add_signal_handler(number, console.interrupt)
     interacting = asyncio.create_task(console.interact())

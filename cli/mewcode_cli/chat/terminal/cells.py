@@ -1,11 +1,18 @@
 """Fits text into a terminal's cells."""
 
+import re
+
 from prompt_toolkit.utils import get_cwidth
 
 from mewcode_cli.display.text import harmless
 
 Line = list[tuple[str, str]]
 """Pieces of text, each after its style."""
+_STYLES = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def unstyled(text: str) -> str:
+    return _STYLES.sub("", text)
 
 
 def _fitting(text: str, width: int) -> int:

@@ -9,7 +9,7 @@ from mewcode_cli.chat.commands.registry import Command, all_commands
 from mewcode_cli.chat.mentions import START, as_mention
 from mewcode_cli.chat.shell import working_context
 from mewcode_cli.chat.terminal.files import Files
-from mewcode_cli.chat.terminal.menu import Suggestion
+from mewcode_cli.chat.terminal.menu import OnEnter, Suggestion
 
 MAX_WORD = 1024
 _MENTION = re.compile(rf'{START}(?:"([^"\n]*)|([^\s"]*))\Z')
@@ -47,14 +47,9 @@ class Completer:
         if mention := _MENTION.search(before, max(0, len(before) - MAX_WORD)):
             word = mention[1] or mention[2] or ""
             names = await asyncio.to_thread(self._here().matching, word)
+            on_enter: OnEnter = "ignore" if word in names or not word else "insert"
             return [
-                Suggestion(
-                    _ended(as_mention(name)),
-                    len(mention[0]),
-                    name,
-                    "",
-                    "ignore" if name == word else "insert",
-                )
+                Suggestion(_ended(as_mention(name)), len(mention[0]), name, "", on_enter)
                 for name in sorted(names, key=lambda name: name != word)
             ]
         last = _LAST_WORD.search(before[-MAX_WORD:].removeprefix("!")) if was_asked and before else None

@@ -30,7 +30,8 @@ FRAME_SECONDS = 1 / 40
 ESCAPE_SECONDS = 0.05
 _SHIFT_ENTER = ("\x1b[27;2;13~", "\x1b[13;2u")
 _BEGIN_FRAME, _END_FRAME = "\x1b[?2026h", "\x1b[?2026l"
-_CLEAR = "\x1b[H\x1b[2J"
+# From the top row, tmux would copy each erased frame into its scrollback.
+_CLEAR = "\x1b[H\x1b[2J\n"
 
 
 def window_size() -> Size:
@@ -68,7 +69,8 @@ class _Frames(Vt100_Output):
 
 
 class Inline(Application[None]):
-    def __init__(self, layout: Layout, keys: KeyBindingsBase, prepare_frame: Callable[[], None]) -> None:
+    def __init__(self, layout: Layout, keys: KeyBindingsBase, prepare_frame: Callable[[], bool]) -> None:
+        """`prepare_frame` says whether the last frame is to be erased rather than drawn over."""
         ANSI_SEQUENCES.update(dict.fromkeys(_SHIFT_ENTER, Keys.ControlJ))
         term = os.environ.get("TERM")
         self._frames = _Frames(sys.stdout, window_size, term, _colour_depth(), enable_cpr=False)
@@ -97,8 +99,7 @@ class Inline(Application[None]):
 
     def _begin_frame(self) -> None:
         self._frames.begin_frame()
-        self._prepare_frame()
-        if self._finished:
+        if self._prepare_frame() or self._finished:
             self.renderer.erase()
             self.write_finished()
 

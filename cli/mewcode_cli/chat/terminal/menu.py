@@ -8,6 +8,7 @@ from prompt_toolkit.utils import get_cwidth
 from mewcode_cli.chat.terminal.cells import Line, around, clipped, padded
 
 MAX_ROWS = 8
+OnEnter = Literal["ignore", "insert", "send"]
 
 
 class Suggestion(NamedTuple):
@@ -16,7 +17,7 @@ class Suggestion(NamedTuple):
     """How many characters before the cursor."""
     label: str
     detail: str = ""
-    on_enter: Literal["ignore", "insert", "send"] = "ignore"
+    on_enter: OnEnter = "ignore"
     """What Enter does with it while it is first and nobody has chosen it."""
 
 
@@ -45,8 +46,6 @@ class Menu:
             each, is_selected = self.suggestions[index], index == self._index
             label = ("▸ " if is_selected else "  ") + padded(each.label, column)
             detail = "  " + clipped(each.detail, width - column - 4)
-            styles = ("class:chosen", "class:accent") if is_selected else ("", "class:faint")
-            lines.append(
-                list(zip(styles, (label, detail) if each.detail else (label.rstrip(),), strict=False))
-            )
+            style, detail_style = ("class:chosen", "class:accent") if is_selected else ("", "class:faint")
+            lines.append([(style, label), (detail_style, detail)])
         return lines

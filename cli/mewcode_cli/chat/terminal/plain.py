@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import signal
 import sys
 import termios
@@ -10,10 +9,9 @@ from contextlib import suppress
 
 from mewcode.events import Event
 from mewcode_cli.chat.frontend import Choice, Dialog, Drafted, Idle
+from mewcode_cli.chat.terminal.cells import unstyled
 from mewcode_cli.chat.terminal.console import Console
 from mewcode_cli.display.text import harmless
-
-_STYLES = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Plain(Console):
@@ -75,7 +73,7 @@ class Plain(Console):
 
     def write(self, lines: str) -> None:
         with suppress(OSError):
-            print("\n" * self._is_prompting + _STYLES.sub("", lines), end="", flush=True)
+            print("\n" * self._is_prompting + unstyled(lines), end="", flush=True)
         self._is_prompting = False
 
     def _prompt(self, text: str) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import signal
 import time
-from pathlib import Path
 
 from prompt_toolkit.buffer import Buffer
 
@@ -12,7 +11,7 @@ from mewcode_cli.chat.frontend import Choice, Cleared, Dialog, Drafted, Idle, Op
 from mewcode_cli.chat.terminal.cells import wrapped
 from mewcode_cli.chat.terminal.console import Console
 from mewcode_cli.chat.terminal.dialog import MAX_TITLE_ROWS, OpenDialog
-from mewcode_cli.chat.terminal.history import PromptHistory, history_file
+from mewcode_cli.chat.terminal.history import PromptHistory
 from mewcode_cli.chat.terminal.inline import Inline, window_size
 from mewcode_cli.chat.terminal.keys import key_bindings
 from mewcode_cli.chat.terminal.prompt import Prompt
@@ -24,9 +23,9 @@ STILL_SECONDS, STILL_WHILE_TYPING_SECONDS, STILL_FOR_PICKER_SECONDS = 0.4, 1.2, 
 
 
 class Screen(Console):
-    def __init__(self, directory: Path, *, keeps_history: bool) -> None:
+    def __init__(self, history: PromptHistory) -> None:
         super().__init__()
-        self._history = PromptHistory(history_file(directory), is_saved=keeps_history)
+        self._history = history
         self.prompt = Prompt(self, self._history)
         self.dialog: OpenDialog | None = None
         self.reply = Buffer(on_text_changed=lambda reply: self.dialog and self.dialog.filter(reply.text))

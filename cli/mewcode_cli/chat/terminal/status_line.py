@@ -10,10 +10,10 @@ NEARLY_FULL = 0.8
 MAX_MODEL_WIDTH = 28
 _MODE_STYLES = {"plan": "class:chosen", "acceptEdits": "class:caution", "bypass": "class:danger"}
 _SEPARATOR = " · "
-_FIRST_TO_GO = ("cache", "tokens", "model", "tasks", "context", "cost")
+_FIRST_TO_GO = ("details", "cache", "tokens", "model", "tasks", "context", "cost")
 
 
-def status_line(status: Status, width: int) -> Line:
+def status_line(status: Status, width: int, *, details: bool = False) -> Line:
     """A narrow window loses the least useful facts, and never the mode."""
     usage, tasks, faint = status.usage, status.background_tasks, "class:faint"
     full = status.context_used / status.context_window if status.context_window else 0
@@ -27,6 +27,7 @@ def status_line(status: Status, width: int) -> Line:
         "cache": (faint, f"{cached:.0%} cached" if cached else ""),
         "cost": (faint, cost if usage.tokens else ""),
         "tasks": ("class:accent", f"{tasks} task{'s' * (tasks > 1)}" if tasks else ""),
+        "details": (faint, "details" if details else ""),
     }
     facts = {name: fact for name, fact in facts.items() if fact[1]}
     for name in _FIRST_TO_GO:

@@ -1,5 +1,6 @@
 """Lays out the foot of the terminal: work under way, queued lines, the prompt or a dialog, and the status."""
 
+import operator
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -25,9 +26,10 @@ from prompt_toolkit.layout.processors import (
     TransformationInput,
 )
 from prompt_toolkit.search import stop_search
+from prompt_toolkit.utils import get_cwidth
 from prompt_toolkit.widgets import SearchToolbar
 
-from mewcode_cli.chat.terminal.cells import Line, clipped, joined, wrapped
+from mewcode_cli.chat.terminal.cells import Line, clipped, joined, unstyled, wrapped
 from mewcode_cli.chat.terminal.inline import window_size
 
 if TYPE_CHECKING:
@@ -53,7 +55,7 @@ def _block(text: Callable[[], AnyFormattedText]) -> Container:
 
 
 def _prompt_rows() -> int:
-    return max(1, window_size().rows // 3)
+    return max(1, window_size().rows // 2)
 
 
 class _TabsAsArrows(Processor):
@@ -69,6 +71,7 @@ class View:
         self._live_text = ""
         self._above: list[Line] = []
         self._below: list[Line] = []
+        self._widths: list[int] = []
         self._idle_at = time.monotonic()
         search = SearchToolbar(backward_search_prompt="  History: ", forward_search_prompt="  History: ")
         placeholder = ConditionalProcessor(
@@ -134,11 +137,16 @@ class View:
             return ""
         if screen.is_working and screen.first_idle.is_set():
             return joined(["Enter steers", "Ctrl+Q queues a follow-up"], width)
-        question = [screen.question] if len(wrapped(screen.question, width)) == 1 and screen.question else []
-        return joined(question + ([] if screen.has_talked else ["/ commands", "@ files", "! shell"]), width)
+        question = screen.question if len(wrapped(screen.question, width)) == 1 else ""
+        tips = "" if screen.has_talked else joined(["/ commands", "@ files", "! shell"], width)
+        both = f"{clipped(question, width)}  {tips}".strip()
+        return both if get_cwidth(both) <= width else clipped(question, width)
 
-    def prepare(self) -> None:
-        """Once for each frame."""
+    def prepare(self) -> bool:
+        """Once for each frame. Says whether a row above the prompt has moved or shrunk.
+
+        A terminal may keep such a row's old length, and wrap it by that when the window narrows.
+        """
         screen, (rows, width) = self._screen, window_size()
         screen.prompt.refresh()
         self._below = self._footer_lines(width, max(1, rows // 3))
@@ -148,11 +156,14 @@ class View:
         self._above = self._header_lines(width, room)[-max(1, room) :]
         room -= len(self._above)
         text = ""
-        if screen.chat and room > 0:
+        if screen.chat and room > 0 and not screen.dialog:
             with screen.surviving():
                 text = screen.transcript.live(room).removesuffix("\n")
         if text != self._live_text:
             self._live_text, self._live = text, ANSI(text) if text else None
+        header = ("".join(piece for _, piece in line) for line in self._above)
+        before, self._widths = self._widths, [*map(get_cwidth, [*unstyled(text).splitlines(), *header])]
+        return len(before) != len(self._widths) or any(map(operator.gt, before, self._widths))
 
     def _header_lines(self, width: int, rows: int) -> list[Line]:
         screen = self._screen
@@ -198,5 +209,5 @@ class View:
             from mewcode_cli.chat.terminal.status_line import status_line
 
             with screen.surviving():
-                line = status_line(status_of(screen.chat), width)
+                line = status_line(status_of(screen.chat), width, details=screen.transcript.shows_details)
         return [[("", "  "), *line]]
