@@ -60,6 +60,6 @@ def diff_lines(rows: list[Row], width: int) -> list[Text]:
             continue
         number = f"{row.number or ''} ".rjust(gutter) if gutter else ""
         for index, piece in enumerate(folded(Text(row.text, style), width - gutter - 2)):
-            lead = " " * gutter if index else number
-            lines.append(Text.assemble((lead, "dim"), (f"{row.sign} ", style), piece))
+            lead, sign = (" " * gutter, "↳") if index else (number, row.sign)
+            lines.append(Text.assemble((lead, "dim"), (f"{sign} ", style), piece))
     return lines

@@ -22,7 +22,7 @@ _HEADING = re.compile(r"(#{1,6}) +(.*)")
 _ITEM = re.compile(r"([-+*]|\d{1,9}[.)]) +(?=\S)")
 _ALIGNMENT = re.compile(r":?-+:?")
 _BOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
-_UNFINISHED_KEY = re.compile(r"[\w+/=-]{8,}\Z", re.ASCII)
+_UNFINISHED_KEY = re.compile(r"(?![A-Z]?[a-z]{,13}\Z)[\w+/=-]{8,}\Z", re.ASCII)
 
 
 class _Item(NamedTuple):
@@ -194,7 +194,7 @@ class _Blocks:
 
 
 def without_unfinished_key(text: str) -> str:
-    """The first half of a secret cannot be told from any other long word, so such a word waits."""
+    """The first half of a secret cannot be redacted, so a word that looks like a key waits for its end."""
     return text[:-200] + _UNFINISHED_KEY.sub("", text[-200:])
 
 

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from mewcode import events
@@ -53,7 +54,7 @@ class Transcript:
         self._background: dict[str, Work] = {}
         self._shortened: deque[Callable[[], list[Text]]] = deque(maxlen=MAX_EXPANDED)
         self._announced = ""
-        self._awaits_reply = self._has_declined = self._runs_own_command = False
+        self._awaits_reply = self._runs_own_command = False
         self._seen_diff: list[tuple[str, str]] = []
         self._last_failure = ""
 
@@ -113,7 +114,7 @@ class Transcript:
         if dialog.body_format == "diff":
             self._seen_diff = changes(list(diff_rows(page.clean(dialog.body))))
         body = messages.text_lines(page, dialog.body, dialog.body_format)
-        page.add(body + messages.text_lines(page, dialog.reason, "info"))
+        page.add(body + messages.text_lines(page, dialog.reason, "plain"))
 
     def _open(self, opened: Opened) -> None:
         self._settle("")
@@ -132,8 +133,8 @@ class Transcript:
     def _hear(self, said: UserSaid) -> None:
         if not (said.steering or self._replies or self._calls):
             self._runs_own_command = said.text.startswith("!")
-            self._has_declined, self._last_failure = False, ""
-            if not self._runs_own_command and not said.text.startswith("/"):
+            self._last_failure = ""
+            if not said.text.startswith(("/", "!")):
                 self._shortened.clear()
         self._page.add(messages.user_lines(self._page, said))
 
@@ -206,10 +207,10 @@ class Transcript:
 
     def _stream(self, event: events.ModelText) -> None:
         if event.path not in self._replies:
-            if not self._replies:
-                self._announce(event.path)
             self._replies[event.path] = Reply(self._page, is_held=bool(self._replies))
         reply = self._replies[event.path]
+        if not reply.is_held:
+            self._announce(event.path)
         if event.channel == "thinking":
             reply.think(event.text)
         else:
@@ -220,7 +221,8 @@ class Transcript:
     def _write_thought(self, reply: Reply) -> None:
         if thought := reply.take_thought():
             self._page.add(thought_lines(thought, self._page.width, in_full=self.shows_details))
-            self._keep(lambda: thought_lines(thought, self._page.width, in_full=True))
+            if cell_len(thought) + 2 > self._page.width:
+                self._keep(lambda: thought_lines(thought, self._page.width, in_full=True))
 
     def _keep(self, in_full: Callable[[], list[Text]]) -> None:
         if not self.shows_details:
@@ -234,9 +236,9 @@ class Transcript:
 
     def _write_result(self, result: ToolResulted, call: Work | None, owner: str | None = None) -> None:
         page = self._page
-        self._has_declined |= result.is_error and "The user declined." in result.text[:100]
         note = counted(call.calls, "call") if call and call.calls else ""
         seen = bool(result.diff) and changes(list(diff_rows(page.clean(result.diff)))) == self._seen_diff
+        self._seen_diff = [] if seen else self._seen_diff
 
         def draw(*, in_full: bool) -> list[Text]:
             width = page.width - 2 * (owner is not None)
@@ -279,8 +281,8 @@ class Transcript:
         if phase:
             self._write_phase(phase, ended, message)
         elif ended.status == "cancelled" and message:
-            page.add([Text.assemble(work.STOPPED, ("Cancelled.", "dim"))], "work")
-        elif ended.status == "failed" and not (self._has_declined and message.startswith("Blocked:")):
+            page.add([Text.assemble(work.STOPPED, ("Cancelled.", "dim"))])
+        elif ended.status == "failed":
             page.add(messages.text_lines(page, message, "error"))
 
     def _write_phase(self, phase: Work, ended: PhaseEnded, message: str) -> None:

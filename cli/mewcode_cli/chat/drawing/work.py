@@ -21,6 +21,7 @@ MAX_KEPT_OUTPUT = 100_000
 LIVE_ROWS = 4
 BRIEF_ROWS = 4
 BRIEF_DIFF_ROWS = 24
+BRIEF_ERROR = 200
 FULL_ROWS = 1000
 # What these find is for the model. A person wants to know only how much it was.
 _COUNTED = frozenset({"ReadFile", "Grep", "Glob", "ListDir", "RepoMap", "LoadSkill", "ToolSearch"})
@@ -114,10 +115,11 @@ def result_lines(
     elif in_full:
         body = excerpt(lines, inner, FULL_ROWS, from_end=result.tool == "Bash")
     elif result.is_error and len(lines) == 1:
-        body = wrapped(Text(lines[0][:400] + "…" * (len(lines[0]) > 400), "dim"), inner)
+        body = wrapped(cut(Text(lines[0], "dim"), BRIEF_ERROR), inner)
     elif result.tool in _COUNTED and not result.is_error and (len(lines) > 1 or result.tool == "ReadFile"):
         facts, body = Text(counted(len(lines), "line")), []
     else:
+        lines = [line for line in lines if line.strip()]
         body = excerpt(lines, inner, BRIEF_ROWS * (1 + result.is_error), from_end=result.tool == "Bash")
     name = page.one_line(result.tool)
     if not in_full:
