@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mewcode import plugins
@@ -31,6 +32,10 @@ class Command:
     """Given the arguments so far, the words that may come last, each with a description."""
     is_custom: bool = False
     """Made from a skill, a file or a server's prompt. It never hides another command."""
+    details: Sequence[tuple[str, str]] = ()
+    """For `/help NAME`: each form of its arguments, with what that does."""
+    file: Path | None = None
+    """The Markdown file that it was made from."""
 
 
 def always(arguments: str) -> bool:
@@ -50,8 +55,10 @@ def all_commands(chat: "Chat") -> list[Command]:
     kept = []
     for command in sorted(found, key=lambda each: each.is_custom):
         if command.name not in taken:
+            kept.append(replace(command, aliases=[each for each in command.aliases if each not in taken]))
             taken.update((command.name, *command.aliases))
-            kept.append(command)
+        elif command.file and not any(each.is_custom and each.name == command.name for each in kept):
+            chat.warn_once(f"A command is skipped: /{command.name} is built in. Rename {command.file}")
     return sorted(kept, key=lambda each: (each.is_custom, each.name))
 
 
@@ -61,6 +68,10 @@ def find_command(chat: "Chat", line: str) -> tuple[Command, str] | None:
     by_name = {each: command for command in all_commands(chat) for each in (command.name, *command.aliases)}
     if command := by_name.get(name) or by_name.get(name.lower()):
         return command, "".join(rest).strip()
+    group, colon, member = name.partition(":")
+    if command := by_name.get(group + colon):
+        # An MCP server stands for its prompts, which are not known until it has started.
+        return command, " ".join([member, *rest]).strip()
     if "/" in name:
         return None
     hint = suggest(name, by_name)
