@@ -67,11 +67,8 @@ class Learning:
 
     async def _learn(self, context: Context) -> None:
         assert self._phase
-        journal, self._new_turns = context.journal, 0
-        cut_short = [
-            each.key for each in journal.under("", "learning") if not journal.get("result", each.key)
-        ]
+        self._new_turns = 0
+        # Below the prompt, so that a rewind takes the claim back with the turns that it names.
+        key = context.path("@learning", context.journal.next_seq, _STEP)
         with suppress(Parked):
-            # Below the prompt, so that a rewind takes the claim back with the turns that it names.
-            for key in (*cut_short, context.path("@learning", journal.next_seq, _STEP)):
-                await learn_from_conversation(context, self._phase, key, self._typed)
+            await learn_from_conversation(context, self._phase, key, self._typed)

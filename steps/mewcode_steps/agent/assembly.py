@@ -85,7 +85,7 @@ async def prefix_of(agent: Agent, phase: AgentKind) -> Prefix:
     sections = sorted([section for feature in agent.features for section in await feature.system_prompt()])
     tools, settings = declared(agent.tools, phase), agent.context.run.config.settings
     for other in agent.context.definition.phases.values():
-        if isinstance(other, AgentKind) and phase.shares_conversation_with(other):
+        if isinstance(other, AgentKind) and other.id != phase.id and phase.shares_conversation_with(other):
             tools = declared(installed_tools(other, settings), other) | tools
     return Prefix(
         "\n\n".join(section.text for section in sections if section.order < ENVIRONMENT),
