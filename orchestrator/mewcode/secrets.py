@@ -39,6 +39,21 @@ class Secrets:
             text = text.replace(secret, marker)
         return text
 
+    def split_unfinished(self, text: str) -> tuple[str, str]:
+        """For a stream: what can be shown, redacted, and the end that more text could make a secret."""
+        cut = len(text)
+        for secret, _ in self._markers:
+            starts = range(max(0, len(text) - len(secret) + 1), cut)
+            cut = next((at for at in starts if text[at] == secret[0] and secret.startswith(text[at:])), cut)
+        # The end of a whole secret may look like the start of another.
+        while cut < len(text) and (across := self._starts_across(text, cut)):
+            cut = min(across)
+        return self.redact_text(text[:cut]), text[cut:]
+
+    def _starts_across(self, text: str, cut: int) -> list[int]:
+        found = (text.find(secret, max(0, cut - len(secret) + 1)) for secret, _ in self._markers)
+        return [start for start in found if 0 <= start < cut]
+
     def redact(self, value: Any) -> Any:
         if not self._markers:
             return value

@@ -78,7 +78,7 @@ def test_piped_text_is_only_text(project, prompt, piped, sent):
     project.write("notes.txt", "noted words")
     Path(os.environ["MEWCODE_HOME"], "commands").mkdir()
     Path(os.environ["MEWCODE_HOME"], "commands/greet.md").write_text("Greet them")
-    with ModelServer("openai-chat", in_order(Say("Done"))) as server:
+    with ModelServer("anthropic", in_order(Say("Done"))) as server:
         configure(providers=[server.provider()])
         assert piping(project, piped.encode("utf-16"), "-p", *prompt).stdout == "Done\n"
 
@@ -114,7 +114,7 @@ def test_a_silent_pipe_is_mentioned_and_can_be_interrupted(project):
 
 @slow
 def test_a_providers_refusal_fails_one_turn_only(project):
-    with ModelServer("openai-chat", in_order(HttpError(401, "Wrong key"), Say("Back"))) as server:
+    with ModelServer("anthropic", in_order(HttpError(401, "Wrong key"), Say("Back"))) as server:
         configure(providers=[server.provider()])
         failed = project.run("-p", "Hello", expect=1)
         assert (failed.stdout, stored_status(project)) == ("", "failed")

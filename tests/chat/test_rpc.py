@@ -82,7 +82,7 @@ def test_the_client_in_the_docs_works(project):
 @slow
 def test_steering_reaches_the_agent_or_becomes_a_turn(project):
     answers = in_order(Say(calls=[Call("Bash", {"command": HOLD})]), Say("Steered"), Say("Own turn"))
-    with ModelServer("openai-chat", answers) as server:
+    with ModelServer("anthropic", answers) as server:
         configure(providers=[server.provider()])
         with Editor(project, *BYPASS) as editor:
             editor.send("prompt", id=1, text="Work")

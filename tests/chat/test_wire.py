@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from mewcode_cli.chat.headless import wire
 from mewcode_cli.chat.headless.requests import Refusal, parse_request
 from mewcode_cli.chat.headless.stdin import decoded, lines
 
-SECRET = "not-a-real-key-0123456789"
+SECRET = "not a real key, 0123456789 no"
 VALUES = st.recursive(st.none() | st.booleans() | st.integers() | st.text(), st.lists, max_leaves=3)
 FIELDS = st.sampled_from(["id", "text", "dialog", "allow", "value", "note", "literal", "attachments", "x"])
 
@@ -24,7 +25,7 @@ class Reader:
     def __init__(self):
         self.backlog, self.events = 0, []
         self.wire = wire.Wire(self)
-        self.wire.secrets = Secrets({"KEY": SECRET})
+        self.wire.secrets = Secrets({"KEY": SECRET, "SHORTER": SECRET[:14]})
 
     def write(self, line):
         assert line.isascii()
@@ -39,7 +40,7 @@ class Reader:
 def test_a_secret_stays_out_however_it_is_split(cuts):
     reader, text = Reader(), f"密钥 is {SECRET}, or\u2028{SECRET}"
     places = [0, *sorted(cuts), len(text)]
-    for start, end in zip(places, places[1:], strict=False):
+    for start, end in pairwise(places):
         reader.wire.show(Output("a", text[start:end]))
         reader.wire.show(ModelText("b", "text", text[start:end]))
         reader.wire.show(ToolEnded("c", "call", False))

@@ -19,6 +19,7 @@ from mewcode_cli.chat.headless.wire import Message, Wire, result_without_run, tu
 from mewcode_cli.chat.inbox import Inbox, Typed
 from mewcode_cli.chat.mentions import mentioned_files
 from mewcode_cli.chat.request import ChatRequest
+from mewcode_cli.chat.shell import working_context
 from mewcode_cli.chat.starting import first_opening, open_chat
 from mewcode_cli.display.person import TerminalPerson
 from mewcode_cli.display.text import complain, harmless
@@ -80,6 +81,7 @@ class OneShot:
         self._piped = piped if piped.strip() else ""
         if not (self._has_message or request.continue_latest or request.resume is not None):
             raise UsageError(_EMPTY)
+        request = replace(request, has_prompt=self._has_message)
         async with open_chat(request, self, Inbox()) as chat:
             self._chat, chat.interrupt = chat, self._interrupt
             opening = await first_of(first_opening(request, chat), self._interrupted())
@@ -89,7 +91,7 @@ class OneShot:
                 raise UsageError("Nothing was chosen. Name the chat with --resume ID, or use --continue.")
             outcome = self._with_answer(await chat.carry_out(opening))
             unsent = self._has_message and not self._is_sent
-            if lines := ending_lines(outcome, is_kept=getattr(chat, "is_kept", True), is_unsent=unsent):
+            if lines := ending_lines(outcome, is_kept=chat.is_kept, is_unsent=unsent):
                 complain(self._wire.secrets.redact_text("\n".join(lines)))
         return outcome.to_json()
 
@@ -127,16 +129,22 @@ class OneShot:
             self._at_idle()
         elif self._turn is None and starts_reply(event):
             if self._has_message:
-                complain("Finishing the chat's unfinished turn first.")
+                complain("The chat has an unfinished turn, which comes first.")
             self._start_turn()
         if self._turn:
             self._turn.follow(event, self._chat)
         if self._streams:
             self._wire.show(event)
         elif isinstance(event, Notice) and event.level != "denied":
-            complain(f"warning: {event.message}" if event.level == "warning" else event.message)
-        elif isinstance(event, Said) and event.tone == "warning":
-            complain(f"warning: {self._wire.secrets.redact_text(event.text)}")
+            self._remark(event.level, event.message)
+        elif isinstance(event, Said):
+            is_the_answer = self._turn and not self._turn.has_reply and event.tone != "warning"
+            if not is_the_answer:
+                self._remark(event.tone, event.text)
+
+    def _remark(self, level: str, text: str) -> None:
+        label = f"{level}: " if level in ("warning", "error") else ""
+        complain(label + self._wire.secrets.redact_text(text))
 
     def _at_idle(self) -> None:
         chat = self._chat
@@ -158,7 +166,8 @@ class OneShot:
                 self._chat.notes.append(f"The user piped this in with their message:\n{_quoted(piped)}")
             return Typed(prompt)
         text = f"{prompt}\n\n{_quoted(piped)}" if prompt and piped else prompt or piped
-        return Typed(text, literal=True, attachments=mentioned_files(prompt, self._request.directory))
+        files = mentioned_files(prompt, working_context(self._chat).workspace.directory)
+        return Typed(text, literal=True, attachments=files)
 
     def _start_turn(self) -> None:
         self._turn = Turn("prompt" if self._is_sent else None)

@@ -1,7 +1,6 @@
 """The public JSON form of a chat's events. Fields and types may be added, never changed or removed."""
 
 import json
-import string
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
@@ -16,8 +15,6 @@ from mewcode_cli.chat.headless.turns import Turn
 
 PROTOCOL = 1
 MAX_BACKLOG_BYTES = 16_000_000
-MAX_HELD_CHARACTERS = 8000
-_IN_A_WORD = string.ascii_letters + string.digits + string.punctuation
 Message = dict[str, Any]
 _PIECES = ("text", "thinking", "tool_output")
 
@@ -126,7 +123,7 @@ class Wire:
             self._write_piece("thinking", path, self._held.pop(("thinking", path), ""))
         # A secret may be split between two pieces, so what could be the start of one waits for the next.
         text = self._held.pop((kind, path), "") + text
-        ready, held = _split_last_word(self.secrets.redact_text(text))
+        ready, held = self.secrets.split_unfinished(text)
         if held:
             self._held[kind, path] = held
         self._write_piece(kind, path, ready)
@@ -143,11 +140,6 @@ class Wire:
             self._write({"type": "dropped", "count": count})
         # In ASCII, so that no reader's idea of an encoding or of a line's end can break it.
         self._stdout.write(json.dumps(self.secrets.redact(message), default=str) + "\n")
-
-
-def _split_last_word(text: str) -> tuple[str, str]:
-    start = max(len(text.rstrip(_IN_A_WORD)), len(text) - MAX_HELD_CHARACTERS)
-    return text[:start], text[start:]
 
 
 def _ends_stream(message: Message, kind: str, path: str) -> bool:
