@@ -1,6 +1,7 @@
 """Tool calls, phases and notices, drawn from the events of real chats where that is possible."""
 
 import random
+import re
 import subprocess
 from pathlib import Path
 
@@ -123,6 +124,32 @@ async def test_the_text_of_a_call_that_broke_off_is_not_joined_to_the_next(proje
     assert "Half" in streamed
     said, _, notice, *reply = after_banner(Screen(300, talk.events)).split("\n\n")
     assert (said, notice[:8], reply) == ("> hi", "Retrying", ["∴ Let me think.", "Whole.\n"])
+
+
+def test_a_child_workflow_passes_below_its_call_and_a_background_agent_beside_it():
+    screen = Screen(80, [ToolStarted("r", "r/turn/2/tool/0", "Workflow", "fix")])
+    screen.show(PhaseStarted("r/turn/2/tool/0/~workflow/tests", "run"))
+    screen.show(ToolStarted("r/turn/1/~agent/0", "c", "Grep", "x"))
+    workflow, step, background = screen.live().split("\n")
+    assert ("Workflow fix" in workflow, step, "In the background: Grep x" in background) == (
+        True,
+        "  tests",
+        True,
+    )
+    screen.show(ToolEnded("r/turn/1/~agent/0", "c", False))
+    assert ("background" in screen.live(), screen.text) == (False, "")
+
+
+async def test_a_called_workflow_shows_its_phases_and_its_failure_once(project, engine):
+    project.write("../check.yaml", "phases: [{id: lint, run: echo clean}, {id: tests, run: exit 1}]")
+    workflow = project.write(
+        "../chat.yaml", CHAT + "        - {id: check, call: ./check.yaml, allow_failure: true}"
+    )
+    async with chatting(project, model=engine.script("[Hello.]"), workflow=str(workflow)) as talk:
+        await talk.say("hi")
+    text = Screen(80, talk.events).text
+    assert re.findall(r"(?m)^[✓✗] \S+", text) == ["✓ check/lint", "✗ check/tests", "✗ check"]
+    assert text.count("exited with 1") == 1
 
 
 def test_void_text_that_is_in_the_scrollback_is_marked():

@@ -12,6 +12,7 @@ from mewcode.journal.index import Index, join
 from mewcode.journal.reading import notice_of, phase_ended
 from mewcode.journal.store import Record
 from mewcode_cli.chat.frontend import Said, ToolResulted, UserSaid
+from mewcode_cli.chat.messages import Sent, messages_in
 from mewcode_steps.agent.messages import Text, ToolCall, load_block
 
 MAX_TURNS = 20
@@ -26,7 +27,8 @@ _SUBJECTS = ("command", "file_path", "pattern", "description", "path", "name", "
 def shown_again(journal: Index) -> list[Event]:
     """The latest turns, without the work of sub-agents and side calls."""
     records = [record for record in journal.under("") if not _HIDDEN.search(record.key)]
-    turns = [at for at, record in enumerate(records) if _is_message(journal, record)]
+    messages = {sent.seq: sent for sent in messages_in(journal)}
+    turns = [at for at, record in enumerate(records) if record.seq in messages]
     shown = [at for at in turns[-MAX_TURNS:] if len(records) - at <= MAX_RECORDS] or turns[-1:]
     events: list[Event] = []
     if left_out := len(turns) - len(shown):
@@ -35,28 +37,17 @@ def shown_again(journal: Index) -> list[Event]:
         )
     start = shown[0] if left_out else 0
     if shown and len(records) - shown[0] > MAX_RECORDS:
-        events += _events(journal, records[shown[0]])
+        events += _events(journal, records[shown[0]], messages)
         events.append(Said("", "The first steps of this turn are not shown.", "info"))
     start = max(start, len(records) - MAX_RECORDS)
-    return events + [event for record in records[start:] for event in _events(journal, record)]
+    return events + [event for record in records[start:] for event in _events(journal, record, messages)]
 
 
-def _is_message(journal: Index, record: Record) -> bool:
-    if record.kind != "answer" or not record.key.endswith("/question"):
-        return False
-    question = journal.get("question", record.key)
-    start = journal.get("start", record.key.removesuffix("/question"))
-    return bool(start and start.data["kind"] == "ask" and not (question and question.data["choices"]))
-
-
-def _events(journal: Index, record: Record) -> Iterator[Event]:
+def _events(journal: Index, record: Record, messages: Mapping[int, Sent]) -> Iterator[Event]:
     key, data = record.key, record.data
-    if _is_message(journal, record):
-        # The note is the command that was typed, if one led to this message.
-        yield UserSaid(
-            key.removesuffix("/question"), data["note"] or data["text"], data.get("attachments", ())
-        )
-    elif record.kind == "start" and (journal.get("phase", key) or data["kind"] == "agent"):
+    if sent := messages.get(record.seq):
+        yield UserSaid(key, sent.text, data["result"].get("attachments", ()))
+    if record.kind == "start" and (journal.get("phase", key) or data["kind"] == "agent"):
         yield PhaseStarted(key, data["kind"])
     elif record.kind == "notice" and data["level"] != "denied":
         yield notice_of(record)
@@ -105,7 +96,9 @@ def recorded_call(journal: Index, path: str, key: str, call: ToolCall) -> ToolRe
     values = [*map(arguments.get, _SUBJECTS), *arguments.values()]
     subject = next((value for value in values if isinstance(value, str)), "")
     record = journal.get("result", key)
-    result = record.data["value"]["blocks"][0] if record else {"text": UNFINISHED, "is_error": True}
+    if record is None:
+        return ToolResulted(path, key, name, subject, arguments, UNFINISHED, is_error=True)
+    result = record.data["value"]["blocks"][0]
     is_error = result.get("is_error", False)
     diff = "" if is_error else _diff(name, arguments, result["text"])
     return ToolResulted(path, key, name, subject, arguments, result["text"], is_error, diff)

@@ -36,13 +36,10 @@ _STYLES = {
 
 @lru_cache(maxsize=64)
 def _lexer(language: str) -> Any:
-    from pygments.lexers import get_lexer_by_name
-    from pygments.util import ClassNotFound
+    """None for an unknown language. It leaves tabs as they are."""
+    from rich.syntax import Syntax
 
-    try:
-        return get_lexer_by_name(language, stripnl=False)
-    except ClassNotFound:
-        return None
+    return Syntax("", language, tab_size=0).lexer
 
 
 @lru_cache(maxsize=512)

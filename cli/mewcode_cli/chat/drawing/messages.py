@@ -48,7 +48,7 @@ def text_lines(page: Page, text: str, tone: str) -> list[Text]:
             return diff_lines(list(diff_rows(code)), page.width)
         return [piece for line in highlighted(code.strip("\n"), tone) for piece in folded(line, page.width)]
     mark, style = _TONES.get(tone, ("", ""))
-    drawn = []
+    drawn: list[Text] = []
     for line in page.clean(text).strip("\n").split("\n"):
         # Yellow is hard to read on a light background, so only the mark has it.
         body = Text(line.lstrip(" "), "" if tone == "warning" else style)

@@ -31,7 +31,7 @@ def _text(path: Path) -> str | None:
     except (OSError, ValueError):
         return None
     encoding = detect_encoding(content)
-    return encoding and legible(encoding.decode(content)).replace("\r\n", "\n")
+    return legible(encoding.decode(content)).replace("\r\n", "\n") if encoding else None
 
 
 def _shared(old: Sequence[str], new: Sequence[str]) -> int:
