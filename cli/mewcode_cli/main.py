@@ -12,21 +12,28 @@ from mewcode.errors import InvalidFile, MewError, UsageError
 from mewcode_cli.commands import (
     chat,
     digest,
+    evolve,
     flow_changes,
     flow_control,
     flow_files,
+    flow_graph,
     flow_history,
     flow_running,
     flow_testing,
+    harness,
     housekeeping,
     mcp,
     mcp_serve,
     memory,
     permissions,
     schedule,
+    serve,
     settings,
     skill,
+    stats,
+    team,
     trust,
+    worker,
 )
 from mewcode_cli.display.text import complain
 
@@ -57,6 +64,13 @@ app.add_typer(schedule.commands, name="schedule")
 app.add_typer(settings.commands)
 app.add_typer(skill.commands, name="skill")
 app.add_typer(trust.commands)
+flow.add_typer(flow_graph.commands)
+app.add_typer(worker.commands)
+app.add_typer(stats.commands)
+app.add_typer(serve.commands)
+app.add_typer(harness.commands, name="harness")
+app.add_typer(team.commands, name="team")
+app.add_typer(evolve.commands, name="evolve")
 
 
 def main() -> None:

@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from mewcode import plugins
+from mewcode.config.cluster import ClusterSettings
+from mewcode.config.evolution import EvolutionSettings
 from mewcode.config.github import GitHubSettings
 from mewcode.config.hooks import Hook
 from mewcode.config.long_runs import CompactSettings, CriticSettings
@@ -14,6 +16,7 @@ from mewcode.config.mcp import McpServerSettings
 from mewcode.config.memory import MemorySettings
 from mewcode.config.rules import parse_rule
 from mewcode.config.subagents import SubAgentSettings
+from mewcode.config.teams import TeamSettings
 from mewcode.errors import UsageError, suggest
 from mewcode.files.model import FileModel, ListOf
 from mewcode.sandbox.settings import SandboxMode, SandboxPaths
@@ -110,6 +113,13 @@ class Settings(FileModel):
     subagents: SubAgentSettings = Field(default_factory=SubAgentSettings)
     enable_fork: bool = False
     enable_verification_agent: bool = False
+    enable_coordinator_mode: bool = False
+    teammate_mode: Literal["", "in-process", "tmux", "iterm2"] = ""
+    teams: TeamSettings = Field(default_factory=TeamSettings)
+    allow_self_modification: bool = False
+    allow_self_evolution: bool = False
+    evolution: EvolutionSettings = Field(default_factory=EvolutionSettings)
+    cluster: ClusterSettings = Field(default_factory=ClusterSettings)
     rate_limit: RateLimitSettings = Field(default_factory=RateLimitSettings)
     worktree: WorktreeSettings = Field(default_factory=WorktreeSettings)
     github: GitHubSettings = Field(default_factory=GitHubSettings)

@@ -1,0 +1,5 @@
+from mewcode.files.model import FileModel
+
+
+class ClusterSettings(FileModel):
+    pass

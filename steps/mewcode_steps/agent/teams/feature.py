@@ -1,0 +1,5 @@
+from mewcode_steps.agent.agent import Feature
+
+
+class Teams(Feature):
+    pass

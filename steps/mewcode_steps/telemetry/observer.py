@@ -1,0 +1,5 @@
+from mewcode.engine.observers import Observer
+
+
+class Telemetry(Observer):
+    pass
