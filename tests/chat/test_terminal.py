@@ -52,6 +52,15 @@ def test_streaming_cancelling_steering_and_the_keys(project):
             assert "one\ntwo\nthree\n\tfour" in server.requests[-1].last_text
             assert re.search(r"default · .* · ctx \d+% · .* tokens .*· \$0\.\d+\Z", chat.screen)
 
+            long = "\n".join(f"line {number}" for number in range(500))
+            chat.press(pasted(long), "\x7f", "Log: ", pasted(long))
+            chat.see(r"› Log: \[Pasted text 2: 500 lines\]\n")
+            chat.press(ctrl("c"))
+            chat.see("Ctrl.C again")
+            chat.press(UP)
+            chat.see(r"line 498\n  line 499\n")
+            chat.press(ctrl("c"))
+
             chat.say("!echo $((6 * 7)); exit 3", r"42\n.*Exit code 3")
             chat.press("read @note")
             chat.see("▸ my notes.txt")
@@ -96,9 +105,9 @@ def test_approvals_then_plan_and_do_then_rewind(project):
         chat.ready()
         # All of these keys come before the dialog, and any of the digits would answer it.
         chat.press("write a", ENTER, "1 2 3")
-        chat.see(r"\+ ?alpha.*1\. Yes, once.*Esc dismisses")
+        chat.see(r"\+ ?alpha.*1\. Yes, once.*Enter chooses")
         assert not (project.path / "a.txt").exists()
-        chat.press("1")
+        chat.press("1", ENTER)
         chat.ready("Wrote a")
         assert project.read("a.txt") == "alpha\n"
         assert "\n› 1 2 3\n" in chat.screen

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.screen import ENTER, ChatScreen, ctrl, pasted, scripted
+from support.screen import ENTER, ESC, ChatScreen, ctrl, pasted, scripted
 
 pytestmark = pytest.mark.exhaustive
 CHINESE = "这是一段很长的中文文字，用来检查窄窗口里的换行是否正确。" * 3
@@ -63,3 +63,27 @@ def test_a_long_picker_is_filtered_and_history_outlasts_the_process(project):
         chat.ready()
         chat.press(ctrl("r"), "zeb")
         chat.see("› topic zebra")
+
+
+def test_esc_at_an_approval_cancels_and_a_question_takes_the_persons_own_words(project):
+    asks = {"calls": [{"AskUser": {"question": "Which colour?", "options": ["red", "blue"]}}]}
+    loud = {"calls": [{"Bash": {"command": "seq 101 140"}}]}
+    model = scripted(
+        project,
+        {"phase": "chat/1/reply", "turns": [WRITE, "It went on."]},
+        {"phase": "chat/2/reply", "turns": [asks, loud, "Thanks."]},
+    )
+    with ChatScreen(project, *model) as chat:
+        chat.ready()
+        chat.press("write", ENTER, "later", ctrl("q"))
+        chat.choose("Yes, once", ESC)
+        chat.ready(r"Cancelled")
+        assert "\n› later\n" in chat.screen
+        assert "It went on" not in chat.text
+        assert not (project.path / "a.py").exists()
+        chat.press(ENTER)
+        chat.choose("Which colour", "3", "绿色", ENTER)
+        chat.ready("绿色.*Thanks")
+        assert "  120\n" not in chat.text
+        chat.press(ctrl("o"))
+        chat.see("  120\n")

@@ -144,7 +144,7 @@ class ChatScreen:
         self.ready(answer)
 
     def choose(self, title, *keys):
-        self.see(rf"{title}.*Esc dismisses[^\n]*\Z")
+        self.see(rf"{title}.*Enter (chooses|sends)[^\n]*\Z")
         self.press(*keys)
 
     def wait(self):

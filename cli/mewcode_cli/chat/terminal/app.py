@@ -46,7 +46,7 @@ async def _main(request: ChatRequest) -> int:
         return INTERRUPTED if console.was_interrupted else 0
     from mewcode_cli.chat.terminal.farewell import farewell
 
-    if lines := farewell(outcome, request, has_talked=console.has_talked):
+    if lines := farewell(outcome, request, is_kept=bool(console.chat and console.chat.is_kept)):
         complain("\n".join(["", *lines]))
     return outcome.exit_code
 

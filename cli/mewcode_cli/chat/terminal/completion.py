@@ -12,6 +12,7 @@ from mewcode_cli.chat.terminal.files import Files
 from mewcode_cli.chat.terminal.menu import OnEnter, Suggestion
 
 MAX_WORD = 1024
+_BEGINS_NAME, _BEGINS_ALIAS = 1, 2
 _MENTION = re.compile(rf'{START}(?:"([^"\n]*)|([^\s"]*))\Z')
 _LAST_WORD = re.compile(r"(?:\\ |\S)*\Z")
 _COMMAND = re.compile(r"/([^\s/]*)(?:\s+(.*))?", re.DOTALL)
@@ -37,7 +38,7 @@ class Completer:
         command = next((each for each in commands if name in (each.name, *each.aliases)), None)
         word = re.split(r"\s", arguments)[-1]
         return [
-            Suggestion(f"{value} ", len(word), value, detail)
+            Suggestion(_ended(value), len(word), value, detail)
             for value, detail in (command.complete(self._chat, arguments) if command else ())
             if value.lower().startswith(word.lower())
         ]
@@ -63,8 +64,9 @@ class Completer:
         ]
 
 
-def _ended(path: str) -> str:
-    return path if path.endswith("/") else f"{path} "
+def _ended(word: str) -> str:
+    """A folder, an MCP server and a parameter's name go on without a space."""
+    return word if word.endswith(("/", ":", "=")) else f"{word} "
 
 
 def matching_commands(commands: Sequence[Command], typed: str) -> list[Suggestion]:
@@ -82,14 +84,14 @@ def matching_commands(commands: Sequence[Command], typed: str) -> list[Suggestio
             ranked.append((matches.index(True), command))
     ranked.sort(key=lambda pair: pair[0])
     # Enter runs a command that was only begun if no other begins that way.
-    begun = sum(rank <= 2 for rank, _ in ranked)
+    begun: OnEnter = "send" if sum(rank <= _BEGINS_ALIAS for rank, _ in ranked) == 1 else "insert"
     return [
         Suggestion(
-            f"/{command.name} ",
+            _ended(f"/{command.name}"),
             len(typed) + 1,
             f"/{command.name}",
             command.description,
-            "ignore" if rank == 0 or rank > 2 or not typed else "send" if begun == 1 else "insert",
+            begun if typed and rank in (_BEGINS_NAME, _BEGINS_ALIAS) else "ignore",
         )
         for rank, command in ranked
     ]

@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat
     from mewcode_cli.chat.drawing.transcript import Transcript
 
-# How long cancelled work has to end by itself before the run is interrupted.
-LEAVING_SECONDS = 3
 log = logging.getLogger("mewcode.chat")
 
 
@@ -32,7 +30,6 @@ class Console(ABC):
         self.leaving = asyncio.Event()
         self.was_interrupted = False
         self.has_talked = False
-        """Whether the session has anything to come back to."""
         self.first_idle = asyncio.Event()
         self._faults: set[str] = set()
 
@@ -83,12 +80,15 @@ class Console(ABC):
         self.inbox.put(typed._replace(steers=is_steering))
 
     def leave(self) -> None:
+        """Asked again, it no longer waits for the session to end in order."""
+        if self.inbox.is_closed:
+            self.interrupt()
+            return
         self.inbox.take()
         self.inbox.close()
         self.leaving.set()
         if self.chat:
             self.chat.cancel()
-            asyncio.get_running_loop().call_later(LEAVING_SECONDS, self.interrupt)
 
     def interrupt(self) -> None:
         """Work under way is left to be continued."""

@@ -30,6 +30,11 @@ class OpenDialog:
         return bool(self.noted or self.has_filter or not self.dialog.options)
 
     @property
+    def escape_cancels(self) -> bool:
+        """Esc at an approval means stop. But a sub-agent may be no part of this turn."""
+        return self.dialog.kind == "approval" and "/~agent" not in self.dialog.path
+
+    @property
     def text_label(self) -> str:
         return "  Note: " if self.noted else "  Filter: " if self.has_filter else "› "
 
@@ -111,4 +116,5 @@ class OpenDialog:
             return joined(["Enter sends", "Esc dismisses", "Ctrl+J adds a line"], width)
         count = len(self._matching)
         keys = f"{min(self._index + 1, count)} of {count}" if self.has_filter else f"↑↓ or 1-{count}"
-        return joined(["Enter chooses", "Esc dismisses", keys], width)
+        escape = "Esc cancels the turn" if self.escape_cancels else "Esc dismisses"
+        return joined(["Enter chooses", escape, keys], width)

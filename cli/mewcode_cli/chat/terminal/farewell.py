@@ -7,18 +7,16 @@ from mewcode_cli.chat.request import CHAT, ChatRequest
 from mewcode_cli.display.summary import format_spend, next_steps, summary_lines
 
 
-def farewell(outcome: Outcome, request: ChatRequest, *, has_talked: bool) -> list[str]:
+def farewell(outcome: Outcome, request: ChatRequest, *, is_kept: bool) -> list[str]:
     is_chat = request.workflow == CHAT
     resume = f"mewcode --resume {outcome.run_id}" if is_chat else f"mewcode flow resume {outcome.run_id}"
     if outcome.status in ("succeeded", "interrupted"):
-        if not (has_talked or outcome.usage.tokens):
-            return []
         spent = format_spend(outcome.usage)
         lines = [f"This chat used {spent}."] if spent else []
-        return lines if request.no_session else [*lines, f"Continue with: {resume}"]
+        return [*lines, f"Continue with: {resume}"] if is_kept else lines
     # Denials were shown as they happened.
     lines, steps = summary_lines(replace(outcome, notices=())), next_steps(outcome)
-    if request.no_session:
+    if not is_kept:
         return lines[: len(lines) - len(steps)]
     return [
         line if "--edited" in line else line.replace(f"mewcode flow resume {outcome.run_id}", resume)

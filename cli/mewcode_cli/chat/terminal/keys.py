@@ -1,5 +1,6 @@
 """What the keys do, beyond the usual editing."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from prompt_toolkit.filters import Condition, Filter, is_searching
@@ -10,6 +11,18 @@ from mewcode_cli.chat.terminal.dialog import MAX_LISTED, MAX_NUMBERED, OpenDialo
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.terminal.screen import Screen
+
+HABIT_SECONDS = 1.0
+
+
+@dataclass
+class KeyNote:
+    """What one key press means for the next."""
+
+    at: float = 0.0
+    exit_key: str = ""
+    """Its name, if pressing it again exits."""
+    has_chosen: bool = False
 
 
 def key_bindings(screen: "Screen") -> KeyBindings:
@@ -25,11 +38,11 @@ def key_bindings(screen: "Screen") -> KeyBindings:
 def _everywhere(keys: KeyBindings, screen: "Screen") -> None:
     @keys.add("c-c", filter=~is_searching)
     def cancel_then_exit(event: KeyPressEvent) -> None:
-        if screen.exits_now:
+        if screen.previous_key.exit_key:
             screen.leave()
         elif not screen.cancel():
             screen.prompt.take()
-        screen.exits_next = True
+        screen.latest_key.exit_key = "Ctrl+C"
 
     @keys.add("c-j", filter=~is_searching)
     @keys.add("escape", "enter", filter=~is_searching)
@@ -56,6 +69,9 @@ def _at_prompt(keys: KeyBindings, screen: "Screen", active: Filter) -> None:
 
     @keys.add("enter", filter=active)
     def enter(event: KeyPressEvent) -> None:
+        # Many type a dialog's number and then Enter, which must not send the draft.
+        if screen.previous_key.has_chosen and screen.latest_key.at - screen.previous_key.at < HABIT_SECONDS:
+            return
         prompt.refresh()
         if menu := prompt.menu:
             action = "insert" if menu.was_moved else menu.selected.on_enter
@@ -67,20 +83,19 @@ def _at_prompt(keys: KeyBindings, screen: "Screen", active: Filter) -> None:
 
     @keys.add("c-d", filter=active & is_empty)
     def end_of_input(event: KeyPressEvent) -> None:
-        is_busy = screen.first_idle.is_set() and screen.is_working
-        if screen.exits_now or not is_busy:
+        is_busy = screen.inbox.waiting or screen.is_working
+        if screen.previous_key.exit_key or not is_busy:
             screen.leave()
-        screen.exits_next = True
+        screen.latest_key.exit_key = "Ctrl+D"
 
-    @keys.add("backspace", filter=active & Condition(lambda: not prompt.buffer.selection_state))
-    def erase(event: KeyPressEvent) -> None:
-        prompt.buffer.delete_before_cursor()
-        prompt.suggest()
+    has_no_selection = Condition(lambda: not prompt.buffer.selection_state)
+    keys.add("backspace", filter=active & has_no_selection)(lambda event: prompt.erase())
 
     @keys.add("escape", filter=active)
     def cancel(event: KeyPressEvent) -> None:
         screen.cancel()
 
+    keys.add(Keys.BracketedPaste, filter=active)(lambda event: prompt.paste(event.data))
     keys.add("c-q", filter=active)(lambda event: send(steers=False))
     keys.add("s-tab", filter=active)(lambda event: screen.cycle_mode())
     keys.add("tab", filter=active)(lambda event: prompt.tab())
@@ -121,6 +136,7 @@ def _in_dialog(keys: KeyBindings, screen: "Screen", active: Filter) -> None:
 
     def choose(event: KeyPressEvent) -> None:
         dialog().choose_number(int(event.data))
+        screen.latest_key.has_chosen = True
         begin_note()
 
     @keys.add("escape", filter=active)
@@ -129,9 +145,9 @@ def _in_dialog(keys: KeyBindings, screen: "Screen", active: Filter) -> None:
             dialog().noted = None
             dialog().filter("")
             begin_note()
+        elif dialog().escape_cancels:
+            screen.cancel()
         else:
-            if dialog().dialog.kind != "pick":
-                screen.take_back()
             dialog().close(None)
 
     def move(key: str, steps: int) -> None:

@@ -1,6 +1,7 @@
 """The draft, its history and its completions."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,9 @@ from mewcode_cli.chat.terminal.menu import Menu, Suggestion
 if TYPE_CHECKING:
     from mewcode_cli.chat.terminal.completion import Completer
     from mewcode_cli.chat.terminal.screen import Screen
+
+MAX_SHOWN_LINES, MAX_SHOWN_CHARACTERS = 20, 2000
+_FOLDED = re.compile(r"\[Pasted text \d+: [\d,]+ \w+\]")
 
 
 class Prompt:
@@ -27,18 +31,42 @@ class Prompt:
         self._completer: Completer | None = None
         self._search: asyncio.Task[None] | None = None
         self._wants_menu = False
+        self._folded: dict[str, str] = {}
         self.buffer.on_text_insert += lambda buffer: self.suggest()
 
     def take(self) -> str:
         """Empties it. The text stays within reach in the history."""
-        text = self.buffer.text
+        text = _FOLDED.sub(lambda label: self._folded.get(label[0], label[0]), self.buffer.text)
+        self.buffer.text = text
+        self._folded.clear()
         self.buffer.reset(append_to_history=bool(text.strip()))
         self.close_menu()
         return text
 
     def put_back(self, texts: Sequence[str]) -> None:
         if texts:
-            self.buffer.document = Document("\n".join(filter(None, [*texts, self.buffer.text])))
+            self.buffer.document = Document(
+                "\n".join(filter(None, [*map(self._fold, texts), self.buffer.text]))
+            )
+
+    def paste(self, text: str) -> None:
+        self.buffer.insert_text(self._fold(re.sub(r"\r\n?", "\n", text)), fire_event=False)
+
+    def _fold(self, text: str) -> str:
+        """A label stands for a long text until it is sent."""
+        lines = len(text.splitlines())
+        if lines <= MAX_SHOWN_LINES and len(text) <= MAX_SHOWN_CHARACTERS:
+            return text
+        size = f"{lines:,} lines" if lines > 1 else f"{len(text):,} characters"
+        label = f"[Pasted text {len(self._folded) + 1}: {size}]"
+        self._folded[label] = text
+        return label
+
+    def erase(self) -> None:
+        before = self.buffer.document.text_before_cursor
+        label = next((each for each in self._folded if before.endswith(each)), "")
+        self.buffer.delete_before_cursor(len(label) or 1)
+        self.suggest()
 
     def close_menu(self) -> None:
         self.menu, self._wants_menu = Menu(), False

@@ -13,7 +13,7 @@ from mewcode_cli.chat.terminal.console import Console
 from mewcode_cli.chat.terminal.dialog import MAX_TITLE_ROWS, OpenDialog
 from mewcode_cli.chat.terminal.history import PromptHistory
 from mewcode_cli.chat.terminal.inline import Inline, window_size
-from mewcode_cli.chat.terminal.keys import key_bindings
+from mewcode_cli.chat.terminal.keys import KeyNote, key_bindings
 from mewcode_cli.chat.terminal.prompt import Prompt
 from mewcode_cli.chat.terminal.view import View
 
@@ -31,9 +31,7 @@ class Screen(Console):
         self.reply = Buffer(on_text_changed=lambda reply: self.dialog and self.dialog.filter(reply.text))
         """A dialog's own text, so that the draft survives it."""
         self.question = ""
-        self.exits_next = self.exits_now = False
-        """Whether the latest key, and the one before it, warned that another would exit."""
-        self._last_key_at = 0.0
+        self.latest_key = self.previous_key = KeyNote()
         self._modes_to_cycle = 0
         self.view = View(self)
         self.app = Inline(self.view.layout, key_bindings(self), self.view.prepare)
@@ -62,8 +60,7 @@ class Screen(Console):
             self.app.invalidate()
 
     def _note_key(self) -> None:
-        self._last_key_at = time.monotonic()
-        self.exits_now, self.exits_next = self.exits_next, False
+        self.previous_key, self.latest_key = self.latest_key, KeyNote(time.monotonic())
 
     def write(self, lines: str) -> None:
         self.app.write_above(lines)
@@ -71,13 +68,15 @@ class Screen(Console):
     def show(self, event: Event) -> None:
         if isinstance(event, Cleared):
             self.app.clear_screen()
+        is_first_idle = not self.first_idle.is_set()
         super().show(event)
         if isinstance(event, Opened) and self.chat:
             self._history.redact_with(self.chat.run.secrets.redact_text)
             self.cycle_mode(0)
         elif isinstance(event, Idle):
             self.question = event.question
-            self.prompt.suggest()
+            if is_first_idle:
+                self.prompt.suggest()
         elif isinstance(event, Drafted) and not self.prompt.buffer.text:
             self.prompt.put_back([event.text])
         self.app.invalidate()
@@ -140,7 +139,7 @@ class Screen(Console):
         still = STILL_FOR_PICKER_SECONDS if opened.dialog.kind == "pick" else STILL_SECONDS
         while True:
             typing = STILL_WHILE_TYPING_SECONDS if self.prompt.buffer.text else still
-            left = max(drawn_at + still, self._last_key_at + typing) - time.monotonic()
+            left = max(drawn_at + still, self.latest_key.at + typing) - time.monotonic()
             if left <= 0:
                 break
             await asyncio.sleep(left)

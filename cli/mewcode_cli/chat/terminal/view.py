@@ -194,7 +194,7 @@ class View:
         screen, width = self._screen, width - 2
         line: Line = [(FAINT, "Starting…")]
         if screen.leaving.is_set():
-            line = [(FAINT, "Leaving…")]
+            line = [(FAINT, joined(["Leaving…", "Ctrl+C does not wait"], width))]
         elif screen.dialog and screen.dialog.takes_keys:
             line = [(FAINT, screen.dialog.hint(width))]
         elif screen.dialog:
@@ -202,8 +202,8 @@ class View:
             line = [("class:caution", clipped("Stop typing to answer" if is_typing else "", width))]
         elif screen.prompt.menu:
             return screen.prompt.menu.lines(width + 2, rows)
-        elif screen.exits_next:
-            line = [("class:caution", clipped("Press Ctrl+C again to exit", width))]
+        elif key := screen.latest_key.exit_key:
+            line = [("class:caution", clipped(f"Press {key} again to exit", width))]
         elif screen.chat and screen.chat.is_open:
             from mewcode_cli.chat.status import status_of
             from mewcode_cli.chat.terminal.status_line import status_line
