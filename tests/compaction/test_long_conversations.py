@@ -17,7 +17,7 @@ from compaction.long_work import (
 )
 from mewcode.journal.index import Index
 from mewcode_steps.agent import kinds
-from mewcode_steps.agent.compaction.on_request import compact_conversation, context_use
+from mewcode_steps.agent.compaction.on_request import compact_conversation
 from mewcode_steps.agent.conversation import Conversation
 from mewcode_steps.agent.messages import Message, Text, ToolCall, ToolResult
 from mewcode_steps.agent.restarts import restarted
@@ -50,9 +50,7 @@ def compacting(monkeypatch):
 
     async def compact_first(phase, context):
         if phase.id == "later" and not context.journal.get("conversation", context.key):
-            seen.append(context_use(phase, context))
             seen.append(await compact_conversation(phase, context, "the parser"))
-            seen.append(context_use(phase, context))
         return await perform(phase, context)
 
     monkeypatch.setattr(kinds.AgentPhase, "perform", compact_first)
@@ -93,18 +91,16 @@ async def test_a_compaction_on_request_is_seen_by_later_phases_and_after_resume(
     phases = [{"id": "a", "agent": "Read"}, {"id": "later", "agent": "Say 1"}, {"id": "q", "ask": "More?"}]
     await engine.run(flow(*phases, {"id": "c", "agent": "Say 2"}))
     assert ((await engine.answer("yes")).status, server.rejections) == ("succeeded", [])
-    before, done, after = compacting
     [first] = breaks(server)
-    assert (done, first.last_text, before.window) == (True, "Say 1", 100_000)
-    assert 0 < before.used - own(server)[-3].input_tokens < 50
-    assert first.input_tokens < after.used < 0.7 * before.used
+    assert (compacting, first.last_text) == ([True], "Say 1")
+    assert first.input_tokens < 0.7 * own(server)[-3].input_tokens
     assert "focus on this: the parser" in summaries(server)[0].prompt
 
 
 async def test_a_short_conversation_is_left_alone(engine, serve, compacting):
     server = serve(chat(worker(0)))
     await engine.run(flow({"id": "a", "agent": "Say 1"}, {"id": "later", "agent": "Say 2"}))
-    assert (compacting[1], len(server.requests), breaks(server)) == (False, 2, [])
+    assert (compacting, len(server.requests), breaks(server)) == ([False], 2, [])
 
 
 async def test_a_phase_that_ends_during_a_compaction_leaves_a_valid_history(engine, serve):

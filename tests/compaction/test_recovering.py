@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from compaction.long_work import breaks, is_summary, notices, own, summaries, text_of, worker, write_files
+from support.chat import chatting
 from support.cli import configure
 from support.model_server import HttpError, ModelServer, Say
 
@@ -50,6 +51,15 @@ async def test_a_workflow_never_loses_part_of_a_task_that_was_worked_on(engine, 
     assert (await engine.result("p1"))["error"]["kind"] == "context_overflow"
 
 
+async def test_a_chat_goes_on_past_a_first_message_that_fills_the_window(project, serve):
+    server = serve(worker(0), window=24_000)
+    async with chatting(project) as chat:
+        answers = [await chat.say(word * 7000) for word in ("word ", "more ")]
+    assert all(each.replace("\n", "").endswith("Finished.") for each in answers)
+    assert server.rejections == []
+    assert own(server)[-1].prompt.count("word") < 2000
+
+
 @pytest.mark.parametrize("unusable", [Say(""), Say("No.", stop="refusal")])
 async def test_a_resume_asks_again_for_a_summary_that_was_unusable(engine, serve, unusable):
     answers = [unusable]
@@ -59,6 +69,7 @@ async def test_a_resume_asks_again_for_a_summary_that_was_unusable(engine, serve
     assert (await engine.resume()).status == "succeeded"
 
 
+@pytest.mark.exhaustive
 async def test_a_model_that_stood_in_for_fast_and_failed_is_not_asked_again(engine):
     with ModelServer("chat", worker(16, summary=lambda _: HttpError(400)), context_window=16_000) as server:
         configure(providers=[server.provider(fast="quick")])
@@ -67,6 +78,7 @@ async def test_a_model_that_stood_in_for_fast_and_failed_is_not_asked_again(engi
     assert [each.body["model"] == "quick" for each in summaries(server)] == [True, False] * 2
 
 
+@pytest.mark.exhaustive
 async def test_passes_that_were_finished_during_an_outage_are_not_paid_for_again(engine):
     stalled = threading.Event()
 
@@ -87,6 +99,7 @@ async def test_passes_that_were_finished_during_an_outage_are_not_paid_for_again
     assert first != resumed == cut_off
 
 
+@pytest.mark.exhaustive
 async def test_a_corrected_window_replaces_the_one_that_was_learnt(engine, serve):
     workflow = json.loads(talk("Read", "Read on"))
     workflow["phases"].insert(1, {"id": "q", "ask": "More?"})

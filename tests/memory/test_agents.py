@@ -7,7 +7,7 @@ import pytest
 from mewcode.errors import UsageError
 from mewcode_steps.agent.kinds import AgentPhase
 from mewcode_steps.agent.memory import writing
-from mewcode_steps.agent.memory.background import BackgroundLearning, learn_from_conversation
+from mewcode_steps.agent.memory.background import learn_from_conversation
 from mewcode_steps.agent.memory.entry import Entry
 from mewcode_steps.agent.memory.recalling import shown_in, worded
 from mewcode_steps.agent.messages import Message, Text
@@ -244,10 +244,9 @@ def chat(monkeypatch):
     async def learning(self, context):
         if self.agent != "learn":
             return await perform(self, context)
-        phases = context.definition.phases
-        async with BackgroundLearning() as background:
-            for key in ("~memory1", "~memory2"):
-                background.start(context, self, context.path(key), {n: p.agent for n, p in phases.items()})
+        typed = {name: phase.agent for name, phase in context.definition.phases.items()}
+        keys = (context.path(step) for step in ("~memory1", "~memory2"))
+        await asyncio.gather(*(learn_from_conversation(context, self, key, typed) for key in keys))
         return {"text": "", "changed": []}
 
     monkeypatch.setattr(AgentPhase, "perform", learning)

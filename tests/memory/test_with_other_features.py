@@ -33,6 +33,15 @@ async def test_a_rollback_leaves_what_was_learnt(engine, project, library):
     assert git(project.path, "status", "--porcelain") == ""
 
 
+@pytest.mark.parametrize("workspace", [{}, {"workspace": "worktree"}])
+async def test_what_was_learnt_is_not_published(engine, project, library, workspace):
+    make_repo(project.path, {"a.txt": "1\n"})
+    workflow = flow(LEARN, {"publish": {"branch": {"name": "night"}}}, **workspace)
+    await engine.run(workflow, model=script(engine, FACT, turns=[WRITE, "Done."]))
+    assert stored(library) == [("project", "Tests need Redis.")]
+    assert git(project.path, "ls-tree", "-r", "--name-only", "night").split() == ["a.txt", "new.txt"]
+
+
 async def test_a_worktree_within_a_worktree_learns_for_the_checkout(engine, project, library):
     make_repo(project.path, {"a.txt": "1\n"})
     branches = {"parallel": {"isolate": True, "phases": [LEARN]}}

@@ -1,29 +1,14 @@
 """For a person who looks after a shared conversation between its phases, as in chat."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 from mewcode.engine.context import Context
 from mewcode_steps.agent.assembly import assembled
 from mewcode_steps.agent.compaction.compacting import announce, compact
 from mewcode_steps.agent.compaction.room import Room
 from mewcode_steps.agent.loop import restart
-from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.phase import AgentKind
-from mewcode_steps.agent.routing.choosing import model_for
-from mewcode_steps.agent.sharing import first_member, shared_conversation
-
-
-class ContextUse(NamedTuple):
-    used: int
-    window: int
-
-
-def context_use(options: AgentOptions, context: Context) -> ContextUse:
-    """In tokens, of the conversation that `options` name. Cheap enough for a status line."""
-    info = model_for(options, context).info
-    conversation = shared_conversation(context, options.conversation) if options.conversation else None
-    return ContextUse(conversation.tokens(info.identity) if conversation else 0, info.context_window)
+from mewcode_steps.agent.sharing import first_member
 
 
 async def compact_conversation(phase: AgentKind, context: Context, focus: str = "") -> bool:

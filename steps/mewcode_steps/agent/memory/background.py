@@ -3,12 +3,9 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import asdict
-from typing import Self
 
 from mewcode.engine.context import Context
-from mewcode.engine.signals import Parked
 from mewcode.journal.store import Record
 from mewcode_steps.agent.memory.learning import has_failed, learn
 from mewcode_steps.agent.memory.recalling import mode_of
@@ -78,38 +75,3 @@ def _not_yet_learnt(context: Context, name: str) -> list[str]:
         if tries[member.key] < MAX_TRIES
         and (journal.get("phase", member.key) or journal.get("unwound", member.key))
     ][:MAX_EXCHANGES]
-
-
-class BackgroundLearning:
-    """`async with` it within a phase, so that no extraction outlives the run's journal.
-
-    Leaving waits for those that were started; leaving with an exception cancels them.
-    """
-
-    def __init__(self) -> None:
-        self._tasks: list[asyncio.Task[list[str]]] = []
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        try:
-            if kind is None:
-                await asyncio.gather(*self._tasks)
-        finally:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    def start(
-        self, context: Context, options: AgentOptions, key: str, typed: Mapping[str, str]
-    ) -> asyncio.Task[list[str]]:
-        """`learn_from_conversation` as a task."""
-
-        async def until_paused() -> list[str]:
-            with suppress(Parked):
-                return await learn_from_conversation(context, options, key, typed)
-            return []
-
-        self._tasks.append(asyncio.create_task(until_paused()))
-        return self._tasks[-1]
