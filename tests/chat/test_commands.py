@@ -8,9 +8,9 @@ from pathlib import Path
 from mewcode import plugins
 from mewcode.events import PhaseStarted
 from mewcode_cli.chat.commands.registry import all_commands, find_command
-from mewcode_steps.agent.sharing import shared_conversation
 from support.chat import chatting
 from support.cli import configure
+from support.hearing import heard
 from support.repos import make_repo
 
 ROOT = Path(__file__).parents[2]
@@ -28,11 +28,6 @@ def commands(chat):
 def broken(chat):
     raise RuntimeError("no licence")
 """
-
-
-def heard(talk):
-    messages = shared_conversation(talk.chat.context, "main").messages
-    return "\n".join(getattr(block, "text", "") for each in messages for block in each.blocks)
 
 
 def completions(talk, line):
@@ -152,7 +147,7 @@ async def test_the_trace_nests_sub_agents_adds_up_and_opens_each_call(project, e
             ("1.1", "├ model"),
             ("1.2", "├ TaskCreate Tidy up"),
             ("1.3", "├ Agent Look around"),
-            ("1.3.1", "│ └ agent-1 general: Look around"),
+            ("1.3.1", "│ └ agent-1 general-purpose: Look around"),
             ("1.3.1.1", "│   ├ model"),
             ("1.3.1.2", "│   ├ ReadFile a.txt"),
             ("1.3.1.3", "│   ├ ReadFile (failed) missing.txt"),
@@ -170,6 +165,8 @@ async def test_the_trace_nests_sub_agents_adds_up_and_opens_each_call(project, e
         assert "1.3.1.2 ├ ReadFile a.txt" in child
         assert child.endswith("Found it")
         assert "ended already" in await talk.say("/tasks stop agent-1")
+        await talk.say("/fork")
+        assert "the content" in await talk.say("/trace 1.3.1.2")
 
 
 async def test_a_sub_agent_is_listed_and_stopped_during_the_turn_that_waits_for_it(project, engine):

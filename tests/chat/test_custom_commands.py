@@ -11,15 +11,10 @@ from mewcode.errors import InvalidFile
 from mewcode_cli.chat.commands.actions import take_flags
 from mewcode_cli.chat.commands.command_files import fill_in, read_command, read_folder
 from mewcode_cli.chat.messages import messages_in
-from mewcode_steps.agent.sharing import shared_conversation
 from support.chat import chatting
+from support.hearing import heard
 
 WRITE = {"calls": [{"WriteFile": {"file_path": "made.txt", "content": "x"}}]}
-
-
-def heard(talk):
-    messages = shared_conversation(talk.chat.context, "main").messages
-    return "\n".join(getattr(block, "text", "") for each in messages for block in each.blocks)
 
 
 def skill(project, name, header="", body="Say $ARGUMENTS twice.", folder=".mewcode/skills"):
@@ -61,8 +56,7 @@ def test_a_folder_with_a_pipe_and_a_circle_of_links_is_read_to_its_end(tmp_path)
     for name in "abcdef":
         (tmp_path / name).symlink_to(".")
     faults = [str(each) for each in read_folder(tmp_path) if isinstance(each, InvalidFile)]
-    assert any("is not a regular file" in each for each in faults)
-    assert len(faults) < 10
+    assert faults == [f"{tmp_path}/pipe.md: is not a regular file"]
 
 
 async def test_markdown_files_are_commands(project, engine):
@@ -103,7 +97,7 @@ async def test_a_skill_s_limits_hold_for_its_reply_alone(project, engine):
         assert project.read("made.txt") == "x"
 
 
-async def test_a_skill_s_limits_outlast_an_interruption(project, engine):
+async def test_a_forked_skill_runs_apart_within_its_limits_even_after_an_interruption(project, engine):
     skill(project, "look", "context: fork\nallowed-tools: ReadFile\ndisable-model-invocation: true")
     load = {"calls": [{"LoadSkill": {"name": "look", "arguments": "hello"}}]}
 
@@ -128,7 +122,7 @@ async def test_skills_are_registered_inspected_and_reloaded(project, engine):
     async with chatting(project, model=engine.script("[Done]")) as talk:
         assert "Nothing was installed" in await talk.say("/skill-register ../nowhere")
         assert "/skill run plan" in await talk.say('/skill-register "../my skills/plan" --project')
-        assert "plan /skill run plan project About plan" in await talk.say("/skill")
+        assert "/skill run plan project About plan" in await talk.say("/skill")
         assert "Say $ARGUMENTS twice." in await talk.say("/skill info plan")
         project.write(".mewcode/skills/bad/SKILL.md", "No front matter")
         reloaded = await talk.say("/skill reload")

@@ -4,12 +4,13 @@ import pytest
 
 from mewcode import paths
 from mewcode.config.trust import Trust
+from mewcode.engine.control import open_questions
 from mewcode.events import PhaseStarted
 from mewcode.spec.loader import load_named
 from mewcode_cli.chat.commands.flow_drafting import EXAMPLE
 from mewcode_cli.chat.frontend import Choice
-from mewcode_steps.agent.sharing import shared_conversation
 from support.chat import chatting
+from support.hearing import heard
 from support.repos import make_repo
 
 FINDING = {"severity": "high", "file": "a.py", "line": 1, "title": "Divides by zero", "detail": "Always."}
@@ -22,11 +23,6 @@ phases:
   - {id: other, run: echo made > made.txt}
 """
 SAVED = ".mewcode/workflows/green.yaml"
-
-
-def heard(talk):
-    messages = shared_conversation(talk.chat.context, "main").messages
-    return "\n".join(getattr(block, "text", "") for each in messages for block in each.blocks)
 
 
 def users_workflow(name, text):
@@ -89,6 +85,9 @@ print: "Hello, {{ inputs.who }}"
         await talk.idle()
         assert await talk.say("And?") == "Hi"
         assert all(text in heard(talk) for text in ("Hello, Ada L", "Then not.", "was cancelled"))
+        talk.is_attended = False
+        assert "failed in sure: It would have to wait" in await talk.say("/flow run greet who=D", None)
+        assert [each.key for each in open_questions(talk.chat.run.journal)] == ["chat/2/message/question"]
 
 
 async def test_a_chat_is_saved_as_a_repaired_trusted_workflow_with_a_budget(project, engine):
@@ -134,6 +133,9 @@ async def test_a_file_is_replaced_only_when_the_person_says_so_and_trust_stays(p
         await talk.say("/flow save green", "save")
         assert "Keep it green" in project.read(SAVED)
         assert Trust(project.path).pending == []
+        talk.is_attended = False
+        assert "Add --yes" in await talk.say("/flow save mine --user")
+        assert not (paths.home() / "workflows").exists()
         assert "Keep it green" in await talk.say("/flow save mine --user --yes")
         assert load_named("mine", project.path).path.parent == paths.home() / "workflows"
 

@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 
 KEYS = (
     ("Enter", "Send. During a turn, steer the agent"),
-    ("Ctrl+J, Shift+Enter", "Add a line"),
-    ("Up, Down", "Earlier messages"),
+    ("Ctrl+Q", "Queue a follow-up for after the turn"),
+    ("Ctrl+J", "Add a line. Also Alt+Enter or Shift+Enter"),
+    ("Up, Ctrl+R", "Recall or search earlier messages"),
     ("Tab", "Complete a command, argument or path"),
     ("@FILE", "Attach a file or an image"),
     ("!COMMAND", "Run a shell command"),
@@ -21,6 +22,7 @@ KEYS = (
     ("Ctrl+O", "Expand tool details"),
     ("Esc", "Cancel the turn"),
     ("Ctrl+C", "Cancel, then exit"),
+    ("Ctrl+D", "Exit"),
 )
 
 
@@ -39,7 +41,7 @@ async def _help(chat: "Chat", topic: str) -> None:
     everything = all_commands(chat)
     for heading, is_custom in (("Command", False), ("Skill or prompt", True)):
         listed = [each for each in everything if each.is_custom == is_custom]
-        if rows := [(f"/{each.name}", short(chat, each.description, 70)) for each in listed]:
+        if rows := [(f"/{each.name}", short(chat, each.description, 60)) for each in listed]:
             show_table(chat, (heading, "Does"), rows)
     show_table(chat, ("Key", "Does"), KEYS)
     return chat.say("/help COMMAND shows a command's arguments.", "info")

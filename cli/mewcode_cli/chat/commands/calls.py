@@ -13,7 +13,7 @@ from mewcode.journal.store import Record
 
 CHILDREN = "~agent"
 UNFINISHED = "unfinished"
-_SUBJECTS = ("command", "file_path", "pattern", "description", "name", "subject", "query", "url", "path")
+_SUBJECTS = ("command", "file_path", "pattern", "subject", "description", "name", "query", "url", "path")
 
 
 @dataclass
@@ -66,7 +66,8 @@ def _below(node: Node, key: str) -> list[Call]:
 
 def _read(node: Node, key: str, step: str) -> list[Call]:
     records = node.records
-    if "model" in node.children and "reserve" in node.children["model"].records:
+    # A fork has the replies, but not what they cost.
+    if (model := _child(node, "model")).records.get("reserve") or "stop" in _value(model):
         return _turn(node, key)
     children = _below(node, key)
     if job := records.get("job"):
@@ -115,15 +116,18 @@ def _phase(node: Node, key: str, step: str, start: Record, children: list[Call])
 def _turn(node: Node, key: str) -> list[Call]:
     model = node.children["model"]
     records, reply = model.records, _value(model)
-    reserve, settle = records["reserve"], records.get("settle")
+    reserve, settle = records.get("reserve") or records["result"], records.get("settle")
     settle = settle if settle and settle.seq > reserve.seq else None
-    call = _spanning("model", join(key, "model"), reserve.data.get("model", "model"), reserve, settle, [])
+    name = reserve.data.get("model") or reply["model"]
+    call = _spanning("model", join(key, "model"), name, reserve, settle, [])
     call.own_usage = Usage(**settle.data["usage"]) if settle else Usage()
     blocks = reply.get("blocks", ())
     call.subject = call.result = _text(reply)
-    if not reply and (setback := records.get("setback")):
+    if reply:
+        call.status = ""
+    elif setback := records.get("setback"):
         call.status, call.result = "failed", setback.data["message"]
-    elif not reply:
+    else:
         call.status = UNFINISHED
     calls = [call, *_below(model, call.key)]
     for index, block in enumerate(each for each in blocks if each["type"] == "tool_call"):

@@ -8,8 +8,10 @@ from mewcode.budget.ledger import Account
 from mewcode.engine.context import Context
 from mewcode.engine.launch import check_machine, declared_budget
 from mewcode.engine.preflight import Preflight
+from mewcode.engine.signals import Parked
 from mewcode.engine.workflows import Ending
 from mewcode.errors import MewError, UsageError
+from mewcode.journal.index import is_within
 from mewcode.spec.inputs import resolve_inputs
 from mewcode.spec.loader import Definition
 from mewcode.workspace.opening import workspace_settings
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat
 
 MAX_TOLD_CHARACTERS = 20_000
+_NO_WAITING = "It would have to wait, which it cannot in a chat. Start it with: mewcode flow run"
 
 
 async def run_child(chat: "Chat", line: str, definition: Definition, given: Mapping[str, Any]) -> None:
@@ -43,7 +46,16 @@ async def run_child(chat: "Chat", line: str, definition: Definition, given: Mapp
     try:
         ending = await run_as_child(definition, inputs, replace(context, accounts=accounts))
         outcome = _outcome(ending, context.key)
+    except Parked as parked:
+        if run.pausing:
+            raise
+        # Nothing would pick it up again, so it must not park the chat.
+        run.parked = {key: wait for key, wait in run.parked.items() if not is_within(key, context.key)}
+        ending = Ending("failed", {"kind": parked.kind, "message": _NO_WAITING, "phase": parked.phase})
+        outcome = _outcome(ending, context.key)
     finally:
+        # This also closes any question that it left open.
+        run.journal.record("result", context.key, {"value": outcome})
         chat.notes.append(f"The user ran `{line}`. The workflow {definition.name} {outcome}")
         await run.abandon(context.key)
     if result := _result(ending):

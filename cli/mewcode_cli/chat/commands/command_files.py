@@ -17,8 +17,7 @@ from mewcode.files.model import FileModel
 from mewcode.files.validation import validate_document
 from mewcode_steps.agent.skills.skill import as_name
 
-MAX_ENTRIES = 1000
-MAX_DEPTH = 5
+MAX_ENTRIES = 500
 _NAME = re.compile(r"[^\W_][\w.:+-]{0,99}")
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
 # `$10` and `$1.50` are prices.
@@ -47,7 +46,7 @@ class CommandFile:
 
 def read_folder(folder: Path, confined_to: Path | None = None) -> Iterator[CommandFile | InvalidFile]:
     """A checkout is `confined_to` itself, so that its links cannot bring in the user's other files."""
-    entries = list(islice(_walk(folder, confined_to, MAX_DEPTH), MAX_ENTRIES + 1))
+    entries = list(islice(_walk(folder, confined_to, set()), MAX_ENTRIES + 1))
     for entry in entries[:MAX_ENTRIES]:
         if isinstance(entry, InvalidFile):
             yield entry
@@ -57,7 +56,7 @@ def read_folder(folder: Path, confined_to: Path | None = None) -> Iterator[Comma
         yield _fault(folder, f"only its first {MAX_ENTRIES:,} files and folders are read")
 
 
-def _walk(folder: Path, confined_to: Path | None, depth: int) -> Iterator[Path | InvalidFile]:
+def _walk(folder: Path, confined_to: Path | None, seen: set[str]) -> Iterator[Path | InvalidFile]:
     try:
         with os.scandir(folder) as scan:
             entries = sorted((each for each in scan if each.name[0] not in "._"), key=lambda each: each.name)
@@ -69,18 +68,17 @@ def _walk(folder: Path, confined_to: Path | None, depth: int) -> Iterator[Path |
     if _leads_out(folder, confined_to):
         yield _fault(folder, "links out of the project. Copy the commands instead")
         return
+    seen.add(os.path.realpath(folder))
     for entry in entries:
         path = Path(entry.path)
         if entry.is_symlink() and _leads_out(path, confined_to):
             yield _fault(path, "links out of the project. Copy it instead")
         elif not os.path.isdir(path):
             yield path
-        elif depth:
-            # Counted, so that links in a circle reach the limit.
+        elif not (entry.is_symlink() and os.path.realpath(path) in seen):
+            # Folders count towards the limit too.
             yield path / "_"
-            yield from _walk(path, confined_to, depth - 1)
-        else:
-            yield _fault(path, f"is over {MAX_DEPTH} folders deep. Move it up")
+            yield from _walk(path, confined_to, seen)
 
 
 def _leads_out(path: Path, root: Path | None) -> bool:

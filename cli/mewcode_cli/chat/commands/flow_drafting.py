@@ -144,7 +144,8 @@ class Drafter:
         body = re.sub(r"(?m)^(?:---[ \t]*$\n?|(?:name|budget)[ \t]*:.*\n?(?:[ \t]+.*\n?)*)", "", reply)
         caps = ", ".join(f"{measure}: {cap:.15g}" for measure, cap in self.budget.caps.items())
         is_plain = re.fullmatch(r"[a-z][\w-]*", self._name) and self._name != "null"
-        return f"name: {self._name if is_plain else json.dumps(self._name)}\nbudget: {{{caps}}}\n{body.strip()}\n"
+        name = self._name if is_plain else json.dumps(self._name)
+        return f"name: {name}\nbudget: {{{caps}}}\n{body.strip()}\n"
 
     def _validated(self, text: str) -> Definition:
         """Raises `UsageError`."""

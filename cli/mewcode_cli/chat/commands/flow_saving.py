@@ -52,9 +52,7 @@ async def save_flow(chat: "Chat", name: str, *, caps: str | None, for_user: bool
     else:
         show_text(chat, fenced(draft.text, "yaml"), "markdown")
         if asks:
-            return chat.say(
-                f"Nothing was saved, since nobody can agree here. Add --yes to write {file}", "info"
-            )
+            raise UsageError(f"Nothing was saved, since nobody can agree here. Add --yes to write {file}")
     if _content(file) != present:
         raise UsageError(f"Nothing was saved: {file} has changed meanwhile.")
     is_trusted = _write(file, draft.text, directory)

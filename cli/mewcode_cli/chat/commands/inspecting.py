@@ -70,7 +70,7 @@ def _deed(chat: "Chat", hook: "Hook") -> str:
 
 
 def _fired(chat: "Chat", hook: "Hook") -> str:
-    from mewcode_steps.hooks.firing import ROOT
+    from mewcode_steps.hooks.observer import ROOT
 
     values = (record.data["value"] for record in chat.run.journal.under(join(ROOT, hook.id), "result"))
     outcomes = [each["ok"] for each in values if isinstance(each, dict) and each.keys() == {"ok", "text"}]

@@ -52,7 +52,7 @@ def _server(chat: "Chat", name: str) -> "Server":
 
 def _names(chat: "Chat", typed: str) -> Words:
     servers = chat.run.config.settings.mcp_servers if chat.is_open and not words_before(typed) else ()
-    return [(each.name, each.description) for each in servers]
+    return [(each.name, each.description or "") for each in servers]
 
 
 async def _list(chat: "Chat", name: str) -> None:

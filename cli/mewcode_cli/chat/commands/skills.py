@@ -80,32 +80,34 @@ async def _run(chat: "Chat", arguments: str) -> str:
 
 async def _list(chat: "Chat", arguments: str) -> None:
     library = list_skills(chat.directory)
+    taken = _taken_names(chat)
     rows = [
-        (name, _command_of(chat, name, skill.user_invocable), skill.source, short(chat, skill.description))
+        (_command_of(name, skill.user_invocable, taken), skill.source, short(chat, skill.description))
         for name, skill in sorted(library.skills.items())
     ]
-    show_table(chat, ("Skill", "Command", "From", "Description"), rows)
+    show_table(chat, ("Skill", "From", "Description"), rows)
     _show_faults(chat, library)
 
 
-def _command_of(chat: "Chat", name: str, is_invocable: bool) -> str:
+def _command_of(name: str, is_invocable: bool, taken: set[str]) -> str:
     if not is_invocable:
-        return "none"
-    taken = chat.run.shared("names of commands", lambda: _built_in_names(chat))
+        return f"{name} (no command)"
     return f"/skill run {name}" if name in taken else f"/{name}"
 
 
-def _built_in_names(chat: "Chat") -> set[str]:
-    return {name for each in all_commands(chat) if not each.is_custom for name in (each.name, *each.aliases)}
+def _taken_names(chat: "Chat") -> set[str]:
+    others = (each for each in all_commands(chat) if each.file or not each.is_custom)
+    return {name for each in others for name in (each.name, *each.aliases)}
 
 
 async def _info(chat: "Chat", name: str) -> None:
     facts = skill_info(chat.directory, name)
     allowed = facts["allowed_tools"]
+    command = _command_of(facts["name"], facts["user_invocable"], _taken_names(chat))
     rows = {
         "Description": facts["description"],
         "From": f"{facts['source']}, {facts['path']}",
-        "Command": f"{_command_of(chat, facts['name'], facts['user_invocable'])} {facts['argument_hint']}",
+        "Command": f"{command} {facts['argument_hint']}",
         "Runs": "as a sub-agent" if facts["context"] == "fork" else "in the conversation",
         "Model": facts["model"],
         "Model may load it": "yes" if facts["model_invocable"] else "no",
@@ -155,7 +157,8 @@ async def _register(chat: "Chat", arguments: str) -> None:
         replace="replace" in flags,
     )
     name = installed.skill.name
-    use = f" Run it with {_command_of(chat, name, True)}" if installed.skill.user_invocable else ""
+    command = _command_of(name, installed.skill.user_invocable, _taken_names(chat))
+    use = f" Run it with {command}" if installed.skill.user_invocable else ""
     show_text(chat, f"{installed}\nAgents will follow it, so read it: /skill info {name}.{use}", "info")
 
 

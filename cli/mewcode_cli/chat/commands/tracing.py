@@ -29,12 +29,13 @@ def show_trace(chat: "Chat", wanted: str) -> None:
     if wanted == "list":
         _show_rows(chat, [(str(n), "", each) for n, each in enumerate(entries, 1)][-MAX_ROWS:])
         return chat.say("/trace NUMBER shows an entry's calls.", "info")
-    number = wanted or str(len(entries))
+    latest = max((n for n, each in enumerate(entries, 1) if each.kind != "side"), default=len(entries))
+    number = wanted or str(latest)
     call = _find(entries, number)
     _show_rows(chat, _tree(number, call))
     if wanted:
         return _show_details(chat, call)
-    earlier = " /trace list shows the earlier entries." * (len(entries) > 1)
+    earlier = " /trace list shows the other entries." * (len(entries) > 1)
     return chat.say(f"/trace {number}{'.1' * bool(call.children)} opens a call.{earlier}", "info")
 
 
