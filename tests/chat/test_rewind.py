@@ -43,19 +43,19 @@ def replies(talk):
 
 async def test_both_go_back_the_message_returns_and_the_files_can_be_had_again(talk, project):
     project.write("mine.txt", "mine")
-    assert "/rewind undo" in await talk.say("/rewind", "2", "both")
+    assert "/rewind undo" in await talk.say("/rewind", "1", "both")
     assert (files(project), replies(talk)) == (("one", False), 1)
     assert Drafted("", "second") in talk.events and project.read("mine.txt") == "mine"
     await talk.say("/rewind undo")
     assert files(project) == ("two", True)
     assert await talk.say("third") == "Hello."
-    await talk.say("/rewind 1 both")
+    await talk.say("/rewind 2 both")
     assert (files(project), replies(talk), len(talk.dialogs)) == (("zero", False), 0, 2)
 
 
 async def test_each_goes_back_alone_also_in_a_fork(talk, project):
     await talk.say("/fork")
-    assert "Not restored: a.txt, new/b.txt" in await talk.say("/rewind 2 conversation")
+    assert "Not restored: a.txt, new/b.txt" in await talk.say("/rewind 1 conversation")
     assert (files(project), replies(talk)) == (("two", True), 1)
     await talk.say("/rewind 1 files")
     assert (files(project), replies(talk)) == (("zero", False), 1)
@@ -64,15 +64,15 @@ async def test_each_goes_back_alone_also_in_a_fork(talk, project):
 
 async def test_what_a_person_changed_is_overwritten_only_if_they_say_so(talk, project):
     project.write("a.txt", "mine")
-    await talk.say("/rewind 1 both", None)
+    await talk.say("/rewind 2 both", None)
     assert (files(project), replies(talk)) == (("mine", True), 2)
-    await talk.say("/rewind 1 files", "keep")
+    await talk.say("/rewind 2 files", "keep")
     assert files(project) == ("mine", False)
-    await talk.say("/rewind 1 files", "overwrite")
+    await talk.say("/rewind 2 files", "overwrite")
     assert files(project) == ("zero", False)
     await talk.say("/rewind undo")
     assert files(project) == ("mine", False)
-    assert "numbered from 1 to 2" in await talk.say("/rewind 3")
+    assert "from 1 to 2" in await talk.say("/rewind 3")
     assert "Write: /rewind" in await talk.say("/rewind all")
 
 
@@ -80,5 +80,5 @@ async def test_what_a_person_changed_is_overwritten_only_if_they_say_so(talk, pr
 async def test_a_secret_that_is_no_longer_known_never_becomes_a_marker(talk, project, monkeypatch):
     monkeypatch.delenv("GH_TOKEN")
     await talk.say("/fork")
-    assert "Not restored: a.txt" in await talk.say("/rewind 1 files")
+    assert "Not restored: a.txt" in await talk.say("/rewind 2 files")
     assert files(project) == ("two", False)

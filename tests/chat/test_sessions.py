@@ -15,6 +15,7 @@ from mewcode_cli.chat.request import ChatRequest
 from mewcode_cli.commands.chat import with_implied_values
 from mewcode_cli.running import with_store
 from mewcode_steps.agent.sharing import shared_conversation
+from mewcode_steps.agent.tasks.managing import list_children
 from support.chat import Talk, chatting
 from support.cli import configure, finish, wait_until
 from support.model_server import ModelServer, Say
@@ -99,6 +100,34 @@ async def test_a_chat_in_use_is_refused_but_can_be_forked_without_its_turn(proje
             await chat_of(project, continue_latest=True)
         async with chatting(project, fork="busy") as talk:
             assert await talk.say("two") == "Hello."
+
+
+async def test_a_fork_does_not_repeat_the_work_of_a_sub_agent(project, engine):
+    task = {"description": "Look", "prompt": "Look.", "run_in_background": True}
+    replies = [
+        {"phase": "~agent", "turns": [{"text": "Late.", "delay": "10m"}]},
+        {"turns": [{"calls": [{"Agent": task}]}, "Started."]},
+    ]
+    async with chatting(project, model=engine.script({"replies": replies}), session_id="first") as talk:
+        await talk.say("one")
+        await talk.say("/fork")
+        assert [each.status for each in list_children(talk.chat.run, "main")] == ["stopped"]
+        await talk.say("/resume first")
+        assert [each.status for each in list_children(talk.chat.run, "main")] == ["running"]
+
+
+@pytest.mark.exhaustive
+async def test_the_fork_of_a_chat_in_a_worktree_has_its_own(project, engine):
+    make_repo(project.path, {"a.txt": ""})
+    customise("workspace: worktree\n")
+    model = engine.script([{"calls": [{"WriteFile": {"file_path": "b.txt", "content": "b"}}]}, "Done."])
+    async with chatting(project, model=model, permission_mode="acceptEdits") as talk:
+        await talk.say("one")
+        first = talk.chat.context.workspace.root
+        await talk.say("/fork")
+        assert (talk.chat.context.workspace.root / "b.txt").exists()
+        await talk.say("/rewind 1 both")
+        assert not (talk.chat.context.workspace.root / "b.txt").exists() and (first / "b.txt").exists()
 
 
 async def test_no_session_leaves_nothing_unless_it_is_saved(project, model):
@@ -279,3 +308,10 @@ def test_a_killed_turn_goes_on_without_repeating_its_work(project, engine):
     engine.script([turns[0], "Done."])
     assert project.run("-p", "--continue").stdout == "Done.\n"
     assert project.lines("runs") == ["ran"]
+
+
+@pytest.mark.exhaustive
+def test_a_chat_that_is_answered_from_outside_is_capped_and_listed(project, model):
+    project.run("flow", "run", "chat", "--model", model, "--run-id", "parked", expect=3)
+    assert "$5.00" in project.run("flow", "answer", "parked", "one", expect=3).stderr
+    assert project.run("-c", "-p", "two", "--json").json["run_id"] == "parked"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mewcode import paths
-from mewcode.budget.limits import Budget
+from mewcode.budget.limits import Budget, parse_budget
 from mewcode.engine.branches import cancel_and_wait
 from mewcode.engine.context import Context
 from mewcode.engine.deadlines import CANCELLED
@@ -26,12 +26,12 @@ from mewcode_cli.chat.frontend import Choice, Dialog, Frontend, Idle, Opened, Sa
 from mewcode_cli.chat.history import shown_again
 from mewcode_cli.chat.inbox import Inbox, Typed
 from mewcode_cli.chat.mentions import mentioned_files
+from mewcode_cli.chat.request import UNATTENDED_CAPS
 from mewcode_cli.chat.sessions import Opening, continuing
 from mewcode_cli.chat.shell import run_shell, working_context
 from mewcode_cli.chat.upkeep import Upkeep, takes_messages
 
 T = TypeVar("T")
-UNATTENDED_ALLOWANCE = Budget.model_validate({"usd": 5, "tokens": "10M"})
 log = logging.getLogger("mewcode.chat")
 
 
@@ -86,7 +86,7 @@ class Chat(Observer):
     @property
     def allowance(self) -> Budget:
         """With nobody watching the cost, what this process may spend where no cap is given."""
-        return Budget() if self.frontend.is_attended else UNATTENDED_ALLOWANCE
+        return Budget() if self.frontend.is_attended else parse_budget(UNATTENDED_CAPS)
 
     def say(self, text: str, tone: Tone = "plain") -> None:
         self.frontend.show(Said("", text, tone))

@@ -8,6 +8,7 @@ from mewcode.errors import UsageError
 
 CHAT = "chat"
 """The name that makes a workflow a chat, and its runs sessions."""
+UNATTENDED_CAPS = "usd=5,tokens=10M"
 
 
 @dataclass(frozen=True)

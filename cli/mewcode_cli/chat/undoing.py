@@ -13,6 +13,7 @@ from mewcode.engine.context import Context
 from mewcode.engine.stretches import note_stretch, stretches_under
 from mewcode.workspace.git_names import readable
 from mewcode.workspace.locks import uninterrupted
+from mewcode.workspace.replacing import restore
 from mewcode.workspace.snapshots import Snapshot
 from mewcode.workspace.trees import Change, Entry, changes_between, with_changes
 from mewcode_steps.agent.tools.files import digest
@@ -95,7 +96,7 @@ class _OfSnapshots(_Plan):
         newer = {each.name for each in await changes_between(store, self._present.tree, present.tree)}
         changes = [self._changes[name] for name in names if self._changes[name].name not in newer]
         target = present._replace(tree=await with_changes(store, present.tree, changes))
-        before, after = await workspace.restore(key, target.stored()), await workspace.snapshot()
+        before, after = await restore(workspace, store, key, target, verb=""), await workspace.snapshot()
         note_stretch(self.context, key, before, after)
         return await workspace.changed(key, before, after)
 

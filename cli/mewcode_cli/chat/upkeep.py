@@ -16,7 +16,7 @@ from mewcode_cli.chat.partner import partner_phase
 from mewcode_cli.display.text import one_line
 from mewcode_steps.agent.phase import AgentKind
 from mewcode_steps.agent.sharing import renew_tools
-from mewcode_steps.agent.tasks.managing import resume_children
+from mewcode_steps.agent.tasks.managing import list_children, resume_children, stop_child
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat
@@ -39,7 +39,9 @@ class Upkeep(Observer):
 
     async def run_started(self, context: Context, *, resumed: bool) -> None:
         run, store = context.run, self._chat.store
-        self.learning, self._typed, self._may_have_children = Learning(), "", resumed
+        if self._visited[-1:] != [run.id]:
+            self.learning = Learning()
+        self._typed, self._may_have_children = "", resumed
         self._visited.append(run.id)
         self._facts = facts_in(run.journal)
         await describe(store, run.id, **self._facts, **({} if resumed else {"is_passing": self._is_passing}))
@@ -47,6 +49,13 @@ class Upkeep(Observer):
         renew_tools(context)
         if "copy_of" in run.header and not resumed:
             self._chat.notes.append(f"This chat was forked. Its temporary folder is now {run.scratch}.")
+            await self._leave_children_to_original(context)
+
+    async def _leave_children_to_original(self, context: Context) -> None:
+        name = (phase := partner_phase(self._chat)) and phase.conversation
+        for child in list_children(context.run, name) if name else ():
+            if child.status == "interrupted":
+                await stop_child(context.run, name or "", child.id)
 
     async def between_turns(self, context: Context) -> None:
         self.learning.between_turns(context)

@@ -1,10 +1,11 @@
 """Commands that carry a run out: `flow run`, `resume`, `fork` and `answer`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mewcode_cli.chat.request import CHAT, ChatRequest
+from mewcode_cli.chat.request import CHAT, UNATTENDED_CAPS, ChatRequest
 from mewcode_cli.commands.chat import at_terminal, open_in_terminal
 from mewcode_cli.commands.options import (
     BudgetOption,
@@ -96,7 +97,7 @@ def resume(
 
     async def continue_run(host: "Host", interrupt: "Event") -> "Outcome":
         run_id = await choose_run(host.store, run, unfinished=not how.rewinds)
-        return await resume_run(run_id, host, interrupt, how)
+        return await resume_run(run_id, host, interrupt, await _capped_if_chat(host.store, run_id, how))
 
     raise typer.Exit(_preview(run, how, as_json) if dry_run else drive(continue_run, as_json=as_json))
 
@@ -142,17 +143,26 @@ def answer(
 ) -> None:
     """Answer a run's question and continue it."""
     from mewcode.engine.control import answer_run
-    from mewcode.engine.resuming import resume_run
+    from mewcode.engine.resuming import Resume, resume_run
     from mewcode_cli.display.watching import watch
     from mewcode_cli.running import choose_run, drive
 
     async def answer_and_continue(host: "Host", interrupt: "Event") -> "Outcome | None":
         run_id = await choose_run(host.store, run)
         if await answer_run(host, run_id, text, note, phase):
-            return await resume_run(run_id, host, interrupt)
+            how = await _capped_if_chat(host.store, run_id, Resume())
+            return await resume_run(run_id, host, interrupt, how)
         return await watch(host.store, run_id, host.listener, interrupt)
 
     raise typer.Exit(drive(answer_and_continue, as_json=as_json))
+
+
+async def _capped_if_chat(store: "Store", run_id: str, how: "Resume") -> "Resume":
+    """Its workflow has no budget, since it counts on a person who watches the cost."""
+    from mewcode.budget.limits import parse_budget
+
+    entry = await store.entry(run_id)
+    return replace(how, allowance=parse_budget(UNATTENDED_CAPS)) if entry and entry.workflow == CHAT else how
 
 
 def _chat_named(run: str | None) -> str | None:

@@ -18,13 +18,17 @@ Plan = Callable[[Snapshot], Awaitable[tuple[list[Change], dict[str, Any]]]]
 """Given the present files: the changes to make, and what else the result holds."""
 
 
-async def restore(workspace: "Workspace", store: SnapshotStore, key: str, target: Snapshot) -> Any:
+async def restore(
+    workspace: "Workspace", store: SnapshotStore, key: str, target: Snapshot, verb: str = "Restored"
+) -> Any:
+    """With no `verb`, the caller tells the user."""
+
     async def plan(present: Snapshot) -> tuple[list[Change], dict[str, Any]]:
         changes = await true_changes(store, workspace.root, present, target)
         moves = workspace.worktree and (changes or present.head != target.head)
         return changes, {"head": target.head} if moves else {}
 
-    return (await replace_files(workspace, store, key, "Restored", plan))["saved"]
+    return (await replace_files(workspace, store, key, verb, plan))["saved"]
 
 
 async def merge(
@@ -79,7 +83,7 @@ async def _carry_out(workspace: "Workspace", store: SnapshotStore, key: str, ver
             await workspace.worktree.reset(intent["head"])
         workspace.note_files(await workspace.take())
     path = key.partition("@")[0].rstrip("/")
-    if count := len(changes) - len(blocked):
+    if verb and (count := len(changes) - len(blocked)):
         command = f"mewcode flow apply {shlex.quote(run.id)} --saved {intent['number']}"
         run.notify(path, "info", f"{verb} {count} file(s). To get back what was replaced: {command}")
     if saved.head and intent.get("head", saved.head) != saved.head:

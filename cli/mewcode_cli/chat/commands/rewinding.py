@@ -64,18 +64,15 @@ async def rewind(chat: "Chat", arguments: str) -> None:
 
 
 async def _message(chat: "Chat", number: str | None) -> Sent | None:
-    messages = {str(place): each for place, each in enumerate(messages_in(chat.run.journal), 1)}
+    messages = {str(place): each for place, each in enumerate(reversed(messages_in(chat.run.journal)), 1)}
     if not messages:
         raise UsageError("There is no message to go back to yet.")
     if number is None:
-        options = [
-            Option(place, one_line(each.text, TITLE_WIDTH), f"message {place}")
-            for place, each in [*reversed(messages.items())][:MOST_TO_PICK]
-        ]
-        choice = await chat.decide(Dialog("pick", "Go back to before which message?", options))
+        options = [Option(place, one_line(each.text, TITLE_WIDTH)) for place, each in messages.items()]
+        choice = await chat.decide(Dialog("pick", "Go back to before which message?", options[:MOST_TO_PICK]))
         return messages[choice.value] if choice else None
     if number not in messages:
-        raise UsageError(f"There is no message {number}. They are numbered from 1 to {len(messages)}.")
+        raise UsageError(f"Say how many messages to go back, from 1 to {len(messages)}.")
     return messages[number]
 
 

@@ -1,14 +1,15 @@
 """`/clear`, `/new`, `/fork`, `/resume` and `/session`."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from mewcode.budget.limits import Budget
 from mewcode.engine.launch import Launch, checked_id
 from mewcode.engine.resuming import Resume
-from mewcode.errors import UsageError, suggest
+from mewcode.errors import UsageError
 from mewcode_cli.chat import catalogue
+from mewcode_cli.chat.commands.actions import Action, with_actions
 from mewcode_cli.chat.commands.registry import Command
 from mewcode_cli.chat.frontend import Cleared, Dialog, Listed
 from mewcode_cli.chat.sessions import forking, returning, starting, todays_workflow
@@ -18,11 +19,6 @@ if TYPE_CHECKING:
 
 MOST_LISTED = 20
 LONGEST_NAME = 60
-_ACTIONS = {
-    "list": "Show this project's chats",
-    "save": "Name this chat, and keep it from gc",
-    "switch": "Go on with another chat",
-}
 
 
 def commands(chat: "Chat") -> Iterator[Command]:
@@ -30,19 +26,13 @@ def commands(chat: "Chat") -> Iterator[Command]:
     yield Command("new", "Start a new chat", new)
     yield Command("fork", "Go on in a copy of this chat", fork, "[ID]")
     yield Command("resume", "Go on with an earlier chat", resume, "[ID|NAME]")
-    yield Command(
+    yield with_actions(
         "session",
         "List, save or switch chats",
-        session,
-        "list [all] | save [NAME] | switch [ID|NAME]",
-        aliases=("sessions",),
-        only_reads=lambda arguments: arguments.split()[:1] in ([], ["list"]),
-        complete=_complete,
+        Action("list", "Show this project's chats", _list, "[all]", only_reads=True),
+        Action("save", "Name this chat, and keep it from gc", _save, "[NAME]"),
+        Action("switch", "Go on with another chat", resume, "[ID|NAME]"),
     )
-
-
-def _complete(chat: "Chat", typed: str) -> Iterable[tuple[str, str]]:
-    return () if " " in typed.lstrip() else _ACTIONS.items()
 
 
 async def clear(chat: "Chat", arguments: str) -> None:
@@ -91,13 +81,6 @@ async def resume(chat: "Chat", arguments: str) -> None:
     await catalogue.require_free(chat.store, run_id)
     chat.leave(returning(chat, run_id, Resume(allowance=chat.allowance)))
     chat.frontend.show(Cleared(""))
-
-
-async def session(chat: "Chat", arguments: str) -> None:
-    action, *rest = arguments.split(maxsplit=1) or ["list"]
-    if action not in _ACTIONS:
-        raise UsageError(f"/session cannot '{action}'. {suggest(action, _ACTIONS)}")
-    await {"list": _list, "save": _save, "switch": resume}[action](chat, "".join(rest))
 
 
 async def _list(chat: "Chat", arguments: str) -> None:
