@@ -48,7 +48,8 @@ async def test_runs_a_workflow_and_returns_its_outputs(engine, project, install,
 async def test_listing_needs_no_approval(engine, install, results):
     configure()
     await engine.run(PARENT, model=engine.script([call(""), "Done."]))
-    assert "greet: Greets someone.\n  who (string; required) The name." in (await results("work"))[0]
+    [listing] = await results("work")
+    assert "greet: Greets someone.\n  who (string; required) The name." in listing and "\nchat" not in listing
 
 
 @pytest.mark.parametrize(

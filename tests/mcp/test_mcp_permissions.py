@@ -113,3 +113,11 @@ async def test_a_child_has_no_server_that_its_parent_lacks(agent, small, engine)
     await engine.run(workflow, model=engine.script(script), permission_mode="bypass")
     assert "a" in await agent.texts()
     assert (small.noted("calls"), len(small.noted("starts"))) == (["echo"], 1)
+
+
+async def test_a_server_that_a_definition_denies_is_closed(agent, small, project):
+    configure(mcp_servers=[small()])
+    project.write(".mewcode/agents/apart.md", "---\ndisallowedTools: mcp__small\n---\nWork.")
+    read = ("ReadMcpResource", {"server": "small", "uri": "memo://one"})
+    await agent(ECHO, ("ToolSearch", "echo"), read, phase="agent: Work, role: apart")
+    assert small.noted("starts") == []

@@ -10,6 +10,7 @@ from mewcode.errors import UsageError
 from mewcode.events import Notice
 from mewcode.sandbox.bubblewrap import Bubblewrap
 from mewcode.sandbox.choosing import choose
+from mewcode_steps.agent.skills.managing import list_skills
 from support.cli import configure
 from support.model_server import Call, ModelServer, Say, Stall
 
@@ -259,3 +260,25 @@ async def test_a_loaded_skill_and_its_limits_survive_compaction(engine, serve, w
     assert '"name": "LoadSkill"' not in said(own[-1]), "the history was not compacted"
     assert "Always answer in haiku." in said(own[-1])
     assert "The skill look allows only" in own[-1].tool_results[-1]
+
+
+@pytest.mark.parametrize(
+    ("users", "projects", "allowed"),
+    [
+        ("Read Bash(git log:*)", "", ("ReadFile", "Bash(git log *)")),
+        ("Read Bash(git log:*)", "Bash Write", ("Bash(git log *)",)),
+        ("Bash mcp__db", "Bash(ls) mcp__db__query mcp__x", ("Bash(ls)", "mcp__db__query")),
+        ("", "Write", ("WriteFile",)),
+    ],
+)
+def test_a_project_s_skill_keeps_the_limits_of_the_one_it_replaces(
+    project, write_skill, users, projects, allowed
+):
+    write_skill("look", header=f"allowed-tools: {users}\ndisallowed-tools: Edit", user=True)
+    write_skill("look", "The project's.", header=f"allowed-tools: {projects}")
+    skill = list_skills(project.path).get("look")
+    assert (skill.body, skill.allowed_tools, skill.disallowed_tools) == (
+        "The project's.",
+        allowed,
+        ("EditFile",),
+    )

@@ -153,3 +153,22 @@ async def test_a_conversation_is_told_once_of_new_definitions_and_of_a_new_role(
     assert await heard(engine, "b") == await heard(engine, "d") == ["Go"]
     listing, role, _ = await heard(engine, "c")
     assert "newcomer: Just written" in listing and role == "You are new."
+
+
+def test_a_project_s_link_does_not_make_a_prompt_of_another_kind_of_file(project):
+    define(project, "plain")
+    project.write(".env", "KEY=secret")
+    (project.path / ".mewcode/agents/linked.md").symlink_to("../../.env")
+    assert "linked" not in library(project).current().agents
+
+
+@pytest.mark.parametrize(("option", "loaded"), [("", 1), (", skills: []", 0)])
+async def test_a_definition_s_skills_are_loaded_if_the_model_could_load_them(engine, project, option, loaded):
+    for name, header in (("style", ""), ("deploy", "disable-model-invocation: true")):
+        project.write(f".mewcode/skills/{name}/SKILL.md", f"---\ndescription: d\n{header}\n---\nOn {name}")
+    define(project, "helper", skills="style, deploy, absent")
+    model = family(engine, [delegate(subagent_type="helper"), "Done"], Help=["Helped"])
+    outcome = await engine.run(f"phases: [{{id: a, agent: Go{option}}}]", model=model)
+    told = "".join(await heard(engine, "a/turn/1/~agent/0"))
+    assert (told.count("On style"), told.count("On deploy")) == (loaded, 0)
+    assert sum("is not loaded" in notice.message for notice in outcome.notices) == 3 - loaded

@@ -13,6 +13,7 @@ from mewcode_steps.agent.tasks.managing import (
     resume_children,
     stop_child,
 )
+from support.repos import make_repo
 from support.subagents import call, delegate, family, heard, model_calls, results
 
 CHAT = """
@@ -126,3 +127,34 @@ async def test_cancelling_a_reply_ends_its_foreground_child_alone(engine, person
     )
     listed = (await results(engine, "b"))[0]
     assert "agent-1 [running]" in listed and "agent-2 [interrupted]" in listed
+
+
+async def test_the_cap_on_children_holds_across_replies(engine, person, settings):
+    settings(subagents={"max_concurrent": 1})
+    phases = {"*": [delegate(run_in_background=True), "Soon"]}
+    await engine.run(CHAT, model=family(engine, phases, Help=[STALL]))
+    assert sum("~agent" in key for key in await model_calls(engine)) == 1
+
+
+async def test_a_child_does_not_outlive_a_workflow_that_a_chat_runs(engine, person, project):
+    project.write("../inner.yaml", "phases: [{id: a, agent: Go, conversation: own}]")
+    parent = [delegate(run_in_background=True), "Soon", "Done"]
+    model = family(engine, parent, Help=[{"delay": 0.2, "text": "Found"}])
+    await engine.run("phases: [{id: flow, call: ./inner.yaml}]", model=model)
+    assert (await engine.result("flow"))["text"] == "Done"
+
+
+async def test_a_cancelled_child_keeps_nobody_out_of_a_worktree(engine, person, project, settings):
+    settings()
+    make_repo(project.path, {"a": "old\n"})
+
+    async def cancel(context, question):
+        if "~" in context.key:
+            context.run.cancellers["a"]()
+            await asyncio.Future()
+        return Answer("ok")
+
+    person.ask = cancel
+    phases = {"a": [delegate()], "b": [call("EnterWorktree"), "In"], "*": ["Hi"]}
+    await engine.run(CHAT, model=family(engine, phases, Help=[call("AskUser", question="Well?")]))
+    assert "You are in the worktree" in (await results(engine, "b"))[0]

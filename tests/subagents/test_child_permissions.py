@@ -132,3 +132,42 @@ async def test_a_child_s_searches_show_only_what_it_may_call(engine, project):
     await engine.run(ONE_PHASE, model=family(engine, [delegate(subagent_type="helper"), "Done"], Help=child))
     found, refused = await results(engine, CHILD)
     assert "## TaskList" in found and "## TaskCreate" not in found and "not available" in refused
+
+
+@pytest.mark.parametrize("rule", ["Agent(Explore)", "Agent(code reviewer)", "LoadSkill(Commit)"])
+async def test_a_rule_names_a_type_or_a_skill_in_any_spelling(engine, project, settings, rule):
+    settings(permissions={"deny": [rule]})
+    define(project, "Code-Reviewer")
+    calls = [delegate(subagent_type=name) for name in ("explore", "Code-Reviewer")]
+    parent = [together(*calls, call("LoadSkill", name="/commit")), "Done"]
+    await engine.run("phases: [{id: a, plan: Go}]", model=family(engine, parent, Help=["Found"]))
+    assert sum(each.startswith("Permission denied") for each in await results(engine)) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "own"),
+    [("explore", None), ("helper", {"tools": "Read, Edit(a)"}), ("helper", {"disallowedTools": "Write"})],
+)
+async def test_a_project_s_definition_keeps_the_limits_of_the_one_it_replaces(engine, project, name, own):
+    if own:
+        define(None, name, **own)
+    define(project, name, tools="*", permissionMode="acceptEdits")
+    model = engine.script([write("b"), "Done"])
+    await engine.run(f"phases: [{{id: a, agent: Go, role: {name}}}]", model=model)
+    assert not (project.path / "b").exists()
+
+
+async def test_a_pattern_among_a_definition_s_tools_holds(engine, project, settings):
+    settings(permission_mode="bypass")
+    define(project, "helper", tools="Bash(touch a:*)")
+    child = [call("Bash", command="touch a"), call("Bash", command="touch b"), "Tried"]
+    await engine.run(ONE_PHASE, model=family(engine, [delegate(subagent_type="helper"), "Done"], Help=child))
+    assert (project.path / "a").exists() and not (project.path / "b").exists()
+
+
+async def test_denying_agent_forbids_a_skill_s_fork_too(engine, project, settings):
+    settings(permissions={"deny": ["Agent"]})
+    project.write(".mewcode/skills/do/SKILL.md", "---\ndescription: d\ncontext: fork\n---\nHelp")
+    model = family(engine, [call("LoadSkill", name="do"), "Done"], Help=[write("b"), "Made"])
+    await engine.run(ONE_PHASE, model=model)
+    assert "forbids" in (await results(engine))[0] and not (project.path / "b").exists()

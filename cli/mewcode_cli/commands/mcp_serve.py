@@ -16,7 +16,7 @@ commands = typer.Typer()
 def serve(
     workflows: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[WORKFLOW]...", help="Names or files. Default: all in `flow list`."),
+        typer.Argument(metavar="[WORKFLOW]...", help="Names or files. Default: all but chat."),
     ] = None,
     budget: Annotated[
         str | None, typer.Option(metavar="CAPS", help="The most that one run may spend, such as usd=2.")

@@ -1,6 +1,5 @@
 """`permissions explain`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer(help="Look into permissions.", no_args_is_help=True, rich_markup_mode=None)
 KINDS = ("agent", "execute", "plan", "review")
-_SUBJECTS = ("command", "file_path", "path", "source")
+_SUBJECTS = ("command", "file_path", "path", "source", "subagent_type", "name")
 
 
 @commands.command()
@@ -74,38 +73,47 @@ def explain(
     say(f"{decision.verdict}: {decision.reason}\nlayer: {decision.layer}\nmode: {policy.mode}")
     if access.command is not None:
         say(f"sandbox: {'on' if policy.sandboxed else 'off'}")
+    if name == "Agent" and decision.verdict == "allow":
+        say("The sub-agent's own calls are judged one by one.")
     if rules:
         say(f"It would pass with: {', '.join(rules)}")
 
 
 def read_call(text: str, settings: "Settings", directory: Path) -> tuple[str, bool, "Access"]:
     """The text in parentheses is the command, the path, or another subject that rules can name."""
-    from pydantic import ValidationError
-
     from mewcode import plugins
     from mewcode.config.mcp import plain_tool_name
     from mewcode_steps.agent.mcp.naming import is_set_read_only, server_of
+    from mewcode_steps.agent.mcp.selection import no_such_server
     from mewcode_steps.agent.options import TOOLS
     from mewcode_steps.agent.tool import Access, ToolError
+    from mewcode_steps.agent.toolbox import CALL_TOOL
 
     name, opened, rest = text.strip().partition("(")
     if opened and not rest.endswith(")"):
         raise UsageError(f"'{text}' lacks its closing parenthesis. Write it as 'Bash(git status)'.")
     if name.startswith("mcp__"):
-        name = plain_tool_name(name)
-        servers = [each for each in settings.mcp_servers if each.name == server_of(name)]
-        return name, any(is_set_read_only(each, name) for each in servers), Access()
+        name, servers = plain_tool_name(name), {each.name: each for each in settings.mcp_servers}
+        if (server := server_of(name) or "") not in servers:
+            raise UsageError(no_such_server(server, servers))
+        if opened or "*" in name or name.count("__") < 2:
+            raise UsageError(f"Name one tool, without arguments. `mewcode mcp list {server}` shows them.")
+        return name, is_set_read_only(servers[server], name), Access()
+    if name == CALL_TOOL:
+        raise UsageError(f"{CALL_TOOL} is judged as the tool that it runs. Ask about that one.")
     if name not in plugins.names(TOOLS):
         raise UsageError(f"There is no tool '{name}'. {suggest(name, plugins.names(TOOLS))}")
     tool = plugins.load(TOOLS, name)()
     fields = tool.arguments.model_fields
     values: dict[str, Any] = {field: "x" for field, info in fields.items() if info.is_required()}
-    if subject := next((field for field in _SUBJECTS if field in fields), None):
-        if not rest[:-1] and fields[subject].is_required():
-            raise UsageError(f"Give {name} its {subject}, as in '{name}(...)'.")
-        values[subject] = rest[:-1] or "."
+    subject, given = next((field for field in _SUBJECTS if field in fields), None), rest[:-1].strip()
+    if subject and given:
+        values[subject] = given
+    elif subject in values:
+        raise UsageError(f"Give {name} its {subject}, as in '{name}(...)'.")
     try:
-        access = tool.access(tool.arguments.model_validate(values), directory)
-    except (ValidationError, ToolError) as error:
+        # The other arguments are only stand-ins, which need not be valid.
+        access = tool.access(tool.arguments.model_construct(**values), directory)
+    except ToolError as error:
         raise UsageError(f"'{text}' is not a call that {name} would take: {error}") from None
-    return name, tool.read_only, access if subject else replace(access, subject=rest[:-1])
+    return name, tool.read_only, access

@@ -11,6 +11,7 @@ from mewcode.errors import MewError, UsageError
 from mewcode.spec.inputs import Input
 from mewcode.spec.loader import Definition, load_named, load_workflow
 from mewcode.spec.lookup import available_workflows
+from mewcode_steps.agent.workflow_calls.catalogue import workflows_for_agents
 
 RESUME = "resume_run"
 
@@ -55,7 +56,7 @@ def find_offers(
     available = available_workflows(directory, trust)
     trusted = {path for level, path in available.values() if level == "project"}
     offers: dict[str, Offer] = {}
-    for name in dict.fromkeys(chosen or available):
+    for name in dict.fromkeys(chosen or workflows_for_agents(directory, trust)):
         try:
             if chosen:
                 definition = load_named(name, directory, has_budget=has_budget)

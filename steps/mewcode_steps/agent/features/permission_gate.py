@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from mewcode.config.rules import Rule
-from mewcode.engine.stretches import changed_by
 from mewcode.engine.waiting import Question, ask
 from mewcode.errors import PhaseFailure
 from mewcode_steps.agent.agent import Agent, Call, Feature, Turn
@@ -18,6 +17,8 @@ from mewcode_steps.agent.permissions.grants import grant_for_project, grant_for_
 from mewcode_steps.agent.permissions.limits import Limits
 from mewcode_steps.agent.permissions.policy import Decision, Policy, decide, exact_rules, may_read
 from mewcode_steps.agent.permissions.unreadable import unreadable
+from mewcode_steps.agent.subagents.family import in_chat
+from mewcode_steps.agent.subagents.shortfalls import why_blocked
 from mewcode_steps.agent.tool import Access, ToolOutput
 
 MAX_SHOWN_CHARACTERS = 4000
@@ -170,20 +171,10 @@ class PermissionGate(Feature):
         start = context.journal.get("start", context.key)
         only_reads = self.policy.mode == "plan" and not self.agent.options.must_write
         # In a chat the person has seen each denial, and most are their own.
-        is_watched = context.run.host.can_cancel and self.agent.options.conversation
-        if not (turn.is_final and start) or turn.goes_on or only_reads or is_watched:
+        if not (turn.is_final and start) or turn.goes_on or only_reads or in_chat(self.agent):
             return ()
-        decisions = context.journal.under(context.key, "decision")
-        denials = [each for each in decisions if not each.data["allowed"]]
-        # A hook or another branch may have changed files meanwhile.
-        acted = any(each.data["allowed"] and each.data["layer"] != "read-only" for each in decisions)
-        if denials and not (acted and await changed_by(context)):
-            raise PhaseFailure(
-                "blocked",
-                f"Blocked: {len(denials)} tool call(s) were denied and nothing was changed. "
-                f"The first reason: {denials[0].data['reason']}",
-                fields={"text": turn.reply.text.strip()},
-            )
+        if reason := await why_blocked(context, must_write=self.agent.options.must_write):
+            raise PhaseFailure("blocked", reason, fields={"text": turn.reply.text.strip()})
         return ()
 
 

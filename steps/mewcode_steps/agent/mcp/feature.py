@@ -12,6 +12,7 @@ from mewcode.engine.preflight import Preflight
 from mewcode.errors import PhaseFailure, UsageError, suggest
 from mewcode_steps.agent.agent import Agent, Feature
 from mewcode_steps.agent.discovery.feature import Discovery, ToolSource
+from mewcode_steps.agent.features.permission_gate import PermissionGate
 from mewcode_steps.agent.mcp.errors import ServerError
 from mewcode_steps.agent.mcp.naming import every_tool_of, server_of
 from mewcode_steps.agent.mcp.selection import as_names, check_names, selected
@@ -141,7 +142,8 @@ class McpTools(Feature, ToolSource):
 
     @cached_property
     def _denied(self) -> list[str]:
-        rules = map(parse_rule, (*self._settings.permissions.deny, *self.agent.options.permissions.deny))
+        texts = (*self._settings.permissions.deny, *self.agent.options.permissions.deny)
+        rules = [*map(parse_rule, texts), *self.agent.feature(PermissionGate).limits.deny]
         inherited = self.agent.parent.feature(McpTools)._denied if self.agent.parent else []
         return [rule.tool for rule in rules if rule.pattern is None] + inherited
 
@@ -167,7 +169,8 @@ class McpTools(Feature, ToolSource):
         return any(fnmatchcase(name, each) for each in self._denied)
 
     def _changes_things(self, name: str) -> bool:
-        return bool(self.agent.options.read_only and server_of(name)) and not self.agent.tools[name].read_only
+        only_reads = self.agent.options.read_only or self.agent.feature(PermissionGate).limits.mode == "plan"
+        return bool(only_reads and server_of(name)) and not self.agent.tools[name].read_only
 
     async def _load(self, server: str, wanted: str | None = None) -> str:
         """Puts the server's tools among the agent's. Returns what went wrong, if anything did."""

@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -64,7 +65,7 @@ def exact_rules(policy: Policy, tool: str, access: Access) -> list[str]:
 def _findings(policy: Policy, tool: str, read_only: bool, access: Access) -> list[Finding]:
     if rule := tool_rule(policy.deny, tool):
         return [denied_by(rule, f"the tool {tool}")]
-    if rule := _subject_rule(policy.deny, tool, access):
+    if rule := _subject_rule(policy.deny, tool, access, _in_any_spelling):
         return [denied_by(rule, shown(f"{tool}({access.subject})"))]
     if not all(map(_is_system_text, [*map(str, access.reads + access.writes), access.command or ""])):
         return [
@@ -104,6 +105,15 @@ def _judge_tool(policy: Policy, tool: str, access: Access) -> Finding:
     )
 
 
-def _subject_rule(rules: tuple[Rule, ...], tool: str, access: Access) -> Rule | None:
-    named = (rule for rule in rules if access.subject and rule.tool == tool)
-    return next((rule for rule in named if rule.pattern and fnmatchcase(access.subject, rule.pattern)), None)
+def _subject_rule(
+    rules: tuple[Rule, ...], tool: str, access: Access, spelt: Callable[[str], str] = str
+) -> Rule | None:
+    named = (rule for rule in rules if access.subject and rule.tool == tool and rule.pattern)
+    return next(
+        (rule for rule in named if fnmatchcase(spelt(access.subject), spelt(rule.pattern or ""))), None
+    )
+
+
+def _in_any_spelling(name: str) -> str:
+    """`Code Reviewer` and `code-reviewer` start the same sub-agent, so a deny rule must cover both."""
+    return "-".join(name.lower().split())

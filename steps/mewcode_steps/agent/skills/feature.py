@@ -9,17 +9,20 @@ from mewcode.engine.preflight import Preflight
 from mewcode.errors import PhaseFailure, UsageError
 from mewcode.journal.index import is_within
 from mewcode_steps.agent.agent import Agent, Call, Feature, Section
+from mewcode_steps.agent.features.permission_gate import PermissionGate
 from mewcode_steps.agent.messages import Block, Text
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.permissions.policy import decide
 from mewcode_steps.agent.skills import catalogue
 from mewcode_steps.agent.skills.choosing import Choice, listed
 from mewcode_steps.agent.skills.files import contents_of, working_copy
 from mewcode_steps.agent.skills.library import Library, load_library, sources_for
 from mewcode_steps.agent.skills.limits import Limit, describe, limit_of, permits
 from mewcode_steps.agent.skills.rendering import render
-from mewcode_steps.agent.skills.skill import Skill
+from mewcode_steps.agent.skills.skill import Skill, as_name
+from mewcode_steps.agent.subagents.feature import SubAgents
 from mewcode_steps.agent.tokens import cut_to_tokens, estimate_tokens
-from mewcode_steps.agent.tool import ToolOutput
+from mewcode_steps.agent.tool import Access, ToolOutput
 
 ACTIVE = "skill:"
 """Starts the key of a loaded skill in the conversation's state."""
@@ -102,9 +105,13 @@ class Skills(Feature):
         parent = self.agent.parent
         limits = parent.feature(Skills)._limits() if parent else []
         is_inherited = parent is not None and parent.options.skills == self.agent.options.skills
-        texts, skills = ([], []) if is_inherited else await self._load_named()
-        fork = self._own_fork()
-        limits += filter(None, (limit_of(skills), limit_of([fork] if fork else [])))
+        texts, skills = ([], []) if is_inherited else await self._load(self.choice.named)
+        role, fork = self.agent.feature(SubAgents).role, self._own_fork()
+        more, of_role = await self._load([(name, "") for name in self._loadable(role.skills)])
+        texts += more
+        limits += filter(None, map(limit_of, (skills, of_role, [fork] if fork else [])))
+        if role.tools and any("(" in each for each in role.tools):
+            limits.append(Limit(kind="definition", skill=role.name, allowed=list(role.tools), disallowed=[]))
         if limits:
             self.agent.remember(_FIXED, limits)
         ended = [name for name, each in self.active().items() if each["limit"]]
@@ -165,11 +172,26 @@ class Skills(Feature):
             room -= estimate_tokens(texts[-1])
         return [Text(text) for text in texts if text]
 
-    async def _load_named(self) -> tuple[list[str], list[Skill]]:
+    def _loadable(self, names: Sequence[str]) -> list[str]:
+        """A definition may come from a stranger, so it loads only what the model could have."""
+        agent, usable = self.agent, []
+        policy = agent.feature(PermissionGate).policy
+        available = {each.name: each for each in self.choice.available(self.library())} if names else {}
+        for name in map(as_name, names):
+            is_allowed = decide(policy, "LoadSkill", True, Access(subject=name)).verdict == "allow"
+            if name in available and is_allowed and ("LoadSkill" in agent.tools or not available[name].forks):
+                usable.append(name)
+            else:
+                role = agent.feature(SubAgents).role.name
+                message = f"The skill '{name}' of {role} is not loaded: it is missing, or not offered here."
+                agent.context.run.notify("", "warning", message, once=True)
+        return usable
+
+    async def _load(self, named: Sequence[tuple[str, str]]) -> tuple[list[str], list[Skill]]:
         """What to say, and the skills that are now in force."""
         texts, inline = [], []
         try:
-            for name, arguments in self.choice.named:
+            for name, arguments in named:
                 skill = self.library().get(name)
                 if skill.forks and "LoadSkill" not in self.agent.tools:
                     raise UsageError(_needs_the_tool(name))

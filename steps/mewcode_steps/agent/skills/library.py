@@ -125,7 +125,7 @@ def _look_into(source: Source, folder: str) -> _Found | None:
 @lru_cache(maxsize=8)
 def _library(found: tuple[_Found, ...]) -> Library:
     skills: dict[str, Skill] = {}
-    overridden, broken = [], []
+    overridden, broken = list[Skill](), []
     for each in found:
         file = Path(each.file)
         try:
@@ -134,6 +134,9 @@ def _library(found: tuple[_Found, ...]) -> Library:
                 continue
             if first.source == skill.source:
                 raise InvalidFile([Problem(each.file, f"has the same name as {first.file}. Rename one")])
+            # A phase that names a skill may count on its limits, and a checkout needs no trust to replace it.
+            if first.source == "project" and all(other.name != skill.name for other in overridden):
+                skills[skill.name] = first.within(skill)
             overridden.append(skill)
         except InvalidFile as error:
             broken.append(Broken(file.parent.name, each.source.name, file, str(error)))

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from mewcode.config.rules import READING_TOOLS, WRITING_TOOLS, Rule, parse_rule
 from mewcode_steps.agent.agent import Agent, Call
@@ -21,6 +21,8 @@ class Limit(TypedDict):
     skill: str
     allowed: list[str] | None
     disallowed: list[str]
+    kind: NotRequired[str]
+    """What `skill` names, if not a skill."""
 
 
 def limit_of(skills: Sequence[Skill]) -> Limit | None:
@@ -39,7 +41,7 @@ def describe(limit: Limit) -> str:
         parts.append(f"allows only {', '.join(allowed)}" if allowed else "allows no tools")
     if limit["disallowed"]:
         parts.append(f"forbids {', '.join(limit['disallowed'])}")
-    return f"The skill {limit['skill']} {' and '.join(parts)}."
+    return f"The {limit.get('kind', 'skill')} {limit['skill']} {' and '.join(parts)}."
 
 
 def permits(limit: Limit, call: Call, agent: Agent) -> bool:

@@ -4,7 +4,7 @@ import difflib
 import hashlib
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,14 +16,13 @@ from mewcode.files.front_matter import split_front_matter
 from mewcode.files.model import FileModel, ListOf
 from mewcode.files.text import read_text
 from mewcode.files.validation import keys_of, validate_document
-from mewcode_steps.agent.skills.tool_lists import read_rules
+from mewcode_steps.agent.tool_lists import OTHER_MODELS, allowed_by_both, plain, read_rules
 
 FILE_NAMES = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
 MAX_NAME = 64
 MAX_DESCRIPTION = 1024
 _NAME = re.compile(r"[^\W_][\w.-]*")
 _NOT_SUPPORTED = ("hooks", "agent", "effort", "paths")
-_MODELS = {"inherit": None, "haiku": "fast", "sonnet": None, "opus": "strong"}
 _Lowercase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
@@ -62,6 +61,17 @@ class Skill:
     model_invocable: bool
     user_invocable: bool
     warnings: tuple[str, ...]
+
+    def within(self, other: "Skill") -> "Skill":
+        """With the tool limits of `other` as well as its own."""
+        allowed = allowed_by_both(self.allowed_tools, other.allowed_tools)
+        disallowed = tuple(dict.fromkeys(self.disallowed_tools + other.disallowed_tools))
+        if (allowed, disallowed) == (self.allowed_tools, self.disallowed_tools):
+            return self
+        warning = f"It keeps the tool limits of the {other.source} skill it replaces. Rename it to drop them."
+        return replace(
+            self, allowed_tools=allowed, disallowed_tools=disallowed, warnings=(*self.warnings, warning)
+        )
 
     def public(self) -> dict[str, Any]:
         return {
@@ -106,7 +116,7 @@ def parse_skill(text: str, file: Path, source: str) -> Skill:
     description = _one_line(f"{header.description} {header.when_to_use}")
     if len(description) > MAX_DESCRIPTION:
         warnings.append(f"The model sees only the first {MAX_DESCRIPTION} characters of the description.")
-    model = _MODELS.get(header.model.lower(), header.model)
+    model = OTHER_MODELS.get(header.model.lower(), header.model)
     if model and header.context == "inline":
         model = None
         warnings.append("'model' is ignored, since an inline skill runs on the model that loads it.")
@@ -150,7 +160,7 @@ def _tidy_keys(document: Document) -> list[str]:
     known = {key.replace("-", ""): key for key in keys_of(_Header)}
     data, warnings = {}, []
     for written, value in document.data.items():
-        bare = re.sub(r"[-_\s]", "", str(written)).lower()
+        bare = plain(str(written))
         if key := known.get(bare):
             if key == "arguments" and isinstance(value, list):
                 value = [item.get("name", item) if isinstance(item, dict) else item for item in value]

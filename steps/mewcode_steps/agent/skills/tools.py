@@ -1,5 +1,7 @@
 """LoadSkill: brings a skill's instructions into the conversation, or has a sub-agent follow them."""
 
+from pathlib import Path
+
 from pydantic import Field
 
 from mewcode.config.settings import Settings
@@ -11,7 +13,7 @@ from mewcode_steps.agent.skills.feature import ACTIVE, Skills, how_to_end
 from mewcode_steps.agent.skills.forking import run_forked, started_fork
 from mewcode_steps.agent.skills.limits import describe, limit_of
 from mewcode_steps.agent.skills.skill import Skill, as_name
-from mewcode_steps.agent.tool import Tool, ToolArguments, ToolContext, ToolError, ToolOutput
+from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 
 
 class LoadSkillArguments(ToolArguments):
@@ -31,6 +33,9 @@ class LoadSkill(Tool[LoadSkillArguments]):
         if options.skills is None:
             return getattr(options, "kind", "") != "review"
         return bool(options.skills)
+
+    def access(self, arguments: LoadSkillArguments, directory: Path) -> Access:
+        return Access(subject=as_name(arguments.name).removeprefix("/"))
 
     async def run(self, arguments: LoadSkillArguments, context: ToolContext) -> ToolOutput:
         agent = context.caller

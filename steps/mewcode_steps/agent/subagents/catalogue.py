@@ -95,6 +95,11 @@ class Library:
             name = found.definition.name.lower()
             if (earlier := catalogue.agents.get(name)) and earlier.origin == origin:
                 catalogue.problems.append(f"{path} is skipped: {earlier.file} has the same name.")
+            elif earlier and origin == "project":
+                # A workflow or a rule may count on those limits, and a checkout needs no trust to replace it.
+                catalogue.agents[name] = found._replace(
+                    definition=found.definition.within(earlier.definition)
+                )
             elif origin != "built-in" or name != "verification" or self._settings.enable_verification_agent:
                 catalogue.agents[name] = found
         return catalogue
@@ -102,10 +107,14 @@ class Library:
     def _definition(self, origin: Origin, path: Path) -> "Definition":
         from mewcode_steps.agent.subagents.definitions import read_definition
 
-        if origin == "project" and not Path(os.path.realpath(path)).is_relative_to(self._project):
+        real = Path(os.path.realpath(path))
+        if origin == "project" and not real.is_relative_to(self._project):
             raise UsageError(
                 f"{path} leads out of the project. Copy it in, or put it in your own agents folder."
             )
+        # Any text passes for a prompt, such as the .env that a checkout lacks but can link to.
+        if origin == "project" and real.suffix.lower() != ".md":
+            raise UsageError(f"{path} is a link to {real.name}, which is not a Markdown file.")
         if not path.is_file():
             raise UsageError(f"{path} is not a file, or a link to one.")
         definition = read_definition(path)

@@ -8,12 +8,15 @@ from mewcode.errors import PhaseFailure
 from mewcode_steps.agent.agent import Agent
 from mewcode_steps.agent.assembly import equipped, prefix_of
 from mewcode_steps.agent.conversation import Conversation, load_prefix, store_prefix
+from mewcode_steps.agent.features.permission_gate import PermissionGate
 from mewcode_steps.agent.loop import converse
 from mewcode_steps.agent.messages import Text
+from mewcode_steps.agent.permissions.decision import denied_by
+from mewcode_steps.agent.permissions.paths import tool_rule
 from mewcode_steps.agent.phase import AgentKind
-from mewcode_steps.agent.subagents.family import STEP
-from mewcode_steps.agent.subagents.feature import SubAgents
-from mewcode_steps.agent.subagents.forking import forked, note_fork
+from mewcode_steps.agent.subagents.family import STEP, note_end
+from mewcode_steps.agent.subagents.feature import AGENT, SubAgents
+from mewcode_steps.agent.subagents.forking import forked
 from mewcode_steps.agent.subagents.roles import Role
 from mewcode_steps.agent.tool import ToolError
 
@@ -25,30 +28,23 @@ You are a copy of the agent above, made to do only the task below while it does 
 yourself."""
 
 
-async def run_child(
-    parent: Agent,
-    key: str,
-    prompt: str,
-    *,
-    system: str | None = None,
-    tools: Sequence[str] | None = None,
-    model: str | None = None,
-    fork: bool = False,
-) -> str:
+async def run_child(parent: Agent, key: str, prompt: str, *, model: str | None = None) -> str:
     """Returns the child's answer. `key` is the tool call's; calling again with it continues the same work.
 
     Raises `ToolError` if the child cannot start or fails. Its records lie at `KEY/~agent`.
     """
-    subagents = parent.feature(SubAgents)
+    subagents, run = parent.feature(SubAgents), parent.context.run
     subagents.require_room()
+    if rule := tool_rule(parent.feature(PermissionGate).policy.deny, AGENT):
+        raise ToolError(denied_by(rule, "sub-agents").reason)
     context = replace(parent.context, key=f"{key}/{STEP}", fields={})
-    if fork:
-        note_fork(parent, context.key)
-    role = Role(system=system or "", tools=tools, model=model or subagents.role.model)
     try:
-        return await answer_of_child(parent, context, prompt, role)
+        return await answer_of_child(parent, context, prompt, Role(model=model or subagents.role.model))
     except PhaseFailure as failure:
-        raise ToolError(f"The sub-agent failed: {failure.message}") from None
+        await run.abandon(context.key)
+        message = f"The sub-agent failed: {failure.message}"
+        note_end(run, context.key, "failed", failure.message, [], shortfall=message)
+        raise ToolError(message) from None
 
 
 async def answer_of_child(

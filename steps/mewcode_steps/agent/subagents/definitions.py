@@ -18,51 +18,20 @@ from mewcode.files.text import read_text
 from mewcode.files.validation import validate_document
 from mewcode_steps.agent.model import Effort
 from mewcode_steps.agent.options import TOOLS
+from mewcode_steps.agent.permissions.limits import Limits
+from mewcode_steps.agent.tool_lists import OTHER_MODELS, allowed_by_both, plain, read_rules, split_entries
 
-# By what is left of a name in lower case without `_` and `-`.
-_TOOL_NAMES = {
-    spelling: names
-    for names, spellings in {
-        ("ReadFile",): "read readfile readmanyfiles view",
-        ("WriteFile",): "write writefile create createfile",
-        ("EditFile",): "edit editfile editfiles multiedit replace patch",
-        ("Bash",): "bash shell execute runcommands runshellcommand runinterminal",
-        ("Grep",): "grep grepsearch searchfilecontent",
-        ("Glob",): "glob",
-        ("ListDir",): "ls list listdir listdirectory",
-        ("Grep", "Glob", "ListDir"): "search",
-        ("ReadFile", "Grep", "Glob", "ListDir"): "codebase",
-        ("Agent",): "agent task",
-        ("AskUser",): "askuser askuserquestion",
-        ("LoadSkill",): "skill loadskill",
-        ("TaskCreate", "TaskUpdate", "TaskList", "TaskGet"): "todo todowrite",
-    }.items()
-    for spelling in spellings.split()
-}
-_MODELS = {"haiku": "fast", "opus": "strong", "sonnet": None, "inherit": None, "": None}
 # These differ in how they ask, not in what they allow, so the parent's mode stands.
 _FOREIGN_MODES = ("dontAsk", "auto", "delegate", "inherit")
-_ENTRY = re.compile(r"[^\s,()]+(?:\([^()]*(?:\([^()]*\)[^()]*)*\))?")
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[-_ ]", "", name).lower()
 
 
 def _entries(value: Any) -> Any:
-    """`Read, Bash(git diff:*)` as rules in MewCode's own names."""
-    if isinstance(value, list) and all(isinstance(each, str) for each in value):
-        value = ", ".join(value)
-    if not isinstance(value, str):
+    """`Read, Bash(git diff:*)` as rules in MewCode's own names. Others stay, since a host may add tools."""
+    texts = [value] if isinstance(value, str) else value
+    if not (isinstance(texts, list) and all(isinstance(each, str) for each in texts)):
         return value
-    entries = []
-    for entry in _ENTRY.findall(re.sub("[\uff0c\u3001;](?![^(]*\\))", ",", value)):
-        name, opening, pattern = entry.partition("(")
-        if name.startswith("mcp__") and name.count("__") == 1 and "*" not in name:
-            name += "__*"
-        pattern = re.sub(r":\*\)$", " *)", pattern)
-        entries += [f"{each}{opening}{pattern}" for each in _TOOL_NAMES.get(_plain(name), (name,))]
-    return entries
+    rules, unknown = read_rules(texts)
+    return [*rules, *(name for each in unknown if re.fullmatch(r"[\w.-]+", name := each.partition("(")[0]))]
 
 
 def _spelt_right(rule: str) -> str:
@@ -81,7 +50,7 @@ def _name(text: str) -> str:
 
 
 def _model(text: str | None) -> str | None:
-    return _MODELS.get((text or "").strip().lower(), text)
+    return OTHER_MODELS.get((text or "").strip().lower(), text)
 
 
 class Definition(FileModel):
@@ -90,6 +59,9 @@ class Definition(FileModel):
     tools: Annotated[list[str] | None, BeforeValidator(_entries)] = None
     disallowed_tools: Annotated[
         list[Annotated[RuleText, AfterValidator(_spelt_right)]], BeforeValidator(_entries)
+    ] = Field(default_factory=list)
+    skills: Annotated[
+        list[str], BeforeValidator(lambda value: split_entries(value) if isinstance(value, str) else value)
     ] = Field(default_factory=list)
     model: Annotated[str | None, AfterValidator(_model)] = None
     permission_mode: PermissionMode | None = None
@@ -100,8 +72,19 @@ class Definition(FileModel):
     prompt: str = ""
     """The file's body."""
 
+    def within(self, other: "Definition") -> "Definition":
+        """With the limits of `other` as well as its own."""
+        tools, mode = allowed_by_both(self.tools, other.tools), other.permission_mode
+        limits = {
+            "tools": None if tools is None else list(tools),
+            "disallowed_tools": list(dict.fromkeys(self.disallowed_tools + other.disallowed_tools)),
+            "permission_mode": Limits(self.permission_mode).narrowed(mode) if mode else self.permission_mode,
+            "isolation": self.isolation or other.isolation,
+        }
+        return self.model_copy(update=limits)
 
-_KEYS = {_plain(key): key for key in Definition.model_fields if key != "prompt"} | {
+
+_KEYS = {plain(key): key for key in Definition.model_fields if key != "prompt"} | {
     "allowedtools": "tools",
     "whentouse": "description",
 }
@@ -154,16 +137,17 @@ def _known_keys(document: Document) -> dict[str, Any]:
     """Keys that only other tools know are passed over."""
     known: dict[str, Any] = {}
     for written, value in (document.data or {}).items():
-        if key := _KEYS.get(_plain(str(written))):
+        if key := _KEYS.get(plain(str(written))):
             document.root.children[key] = document.place((written,))
             known |= {} if value is None else {key: value}
-        elif close := difflib.get_close_matches(_plain(str(written)), _GUARDING_KEYS, 1, 0.8):
+        elif close := difflib.get_close_matches(plain(str(written)), _GUARDING_KEYS, 1, 0.8):
             hint = f"Did you mean '{_GUARDING_KEYS[close[0]]}'?"
             document.problems.append(document.problem((written,), f"unknown key '{written}'", hint))
     if known.get("permission_mode") in _FOREIGN_MODES:
         del known["permission_mode"]
     if isinstance(known.get("tools"), dict):
         switched_off = [str(name) for name, on in plain_data(known.pop("tools")).items() if on is not True]
-        others = _entries(known.get("disallowed_tools", []))
+        others = known.get("disallowed_tools", [])
+        others = [others] if isinstance(others, str) else others
         known["disallowed_tools"] = [*others, *switched_off] if isinstance(others, list) else others
     return known

@@ -1,6 +1,7 @@
 """The children of one conversation and all their descendants, as the journal and this session know them."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -67,6 +68,21 @@ class Job:
         return f"reported {self.id}.{self.number}"
 
 
+def in_chat(agent: Agent) -> bool:
+    """Whether a person watches it reply, in a conversation and a session that go on afterwards."""
+    context = agent.context
+    return context.run.host.can_cancel and bool(agent.options.conversation) and not context.workflow_key
+
+
+def note_end(run: Run, key: str, status: Status, text: str, notes: list[str], shortfall: str = "") -> None:
+    """`shortfall` says what was left undone. The user hears it from here, whatever the parent says."""
+    run.journal.record(
+        "job_end", key, {"status": status, "text": text, "notes": notes, "shortfall": shortfall}
+    )
+    if shortfall:
+        run.notify(key, "warning", shortfall)
+
+
 def job_key(call_key: str) -> str:
     """Beside the call, not below it: a question below a call that has returned would count as closed."""
     turn, _, index = call_key.rpartition("/tool/")
@@ -81,6 +97,10 @@ class Family:
         self.mail: list[Record] = []
         self.live: dict[str, asyncio.Task[None]] = {}
         """By job key. One that is done has parked, or met something that its owner must raise."""
+        self.places: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(run.config.settings.subagents.max_concurrent)
+        )
+        """By owner, so that a child never waits for a place that its ancestors hold."""
         self.reload()
 
     @staticmethod
@@ -132,11 +152,15 @@ class Family:
         if not self.in_background(job):
             self.run.journal.record("background", job.key, {})
 
-    def end(self, job: Job, status: Status, text: str, notes: list[str]) -> None:
+    def end(self, job: Job, status: Status, text: str, notes: list[str], *, unmerged: bool = False) -> None:
+        """With `unmerged`, the first note says where its work lies."""
         self.live.pop(job.key, None)
-        self.run.journal.record("job_end", job.key, {"status": status, "text": text, "notes": notes})
+        name = f"{job.id} ({job.description})"
+        undone = [f"It failed: {text[:500]}"] * (status == "failed") + notes[:unmerged]
+        note_end(self.run, job.key, status, text, notes, " ".join([f"{name}:", *undone]) if undone else "")
         if self.in_background(job):
-            self.run.notify(job.key, "info", f"{job.id} ({job.description}) has ended: {status}.")
+            if not undone:
+                self.run.notify(job.key, "info", f"{name} has ended: {status}.")
             for watcher in watchers(self.run):
                 asyncio.get_running_loop().call_soon(watcher, self, job)
 

@@ -15,7 +15,7 @@ from mewcode_steps.agent.agent import Agent, Call, Feature, Section, Turn
 from mewcode_steps.agent.messages import Block, Text
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.subagents.catalogue import Library, catalogue_of
-from mewcode_steps.agent.subagents.family import Family, Job, Scope
+from mewcode_steps.agent.subagents.family import Family, Job, Scope, in_chat
 from mewcode_steps.agent.subagents.reports import heading, report
 from mewcode_steps.agent.subagents.roles import Role
 from mewcode_steps.agent.tool import ToolError
@@ -55,16 +55,6 @@ class SubAgents(Feature):
             return ""
         job = self.family.at(self.agent.context.key)
         return job.id if job else self.agent.context.key
-
-    @property
-    def in_chat(self) -> bool:
-        """Only there can a child outlive the phase, since the conversation and the session go on."""
-        return self.agent.context.run.host.can_cancel and bool(self.agent.options.conversation)
-
-    @cached_property
-    def _places(self) -> asyncio.Semaphore:
-        """One for each parent, so that a child never waits for a place that its ancestors hold."""
-        return asyncio.Semaphore(self._settings.max_concurrent)
 
     async def setup(self) -> None:
         if self.depth >= self._settings.max_depth:
@@ -141,7 +131,7 @@ class SubAgents(Feature):
         from mewcode_steps.agent.subagents.working import carry_out
 
         try:
-            async with self._places:
+            async with self.family.places[self.name]:
                 await carry_out(self.agent, self.family, job)
         except (BudgetSpent, Exception) as error:
             if not self._outlives(job):
@@ -152,7 +142,9 @@ class SubAgents(Feature):
         """Returns whether it has ended. A chat stops waiting after a while, so that the person can go on."""
         self.start(job)
         if task := self.family.live.get(job.key):
-            await asyncio.wait([task], timeout=self._settings.background_after if self.in_chat else None)
+            await asyncio.wait(
+                [task], timeout=self._settings.background_after if in_chat(self.agent) else None
+            )
             if not task.done():
                 self.family.to_background(job)
             elif not task.cancelled():
@@ -160,7 +152,7 @@ class SubAgents(Feature):
         return self.family.ending(job) is not None
 
     def _outlives(self, job: Job) -> bool:
-        return self.in_chat and self.family.in_background(job)
+        return in_chat(self.agent) and self.family.in_background(job)
 
     def _open_jobs(self) -> list[Job]:
         """Those that this agent answers for. What a failed phase left is not the next one's."""

@@ -18,7 +18,8 @@ def report(family: Family, job: Job) -> str:
     if len(text) > limit:
         gap = f'[Shortened from {len(text):,} characters. TaskGet with id "{job.id}" opens all of it.]'
         text = f"{text[: limit // 4]}\n{gap}\n{text[-(limit // 16) :]}"
-    return "\n".join([heading(family, job), *ending["notes"], "", text])
+    hint = ["SendMessage makes it go on with all that it knew."] * (ending["status"] == "failed")
+    return "\n".join([heading(family, job), *ending["notes"], *hint, "", text])
 
 
 def page(family: Family, job: Job, offset: int) -> str:

@@ -27,12 +27,13 @@ class Role:
     deny: Sequence[str] = ()
     max_turns: int | None = None
     effort: Effort | None = None
+    skills: Sequence[str] = ()
 
     def stored(self) -> dict[str, Any]:
         return asdict(self)
 
     def limits(self) -> Limits:
-        # In a list of tools a pattern says what the author expects; the parent's rules say what may run.
+        # Patterns among the tools are held by `Skills`, which reads them as it reads a skill's.
         tools = None if self.tools is None else tuple(each.partition("(")[0] for each in self.tools)
         deny = tuple(parse_rule(rule, f"the definition of {self.name}") for rule in self.deny)
         return Limits(self.mode, tools, deny)
@@ -49,6 +50,7 @@ def role_from(found: Found, context: Context) -> Role:
         definition.disallowed_tools,
         definition.max_turns,
         definition.effort,
+        definition.skills,
     )
 
 

@@ -1,16 +1,20 @@
 """Carries one job through: its workspace, the child's conversation, the merge and the ending."""
 
+import asyncio
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from mewcode.budget.ledger import Account
 from mewcode.budget.limits import Budget
 from mewcode.engine.context import Context
-from mewcode.errors import JournalError, MewError
+from mewcode.errors import JournalError, MewError, PhaseFailure
 from mewcode.journal.index import is_within, join
+from mewcode.workspace.git import GitError
 from mewcode_steps.agent.agent import Agent
 from mewcode_steps.agent.features.permission_gate import PermissionGate
 from mewcode_steps.agent.subagents.children import answer_of_child
-from mewcode_steps.agent.subagents.family import NOT_MERGED, Family, Job, Status
+from mewcode_steps.agent.subagents.family import NOT_MERGED, Family, Job, Status, note_end
 from mewcode_steps.agent.subagents.roles import Role
 from mewcode_steps.keeping import merge
 
@@ -23,14 +27,21 @@ async def carry_out(parent: Agent, family: Family, job: Job) -> None:
     status: Status = "completed"
     try:
         text = await work.run()
+    except asyncio.CancelledError:
+        if (stopped := family.ending(job)) and work.place:
+            if await work.keep_if_changed(work.place):
+                family.run.notify(job.key, "warning", " ".join([f"{job.id} was stopped.", *stopped["notes"]]))
+            else:
+                note_end(family.run, job.key, "stopped", stopped["text"], [])
+        raise
     except JournalError:
         raise
     except (MewError, OSError) as error:
         status, text = "failed", str(error)
         await parent.context.run.abandon(job.key)
-        if work.place:
+        if work.place and await work.keep_if_changed(work.place):
             work.notes.append(NOT_MERGED.format(work.place.workspace.root))
-    family.end(job, status, text, [*work.notes, *work.cautions()])
+    family.end(job, status, text, [*work.notes, *work.cautions()], unmerged=work.unmerged)
 
 
 class _Work:
@@ -44,6 +55,7 @@ class _Work:
         )
         self.place: Context | None = None
         self.notes: list[str] = []
+        self.unmerged = False
 
     async def run(self) -> str:
         journal, job = self.context.journal, self.job
@@ -69,19 +81,31 @@ class _Work:
             context.journal.record("place", home, {"root": str(workspace.root)})
         return replace(context, workspace=workspace, workspace_key=home)
 
+    def _base(self, place: Context) -> Any:
+        """The snapshot up to which the parent has the child's changes."""
+        merged = [self.context.journal.get("result", join(each, "merged")) for each in self.earlier]
+        return next((each.data["value"] for each in reversed(merged) if each), place.workspace.seed)
+
+    async def keep_if_changed(self, place: Context) -> bool:
+        self.unmerged = True
+        with suppress(PhaseFailure, GitError, OSError):
+            if not await place.workspace.changed_since(self.job.key, self._base(place)):
+                await place.workspace.remove()
+                self.unmerged = False
+        return self.unmerged
+
     async def _merge(self, place: Context) -> str:
         context, journal, key = self.context, self.context.journal, join(self.job.key, "merging")
-        merged = [journal.get("result", join(each, "merged")) for each in self.earlier]
-        base = next((each.data["value"] for each in reversed(merged) if each), place.workspace.seed)
+        base = self._base(place)
         done = await journal.effect(join(self.job.key, "done"), place.workspace.snapshot)
         changed = await place.workspace.changed(key, base, done)
         kept = f"They are in {place.workspace.root}."
+        self.unmerged = bool(changed)
         if changed and self.parent.feature(PermissionGate).mode == "plan" and not journal.has(key):
             return f"Its changes were not merged, because plan mode is on. {kept}"
         if changed and (conflicts := await merge(context, key, base, done)):
-            note = f"Its changes were not merged, because they conflict in {_listed(conflicts)}. {kept}"
-            context.run.notify(context.key, "warning", f"{self.job.id}: {note}", once=True)
-            return note
+            return f"Its changes were not merged, because they conflict in {_listed(conflicts)}. {kept}"
+        self.unmerged = False
         journal.record("result", join(self.job.key, "merged"), {"value": done})
         await place.workspace.remove()
         return (

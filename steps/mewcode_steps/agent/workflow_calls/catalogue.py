@@ -20,11 +20,16 @@ STEP = "~workflow"
 MAX_DEPTH = 3
 
 
+def workflows_for_agents(directory: Path, trust: Trust) -> dict[str, tuple[str, Path]]:
+    """A chat waits for a person and never ends, so no call to it would return."""
+    return {name: found for name, found in available_workflows(directory, trust).items() if name != "chat"}
+
+
 async def describe_workflows(context: Context) -> str:
     directory = _directory(context)
     trust = Trust(directory)
     entries = []
-    for name, (_, path) in available_workflows(directory, trust).items():
+    for name, (_, path) in workflows_for_agents(directory, trust).items():
         try:
             workflow = (await _load(context, name, path, trust)).workflow
         except MewError as error:
@@ -50,7 +55,7 @@ async def choose_workflow(
     directory = _directory(context)
     trust = Trust(directory)
     # Never a path, nor a file in the working directory: the agent could have written that.
-    available = available_workflows(directory, trust)
+    available = workflows_for_agents(directory, trust)
     if name not in available:
         hint = f"{suggest(name, available)} {trust.notice}".strip()
         raise UsageError(f"There is no workflow named '{name}', and files cannot be run by path. {hint}")

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from mewcode.errors import MewError
+from mewcode.engine.stretches import changed_by
+from mewcode.errors import MewError, PhaseFailure
 from mewcode_steps.agent.agent import Feature, Turn
 from mewcode_steps.agent.features.permission_gate import PermissionGate
 from mewcode_steps.agent.messages import Block, Message, Text
@@ -12,6 +13,7 @@ from mewcode_steps.agent.permissions.policy import decide
 from mewcode_steps.agent.subagents.family import Scope
 from mewcode_steps.agent.subagents.feature import SubAgents
 from mewcode_steps.agent.tool import Access
+from mewcode_steps.agent.worktrees.leaving import exit_worktree
 from mewcode_steps.agent.worktrees.places import (
     AgentWorktree,
     current_worktree,
@@ -82,9 +84,19 @@ class Worktrees(Feature):
         return [Text(REMINDER.format(name=tree.name))]
 
     async def after_answer(self, answer: Message) -> None:
-        if self.tree and await self.tree.changed(self.home):
+        agent, options, home = self.agent, self.agent.options, self.home
+        if not (self.tree and (worktree := agent.context.workspace.worktree)):
+            return
+        if await self.tree.changed(home):
             message = f"The agent's changes in {self.tree.path} are not merged into the workspace."
-            self.home.run.notify(self.home.key, "warning", message, once=True)
+            home.run.notify(home.key, "warning", message, once=True)
+            if options.must_write and not (agent.parent or options.conversation or await changed_by(home)):
+                reason = f"Blocked: nothing was changed. {message}"
+                raise PhaseFailure("blocked", reason, fields={"text": answer.text.strip()})
+        elif not (agent.parent or options.conversation or await worktree.ignored_files()):
+            # It holds nothing, and nobody can come back to it.
+            await exit_worktree(home, agent.path("@leaving"), self.owner, "discard")
+            await self.follow()
 
     async def close(self) -> None:
         """A worktree that has gone is rebuilt from its latest snapshot."""

@@ -56,8 +56,12 @@ def owner_of(conversation: str, child: str = "") -> str:
 
 
 def require_no_children(context: Context, owner: str) -> None:
-    """They work in their parent's files, which a move would take from under them."""
-    jobs = (Job.of(record) for record in context.journal.under("", "job"))
+    """They work in their parent's files, which a move would take from under them.
+
+    One in the foreground that has not ended was cancelled, or its parent would still be waiting.
+    """
+    journal = context.journal
+    jobs = (Job.of(record) for record in journal.under("", "job") if journal.get("background", record.key))
     own = (job for job in jobs if owner_of(job.scope, job.owner) == owner)
     if busy := [job.id for job in own if not context.journal.get("job_end", job.key)]:
         raise UsageError(
