@@ -9,7 +9,7 @@ from mewcode.units import Duration
 
 
 class SubAgentSettings(FileModel):
-    max_depth: int = Field(2, ge=0, le=10)
-    max_concurrent: int = Field(8, ge=1)
+    max_depth: int = Field(default=2, ge=0, le=10)
+    max_concurrent: int = Field(default=8, ge=1)
     background_after: Annotated[Duration, Field(gt=0)] = 120
-    max_result_chars: int = Field(8000, ge=500)
+    max_result_chars: int = Field(default=8000, ge=500)
