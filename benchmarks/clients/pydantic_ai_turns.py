@@ -1,19 +1,13 @@
-"""The same conversation through pydantic-ai. Runs in the peer's environment: peer.py URL MODEL PROMPT."""
+"""The conversation through pydantic-ai. Takes URL MODEL PROMPT."""
 
 import asyncio
 import sys
-from pathlib import Path
 
 from pydantic_ai import Agent
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.usage import UsageLimits
-
-
-async def read_file(file_path: str) -> str:
-    """Reads a text file, with line numbers."""
-    lines = Path(file_path).read_text().splitlines()
-    return "\n".join(f"{number}\t{line}" for number, line in enumerate(lines, 1))
+from reading import read_file
 
 
 async def drain(context, events):
