@@ -1,0 +1,26 @@
+"""Where self-evolution may act."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mewcode.config.settings import Settings
+
+WORKFLOW = "evolve"
+TRIAL = "evolution_trial"
+"""A run option that marks a fork made for an evaluation."""
+
+
+def is_on(settings: Settings) -> bool:
+    return settings.allow_self_evolution and settings.evolution.enabled
+
+
+def why_off(settings: Settings) -> str | None:
+    if not settings.allow_self_evolution:
+        return "Self-evolution is off. To allow it, put `allow_self_evolution: true` in your configuration."
+    if not settings.evolution.enabled:
+        return "Self-evolution is paused by `evolution.enabled: false`. Remove that from your configuration."
+    return None
+
+
+def is_trial(options: Mapping[str, Any]) -> bool:
+    return TRIAL in options
