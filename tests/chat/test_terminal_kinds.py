@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from support.cli import configure
+from support.model_server import ModelServer, Say
 from support.screen import ENTER, ESC, ChatScreen, ctrl, pasted, scripted
 
 pytestmark = pytest.mark.exhaustive
@@ -62,7 +64,7 @@ def test_a_long_picker_is_filtered_and_history_outlasts_the_process(project):
     with ChatScreen(project, *model) as chat:
         chat.ready()
         chat.press(ctrl("r"), "zeb")
-        chat.see("› topic zebra")
+        chat.see("› topic zebra\n")
 
 
 def test_esc_at_an_approval_cancels_and_a_question_takes_the_persons_own_words(project):
@@ -87,3 +89,15 @@ def test_esc_at_an_approval_cancels_and_a_question_takes_the_persons_own_words(p
         assert "  120\n" not in chat.text
         chat.press(ctrl("o"))
         chat.see("  120\n")
+
+
+def test_the_engine_and_then_the_sdk_load_behind_the_prompt(project):
+    with ModelServer("chat", lambda request: Say("Hello.")) as server:
+        configure(providers=[server.provider()])
+        with ChatScreen(project, PYTHONPROFILEIMPORTTIME="1") as chat:
+            chat.until(lambda: re.search(rb"\| +openai\r", chat.written))
+            order = [
+                chat.written.index(each.encode()) for each in ("›", " mewcode.engine.run\r", " openai\r")
+            ]
+            assert order == sorted(order)
+            assert not server.requests

@@ -4,7 +4,7 @@ import asyncio
 import signal
 import termios
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from prompt_toolkit.utils import is_dumb_terminal
 
@@ -54,7 +54,8 @@ async def _main(request: ChatRequest) -> int:
 async def _talk(request: ChatRequest, console: Console) -> "Outcome | None":
     """None if the person left before a session began."""
     loading, leaving = in_thread(load_engine), asyncio.ensure_future(console.leaving.wait())
-    await asyncio.wait([loading, leaving], return_when=asyncio.FIRST_COMPLETED)
+    either: list[asyncio.Future[Any]] = [loading, leaving]
+    await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
     leaving.cancel()
     if console.leaving.is_set():
         loading.cancel()

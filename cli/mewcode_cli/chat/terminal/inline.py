@@ -30,8 +30,7 @@ FRAME_SECONDS = 1 / 40
 ESCAPE_SECONDS = 0.05
 _SHIFT_ENTER = ("\x1b[27;2;13~", "\x1b[13;2u")
 _BEGIN_FRAME, _END_FRAME = "\x1b[?2026h", "\x1b[?2026l"
-# From the top row, tmux would copy each erased frame into its scrollback.
-_CLEAR = "\x1b[H\x1b[2J\n"
+_CLEAR = "\x1b[H\x1b[2J"
 
 
 def window_size() -> Size:
@@ -60,6 +59,10 @@ class _Frames(Vt100_Output):
         self.is_holding = False
         self.write_raw(_END_FRAME)
         self.flush()
+
+    def erase_down(self) -> None:
+        """In two steps, since tmux copies a screen that is erased from its corner into the scrollback."""
+        self.write_raw("\r\x1b[K\x1b[C\x1b[J\r")
 
     def flush(self) -> None:
         if not self.is_holding:
@@ -118,7 +121,6 @@ class Inline(Application[None]):
         keys = self.input.read_keys()
         if keys and keys[-1].key == Keys.ControlJ:
             keys[-1] = KeyPress(Keys.ControlM, "\r")
-        self._frames.write_raw("\r")
         self.key_processor.feed_multiple(keys)
 
     def suspend(self) -> None:

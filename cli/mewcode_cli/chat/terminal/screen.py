@@ -28,7 +28,7 @@ class Screen(Console):
         self._history = history
         self.prompt = Prompt(self, self._history)
         self.dialog: OpenDialog | None = None
-        self.reply = Buffer(on_text_changed=lambda reply: self.dialog and self.dialog.filter(reply.text))
+        self.reply = Buffer(on_text_changed=self._filter)
         """A dialog's own text, so that the draft survives it."""
         self.question = ""
         self.latest_key = self.previous_key = KeyNote()
@@ -51,13 +51,15 @@ class Screen(Console):
             self.app.close()
 
     async def _tick(self) -> None:
-        """Clocks move while it works. At rest, only background work changes the screen."""
+        """At rest nothing is written, which would disturb someone who scrolls or selects."""
         while True:
-            for _ in range(10):
-                await asyncio.sleep(TICK_SECONDS)
-                if self.is_working and not self.dialog:
-                    break
-            self.app.invalidate()
+            await asyncio.sleep(TICK_SECONDS)
+            if not self.dialog and (self.is_working or self.view.is_moving):
+                self.app.invalidate()
+
+    def _filter(self, reply: Buffer) -> None:
+        if self.dialog:
+            self.dialog.filter(reply.text)
 
     def _note_key(self) -> None:
         self.previous_key, self.latest_key = self.latest_key, KeyNote(time.monotonic())
@@ -96,6 +98,9 @@ class Screen(Console):
     def cancel(self) -> bool:
         """Says whether there was anything to cancel."""
         was_busy = self.is_working or bool(self.inbox.waiting or self.dialog)
+        if self.dialog and self.dialog.dialog.kind == "pick":
+            self.dialog.close(None)
+            return True
         self.take_back()
         if not (self.chat and self.chat.cancel()) and self.dialog:
             self.dialog.close(None)

@@ -7,10 +7,10 @@ from mewcode_cli.chat.status import Status
 from mewcode_cli.chat.terminal.cells import Line, clipped
 
 NEARLY_FULL = 0.8
-MAX_MODEL_WIDTH = 28
+MAX_MODEL_WIDTH = 32
 _MODE_STYLES = {"plan": "class:chosen", "acceptEdits": "class:caution", "bypass": "class:danger"}
 _SEPARATOR = " · "
-_FIRST_TO_GO = ("details", "cache", "tokens", "model", "tasks", "context", "cost")
+_FIRST_TO_GO = ("details", "tokens", "cache", "model", "tasks", "context", "cost")
 
 
 def status_line(status: Status, width: int, *, details: bool = False) -> Line:
@@ -21,7 +21,7 @@ def status_line(status: Status, width: int, *, details: bool = False) -> Line:
     cost = "$?" if usage.unpriced_tokens else format_dollars(usage.usd)
     facts = {
         "mode": (_MODE_STYLES.get(status.mode, faint), clipped(status.mode, width)),
-        "model": (faint, clipped(status.model, min(MAX_MODEL_WIDTH, max(12, width // 4)))),
+        "model": (faint, clipped(status.model, MAX_MODEL_WIDTH)),
         "context": ("class:caution" if full >= NEARLY_FULL else faint, f"ctx {full:.0%}" if full else ""),
         "tokens": (faint, f"{format_tokens(usage.tokens)} tokens" if usage.tokens else ""),
         "cache": (faint, f"{cached:.0%} cached" if cached else ""),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, StyleAndTextTuples
 from prompt_toolkit.layout import (
+    AnyContainer,
     BufferControl,
     ConditionalContainer,
     Container,
@@ -72,7 +73,8 @@ class View:
         self._above: list[Line] = []
         self._below: list[Line] = []
         self._widths: list[int] = []
-        self._idle_at = time.monotonic()
+        self._began_at: float | None = None
+        self._has_tasks = False
         search = SearchToolbar(backward_search_prompt="  History: ", forward_search_prompt="  History: ")
         placeholder = ConditionalProcessor(
             AfterInput(self._placeholder, FAINT), Condition(lambda: not screen.prompt.buffer.text)
@@ -94,7 +96,7 @@ class View:
             FormattedTextControl(lambda: _text(self._below), focusable=True, show_cursor=False),
             dont_extend_height=True,
         )
-        parts = [
+        parts: list[AnyContainer] = [
             _block(lambda: self._live),
             _block(lambda: _text(self._above) or ([("", "")] if self._above else None)),
             _shown_if(self._draft, lambda: self._focused() is self._draft),
@@ -117,6 +119,11 @@ class View:
             get_line_prefix=prefix,
         )
 
+    @property
+    def is_moving(self) -> bool:
+        """Whether the last frame showed something that may change without an event."""
+        return bool(self._live_text or self._began_at or self._has_tasks)
+
     def _focused(self) -> Window:
         dialog = self._screen.dialog
         if not (dialog and dialog.takes_keys):
@@ -133,7 +140,7 @@ class View:
 
     def _placeholder(self) -> str:
         screen, width = self._screen, window_size().columns - 3
-        if screen.dialog:
+        if screen.dialog or self.layout.is_searching:
             return ""
         if screen.is_working and screen.first_idle.is_set():
             return joined(["Enter steers", "Ctrl+Q queues a follow-up"], width)
@@ -173,11 +180,12 @@ class View:
             return lines + screen.dialog.lines(width, rows - 1)
         now = time.monotonic()
         if not screen.is_working:
-            self._idle_at = now
+            self._began_at = None
             if len(question := wrapped(screen.question, width - 3)) > 1:
                 lines += [[("", line)] for line in question[-MAX_QUESTION_ROWS:]]
         else:
-            minutes, seconds = divmod(int(now - self._idle_at), 60)
+            self._began_at = self._began_at or now
+            minutes, seconds = divmod(int(now - self._began_at), 60)
             clock = f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
             facts = joined([f"Working {clock}", "Esc cancels"], width - 2)
             lines.append([("class:accent", SPINNER[int(now * 10) % len(SPINNER)]), (FAINT, f" {facts}")])
@@ -209,5 +217,7 @@ class View:
             from mewcode_cli.chat.terminal.status_line import status_line
 
             with screen.surviving():
-                line = status_line(status_of(screen.chat), width, details=screen.transcript.shows_details)
+                status = status_of(screen.chat)
+                self._has_tasks = bool(status.background_tasks)
+                line = status_line(status, width, details=screen.transcript.shows_details)
         return [[("", "  "), *line]]
