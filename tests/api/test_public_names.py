@@ -8,6 +8,7 @@ import pytest
 
 import mewcode
 import mewcode.extension as kinds
+import mewcode_cli.extension as chat
 import mewcode_steps.extension as agents
 from mewcode.journal.journal import Journal
 
@@ -15,6 +16,7 @@ NAMES = {
     mewcode: "Event Failure InvalidFile JournalError MewError Notice PhaseEnded PhaseStarted Result RunStarted Usage UsageError Wait answer resume run",
     kinds: "ANYTHING SCALAR Context Duration Phase PhaseFailure Shape Templated Text",
     agents: "ENVIRONMENT Access Agent Block Call Feature Section TextBlock Tool ToolArguments ToolContext ToolError ToolOutput Turn",
+    chat: "Chat Command",
 }
 SIGNATURES = {
     mewcode.run: "async (workflow, inputs=None, *, directory='.', model=None, budget=None, permission_mode=None, run_id=None, on_event=None)",
@@ -38,9 +40,11 @@ SIGNATURES = {
     agents.Feature.system_prompt: "async (self)",
     agents.Feature.on_input: "async (self, blocks)",
     agents.Feature.before_request: "async (self)",
+    agents.Feature.carry_over: "async (self, tokens)",
     agents.Feature.before_tool: "async (self, call)",
     agents.Feature.after_tool: "async (self, call, output)",
     agents.Feature.at_turn_end: "async (self, turn)",
+    chat.Chat.say: "(self, text, tone='plain')",
 }
 FIELDS = {
     mewcode.Result: "run_id status outputs error usage waiting exit_code",
@@ -59,6 +63,7 @@ FIELDS = {
     agents.Call: "tool arguments access",
     agents.Turn: "reply",
     agents.TextBlock: "text",
+    chat.Command: "name description run usage aliases only_reads",
 }
 
 

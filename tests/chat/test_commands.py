@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 PROMISED = """help clear new fork compact exit status stats model permission plan do review resume session rewind
     memory mcp hooks skill skill-register tasks trace worktree flow"""
 PLUGIN = """
-from mewcode_cli.chat.commands.registry import Command
+from mewcode_cli.extension import Command
 
 async def shout(chat, arguments):
     return arguments.upper()
