@@ -1,0 +1,1 @@
+"""How generated skills are stored, screened and offered."""

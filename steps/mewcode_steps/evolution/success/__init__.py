@@ -1,0 +1,1 @@
+"""Evolution from success: guides that must keep saving turns."""
