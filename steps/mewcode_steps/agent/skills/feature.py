@@ -1,7 +1,7 @@
 """Shows an agent its skills, keeps the loaded ones in force, and tells it when they change."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypedDict
 
@@ -16,7 +16,7 @@ from mewcode_steps.agent.permissions.policy import decide
 from mewcode_steps.agent.skills import catalogue
 from mewcode_steps.agent.skills.choosing import Choice, listed
 from mewcode_steps.agent.skills.files import contents_of, working_copy
-from mewcode_steps.agent.skills.library import Library, load_library, sources_for
+from mewcode_steps.agent.skills.library import Library, Source, load_library, sources_for
 from mewcode_steps.agent.skills.limits import Limit, describe, limit_of, permits
 from mewcode_steps.agent.skills.rendering import render
 from mewcode_steps.agent.skills.skill import Skill, as_name
@@ -51,6 +51,8 @@ class Skills(Feature):
         self.forks: dict[str, Skill] = {}
         """The forked skills that are running, by their call's key."""
         self.fork_lock = asyncio.Lock()
+        self.more_sources: list[Callable[[], Source]] = []
+        """Other features add theirs in `setup`. They come last, and are asked before every request."""
         self._seen: Library | None = None
 
     @classmethod
@@ -67,7 +69,8 @@ class Skills(Feature):
     def library(self) -> Library:
         """From the checkout that the run began in: a worktree may lack files that git does not track."""
         run = self.agent.context.run
-        return load_library(run.shared("skill sources", lambda: sources_for(Path(run.header["directory"]))))
+        sources = run.shared("skill sources", lambda: sources_for(Path(run.header["directory"])))
+        return load_library((*sources, *(source() for source in self.more_sources)))
 
     def active(self) -> dict[str, Active]:
         """Newest first."""

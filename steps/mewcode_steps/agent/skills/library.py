@@ -26,6 +26,8 @@ class Source:
     """For a checkout, whose links must not bring in the user's other files."""
     fixed: bool = False
     """It does not change while MewCode runs."""
+    only: tuple[str, ...] | None = None
+    """The folders that count, if not all do."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ def _scan_once(source: Source) -> tuple[_Found, ...]:
 def _scan(source: Source) -> Iterator[_Found]:
     try:
         names = sorted(name for name in os.listdir(source.folder) if name[0] not in "._")
+        names = names if source.only is None else [name for name in names if name in source.only]
     except (FileNotFoundError, NotADirectoryError):
         return
     except OSError as error:
