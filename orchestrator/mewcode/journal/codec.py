@@ -2,18 +2,34 @@
 
 import hashlib
 import json
+import math
 import zlib
 from collections.abc import Callable
 from typing import Any
 
 BLOB_THRESHOLD = 4096
+_ONLY_TEXT = frozenset({str})
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
 
 def normalized(data: dict[str, Any]) -> dict[str, Any]:
     """The value as it will be read back, so that a live run and its replay see the same."""
-    copy: dict[str, Any] = json.loads(_encode(data))
+    copy: dict[str, Any] = _copy(data)
     return copy
+
+
+def _copy(value: Any) -> Any:
+    """A trip through JSON, which strings are spared: they may be large, and would come back the same."""
+    kind = type(value)
+    if kind is str or kind is bool or value is None or (kind is int and value.bit_length() < 64):
+        return value
+    if kind is float and math.isfinite(value):
+        return value
+    if kind is dict and _ONLY_TEXT.issuperset(map(type, value)):
+        return dict(zip(value, map(_copy, value.values()), strict=True))
+    if kind is list or kind is tuple:
+        return list(map(_copy, value))
+    return json.loads(_encode(value))
 
 
 def _bytes(text: str) -> bytes:
@@ -23,9 +39,8 @@ def _bytes(text: str) -> bytes:
 
 def encode(data: dict[str, Any]) -> tuple[bytes, dict[str, bytes]]:
     """The body, `[data, [[hash, *path], ...]]`, and the blobs that it refers to."""
-    text = _encode([data, []])
-    if len(text) < BLOB_THRESHOLD:
-        return _bytes(text), {}
+    if not _has_blob(data):
+        return _bytes(_encode([data, []])), {}
     blobs: dict[str, bytes] = {}
     references: list[list[Any]] = []
 
@@ -44,6 +59,14 @@ def encode(data: dict[str, Any]) -> tuple[bytes, dict[str, bytes]]:
     return _bytes(_encode([lift(data, ()), references])), blobs
 
 
+def _has_blob(value: Any) -> bool:
+    if isinstance(value, str):
+        return len(value) >= BLOB_THRESHOLD
+    if isinstance(value, dict):
+        return any(map(_has_blob, value.values()))
+    return isinstance(value, list) and any(map(_has_blob, value))
+
+
 def decode(body: bytes, read_blob: Callable[[str], str]) -> dict[str, Any]:
     stored: tuple[dict[str, Any], list[list[Any]]] = json.loads(body.decode("utf-8", "surrogatepass"))
     data, references = stored
@@ -53,6 +76,13 @@ def decode(body: bytes, read_blob: Callable[[str], str]) -> dict[str, Any]:
             holder = holder[step]
         holder[last] = read_blob(digest)
     return data
+
+
+def hashes_in(body: bytes) -> list[str]:
+    """Of the blobs that `decode` will ask for."""
+    if body.endswith(b",[]]"):
+        return []
+    return [digest for digest, *_ in json.loads(body.decode("utf-8", "surrogatepass"))[1]]
 
 
 def checksum(kind: str, key: str, body: bytes) -> int:

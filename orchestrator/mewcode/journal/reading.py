@@ -91,14 +91,11 @@ async def find_run(store: Store, name: str) -> RunEntry:
     """By its id, or by a beginning that only one id has."""
     entry = await store.entry(name)
     if entry is None:
-        everything = await store.entries()
-        matches = [each for each in everything if name and each.id.lower().startswith(name.lower())]
+        matches = await store.entries(limit=5, prefix=name) if name else []
         if len(matches) > 1:
-            raise UsageError(
-                f"Several runs start with '{name}': {', '.join(each.id for each in matches[:5])}."
-            )
+            raise UsageError(f"Several runs start with '{name}': {', '.join(each.id for each in matches)}.")
         if not matches:
-            close = suggest(name, [each.id for each in everything[:200]])
+            close = suggest(name, [each.id for each in await store.entries(limit=200)])
             hint = close if close.startswith("Did") else "List them with: mewcode flow runs --all"
             raise UsageError(f"There is no run '{name}'. {hint}")
         entry = matches[0]

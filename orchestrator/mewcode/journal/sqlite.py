@@ -152,9 +152,13 @@ class SqliteStore:
     async def entry(self, run_id: str) -> RunEntry | None:
         return next(iter(self._entries("WHERE id = ?", run_id)), None)
 
-    async def entries(self, project: str | None = None, limit: int | None = None) -> list[RunEntry]:
-        where, values = ("", []) if project is None else ("WHERE project = ?", [project])
-        return self._entries(f"{where} ORDER BY number DESC LIMIT ?", *values, limit or -1)
+    async def entries(
+        self, project: str | None = None, limit: int | None = None, *, prefix: str = ""
+    ) -> list[RunEntry]:
+        where, values = ("true", []) if project is None else ("project = ?", [project])
+        if prefix:
+            where, values = f"{where} AND id >= ? AND id < ?", [*values, prefix, f"{prefix}\U0010ffff"]
+        return self._entries(f"WHERE {where} ORDER BY number DESC LIMIT ?", *values, limit or -1)
 
     def _entries(self, clause: str, *values: Any) -> list[RunEntry]:
         with self._explained():

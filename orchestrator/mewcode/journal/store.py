@@ -52,8 +52,10 @@ class Store(Protocol):
 
     async def entry(self, run_id: str) -> RunEntry | None: ...
 
-    async def entries(self, project: str | None = None, limit: int | None = None) -> list[RunEntry]:
-        """Newest first."""
+    async def entries(
+        self, project: str | None = None, limit: int | None = None, *, prefix: str = ""
+    ) -> list[RunEntry]:
+        """Newest first. `prefix` is how the id begins, in any case."""
 
     async def delete(self, run_id: str) -> None:
         """Removes a run that this process owns. Its id may then be used again."""

@@ -1,0 +1,6 @@
+"""The journal in PostgreSQL. The driver is imported at the first statement."""
+
+from mewcode.journal.postgres.leased import LeasedStore
+from mewcode.journal.postgres.store import Lease, LeaseLost, PostgresStore
+
+__all__ = ["Lease", "LeaseLost", "LeasedStore", "PostgresStore"]

@@ -1,0 +1,38 @@
+"""A database's URL, which may hold a password."""
+
+import re
+from urllib.parse import parse_qsl, unquote
+
+from mewcode.errors import UsageError
+
+SCHEMES = ("postgresql://", "postgres://")
+_PASSWORD_PARAMETERS = ("password", "sslpassword")
+
+
+def checked(url: str) -> str:
+    """Refuses what a parser would misread, and so quote a part of the password as a host or port."""
+    url = url.strip()
+    if not url.startswith(SCHEMES):
+        raise UsageError("cluster.database must be a URL such as postgresql://USER:PASSWORD@HOST:5432/NAME.")
+    authority = re.split("[/?#]", url.partition("://")[2])[0]
+    if url.count("@") > min(authority.count("@"), 1):
+        raise UsageError(
+            "The URL in cluster.database is ambiguous. In a name or password, write @ as %40, / as %2F, "
+            "? as %3F and # as %23. Or leave the password out, and set PGPASSWORD."
+        )
+    return url
+
+
+def shown(url: str) -> str:
+    """Only the host, port and database."""
+    return re.split("[?#]", url.partition("://")[2].rpartition("@")[2])[0]
+
+
+def passwords_in(url: str) -> list[str]:
+    """Both as written and as meant, longest first."""
+    written = url.partition("://")[2].rpartition("@")[0].partition(":")[2]
+    query = url.partition("?")[2]
+    found = {written, unquote(written)}
+    found.update(value for name, value in parse_qsl(query) if name in _PASSWORD_PARAMETERS)
+    found.update(re.findall(r"(?:^|&)(?:ssl)?password=([^&]*)", query))
+    return sorted(found - {""}, key=len, reverse=True)
