@@ -22,7 +22,7 @@ from mewcode.errors import UsageError, suggest
 from mewcode.secrets import Secrets
 from mewcode_steps.evolution.auto_skills.database import transaction
 from mewcode_steps.evolution.auto_skills.entries import LIVE, AutoSkill, Draft, Origin, Record, State
-from mewcode_steps.evolution.auto_skills.screening import Refused, screened, skill_file, slug
+from mewcode_steps.evolution.auto_skills.screening import PREFIX, Refused, screened, skill_file, slug
 
 __all__ = ["AutoSkill", "AutoSkills", "Draft", "Record", "Refused", "library_for"]
 
@@ -215,14 +215,13 @@ class AutoSkills:
         self._select("DELETE FROM backups WHERE skill = ?", name)
 
     def _sweep(self) -> None:
-        """Removes the folders of removed skills, once their removal is committed."""
+        """Removes the folders that have no row, once that is committed. A kill in `add` may leave one too."""
         if self._open:
             return
-        query = "SELECT DISTINCT skill FROM records WHERE skill NOT IN (SELECT name FROM skills)"
         with self.atomically():
-            for (name,) in self._select(query):
-                if name in os.listdir(self.folder):
-                    shutil.rmtree(self.folder / name, ignore_errors=True)
+            kept = {each.name for each in self.skills()}
+            for folder in [each for each in self.folder.glob(f"{PREFIX}*") if each.name not in kept]:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def library_for(directory: Path, secrets: Secrets | None = None, cycle: str | None = None) -> AutoSkills:

@@ -71,9 +71,7 @@ class TriggerEvolution(_EvolutionTool[ToolArguments]):
     async def answer(self, arguments: ToolArguments, run: Run) -> Any:
         from mewcode_steps.evolution.trigger import start_cycle
 
-        # A run that is bound to a model must not reach another provider through its cycle.
-        options = {name: run.options[name] for name in ("model", "default_model") if name in run.options}
-        cycle = await start_cycle(run.host.home, run.host.store, Path(run.header["directory"]), options)
+        cycle = await start_cycle(run.host.home, run.host.store, Path(run.header["directory"]), run.options)
         run.notify("", "warning", f"The agent started the evolution cycle {cycle}.", once=True)
         return {"cycle": cycle, "status": "started"}
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from mewcode.errors import UsageError
 from mewcode.secrets import Secrets
 from mewcode_steps.agent.memory.screening import holds_secret, visible
+from mewcode_steps.agent.skills.skill import as_name
 from mewcode_steps.evolution.auto_skills.entries import Draft
 
 PREFIX = "auto-"
@@ -21,7 +22,8 @@ class Refused(UsageError):
 
 
 def slug(text: str) -> str:
-    return "-".join(re.findall(r"[^\W_]+", text.lower()))[:MAX_SLUG].strip("-")
+    words = "-".join(re.findall(r"[^\W_]+", as_name(text)))[:MAX_SLUG]
+    return as_name(words.encode()[: 3 * MAX_SLUG].decode(errors="ignore").strip("-"))
 
 
 def screened(draft: Draft, secrets: Secrets) -> Draft:
