@@ -10,8 +10,8 @@ from mewcode import paths
 from mewcode.engine.outcome import EXIT_CODES, Outcome
 from mewcode.engine.run import Host
 from mewcode.errors import UsageError
+from mewcode.journal.opening import open_store
 from mewcode.journal.reading import find_run, with_true_status
-from mewcode.journal.sqlite import SqliteStore
 from mewcode.journal.store import Store
 from mewcode.spec.loader import Definition, load_named
 from mewcode_cli.commands.options import here
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 def with_store(use: Callable[[Store], Awaitable[T]]) -> T:
     async def main() -> T:
-        store = SqliteStore(paths.home())
+        store = open_store(paths.home())
         try:
             return await use(store)
         finally:

@@ -35,6 +35,10 @@ def scope_of_run(run_id: str) -> str:
     return f"@run {run_id.lower()}"
 
 
+def run_of_scope(scope: str) -> str | None:
+    return scope.removeprefix("@run ") if scope.startswith("@run ") else None
+
+
 class Store(Protocol):
     """Every method raises `JournalError` when the database fails or is damaged."""
 

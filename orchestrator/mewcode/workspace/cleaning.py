@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mewcode.errors import MewError
+from mewcode.journal.combined import local_part
 from mewcode.journal.reading import History
 from mewcode.journal.store import Store
 from mewcode.workspace.git import Git
@@ -36,7 +37,7 @@ async def clean_worktrees(
     """The folders that were removed, or with `dry_run` would be."""
     cutoff = time.time() - settings.stale_cutoff_hours * 3600
     removed: list[str] = []
-    for entry in await store.entries():
+    for entry in await local_part(store).entries():
         stale = entry.status in _OVER and entry.updated <= cutoff
         if not (stale and worktrees_folder(home, entry.id).is_dir() and await store.acquire(entry.id)):
             continue

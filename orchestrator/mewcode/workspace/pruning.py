@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
+from mewcode.journal.combined import local_part
 from mewcode.journal.store import Store
 from mewcode.workspace.locks import locked
 from mewcode.workspace.snapshots import SnapshotStore
@@ -33,7 +34,7 @@ async def prune_snapshots(home: Path, store: Store) -> None:
             return
         # Read only now: with the locks held, no journal can come to need another of these snapshots.
         wanted: set[str] = set()
-        for entry in await store.entries():
+        for entry in await local_part(store).entries():
             wanted.update(tree for record in await store.read(entry.id) for tree in _trees_in(record.data))
         for file in home.glob("worktrees/*/*.json"):
             if layout := read_layout(file.with_suffix("")):
