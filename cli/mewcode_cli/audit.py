@@ -95,6 +95,10 @@ class _Audit:
             line.update(decision="allow" if data["allowed"] else "deny")
             line.update(approver=data.get("approver", line["approver"]))
             line.update(outcome="not_run" if data["allowed"] else "denied")
+        elif record.kind == "proposal" and "diff" in data:
+            line["diff"] = data["diff"]
+        elif record.kind == "change":
+            line.update(change=data["id"], diff=data["diff"])
         elif record.kind == "intent":
             line["outcome"] = "interrupted"
             self._in_flight.add(record.key)

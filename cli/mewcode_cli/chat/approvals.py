@@ -9,7 +9,6 @@ from mewcode_cli.chat.features.tool_details import unified_diff
 from mewcode_cli.chat.frontend import Dialog, Option
 from mewcode_steps.agent.agent import Agent, Call
 from mewcode_steps.agent.features.permission_gate import PermissionGate
-from mewcode_steps.agent.permissions.policy import exact_rules
 from mewcode_steps.agent.tool import ToolContext, ToolError
 from mewcode_steps.agent.tool_calls import tool_context
 from mewcode_steps.agent.tools.changing import FileChangingTool
@@ -37,6 +36,8 @@ async def approval_dialog(call: Call, pending: Pending) -> Dialog:
         for name, value in call.arguments.model_dump(mode="json", exclude_unset=True).items()
     }
     dialog = Dialog("approval", f"Allow {tool.name}?", _options(agent, call), reason=pending.reason)
+    if call.preview:
+        return replace(dialog, title=f"{call.preview.summary}?", body=call.preview.diff, body_format="diff")
     if command is not None:
         rest = {name: text for name, text in arguments.items() if text != command}
         sandboxed = "Even if you approve, it runs in the sandbox." if agent.sandbox else ""
@@ -67,7 +68,7 @@ async def approval_dialog(call: Call, pending: Pending) -> Dialog:
 
 
 def _options(agent: Agent, call: Call) -> list[Option]:
-    rules = ", ".join(exact_rules(agent.feature(PermissionGate).policy, call.tool.name, call.access))
+    rules = ", ".join(agent.feature(PermissionGate).lasting_rules(call))
     lasting = [
         Option("session", "Yes, for this chat", f"Allows {rules}"),
         Option("always", "Yes, always", f"Saves {rules} for this project"),

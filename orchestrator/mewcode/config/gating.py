@@ -83,6 +83,8 @@ def split_settings(file: Path, data: Any, is_own: Callable[[Gated], bool]) -> tu
                 kept[key] = value
             else:
                 gated.append(Gated(file, name, value))
+                if is_own(gated[-1]):
+                    kept[key] = value
         return kept
 
     return (sift(data, ()) if isinstance(data, dict) else data), gated

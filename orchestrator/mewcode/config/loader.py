@@ -65,10 +65,10 @@ def config_files(directory: Path) -> list[Path]:
 
 def load_config(directory: Path, trust: Trust | None = None) -> Config:
     merger, all_read, trust = _Merger(), True, trust or Trust(directory)
-    for path in filter(os.path.lexists, config_files(directory)):
+    for path in filter(trust.has, config_files(directory)):
         is_users, earlier = path.parent == paths.home() or trust.is_users_folder, len(merger.problems)
         try:
-            document = read_document(path) if is_users else trust.read(path)
+            document = read_document(path) if is_users and path != trust.drafted else trust.read(path)
             document.data = without_empty(document.data)
             merger.add(document, document.data if is_users else trust.settings_in_force(path))
         except InvalidFile as error:

@@ -1,15 +1,20 @@
-"""Adds allow rules to the project's personal settings, leaving the rest of the file as it was written."""
+"""Writes settings files: one writer at a time, whole or not at all, and as their authors saved them."""
 
+import codecs
 import copy
+import fcntl
 import json
 import os
 import re
+import stat
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from mewcode import paths
 from mewcode.config.gating import ALLOW, Gated
 from mewcode.config.trust import Trust
 from mewcode.errors import InvalidFile, MewError
@@ -17,9 +22,65 @@ from mewcode.files.document import Document
 from mewcode.files.yaml_file import parse_document, read_document
 
 LOCAL_FILE = "config.local.yaml"
+LOCK_SECONDS = 30
+_ENCODINGS = (
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
 _SCALAR = r""""(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|\w+(?:\(.*\))?\*?"""
 
 
+@contextmanager
+def settings_lock() -> Iterator[None]:
+    """Held for milliseconds, and never across an `await`. It dies with the process."""
+    give_up = time.monotonic() + LOCK_SECONDS
+    with (paths.private_folder(paths.home()) / "settings.lock").open("ab") as file:
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            if time.monotonic() > give_up:
+                raise MewError(f"Another process has held {file.name} for {LOCK_SECONDS}s. Try again.")
+            time.sleep(0.01)
+        yield
+
+
+def write_settings(file: Path, text: str | None) -> None:
+    """In the file's own encoding and line endings. None deletes it."""
+    if text is None:
+        file.unlink(missing_ok=True)
+        return
+    file.parent.mkdir(exist_ok=True)
+    if file.name == LOCAL_FILE and not os.path.lexists(file.parent / ".gitignore"):
+        (file.parent / ".gitignore").write_text(f"{LOCAL_FILE}\n")
+    present = file.read_bytes() if file.exists() else b""
+    mark, encoding = next((each for each in _ENCODINGS if present.startswith(each[0])), (b"", "utf-8"))
+    ending = "\r\n" if "\r\n".encode(encoding) in present else "\n"
+    replace_file(file.resolve(), mark + text.replace("\n", ending).encode(encoding))
+
+
+def replace_file(file: Path, content: bytes) -> None:
+    """Keeps the file's mode; a new one is private."""
+    with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".", suffix=".draft", delete=False) as draft:
+        try:
+            draft.write(content)
+            draft.flush()
+            with suppress(FileNotFoundError):
+                os.fchmod(draft.fileno(), stat.S_IMODE(file.stat().st_mode))
+            os.fsync(draft.fileno())
+            os.replace(draft.name, file)
+        except OSError:
+            os.unlink(draft.name)
+            raise
+    folder = os.open(file.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+@settings_lock()
 def save_allow_rules(directory: Path, rules: Sequence[str]) -> Path:
     """These rules need no trust step. Whatever else the file holds still does."""
     trust = Trust(directory)
@@ -31,12 +92,7 @@ def save_allow_rules(directory: Path, rules: Sequence[str]) -> Path:
     for rule in rules:
         document = _with_rule(document, rule)
     trust.vouch(Gated(file, ".".join(ALLOW), rule) for rule in rules)
-    folder.mkdir(exist_ok=True)
-    if not os.path.lexists(folder / ".gitignore"):
-        (folder / ".gitignore").write_text(f"{LOCAL_FILE}\n")
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder, delete=False) as draft:
-        draft.write(document.text)
-    os.replace(draft.name, file)
+    write_settings(file, document.text)
     return file
 
 

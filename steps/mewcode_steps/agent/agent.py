@@ -13,7 +13,7 @@ from mewcode_steps.agent.conversation import Conversation, Step
 from mewcode_steps.agent.messages import Block, Message, ToolCall, store_block
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.routing.route import Route
-from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolOutput
+from mewcode_steps.agent.tool import Access, Preview, Tool, ToolArguments, ToolOutput
 
 FeatureT = TypeVar("FeatureT", bound="Feature")
 
@@ -77,6 +77,8 @@ class Call:
     tool: Tool[Any]
     arguments: ToolArguments
     access: Access
+    preview: Preview | None = None
+    """Set by the permission gate, for whoever is asked."""
 
     def __str__(self) -> str:
         return f"{self.tool.name}({self.tool.describe(self.arguments)})"

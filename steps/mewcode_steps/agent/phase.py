@@ -77,7 +77,11 @@ class AgentKind(Phase, AgentOptions):
     def preflight(self, preflight: Preflight) -> None:
         from mewcode_steps.agent.installed_features import installed_features
         from mewcode_steps.agent.routing.choosing import check_models
+        from mewcode_steps.agent.toolbox import refuse_disabled
 
+        with suppress(NotKnownYet):
+            named = preflight.render(self.tools) or ()
+            refuse_disabled([named] if isinstance(named, str) else named, preflight.config.settings)
         for feature in installed_features():
             with suppress(NotKnownYet):
                 feature.preflight(self, preflight)

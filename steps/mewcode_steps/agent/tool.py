@@ -55,6 +55,17 @@ class Access:
 
 
 @dataclass(frozen=True)
+class Preview:
+    """What a call would change, for a tool whose arguments do not show that."""
+
+    summary: str = ""
+    diff: str = ""
+    """Empty if the call will change nothing."""
+    needs_person: str = ""
+    """Why no mode, rule or earlier answer can approve it."""
+
+
+@dataclass(frozen=True)
 class ToolContext:
     directory: Path
     """Where relative paths start and commands run."""
@@ -103,6 +114,13 @@ class Tool(ABC, Generic[ArgumentsT]):
     """Offered to `agent` phases, and to those that work on code only if their `tools` names it."""
     deferred: ClassVar[bool] = False
     """Left out of requests unless the phase's `tools` names it. The model finds it with ToolSearch."""
+    needs_setting: ClassVar[str] = ""
+    """A setting without which the tool is unavailable, even to a phase that names it."""
+    previews: ClassVar[bool] = False
+    """The permission gate asks `preview` about each call that it does not deny outright."""
+
+    def is_enabled(self, settings: Settings) -> bool:
+        return not self.needs_setting or bool(getattr(settings, self.needs_setting))
 
     def is_offered(self, options: AgentOptions, settings: Settings) -> bool:
         """Whether a phase that does not list its `tools` gets this one."""
@@ -142,6 +160,10 @@ class Tool(ABC, Generic[ArgumentsT]):
     def describe(self, arguments: ArgumentsT) -> str:
         """The call's subject, for progress lines: a path, a pattern, a command."""
         return next((value for _, value in arguments if isinstance(value, str)), "")
+
+    async def preview(self, arguments: ArgumentsT, context: ToolContext) -> Preview:
+        """Comes again on resume, and must then say the same."""
+        raise NotImplementedError
 
     @abstractmethod
     async def run(self, arguments: ArgumentsT, context: ToolContext) -> ToolOutput: ...

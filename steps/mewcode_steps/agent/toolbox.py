@@ -1,12 +1,13 @@
 """Which tools an agent can call, and which of them its requests declare."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
 from mewcode import plugins
 from mewcode.config.mcp import plain_tool_name
 from mewcode.config.settings import Settings
+from mewcode.errors import UsageError
 from mewcode.spec.fields import held_back
 from mewcode_steps.agent.model import ToolDefinition
 from mewcode_steps.agent.options import TOOLS, AgentOptions
@@ -24,9 +25,18 @@ def installed_tools(options: AgentOptions, settings: Settings) -> Tools:
         names = [name for name in installed if tool_named(name).is_offered(options, settings)]
         searches = any(tool_named(name).deferred for name in names)
     else:
-        names = [name for name in named if name in installed]
+        names = [name for name in named if name in installed and tool_named(name).is_enabled(settings)]
         searches = _searches_beyond(named, options)
     return {name: tool_named(name) for name in [*names, *([TOOL_SEARCH, CALL_TOOL] if searches else [])]}
+
+
+def refuse_disabled(named: Iterable[str], settings: Settings) -> None:
+    for name in (each for each in named if each in plugins.names(TOOLS)):
+        if not (tool := tool_named(name)).is_enabled(settings):
+            raise UsageError(
+                f"The tool {name} needs `{tool.needs_setting}: true` in the configuration. "
+                "Set that, or take the tool out of `tools`."
+            )
 
 
 def _searches_beyond(named: list[str], options: AgentOptions) -> bool:

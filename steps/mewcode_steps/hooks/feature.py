@@ -28,8 +28,12 @@ class AgentHooks(Feature):
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
-        self._hooks = hooks_of(agent.context)
         self._waiting: list[Text] = []
+
+    @property
+    def _hooks(self) -> "Hooks | None":
+        """Not kept, since a run can be given its first hook while an agent is at work."""
+        return hooks_of(self.agent.context)
 
     async def setup(self) -> None:
         if not (hooks := self._hooks):

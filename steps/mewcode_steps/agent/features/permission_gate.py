@@ -20,6 +20,7 @@ from mewcode_steps.agent.permissions.unreadable import unreadable
 from mewcode_steps.agent.subagents.family import in_chat
 from mewcode_steps.agent.subagents.shortfalls import why_blocked
 from mewcode_steps.agent.tool import Access, ToolOutput
+from mewcode_steps.agent.tool_calls import tool_context
 
 MAX_SHOWN_CHARACTERS = 4000
 
@@ -38,8 +39,12 @@ class PermissionGate(Feature):
         await self.moved()
 
     async def moved(self) -> None:
+        self._read_rules()
+
+    def _read_rules(self) -> None:
         agent, context = self.agent, self.agent.context
         run, workspace = context.run, context.workspace
+        self._config = run.config
         self._granted = granted_rules(run)
         self._allow = (
             *configured_rules(run.config, "allow"),
@@ -96,6 +101,8 @@ class PermissionGate(Feature):
     @property
     def policy(self) -> Policy:
         """With the present mode, and the rules that a person has granted meanwhile."""
+        if self._config is not self.agent.context.run.config:
+            self._read_rules()
         current, mode = self._current, self.mode
         if current.mode != mode or len(current.allow) != len(self._allow) + len(self._granted):
             self._current = replace(current, mode=mode, allow=(*self._allow, *self._granted))
@@ -120,6 +127,13 @@ class PermissionGate(Feature):
 
     async def before_tool(self, call: Call) -> ToolOutput | None:
         decision = self._decide(call)
+        if call.tool.previews and decision.verdict != "deny":
+            preview = await call.tool.preview(call.arguments, tool_context(self.agent, call))
+            call = replace(call, preview=preview)
+            if not preview.diff:
+                decision = Decision("allow", "read-only", "This call changes nothing.")
+            elif preview.needs_person:
+                decision = Decision("ask", "protected", preview.needs_person)
         # A refusal that a person has given stands, even if the rules have been widened since.
         answered = self.agent.context.journal.get("answer", f"{call.key}/approval")
         is_open = decision.verdict == "ask" or (answered and decision.verdict == "allow")
@@ -143,11 +157,17 @@ class PermissionGate(Feature):
         self.agent.context.run.notify(self.agent.context.key, "denied", f"{str(call)[:200]}: {reason}")
         return ToolOutput(f"Permission denied. {reason}", is_error=True)
 
+    def lasting_rules(self, call: Call) -> list[str]:
+        """What answering `session` or `always` would allow. Without any, neither is offered."""
+        if call.preview and call.preview.needs_person:
+            return []
+        return exact_rules(self.policy, call.tool.name, call.access)
+
     async def _ask(self, call: Call, decision: Decision) -> dict[str, Any] | None:
         agent, context = self.agent, self.agent.context
         for feature in agent.features:
             await feature.before_approval(call, decision.reason)
-        rules = exact_rules(self.policy, call.tool.name, call.access)
+        rules = self.lasting_rules(call)
         lines = [f"Allow {call}?", *_details(call), decision.reason]
         if agent.sandbox and call.access.command is not None:
             lines.append("Even if you approve, it runs in the sandbox.")
@@ -180,6 +200,8 @@ class PermissionGate(Feature):
 
 def _details(call: Call) -> list[str]:
     """The arguments that the call's one-line form leaves out. Nobody can approve what they cannot see."""
+    if call.preview:
+        return [f"{call.preview.summary}:", call.preview.diff]
     subject, lines = call.tool.describe(call.arguments), []
     for name, value in call.arguments.model_dump(mode="json", exclude_unset=True).items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -61,6 +61,22 @@ def remove(shelf: Shelf, entry: Entry) -> None:
         _write_index(shelf, learnt=entry.learnt)
 
 
+def put(shelf: Shelf, path: Path, text: str | None) -> None:
+    """Writes exactly this file, or with None deletes it."""
+    learnt = path.parent != shelf.folder
+    _prepare(shelf, learnt=learnt)
+    with _locked(shelf):
+        if text is None:
+            path.unlink(missing_ok=True)
+        else:
+            _write(path, text)
+        _write_index(shelf, learnt=learnt)
+
+
+def file_name(entry: Entry, suffix: str) -> str:
+    return f"{_slug(entry.text)}-{suffix}.md"
+
+
 def _apply(shelf: Shelf, entry: Entry, draft: Path) -> Saved:
     known = shelf.refresh()
     current = [each for each in known if not each.replaced_by]
@@ -79,7 +95,7 @@ def _apply(shelf: Shelf, entry: Entry, draft: Path) -> Saved:
     if any(each.always for each in old) and (shelf.level == "user" or not entry.learnt):
         entry = replace(entry, always=True)
     _write(draft, write_entry(entry))
-    path = draft.rename(draft.with_name(f"{_slug(entry.text)}-{os.urandom(3).hex()}.md"))
+    path = draft.rename(draft.with_name(file_name(entry, os.urandom(3).hex())))
     _sync(path.parent)
     # `replaces` hides them already. A run deletes nothing that a person wrote, and git may track.
     deleted = [each for each in outdated if each.learnt or not entry.learnt]

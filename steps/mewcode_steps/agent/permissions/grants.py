@@ -31,6 +31,12 @@ def grant_for_run(run: Run, rules: Sequence[str]) -> None:
     run.journal.record("grant", f"{GRANTS}/{run.journal.next_seq}", {"run": run.id, "rules": list(rules)})
 
 
+def withdraw_saved(run: Run, rules: Sequence[str]) -> None:
+    """For rules that `always` saved during this run, once they are removed from the settings."""
+    granted = granted_rules(run)
+    granted[:] = [each for each in granted if each.source == _FOR_THIS_RUN or str(each) not in rules]
+
+
 def grant_for_project(context: Context, rules: Sequence[str]) -> None:
     run = context.run
     granted_rules(run).extend(named_rules(rules, "your approval"))
