@@ -74,18 +74,21 @@ def gc(
     as_json: JsonOption = False,
 ) -> None:
     """Remove old finished runs of every project, with their worktrees and snapshots."""
-    from dataclasses import asdict
+    from dataclasses import asdict, replace
 
     from mewcode import paths
     from mewcode.engine.collecting import Wanted, collect
     from mewcode_cli.logs import start_logging
     from mewcode_cli.running import with_store
+    from mewcode_steps.evolution.retention import kept_as_trace
 
     if runs and older_than is not None:
         raise UsageError("Give either runs or --older-than, not both.")
     settings = open_config().settings
     age = settings.gc.keep_days * 86400 if older_than is None else _age(older_than)
     wanted = Wanted(age, resumable, tuple(runs or ()))
+    if not runs and older_than is None:
+        wanted = replace(wanted, still_needed=kept_as_trace())
     start_logging()
     done = with_store(lambda store: collect(paths.home(), store, wanted, settings.worktree, dry_run=dry_run))
     verb = "Would remove" if dry_run else "Removed"

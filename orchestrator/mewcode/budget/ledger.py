@@ -159,7 +159,8 @@ class Ledger(Spending):
             try:
                 worst = waiter.quote.worst(self._affordable_output(waiter))
             except BudgetSpent as refusal:
-                self._journal.record("refusal", waiter.key, {"message": refusal.message})
+                cap = {"owner": refusal.owner, "measure": refusal.measure}
+                self._journal.record("refusal", waiter.key, {"message": refusal.message} | cap)
                 waiter.granted.set_result(refusal)
                 continue
             if in_the_way := self._in_the_way(waiter.accounts, worst):

@@ -3,12 +3,14 @@
 import os
 import shutil
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mewcode import paths
 from mewcode.errors import MewError
+from mewcode.journal.combined import local_part
 from mewcode.journal.reading import History, find_run
 from mewcode.journal.store import RunEntry, Store, scope_of_run
 from mewcode.process.commands import Processes
@@ -27,6 +29,8 @@ class Wanted:
     resumable: bool = False
     names: tuple[str, ...] = ()
     """If there are any, these runs alone go, whatever their age and status."""
+    still_needed: Callable[[RunEntry], str | None] = field(default=lambda entry: None)
+    """Why an old run stays all the same, if it does."""
 
     def is_old(self, entry: RunEntry) -> bool:
         return bool(self.names) or entry.updated <= time.time() - self.older_than
@@ -45,7 +49,7 @@ async def collect(
 ) -> Collected:
     named = {entry.id: entry for entry in [await find_run(store, name) for name in wanted.names]}
     done = Collected()
-    for entry in filter(wanted.is_old, list(named.values()) or await store.entries()):
+    for entry in filter(wanted.is_old, list(named.values()) or await local_part(store).entries()):
         if reason := await remove_run(home, store, entry.id, wanted, dry_run=dry_run):
             done.kept[entry.id] = reason
         else:
@@ -84,6 +88,8 @@ async def _remove(home: Path, store: Store, run_id: str, wanted: Wanted, *, dry_
     if entry.status not in FINISHED and not (wanted.resumable or wanted.names):
         status = "interrupted" if entry.status == "running" else entry.status
         return f"it can be resumed ({status}). To remove it, name it or add --resumable."
+    if reason := wanted.still_needed(entry):
+        return reason
     # Only worktrees need the records, so a damaged run without any can still be removed.
     trees = worktrees_folder(home, run_id)
     if trees.is_dir() and not await release_run_files(home, await History.load(store, run_id), dry_run):

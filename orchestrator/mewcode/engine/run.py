@@ -62,6 +62,8 @@ class Host:
     """What this host adds to the installed observers, and to the features of each agent."""
     can_cancel: bool = False
     """The person can end a phase that takes too long, so no wait parks the run."""
+    keeps_guards: bool = False
+    """With a `stand_in` no hook fires, apart from those that guard tool calls if this is set."""
 
 
 class Run:
