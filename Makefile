@@ -5,7 +5,7 @@ export PATH := $(BIN):$(PATH)
 # The tests start the command hundreds of times, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-real lint bench
+.PHONY: demo test test-slow test-cluster test-real lint bench
 
 demo: $(READY)
 	"$(BIN)/python" examples/demo.py
@@ -15,6 +15,10 @@ test: $(READY)
 
 test-slow: $(READY)
 	"$(BIN)/pytest" -q -n auto --dist worksteal -m exhaustive
+
+test-cluster: $(READY)
+	scripts/cluster/install
+	"$(BIN)/pytest" -q -m cluster
 
 test-real: $(READY)
 	scripts/real_model/run
