@@ -5,10 +5,11 @@ import json
 import pytest
 
 from mewcode.config.settings import Settings
+from mewcode.errors import UsageError
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.toolbox import declared, installed_tools
 from support.auto_skills import allow_evolution, draft, plant, states
-from support.cli import configure, wait_until
+from support.cli import wait_until
 
 TOOLS = {"TriggerEvolution", "ListEvolutions", "GetEvolutionDetail", "ListAutoSkills", "DeprecateSkill"}
 
@@ -30,11 +31,13 @@ def test_the_tools_are_deferred_and_off_by_default():
 
 
 async def test_naming_a_tool_does_not_switch_it_on(engine, project):
-    configure(sandbox="off")
-    library = plant(project)
+    library, deprecating = plant(project), {"DeprecateSkill": {"name": "auto-notes"}}
     options = "tools: [DeprecateSkill], permissions: {mode: bypass}"
-    (result,) = await call(engine, {"DeprecateSkill": {"name": "auto-notes"}}, options=options)
-    assert "allow_self_evolution" in result and states(library) == {"auto-notes": "active"}
+    with pytest.raises(UsageError, match="allow_self_evolution"):
+        await call(engine, deprecating, options=options)
+    allow_evolution(enabled=False)
+    (result,) = await call(engine, deprecating, options=options)
+    assert "evolution.enabled" in result and states(library) == {"auto-notes": "active"}
 
 
 async def test_an_agent_lists_inspects_and_deprecates(engine, project):

@@ -7,6 +7,8 @@ import pytest
 
 from mewcode.events import Notice
 from mewcode_steps.evolution.auto_skills.trial import trial_options
+from mewcode_steps.evolution.success.judging import guides_followed
+from mewcode_steps.evolution.traces import traces_of
 from support.auto_skills import allow_evolution, events, plant
 from support.model_server import Call, HttpError, ModelServer, Say, Stall, in_order
 
@@ -30,7 +32,8 @@ def serve():
 
         def start(*answers, settings=None, **evolution):
             server = stack.enter_context(ModelServer("anthropic", in_order(*answers)))
-            allow_evolution({"providers": [server.provider()]} | (settings or {}), **evolution)
+            patient = {"success_match_timeout": 600} | evolution
+            allow_evolution({"providers": [server.provider()]} | (settings or {}), **patient)
             return server
 
         yield start
@@ -50,6 +53,14 @@ async def test_only_active_skills_are_matched_listed_and_loaded(engine, project,
     assert "Steps for notes." in third.tool_results[-1]
     assert events(library, *CHOICES) == [("match", "auto-notes"), ("adoption", "auto-notes")]
     assert library.records(event="adoption")[0].run == engine.run_id
+
+
+async def test_a_sub_agent_is_not_matched_but_its_adoption_counts(engine, project, serve):
+    library = plant(project)
+    delegate = Say(calls=[Call("Agent", {"prompt": "Write them"})])
+    serve(Say('{"skill": null}'), delegate, load("auto-notes"), Say("Written"), DONE)
+    assert (await engine.run(WORK)).last_text == "Done"
+    assert guides_followed(library, traces_of(await engine.history())) == {engine.run_id: {"auto-notes"}}
 
 
 async def test_the_agent_may_decline(engine, project, serve):
@@ -88,6 +99,13 @@ async def test_a_match_that_fails_is_silent(engine, project, serve, answer):
     server = serve(answer, DONE)
     assert (await engine.run(WORK)).last_text == "Done"
     assert "may fit" not in said(server.requests[-1]) and not events(library, *CHOICES)
+    assert [each for each in engine.events if isinstance(each, Notice)] == []
+
+
+async def test_a_match_is_retried_in_silence(engine, project, serve):
+    plant(project)
+    server = serve(HttpError(529, headers={"retry-after": "0"}), MATCH, DONE)
+    assert (await engine.run(WORK)).last_text == "Done" and "may fit" in said(server.requests[-1])
     assert [each for each in engine.events if isinstance(each, Notice)] == []
 
 

@@ -3,8 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import datetime
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -20,19 +19,8 @@ commands = typer.Typer(
     help="Learn skills from past runs, and manage them.", no_args_is_help=True, rich_markup_mode=None
 )
 
-
-class Origin(StrEnum):
-    failure = "failure"
-    success = "success"
-
-
-class State(StrEnum):
-    candidate = "candidate"
-    active = "active"
-    deprecated = "deprecated"
-    superseded = "superseded"
-
-
+Origin = Literal["failure", "success"]
+State = Literal["candidate", "active", "deprecated", "superseded"]
 PathOption = Annotated[Origin | None, typer.Option("--path", help="Only what was learnt from this.")]
 
 
@@ -58,7 +46,7 @@ def list_(
     """List this project's records, newest first."""
     from mewcode_steps.evolution.auto_skills.managing import list_records
 
-    records = list_records(_library(), limit, path=path and path.value, skill=skill, everything=everything)
+    records = list_records(_library(), limit, path=path, skill=skill, everything=everything)
     if as_json:
         say_json({"records": records})
         return
@@ -93,7 +81,7 @@ def skills(
     """List this project's generated skills."""
     from mewcode_steps.evolution.auto_skills.managing import list_skills
 
-    found = list_skills(_library(), state and state.value, path and path.value)
+    found = list_skills(_library(), state, path)
     if as_json:
         say_json({"skills": found})
         return

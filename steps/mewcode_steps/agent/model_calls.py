@@ -95,7 +95,8 @@ def _announce(
 ) -> None:
     notify, key = agent.context.run.notify, agent.context.key
     if wait or (wait is not None and chosen is failed):
-        notify(key, "info", f"Retrying in {format_duration(wait)}, after: {error}")
+        if agent.model.announces_retries:
+            notify(key, "info", f"Retrying in {format_duration(wait)}, after: {error}")
     elif chosen is not failed:
         notify(key, "warning", f"Switched to '{chosen.name}', after: {error}", once=True)
 

@@ -27,15 +27,17 @@ async def side_call(
     prompt: str,
     output: Any = None,
     model: Choice = "fast",
+    quiet: bool = False,
 ) -> Any:
     """The reply's text, or with a schema in `output` its JSON value. Raises `PhaseFailure`.
 
     `options` are those of the phase that it serves, whose provider `fast` refers to. The last step
-    of `key` starts with `~`, as in `agent.path("~critic")`.
+    of `key` starts with `~`, as in `agent.path("~critic")`. A `quiet` call announces no retries.
     """
     inner = replace(context, key=key, fields={})
     own = AgentOptions.model_construct(model=options.model, output=output, max_turns=MAX_TURNS)
     agent = Agent(inner, own, model_for(options, inner, model), {}, context.workspace.directory)
+    agent.model.announces_retries = not quiet
     agent.features = [CutReplies(agent), StructuredOutput(agent)]
     agent.conversation = Conversation(Prefix(system, "", ()))
     text = (await converse(agent, lambda: [Text(prompt)])).text.strip()

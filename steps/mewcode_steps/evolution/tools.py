@@ -31,13 +31,14 @@ if TYPE_CHECKING:
 class _EvolutionTool(Tool[ArgumentsT]):
     general_only = True
     deferred = True
+    needs_setting = "allow_self_evolution"
 
     def is_offered(self, options: AgentOptions, settings: Settings) -> bool:
         return is_on(settings) and super().is_offered(options, settings)
 
     async def run(self, arguments: ArgumentsT, context: ToolContext) -> ToolOutput:
         run = context.caller.context.run
-        # A phase that lists its `tools` has this one even while it is not offered.
+        # A phase that lists its `tools` has this one even with `evolution.enabled: false`.
         if reason := why_off(run.config.settings):
             raise ToolError(reason)
         if is_trial(run.options):

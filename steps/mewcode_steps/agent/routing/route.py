@@ -14,6 +14,7 @@ class Route:
 
     def __init__(self, candidates: Sequence[Candidate], gates: Mapping[str, Gate], context: Context) -> None:
         self.candidates = candidates
+        self.announces_retries = True
         self._gates = gates
         self._journal, self._key = context.journal, context.key
         self._names = [each.name for each in candidates]

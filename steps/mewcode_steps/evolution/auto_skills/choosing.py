@@ -28,7 +28,7 @@ async def best_match(agent: Agent, key: str, task: str, skills: Sequence[Skill])
     try:
         async with asyncio.timeout(run.config.settings.evolution.success_match_timeout):
             answer = await side_call(
-                agent.context, agent.options, key, system=SYSTEM, prompt=prompt, output=SCHEMA
+                agent.context, agent.options, key, system=SYSTEM, prompt=prompt, output=SCHEMA, quiet=True
             )
     except (TimeoutError, PhaseFailure, Parked) as error:
         if isinstance(error, Parked) and run.pausing:

@@ -5,8 +5,6 @@ from typing import Any, Literal
 
 State = Literal["candidate", "active", "deprecated", "superseded"]
 Origin = Literal["failure", "success"]
-STATES: tuple[State, ...] = ("candidate", "active", "deprecated", "superseded")
-ORIGINS: tuple[Origin, ...] = ("failure", "success")
 LIVE: tuple[State, ...] = ("candidate", "active")
 
 
