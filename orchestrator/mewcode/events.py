@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from mewcode.budget.usage import Usage
 
@@ -83,6 +83,24 @@ class Output(Event):
 class Notice(Event):
     level: Literal["info", "warning", "denied"]
     message: str
+
+
+class Teammate(NamedTuple):
+    name: str
+    state: str
+    doing: str
+    path: str
+    """Its events have this path, or one below it."""
+
+
+@dataclass(frozen=True)
+class TeamChanged(Event):
+    """Without teammates once the team rests."""
+
+    name: str
+    teammates: tuple[Teammate, ...]
+    tasks_done: int
+    tasks: int
 
 
 Listener = Callable[[Event], None]

@@ -69,17 +69,17 @@ def _scratch(parent):
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def run_trial(driver, parent, workflows, kills=()):
+def run_trial(driver, parent, workflows, kills=(), settings=""):
     """`workflows` go by name, and `main` is run. Each kill counts the commits of its own session."""
     template = parent / "template"
     if not template.exists():
         make_repo(template, {"README": "Read me.\n"})
     with _scratch(parent) as folder:
         repo = shutil.copytree(template, folder / "repo", ignore=shutil.ignore_patterns("hooks"))
-        documents = workflows | {"script": SCRIPT}
+        documents = {"script": SCRIPT} | workflows
         write_files(folder, {f"{name}.yaml": json.dumps(content) for name, content in documents.items()})
         # The markers are written outside the repository, where a rollback cannot reach them.
-        write_files(folder, {"home/config.yaml": "sandbox: off\n"})
+        write_files(folder, {"home/config.yaml": f"sandbox: off\n{settings}"})
         sessions, known = [], 0
         for number, kill in enumerate([*kills, None]):
             (log := folder / f"{number}.log").touch()

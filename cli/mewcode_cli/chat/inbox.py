@@ -44,6 +44,9 @@ class Inbox:
             await self._changed.wait()
         return self.waiting.popleft() if self.waiting else None
 
+    def has_steering(self) -> bool:
+        return any(typed.steers for typed in takewhile(lambda typed: typed.is_message, self.waiting))
+
     def take_steering(self) -> list[Typed]:
         """None overtakes a command, since it may have been typed for what follows `/plan` or `/new`."""
         ahead = list(takewhile(lambda typed: typed.is_message, self.waiting))

@@ -9,7 +9,7 @@ from mewcode.engine.context import Context
 from mewcode_steps.agent.agent import ENVIRONMENT, Agent
 from mewcode_steps.agent.attachments import read_attachments
 from mewcode_steps.agent.features.permission_gate import PermissionGate
-from mewcode_steps.agent.features.structured_output import parse_reply
+from mewcode_steps.agent.features.structured_output import output_of
 from mewcode_steps.agent.installed_features import installed_features
 from mewcode_steps.agent.loop import converse
 from mewcode_steps.agent.messages import Block, Text
@@ -34,7 +34,7 @@ async def ask_agent(
             return [*attached, Text(f"{prompt.strip()}\n\n{brief}".strip())]
 
         text = (await converse(agent, blocks)).text.strip()
-    return {"text": text, "output": parse_reply(text, phase.output) if phase.output else None}
+    return {"text": text, "output": output_of(agent, text) if phase.output else None}
 
 
 @asynccontextmanager

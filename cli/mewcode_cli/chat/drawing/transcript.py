@@ -16,6 +16,7 @@ from mewcode_cli.chat.drawing.diffs import changes, diff_rows
 from mewcode_cli.chat.drawing.lines import counted, cut, indented, wrapped
 from mewcode_cli.chat.drawing.page import Page
 from mewcode_cli.chat.drawing.replies import Reply, thought_lines
+from mewcode_cli.chat.drawing.team import TeamTree
 from mewcode_cli.chat.drawing.work import Work
 from mewcode_cli.chat.frontend import Dialog, Idle, Listed, Opened, Said, ToolResulted, UserSaid
 
@@ -52,6 +53,7 @@ class Transcript:
         self._phases: dict[str, Work] = {}
         """Those at work that are shown by name, which the reply to a message is not."""
         self._background: dict[str, Work] = {}
+        self._team = TeamTree()
         self._shortened: deque[Callable[[], list[Text]]] = deque(maxlen=MAX_EXPANDED)
         self._announced = ""
         self._awaits_reply = self._runs_own_command = False
@@ -74,8 +76,15 @@ class Transcript:
                 page.add(messages.listed_lines(page, event))
             case events.Notice():
                 self._notify(event)
+            case events.TeamChanged():
+                self._team.change(event)
             case _ if is_aside(event.path):
                 pass
+            case _ if name := self._team.name_at(event.path):
+                if isinstance(event, events.ToolStarted):
+                    self._team.note(name, event)
+                elif isinstance(event, ToolResulted):
+                    self._write_result(event, None, owner=name)
             case _ if starter := _starter(event.path):
                 self._show_child(starter, event)
             case _:
@@ -99,6 +108,8 @@ class Transcript:
             lines += each.live(page, max(1, rows // len(working)))
         if len(shown) < len(working):
             lines.append(cut(Text(f"… and {len(working) - len(shown)} more", "dim"), page.width))
+        if tree := self._team.live(page, max(rows // 2, rows - len(lines) - 1)):
+            lines += [Text(), *tree]
         return page.encode(lines[-rows:])
 
     def toggle_details(self) -> None:
@@ -120,6 +131,7 @@ class Transcript:
         self._settle("")
         self._shortened.clear()
         self._background.clear()
+        self._team.change(None)
         self._page.secrets = opened.secrets or self._page.secrets
         self._page.add(messages.banner(self._page, opened))
         for event in opened.history:

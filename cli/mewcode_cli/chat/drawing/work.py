@@ -28,6 +28,10 @@ _COUNTED = frozenset({"ReadFile", "Grep", "Glob", "ListDir", "RepoMap", "LoadSki
 _CURSOR_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)")
 
 
+def spinning() -> tuple[str, str]:
+    return f"{SPINNER[int(time.monotonic() * 10) % len(SPINNER)]} ", "cyan"
+
+
 def output_lines(page: Page, output: str) -> list[str]:
     """As a terminal would have left them: a progress bar shows its last state only."""
     lines = _CURSOR_CODES.sub("", output).rstrip().lstrip("\r\n").split("\n")
@@ -79,7 +83,7 @@ class Work:
 
     def live(self, page: Page, rows: int) -> list[Text]:
         now, width = time.monotonic(), page.width
-        mark = ("· ", "dim") if self.has_ended else (f"{SPINNER[int(now * 10) % len(SPINNER)]} ", "cyan")
+        mark = ("· ", "dim") if self.has_ended else spinning()
         seconds = int(now - self.started)
         facts = [counted(self.calls, "call")] * bool(self.calls) + [format_duration(seconds)] * (seconds > 1)
         below = list(self.steps) or output_lines(page, without_unfinished_key(self.output[-4000:]))

@@ -10,6 +10,7 @@ from mewcode_cli.chat.mentions import mentioned_files
 from mewcode_steps.agent.agent import Turn
 from mewcode_steps.agent.attachments import read_attachments
 from mewcode_steps.agent.messages import Block, Text
+from mewcode_steps.agent.teams.feature import Teams
 
 STEERED = "steered"
 """In the state of a step that holds steering: the `text` and `attachments` of each line."""
@@ -19,6 +20,10 @@ _LEAD_IN = "The user wrote this while you were working:"
 class Steering(ChatFeature):
     # Last, and it never waits: no cancel can come between taking a line and journaling it.
     order = 990
+
+    async def setup(self) -> None:
+        if self.is_partner:
+            self.agent.feature(Teams).is_wanted = self.chat.inbox.has_steering
 
     async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
         return [*self._notes(), *blocks] if self.is_partner else blocks

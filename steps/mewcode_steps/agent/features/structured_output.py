@@ -7,7 +7,7 @@ from typing import Any
 
 from mewcode.errors import PhaseFailure
 from mewcode.spec.json_schemas import parse_output
-from mewcode_steps.agent.agent import Feature, Turn
+from mewcode_steps.agent.agent import Agent, Feature, Turn
 from mewcode_steps.agent.messages import Block, Text
 
 REPAIRS = 2
@@ -18,6 +18,21 @@ def parse_reply(text: str, schema: Any) -> Any:
     """JSON, bare or in one outer fence. Raises ValueError."""
     fenced = _FENCED.fullmatch(text.strip())
     return parse_output(fenced["body"].strip("`~") if fenced else text, schema)
+
+
+def delivered_as(agent: Agent, value: Any) -> dict[str, Any]:
+    """The state with which a tool gives the output, which it has checked, ahead of the reply."""
+    return {f"delivered@{agent.context.key}": [value]}
+
+
+def output_of(agent: Agent, reply: str) -> Any:
+    """Raises ValueError."""
+    try:
+        return parse_reply(reply, agent.options.output)
+    except ValueError:
+        if delivered := agent.recall("delivered"):
+            return delivered[0]
+        raise
 
 
 class StructuredOutput(Feature):
@@ -34,7 +49,7 @@ class StructuredOutput(Feature):
         if turn.goes_on or not (self.agent.options.output and turn.is_final):
             return ()
         try:
-            parse_reply(turn.reply.text, self.agent.options.output)
+            output_of(self.agent, turn.reply.text)
         except ValueError as error:
             repairs = self.agent.recall("repairs", 0)
             if repairs >= REPAIRS:

@@ -123,7 +123,9 @@ class Family:
         return self.jobs[-1]
 
     def new_id(self) -> str:
-        return f"agent-{max((int(job.id.rpartition('-')[2]) for job in self.jobs), default=0) + 1}"
+        """Teammates have names instead."""
+        numbers = (int(job.id.removeprefix("agent-")) for job in self.jobs if job.id.startswith("agent-"))
+        return f"agent-{max(numbers, default=0) + 1}"
 
     def at(self, key: str) -> Job | None:
         return Job.of(record) if (record := self.run.journal.get("job", key)) else None

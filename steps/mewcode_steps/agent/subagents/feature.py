@@ -128,11 +128,11 @@ class SubAgents(Feature):
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
 
     async def _work(self, job: Job) -> None:
-        from mewcode_steps.agent.subagents.working import carry_out
+        from mewcode_steps.agent.subagents.working import Work, carry_out
 
         try:
             async with self.family.places[self.name]:
-                await carry_out(self.agent, self.family, job)
+                await carry_out(Work(self.agent, self.family, job))
         except (BudgetSpent, Exception) as error:
             if not self._outlives(job):
                 raise

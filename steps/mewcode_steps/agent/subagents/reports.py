@@ -10,16 +10,22 @@ def heading(family: Family, job: Job) -> str:
     return f"{job.id} [{family.status(job)}] {job.role['name']}: {job.description}"
 
 
-def report(family: Family, job: Job) -> str:
+def shortened(family: Family, job: Job) -> str:
     """Of a job that has ended. A long answer is cut down to its opening summary and its last lines."""
     ending, limit = family.ending(job), family.run.config.settings.subagents.max_result_chars
     assert ending
-    text = ending["text"] or "(It gave no answer.)"
+    text: str = ending["text"] or "(It gave no answer.)"
     if len(text) > limit:
         gap = f'[Shortened from {len(text):,} characters. TaskGet with id "{job.id}" opens all of it.]'
         text = f"{text[: limit // 4]}\n{gap}\n{text[-(limit // 16) :]}"
+    return text
+
+
+def report(family: Family, job: Job) -> str:
+    ending = family.ending(job)
+    assert ending
     hint = ["SendMessage makes it go on with all that it knew."] * (ending["status"] == "failed")
-    return "\n".join([heading(family, job), *ending["notes"], *hint, "", text])
+    return "\n".join([heading(family, job), *ending["notes"], *hint, "", shortened(family, job)])
 
 
 def page(family: Family, job: Job, offset: int) -> str:

@@ -21,9 +21,9 @@ from mewcode_steps.keeping import merge
 MAX_LISTED_FILES = 30
 
 
-async def carry_out(parent: Agent, family: Family, job: Job) -> None:
+async def carry_out(work: "Work") -> None:
     """Signals and cancellation leave the job open, and a later call goes on from there."""
-    work = _Work(parent, family, job)
+    parent, family, job = work.parent, work.family, work.job
     status: Status = "completed"
     try:
         text = await work.run()
@@ -44,7 +44,7 @@ async def carry_out(parent: Agent, family: Family, job: Job) -> None:
     family.end(job, status, text, [*work.notes, *work.cautions()], unmerged=work.unmerged)
 
 
-class _Work:
+class Work:
     def __init__(self, parent: Agent, family: Family, job: Job) -> None:
         self.parent = parent
         self.job = job
@@ -56,23 +56,30 @@ class _Work:
         self.place: Context | None = None
         self.notes: list[str] = []
         self.unmerged = False
+        self.preface = ""
+        """What the child must know before it reads its prompt."""
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.parent.feature(PermissionGate).mode == "plan"
 
     async def run(self) -> str:
         journal, job = self.context.journal, self.job
         if job.in_worktree:
-            self.place = await self._isolated()
+            self.place = await self.isolated()
 
         async def answer() -> str:
             context = self.place or self.context
             await context.workspace.ensure()
-            return await answer_of_child(self.parent, context, job.prompt, Role(**job.role), self.earlier)
+            prompt = f"{self.preface}\n\n{job.prompt}"
+            return await answer_of_child(self.parent, context, prompt, Role(**job.role), self.earlier)
 
         text: str = await journal.effect(join(job.key, "answer"), answer)
         if self.place:
-            self.notes.append(await self._merge(self.place))
+            self.notes.append(await self.merged(self.place))
         return text
 
-    async def _isolated(self) -> Context:
+    async def isolated(self) -> Context:
         """A child keeps one worktree for all its jobs, since its conversation names that path."""
         context, home = self.context, (self.earlier or [self.job.key])[0]
         base = await context.journal.effect(join(home, "base"), context.workspace.snapshot)
@@ -81,7 +88,7 @@ class _Work:
             context.journal.record("place", home, {"root": str(workspace.root)})
         return replace(context, workspace=workspace, workspace_key=home)
 
-    def _base(self, place: Context) -> Any:
+    def base(self, place: Context) -> Any:
         """The snapshot up to which the parent has the child's changes."""
         merged = [self.context.journal.get("result", join(each, "merged")) for each in self.earlier]
         return next((each.data["value"] for each in reversed(merged) if each), place.workspace.seed)
@@ -89,27 +96,27 @@ class _Work:
     async def keep_if_changed(self, place: Context) -> bool:
         self.unmerged = True
         with suppress(PhaseFailure, GitError, OSError):
-            if not await place.workspace.changed_since(self.job.key, self._base(place)):
+            if not await place.workspace.changed_since(self.job.key, self.base(place)):
                 await place.workspace.remove()
                 self.unmerged = False
         return self.unmerged
 
-    async def _merge(self, place: Context) -> str:
+    async def merged(self, place: Context) -> str:
         context, journal, key = self.context, self.context.journal, join(self.job.key, "merging")
-        base = self._base(place)
+        base = self.base(place)
         done = await journal.effect(join(self.job.key, "done"), place.workspace.snapshot)
         changed = await place.workspace.changed(key, base, done)
         kept = f"They are in {place.workspace.root}."
         self.unmerged = bool(changed)
-        if changed and self.parent.feature(PermissionGate).mode == "plan" and not journal.has(key):
+        if changed and self.is_read_only and not journal.has(key):
             return f"Its changes were not merged, because plan mode is on. {kept}"
         if changed and (conflicts := await merge(context, key, base, done)):
-            return f"Its changes were not merged, because they conflict in {_listed(conflicts)}. {kept}"
+            return f"Its changes were not merged, because they conflict in {listed(conflicts)}. {kept}"
         self.unmerged = False
         journal.record("result", join(self.job.key, "merged"), {"value": done})
         await place.workspace.remove()
         return (
-            f"Its changes are merged into your files: {_listed(changed)}."
+            f"Its changes are merged into your files: {listed(changed)}."
             if changed
             else "It changed no files."
         )
@@ -134,6 +141,6 @@ def _accounts(context: Context, job: Job) -> tuple[Account, ...]:
     return tuple(present.values())
 
 
-def _listed(files: list[str]) -> str:
+def listed(files: list[str]) -> str:
     more = len(files) - MAX_LISTED_FILES
     return ", ".join(files[:MAX_LISTED_FILES]) + (f" and {more} more" if more > 0 else "")

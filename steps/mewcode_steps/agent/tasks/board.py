@@ -77,8 +77,11 @@ class Board:
 
     def update(self, key: str, task_id: str, by: str, *, may_reassign: bool, **changes: Any) -> Task:
         """Starting a task claims it for `by`. Another's task is changed only with `may_reassign`."""
-        if made := self._made_at(key):
-            return made
+        made = self._made_at(key)
+        return made or self._save(key, self.changed(task_id, by, may_reassign=may_reassign, **changes))
+
+    def changed(self, task_id: str, by: str, *, may_reassign: bool, **changes: Any) -> Task:
+        """The task as `update` would leave it. Raises `ToolError`."""
         old = self.get(task_id)
         if old.owner not in ("", by) and not may_reassign:
             raise ToolError(f"Task {old.id} belongs to {old.owner}. Take another.")
@@ -91,7 +94,7 @@ class Board:
             raise ToolError(f"Task {old.id} is blocked by {', '.join(blockers)}. Finish that first.")
         if "owner" not in changes and changes.get("status") in ("in_progress", "pending"):
             new = replace(new, owner=(old.owner or by) if new.status == "in_progress" else "")
-        return self._save(key, new)
+        return new
 
     def _ids(self, given: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(self.get(each).id for each in given))

@@ -1,5 +1,94 @@
-from mewcode_steps.agent.agent import Feature
+"""Makes a phase's agent a coordinator, and its teammates members, if `enable_coordinator_mode` is set."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from mewcode.engine.preflight import Preflight
+from mewcode.errors import UsageError
+from mewcode_steps.agent.agent import Agent, Call, Feature, Section, Turn
+from mewcode_steps.agent.messages import Block, Text
+from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.subagents.family import Scope
+from mewcode_steps.agent.subagents.feature import SubAgents
+from mewcode_steps.agent.toolbox import named_tools
+
+if TYPE_CHECKING:
+    from mewcode_steps.agent.teams.membership import Membership
+
+TEAM_TOOLS = ("TeamCreate", "TeamDelete", "TeamBoard", "SyntheticOutput")
 
 
 class Teams(Feature):
-    pass
+    # Before those that judge an answer, which is not the last while teammates are at work.
+    order = 125
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        self.part: Membership | None = None
+        self.is_wanted: Callable[[], bool] = lambda: False
+        """Whether a person has something to say to a coordinator that waits for its team."""
+
+    @classmethod
+    def preflight(cls, options: AgentOptions, preflight: Preflight) -> None:
+        named = [name for name in named_tools(options) or () if name in TEAM_TOOLS]
+        if named and not preflight.config.settings.enable_coordinator_mode:
+            raise UsageError(f"The tool {named[0]} needs `enable_coordinator_mode: true` in config.yaml.")
+
+    async def setup(self) -> None:
+        agent = self.agent
+        may_lead = "TeamCreate" in agent.tools
+        for name in TEAM_TOOLS:
+            agent.tools.pop(name, None)
+        if agent.context.run.config.settings.enable_coordinator_mode and (may_lead or agent.parent):
+            self._join()
+
+    def _join(self) -> None:
+        from mewcode_steps.agent.teams.crew import Crew
+        from mewcode_steps.agent.teams.equipment import tools_for
+        from mewcode_steps.agent.teams.membership import Following, Leading
+
+        agent = self.agent
+        crew = Crew.of(agent.context.run, Scope.of(agent))
+        if agent.parent is None:
+            if crew.family.jobs or crew.team:
+                crew.reload()
+            self.part = Leading(agent, crew)
+        elif member := crew.team and crew.team.member_with_id(agent.feature(SubAgents).name):
+            self.part = Following(agent, crew, member)
+        if self.part:
+            agent.tools |= tools_for(self.part)
+
+    async def system_prompt(self) -> Sequence[Section]:
+        if self.part is None or self.agent.parent:
+            return ()
+        from mewcode_steps.agent.teams.wording import FOR_COORDINATORS
+
+        return [Section(365, FOR_COORDINATORS)]
+
+    async def before_request(self) -> Sequence[Block]:
+        if self.part is None:
+            return ()
+        await self.part.pick_up()
+        return self.part.read_mail()
+
+    async def before_tool(self, call: Call) -> None:
+        if self.part:
+            await self.part.pick_up()
+
+    async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
+        if self.part is None:
+            return ()
+        await self.part.pick_up()
+        return await self.part.at_answer(turn, self.is_wanted) if turn.is_final else ()
+
+    async def carry_over(self, tokens: int) -> Sequence[Block]:
+        if not (self.part and self.part.crew.team):
+            return ()
+        from mewcode_steps.agent.teams.shared_tools import roster_lines
+
+        titles = ", ".join(self.part.team.notes)
+        return [Text("\n".join([*roster_lines(self.part), *[f"On the TeamBoard: {titles}"] * bool(titles)]))]
+
+    async def close(self) -> None:
+        if self.part:
+            await self.part.close()

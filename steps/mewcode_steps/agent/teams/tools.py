@@ -1,18 +1,212 @@
-class TeamCreate:
-    def is_offered(self, options: object, settings: object) -> bool:
-        return False
+"""TeamCreate, TeamDelete, TeamBoard and SyntheticOutput."""
+
+import json
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, JsonValue
+
+from mewcode.config.settings import Settings
+from mewcode.spec.json_schemas import parse_output
+from mewcode_steps.agent.features.structured_output import delivered_as
+from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.subagents.tools import ArgumentsT, CoordinatingTool
+from mewcode_steps.agent.teams.feature import Teams
+from mewcode_steps.agent.teams.records import COORDINATOR, KIND
+from mewcode_steps.agent.tool import ToolArguments, ToolContext, ToolError, ToolOutput
+
+if TYPE_CHECKING:
+    from mewcode_steps.agent.teams.membership import Membership
+
+MAX_NOTES = 100
+MAX_BOARD_SHOWN = 12_000
+MAX_TEAMMATES_RESULT = 50_000
+# Names go into paths, pane titles and command lines.
+Name = Annotated[
+    str,
+    Field(pattern=r"^[a-z][a-z0-9_-]{0,31}$"),
+    BeforeValidator(lambda value: "-".join(value.lower().split()) if isinstance(value, str) else value),
+]
 
 
-class TeamDelete:
-    def is_offered(self, options: object, settings: object) -> bool:
-        return False
+def part_of(context: ToolContext) -> "Membership":
+    if (part := context.caller.feature(Teams).part) is None:
+        raise ToolError("You are not in a team.")
+    return part
 
 
-class SyntheticOutput:
-    def is_offered(self, options: object, settings: object) -> bool:
-        return False
+class TeamTool(CoordinatingTool[ArgumentsT]):
+    deferred = False
+
+    def is_offered(self, options: AgentOptions, settings: Settings) -> bool:
+        is_on = settings.enable_coordinator_mode and settings.subagents.max_depth > 0
+        return is_on and super().is_offered(options, settings)
 
 
-class TeamBoard:
-    def is_offered(self, options: object, settings: object) -> bool:
-        return False
+class TeammateArguments(ToolArguments):
+    name: Name
+    prompt: str = Field(min_length=1, description="Its part of the work. It has not seen this conversation.")
+    subagent_type: str = "general-purpose"
+    model: Literal["fast", "strong"] | None = None
+    read_only: bool = False
+    output: dict[str, Any] | None = Field(default=None, description="A JSON Schema for its result.")
+
+
+class TeamCreateArguments(ToolArguments):
+    name: Name
+    teammates: list[TeammateArguments] = Field(min_length=1)
+
+
+class TeamCreate(TeamTool[TeamCreateArguments]):
+    name = "TeamCreate"
+    description = (
+        "Start a team of named teammates, or add some to your team. They begin at once, share the task list "
+        "and can message each other. Those that write work on copies, which are merged into your files."
+    )
+    arguments = TeamCreateArguments
+
+    def describe(self, arguments: TeamCreateArguments) -> str:
+        return f"{arguments.name}: {', '.join(each.name for each in arguments.teammates)}"
+
+    async def run(self, arguments: TeamCreateArguments, context: ToolContext) -> ToolOutput:
+        from mewcode_steps.agent.teams.hiring import hire
+
+        part, names = part_of(context), [each.name for each in arguments.teammates]
+        crew = part.crew
+        if not crew.run.journal.get(KIND, context.key):
+            crew.found(context.key, arguments.name, hire(part, arguments.name, arguments.teammates))
+        await crew.panes.open(part.team)
+        part.acted()
+        await part.pick_up()
+        shared = " There is no git repository here, so all share your files: keep their parts apart."
+        return ToolOutput(
+            f"Started: {', '.join(names)}. To wait for them, end your turn."
+            + shared * (part.agent.context.workspace.store is None)
+        )
+
+
+class TeamDeleteArguments(ToolArguments):
+    abandon: str = Field(
+        default="", description="If work is unfinished: why you give it up. The user sees it."
+    )
+
+
+class TeamDelete(TeamTool[TeamDeleteArguments]):
+    name = "TeamDelete"
+    description = "Dissolve your team, once its work is done or given up."
+    arguments = TeamDeleteArguments
+
+    async def run(self, arguments: TeamDeleteArguments, context: ToolContext) -> ToolOutput:
+        from mewcode_steps.agent.teams.loose_ends import loose_ends
+
+        part = part_of(context)
+        crew = part.crew
+        if done := crew.run.journal.get(KIND, context.key):
+            return ToolOutput(done.data["said"])
+        team, reason = part.team, " ".join(arguments.abandon.split())
+        working = [f"- {each.name} is working." for each in crew.roster() if each.state == "working"]
+        left = "\n".join([*working, loose_ends(crew, team)]).strip()
+        if left and not reason:
+            raise ToolError(f"The team has not finished:\n{left}\nEnd your turn to wait, or give `abandon`.")
+        crew.coordinator = None
+        for member in team.members.values():
+            await crew.stop(member, "The team was deleted.")
+        await crew.stand_down()
+        await crew.panes.close()
+        if left:
+            warning = f"The team {team.name} was given up: {reason[:500]}\n{left}"
+            crew.run.notify(part.agent.context.key, "warning", warning)
+        said = "\n\n".join([f"The team {team.name} is deleted.", *part.unread_texts()])
+        crew.record(context.key, deleted=True, said=said)
+        crew.team = None
+        return ToolOutput(said)
+
+
+class TeamBoardArguments(ToolArguments):
+    title: str = Field(default="", max_length=100, description="Leave it out to read the whole board.")
+    text: str | None = Field(
+        default=None, max_length=10_000, description="Writes the note. Empty removes it; left out reads it."
+    )
+    append: bool = False
+
+
+class TeamBoard(TeamTool[TeamBoardArguments]):
+    name = "TeamBoard"
+    description = "Read or write the notes that the whole team shares: decisions, interfaces and findings."
+    arguments = TeamBoardArguments
+
+    async def run(self, arguments: TeamBoardArguments, context: ToolContext) -> ToolOutput:
+        part, title = part_of(context), " ".join(arguments.title.split())
+        if arguments.text is None:
+            return ToolOutput(_board(part, title))
+        if not part.crew.run.journal.get(KIND, context.key):
+            note, old = _new_note(part, title, arguments), part.team.notes.get(title)
+            author = old.author if old and arguments.append else part.name
+            part.crew.record(context.key, title=title, by=author, note=note)
+        return ToolOutput(f"{'Wrote' if arguments.text or arguments.append else 'Removed'} '{title}'.")
+
+
+def _board(part: "Membership", title: str) -> str:
+    notes = part.team.notes
+    if title and title not in notes:
+        raise ToolError(f"There is no note '{title}'. The board has: {', '.join(notes) or 'nothing'}.")
+    shown = [f"## {name} ({e.author})\n{e.text}" for name, e in notes.items() if title in ("", name)]
+    if not title and sum(map(len, shown)) > MAX_BOARD_SHOWN:
+        return "\n".join(["Too much to show at once. Read a note by its title:", *notes])
+    return "\n\n".join(shown) or "The board is empty."
+
+
+def _new_note(part: "Membership", title: str, arguments: TeamBoardArguments) -> str:
+    notes, text = part.team.notes, arguments.text or ""
+    if not title:
+        raise ToolError("Give the note a title.")
+    if not (old := notes.get(title)):
+        if len(notes) >= MAX_NOTES:
+            raise ToolError(f"The board holds {MAX_NOTES} notes at most. Remove one, or append to one.")
+        return text
+    if not arguments.append:
+        if part.name not in (old.author, COORDINATOR):
+            raise ToolError(f"'{title}' is {old.author}'s. Append to it, or use another title.")
+        return text
+    if len(old.text) + len(text) > MAX_BOARD_SHOWN:
+        raise ToolError(f"'{title}' would pass {MAX_BOARD_SHOWN:,} characters. Begin another note.")
+    return f"{old.text}\n{text}"
+
+
+class SyntheticOutputArguments(ToolArguments):
+    result: Any = Field(description="The JSON value.")
+
+
+class SyntheticOutput(TeamTool[SyntheticOutputArguments]):
+    name = "SyntheticOutput"
+    description = "Deliver your result as data, which is checked against the schema that you were given."
+    arguments = SyntheticOutputArguments
+
+    def describe(self, arguments: SyntheticOutputArguments) -> str:
+        return ""
+
+    async def run(self, arguments: SyntheticOutputArguments, context: ToolContext) -> ToolOutput:
+        part, agent = part_of(context), context.caller
+        if part.name == COORDINATOR:
+            if part.crew.busy:
+                raise ToolError("Teammates are still at work. End your turn to wait for them, or stop them.")
+            value = _checked(arguments.result, agent.options.output)
+            return ToolOutput("Accepted. End with a short reply.", state=delivered_as(agent, value))
+        value = _checked(arguments.result, part.team.members[part.name].output)
+        if len(json.dumps(value, ensure_ascii=False)) > MAX_TEAMMATES_RESULT:
+            raise ToolError(
+                f"A result has {MAX_TEAMMATES_RESULT:,} characters at most. Put the rest in a file."
+            )
+        part.crew.record(context.key, by=part.name, result=value)
+        return ToolOutput("Accepted. The coordinator gets it when you end your turn.")
+
+
+def _checked(result: JsonValue, schema: Any) -> Any:
+    if isinstance(result, str) and result.lstrip().startswith(("{", "[")):
+        # Models often send the value as JSON text.
+        with suppress(ValueError):
+            return parse_output(result, schema)
+    try:
+        return parse_output(json.dumps(result), schema)
+    except ValueError as error:
+        raise ToolError(f"The result was not accepted, as {error}") from None

@@ -1,0 +1,77 @@
+"""Kills a team before and after every commit of its journal, and resumes it."""
+
+from collections import Counter
+
+import pytest
+
+from crashes import trial as trials
+from crashes.driver import Driver
+from support.subagents import call, write
+from support.teams import WAITS, claim, complete, create, script, send, task
+
+SHARES = 4
+# Who is woken when depends on timing, so all the work lies in the first stretches.
+SCRIPT = script(
+    [task("Write"), create("ann", "bob"), send("*", "MAIL-all"), *WAITS, *WAITS],
+    ann_1=[
+        claim(1),
+        write("a.txt", "A"),
+        send("bob", "MAIL-bob"),
+        call("TeamBoard", title="Log", text="NOTE", append=True),
+        complete(1),
+        write("c.txt", "C"),
+        *["Ended"] * 4,
+    ],
+    bob_1=[write("b.txt", "B"), send("ann", "MAIL-ann"), send("coordinator", "MAIL-lead"), *["Ended"] * 4],
+)
+SETTINGS = "enable_coordinator_mode: true\n"
+WORKFLOW = {"main": {"phases": [{"id": "a", "agent": "Go", "permissions": {"mode": "acceptEdits"}}]}}
+EXPECTED_MAIL = {
+    ("ann", "MAIL-all"): 1,
+    ("bob", "MAIL-all"): 1,
+    ("bob", "MAIL-bob"): 1,
+    ("ann", "MAIL-ann"): 1,
+    ("", "MAIL-lead"): 1,
+}
+
+
+@pytest.fixture(scope="module")
+def driver():
+    driver = Driver()
+    yield driver
+    driver.close()
+
+
+def check(trial):
+    assert trial.outcome["status"] == "succeeded", trial.outcome
+    journal, mail, reports = trial.sessions[-1].journal, Counter(), 0
+    for record in journal.under("a", "result"):
+        if record.key.endswith(("/before", "/end")):
+            reader = record.key.partition("~agent/")[2].partition("/")[0]
+            for text in (block["text"] for block in record.data["value"]["blocks"]):
+                mail.update((reader, word) for word in text.split() if word.startswith("MAIL"))
+                reports += text.startswith("Report from")
+    assert mail == EXPECTED_MAIL
+    assert reports == len(journal.under("a", "job"))
+    assert [each.data["note"] for each in journal.under("a", "team") if "note" in each.data] == ["NOTE"]
+    assert trial.files == {"README": b"Read me.\n", "a.txt": b"A", "b.txt": b"B", "c.txt": b"C"}
+    assert trial.git_state[1:] == []
+    finished = set()
+    for session in trial.sessions:
+        assert not finished & session.did("model", "tool").keys()
+        finished |= session.committed("result").keys()
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("share", range(SHARES))
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_no_message_is_lost_or_doubled_wherever_the_kill_falls(driver, tmp_path, when, share):
+    def run(*kills):
+        trial = trials.run_trial(driver, tmp_path, WORKFLOW | {"script": SCRIPT}, kills, SETTINGS)
+        check(trial)
+        return trial
+
+    commits = run().outcome["commits"]
+    killed = [run((when, number)).sessions[0].killed for number in range(1 + share, commits + 1, SHARES)]
+    print(commits, sum(killed))
+    assert sum(killed) > 5
