@@ -119,4 +119,4 @@ def _way_round() -> Iterator[None]:
         yield
     except MewError as error:
         kind = JournalError if isinstance(error, JournalError) else UsageError
-        raise kind(f"{error}\nFor this machine's runs alone, set MEWCODE_LOCAL_ONLY=1.") from None
+        raise kind(f"{error}\nFor this machine's runs alone, set MEWCODE_DATABASE_URL to nothing.") from None

@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mewcode.config.cluster import DATABASE_VARIABLE, ClusterSettings
 from mewcode.journal.combined import CombinedStore
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.journal.store import Store
 
 if TYPE_CHECKING:
-    from mewcode.config.settings import Settings
     from mewcode.journal.postgres import PostgresStore
 
 
@@ -19,13 +19,12 @@ def open_store(home: Path, directory: Path | None = None) -> Store:
     return CombinedStore(SqliteStore(home), lambda: _configured_cluster(directory or _current_or(home)))
 
 
-def cluster_store(settings: "Settings") -> "PostgresStore | None":
-    if not settings.cluster.database:
+def _store_of(settings: ClusterSettings) -> "PostgresStore | None":
+    if not (url := settings.database()):
         return None
-    from mewcode.config.settings import expand
     from mewcode.journal.postgres import PostgresStore
 
-    return PostgresStore(expand(settings.cluster.database, "cluster.database"))
+    return PostgresStore(url)
 
 
 async def cluster_of(store: Store, run_id: str) -> "PostgresStore | None":
@@ -44,12 +43,12 @@ def _current_or(fallback: Path) -> Path:
 def _configured_cluster(directory: Path) -> "PostgresStore | None":
     from mewcode.config.loader import config_files, load_config
 
-    if os.environ.get("MEWCODE_LOCAL_ONLY", "") not in ("", "0"):
-        return None
+    if DATABASE_VARIABLE in os.environ:
+        return _store_of(ClusterSettings())
     # Without this look, listing local runs would wait for the settings, and fail on any mistake in them.
     if not any(map(_mentions_cluster, config_files(directory))):
         return None
-    return cluster_store(load_config(directory).settings)
+    return _store_of(load_config(directory).settings.cluster)
 
 
 def _mentions_cluster(path: Path) -> bool:
@@ -58,5 +57,5 @@ def _mentions_cluster(path: Path) -> bool:
             with path.open("rb") as file:
                 # UTF-16 has a zero beside each of these letters.
                 text = file.read(2**24).replace(b"\0", b"")
-            return b"cluster" in text and b"database" in text
+            return b"database_url" in text
     return False

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from mewcode.errors import JournalError
+
 
 class Record(NamedTuple):
     seq: int
@@ -28,6 +30,17 @@ class RunEntry:
     updated: float
     status: str = "running"
     usage: dict[str, Any] | None = None
+
+
+class Fence(NamedTuple):
+    """Of two workers that claim a run, the one with the higher fence has it."""
+
+    dispatch: int
+    attempt: int
+
+
+class LeaseLost(JournalError):
+    """Another process has taken the run over."""
 
 
 def scope_of_run(run_id: str) -> str:

@@ -13,12 +13,22 @@ def checked(url: str) -> str:
     """Refuses what a parser would misread, and so quote a part of the password as a host or port."""
     url = url.strip()
     if not url.startswith(SCHEMES):
-        raise UsageError("cluster.database must be a URL such as postgresql://USER:PASSWORD@HOST:5432/NAME.")
-    authority = re.split("[/?#]", url.partition("://")[2])[0]
-    if url.count("@") > min(authority.count("@"), 1):
         raise UsageError(
-            "The URL in cluster.database is ambiguous. In a name or password, write @ as %40, / as %2F, "
-            "? as %3F and # as %23. Or leave the password out, and set PGPASSWORD."
+            "cluster.database_url must be a URL such as postgresql://USER:PASSWORD@HOST:5432/NAME."
+        )
+    authority = re.split("[/?#]", url.partition("://")[2])[0]
+    if url.count("@") > min(authority.count("@"), 1) or re.search(r"[\[\]].*@", authority):
+        raise UsageError(
+            "The URL in cluster.database_url is ambiguous. In a name or password, write @ as %40, / as %2F, "
+            "? as %3F, # as %23 and [ ] as %5B %5D. Or leave the password out, and set PGPASSWORD."
+        )
+    hosts = authority.rpartition("@")[2].split(",")
+    if not all(re.fullmatch(r"(\[[^\]]+\]|[^:\[\]]*)(:\d{1,5})?", host) for host in hosts):
+        raise UsageError("The URL in cluster.database_url needs HOST or HOST:PORT, with a numeric port.")
+    query = url.partition("?")[2]
+    if query and not all("=" in parameter for parameter in query.split("&")):
+        raise UsageError(
+            "In cluster.database_url, each parameter after ? must be NAME=VALUE. Write & as %26."
         )
     return url
 
@@ -35,4 +45,4 @@ def passwords_in(url: str) -> list[str]:
     found = {written, unquote(written)}
     found.update(value for name, value in parse_qsl(query) if name in _PASSWORD_PARAMETERS)
     found.update(re.findall(r"(?:^|&)(?:ssl)?password=([^&]*)", query))
-    return sorted(found - {""}, key=len, reverse=True)
+    return sorted(found - {""}, key=lambda each: (-len(each), each))

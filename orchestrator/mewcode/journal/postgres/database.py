@@ -59,7 +59,7 @@ class Database:
             import asyncpg
         except ImportError:
             raise UsageError(
-                "cluster.database is set, but its driver is missing. "
+                "cluster.database_url is set, but its driver is missing. "
                 "Install MewCode with the extra `cluster`: pip install 'mewcode[cluster]'"
             ) from None
         give_up, pause = None, 0.05
@@ -70,8 +70,8 @@ class Database:
                 detail = self._describe(e)
                 if not _may_pass(e):
                     raise JournalError(
-                        f"Cannot use the cluster's database {self.name}: {detail}. Check cluster.database, "
-                        "its password, and that its user may create and use the schema `mewcode`."
+                        f"Cannot use the cluster's database {self.name}: {detail}. Check the password and "
+                        "cluster.database_url, and that its user may create and use the schema `mewcode`."
                     ) from None
             if give_up is None:
                 give_up = time.monotonic() + patience * self._has_connected
@@ -79,7 +79,7 @@ class Database:
             if time.monotonic() >= give_up:
                 raise Unreachable(
                     f"Cannot reach the cluster's database {self.name}: {detail}. Check that PostgreSQL is "
-                    "running and that cluster.database names it. What was committed before is safe."
+                    "running and that cluster.database_url names it. What was committed before is safe."
                 )
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, 2)
@@ -119,7 +119,9 @@ class Database:
         except (ValueError, IndexError, OverflowError) as error:
             if isinstance(error, ssl.SSLError):
                 raise
-            raise UsageError(f"The URL in cluster.database is invalid: {self._describe(error)}.") from None
+            raise UsageError(
+                f"The URL in cluster.database_url is invalid: {self._describe(error)}."
+            ) from None
         try:
             await migrate(connection)
         except BaseException:

@@ -24,6 +24,7 @@ MIGRATIONS = [
     );
     CREATE INDEX runs_by_project ON mewcode.runs (md5(project), number);
 
+    CREATE SEQUENCE mewcode.dispatches;
     -- A row outlives its run, so that a worker from before a deletion stays fenced off.
     CREATE TABLE mewcode.leases (
         run text COLLATE "C" PRIMARY KEY,

@@ -10,7 +10,14 @@ _CONNECTED = """(lease.holder IS NOT NULL AND (
 # The lock makes a takeover wait for the statement, or the statement see the takeover.
 _HELD = "SELECT FROM mewcode.leases WHERE run = $1 AND holder = $2 FOR SHARE"
 
-LEASE = f"SELECT *, {_CONNECTED} AS connected FROM mewcode.leases lease WHERE run = $1"
+_UNDER_WAY = "EXISTS (SELECT FROM mewcode.runs WHERE run = $1 AND status IN ('running', 'interrupted'))"
+_NEXT = "nextval('mewcode.dispatches')"
+
+LEASE = f"""
+    SELECT *, {_CONNECTED} AS connected, dispatched AND {_UNDER_WAY} AS awaited
+    FROM mewcode.leases lease WHERE run = $1"""
+
+AWAIT_WORKER = "UPDATE mewcode.leases SET dispatched = $2 WHERE run = $1"
 
 # It names the holder that was seen to be gone, since the list of sessions does not follow a wait for the row.
 ACQUIRE = """
@@ -28,30 +35,32 @@ ACQUIRE_FENCED = """
     WHERE (lease.dispatch, lease.attempt) <= ($4, $5)
     RETURNING 1"""
 
-RELEASE = """
-    UPDATE mewcode.leases SET holder = NULL, dispatched = dispatched AND ($3 OR NOT holder_is_worker)
+# A worker that leaves a run under way will be replaced.
+RELEASE = f"""
+    UPDATE mewcode.leases
+    SET holder = NULL, dispatched = dispatched AND (NOT holder_is_worker OR {_UNDER_WAY})
     WHERE run = $1 AND holder = $2"""
 
 # The holder stays behind as the batch, for a retry to recognize.
-DISPATCH = """
+DISPATCH = f"""
     UPDATE mewcode.leases
-    SET dispatch = dispatch + 1, attempt = 0, dispatched = true, holder = NULL, batch = $2
+    SET dispatch = {_NEXT}, attempt = 0, dispatched = true, holder = NULL, batch = $2
     WHERE run = $1 AND holder = $2
     RETURNING dispatch"""
 
-WITHDRAW = """
+WITHDRAW = f"""
     UPDATE mewcode.leases
-    SET dispatch = dispatch + 1, attempt = 0, dispatched = false,
+    SET dispatch = {_NEXT}, attempt = 0, dispatched = false,
         holder = CASE WHEN NOT holder_is_worker THEN holder END
     WHERE run = $1 AND dispatch = $2 AND dispatched"""
 
 # $3 is the batch, $4 the record before it, and $5 whether the append makes the dispatch void.
-APPEND = """
+APPEND = f"""
     WITH lease AS (
         UPDATE mewcode.leases
         SET batch = $3, seq = seq + cardinality($6::text[]),
-            dispatch = dispatch + ($5 AND dispatched)::int, dispatched = dispatched AND NOT $5,
-            attempt = CASE WHEN $5 AND dispatched THEN 0 ELSE attempt END
+            dispatch = CASE WHEN $5 THEN {_NEXT} ELSE dispatch END,
+            attempt = CASE WHEN $5 THEN 0 ELSE attempt END, dispatched = dispatched AND NOT $5
         WHERE run = $1 AND holder = $2 AND seq = $4
             AND ($14::text IS NOT NULL OR EXISTS (SELECT FROM mewcode.runs WHERE run = $1))
         RETURNING run
@@ -72,10 +81,10 @@ APPEND = """
     )
     SELECT FROM lease"""
 
-DELETE = """
+DELETE = f"""
     WITH lease AS (
         UPDATE mewcode.leases
-        SET seq = 0, batch = NULL, dispatch = dispatch + 1, attempt = 0, dispatched = false
+        SET seq = 0, batch = NULL, dispatch = {_NEXT}, attempt = 0, dispatched = false
         WHERE run = $1 AND holder = $2
         RETURNING run
     ), runs AS (DELETE FROM mewcode.runs WHERE run IN (TABLE lease)),
