@@ -31,8 +31,8 @@ def edited(text: str, name: str, location: Location, value: Any) -> str:
                 if not document.problems and _pruned(plain_data(document.data)) == expected:
                     return candidate
     raise MewError(
-        f"{name} is written in a way that cannot be edited safely, as with an anchor or an alias "
-        f"at {'.'.join(map(str, location))}. A person must make this change."
+        f"{name} is written in a way that cannot be edited safely, as with a Markdown fence, or an anchor "
+        f"or alias at {'.'.join(map(str, location))}. A person must make this change."
     )
 
 

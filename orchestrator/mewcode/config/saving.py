@@ -56,7 +56,7 @@ def write_settings(file: Path, text: str | None) -> None:
         (file.parent / ".gitignore").write_text(f"{LOCAL_FILE}\n")
     present = file.read_bytes() if file.exists() else b""
     mark, encoding = next((each for each in _ENCODINGS if present.startswith(each[0])), (b"", "utf-8"))
-    ending = "\r\n" if "\r\n".encode(encoding) in present else "\n"
+    ending = next((each for each in ("\r\n", "\n", "\r") if each.encode(encoding) in present), "\n")
     replace_file(file.resolve(), mark + text.replace("\n", ending).encode(encoding))
 
 

@@ -55,14 +55,16 @@ class Hooks:
         self.resumed: set[int] = set()
         self._run = run
         self._journal = run.journal
-        self._by_event: dict[str, list[Hook]] = {}
         self._background: set[asyncio.Task[Fired]] = set()
-        for hook in run.config.settings.hooks:
-            self._by_event.setdefault(hook.event, []).append(hook)
         run.cleanup.push_async_callback(self._abandon)
 
     def wants(self, event: str) -> bool:
-        return event in self._by_event
+        return bool(self._on(event))
+
+    def _on(self, event: str) -> list[Hook]:
+        run = self._run
+        found = (hook for hook in run.config.settings.hooks if hook.event == event)
+        return [hook for hook in found if hook.is_guard or not run.host.stand_in]
 
     async def fire(
         self, name: str, occasion: object, context: Context, directory: Path | None = None, **facts: Any
@@ -72,7 +74,7 @@ class Hooks:
             return []
         event = blank_event(name) | {"run_id": self._run.id, "phase": context.key} | facts
         event, fired = self._run.secrets.redact(event), []
-        for hook in self._by_event[name]:
+        for hook in self._on(name):
             own = replace(context, key=join(ROOT, hook.id, name, occasion), fields={})
             if outcome := await self._fire(
                 Firing(hook, event, own, directory or context.workspace.directory)
@@ -83,7 +85,7 @@ class Hooks:
         return fired
 
     def recorded(self, name: str, occasion: object) -> list[Fired]:
-        hooks = self._by_event.get(name, ())
+        hooks = self._on(name)
         found = ((hook, self._journal.get("result", join(ROOT, hook.id, name, occasion))) for hook in hooks)
         return [Fired(hook, **record.data["value"]) for hook, record in found if record]
 

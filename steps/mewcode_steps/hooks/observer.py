@@ -18,11 +18,16 @@ ROOT = "@hooks"
 def hooks_of(context: "Context") -> "Hooks | None":
     """None inside a hook's own sub-agent, and where `flow test` stands in for the phases."""
     run = context.run
-    if not run.config.settings.hooks or is_within(context.key, ROOT) or run.host.stand_in:
+    is_muted = run.host.stand_in and not run.host.keeps_guards
+    # Once made they stay: the last hook may be removed while one is still at work in the background.
+    made = run.shared("hooks", list["Hooks"])
+    if not (made or run.config.settings.hooks) or is_within(context.key, ROOT) or is_muted:
         return None
-    from mewcode_steps.hooks.firing import Hooks
+    if not made:
+        from mewcode_steps.hooks.firing import Hooks
 
-    return run.shared("hooks", lambda: Hooks(run))
+        made.append(Hooks(run))
+    return made[0]
 
 
 def number_of(context: "Context", *kinds: str, key: str | None = None) -> int:
