@@ -61,4 +61,5 @@ print: |-
   {% endfor %}{% for each in phases.drafts.results or [] if each.write.text %}{{ each.write.text }}
   {% endfor %}{% if phases.choose.text %}{{ phases.choose.text }}
   {% endif %}{% for each in phases.evaluate.results or [] if each.decide.text %}{{ each.decide.text }}
-  {% endfor %}{{ phases.archive.text or '' }}
+  {% endfor %}{% if phases.archive.text %}{{ phases.archive.text }}
+  {% endif %}

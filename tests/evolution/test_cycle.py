@@ -126,3 +126,15 @@ async def test_forks_cannot_exceed_the_budget_and_are_not_judged_by_it(engine, b
     assert (evolving.states(), evolving.leftovers()) == ({SKILL: "candidate"}, [])
     assert (await engine.resume(budget=raised)).outputs["kept"] == [SKILL]
     assert "3 of 3 runs passed with it and 0 without" in json.dumps(evolving.evaluation())
+
+
+async def test_a_run_that_called_a_cycle_holds_no_other_off(engine):
+    evolving = Evolving(engine, in_git=False)
+    await evolving.fail()
+    caller = """
+    budget: {tokens: 1M}
+    phases: [{id: first, call: evolve}, {id: second, call: evolve}, {id: more, ask: "More?"}]
+    """
+    assert (await engine.run(caller, model=evolving.model)).status == "waiting"
+    assert [(await engine.result(each))["output"]["written"] for each in ("first", "second")] == [[SKILL], []]
+    assert (await evolving.cycle()).status == "succeeded"

@@ -109,7 +109,7 @@ defaults: {{memory: learn, permissions: {{mode: bypass}}}}
             "id": name,
             "event": event,
             "action_type": "command",
-            "action_config": {"command": f"touch {outside}/{name}"},
+            "command": f"touch {outside}/{name}",
         }
         for name, event in (("guard", "pre_tool_use"), ("after", "post_tool_use"))
     ]

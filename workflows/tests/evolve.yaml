@@ -13,7 +13,7 @@ cases:
       - &no_candidate {phase: choose, result: {output: {candidates: []}}}
       - &archive {phase: archive, result: {text: Archived., output: {written: [], kept: [], rolled_back: []}}}
     expect:
-      stdout: {contains: "Read 3 traces.\nArchived."}
+      stdout: "Read 3 traces.\nArchived.\n"
       outputs: {traces: 3, kept: []}
 
   - name: a candidate is decided after a fork without it and a fork with it

@@ -1,6 +1,7 @@
 """What the steps of one cycle share in a session."""
 
 import asyncio
+from contextlib import AsyncExitStack
 from functools import cached_property
 from pathlib import Path
 
@@ -8,12 +9,12 @@ from mewcode import paths
 from mewcode.engine.context import Context
 from mewcode.engine.run import Run
 from mewcode.errors import PhaseFailure
+from mewcode.journal.combined import local_part
+from mewcode.journal.index import join
 from mewcode_steps.evolution.failure.bench import Bench
 from mewcode_steps.evolution.library import AutoSkills, library_for
 from mewcode_steps.evolution.traces import Trace, read_traces
-from mewcode_steps.evolution.turns import Busy, digest_of, taking_turn
-
-TRACES = "@evolution/traces"
+from mewcode_steps.evolution.turns import Busy, digest_of, end_turn, taking_turn
 
 
 class Cycle:
@@ -24,19 +25,26 @@ class Cycle:
         self.project = str(paths.project_root(self.directory))
         self.one_step = asyncio.Lock()
         """A fork may spend all that is left of the budget, so nothing else may spend beside it."""
-        self._has_turn = False
-        self._traces: list[Trace] | None = None
+        self.store = local_part(run.host.store)
+        self._turn: AsyncExitStack | None = None
+        self._traces: dict[str, list[Trace]] = {}
 
     async def take_turn(self) -> None:
-        if self._has_turn:
+        if self._turn:
             return
-        run = self.run
+        turn = await self.run.cleanup.enter_async_context(AsyncExitStack())
         try:
             # Whoever started it in the background may hold the lock for a moment longer.
-            await run.cleanup.enter_async_context(taking_turn(run.host.store, self.project, run.id, tries=10))
+            await turn.enter_async_context(taking_turn(self.store, self.project, self.run.id, tries=10))
         except Busy as busy:
             raise PhaseFailure("environment", str(busy), keep_progress=True) from None
-        self._has_turn = True
+        self._turn = turn
+
+    async def give_turn_back(self) -> None:
+        if turn := self._turn:
+            await end_turn(self.store, self.project)
+            self._turn = None
+            await turn.aclose()
 
     @property
     def library(self) -> AutoSkills:
@@ -50,16 +58,21 @@ class Cycle:
         self.run.cleanup.push_async_callback(bench.store.close)
         return bench
 
-    async def traces(self) -> list[Trace]:
+    async def traces(self, context: Context) -> list[Trace]:
         """Those that there were when the cycle first looked."""
-        if self._traces is None:
-            found, journal = await read_traces(self.run.host.store, self.project), self.run.journal
-            first = journal.get("result", TRACES) or journal.record(
-                "result", TRACES, {"value": [trace.id for trace in found]}
+        if (key := first_look(context)) not in self._traces:
+            found, journal = await read_traces(self.store, self.project), self.run.journal
+            first = journal.get("result", key) or journal.record(
+                "result", key, {"value": [trace.id for trace in found]}
             )
             known = set(first.data["value"])
-            self._traces = [trace for trace in found if trace.id in known]
-        return self._traces
+            self._traces[key] = [trace for trace in found if trace.id in known]
+        return self._traces[key]
+
+
+def first_look(context: Context) -> str:
+    """A run that calls the workflow may hold several cycles, one after another."""
+    return join(context.workflow_key, "@traces")
 
 
 def change_key(context: Context) -> str:

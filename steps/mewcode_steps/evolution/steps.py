@@ -5,7 +5,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from mewcode.engine.context import Context
-from mewcode_steps.evolution.cycle import Cycle, counted
+from mewcode_steps.evolution.cycle import Cycle, change_key, counted, first_look
 from mewcode_steps.evolution.failure.classifying import classify
 from mewcode_steps.evolution.failure.deciding import choose, decide
 from mewcode_steps.evolution.failure.forks import fork
@@ -23,17 +23,17 @@ async def take_step(phase: "EvolvePhase", context: Context) -> dict[str, Any]:
         await cycle.take_turn()
         match phase.evolve:
             case "read":
-                return await _read(cycle)
+                return await _read(cycle, context)
             case "success":
                 from mewcode_steps.evolution.success.cycle import learn_from_success
 
-                return await learn_from_success(context, phase.options, await cycle.traces())
+                return await learn_from_success(context, phase.options, await cycle.traces(context))
             case "classify":
                 return await classify(cycle, context, phase.options)
             case "write":
                 return await write(cycle, context, phase.options, given["pattern"])
             case "choose":
-                return await choose(cycle)
+                return await choose(cycle, context)
             case "fork":
                 return await fork(cycle, context, given["run"], given["skill"], bool(given["with_skill"]))
             case "decide":
@@ -42,10 +42,10 @@ async def take_step(phase: "EvolvePhase", context: Context) -> dict[str, Any]:
                 return await _archive(cycle, context)
 
 
-async def _read(cycle: Cycle) -> dict[str, Any]:
+async def _read(cycle: Cycle, context: Context) -> dict[str, Any]:
     # A cycle that was killed and then cancelled had no chance to tidy up.
     await cycle.bench.clear()
-    traces = await cycle.traces()
+    traces = await cycle.traces(context)
     failed = sum(trace.outcome == "failed" for trace in traces)
     summary = f"Read {counted(len(traces), 'trace')}, of which {failed} failed."
     return {"traces": len(traces), "failed": failed, "summary": summary}
@@ -54,10 +54,11 @@ async def _read(cycle: Cycle) -> dict[str, Any]:
 async def _archive(cycle: Cycle, context: Context) -> dict[str, Any]:
     await cycle.bench.clear()
     run, status = context.run, context.names["run"]["status"]
+    key, began = change_key(context), context.journal.get("result", first_look(context))
 
     def archive() -> dict[str, Any]:
         library = cycle.library
-        records = library.records(cycle=run.id)
+        records = [each for each in library.records(cycle=run.id) if not began or each.at >= began.at - 1e-3]
         written, kept, rolled_back = (
             [record.skill for record in records if record.event == event]
             for event in ("created", "activated", "rolled_back")
@@ -67,10 +68,11 @@ async def _archive(cycle: Cycle, context: Context) -> dict[str, Any]:
             f"{len(rolled_back)} rolled back."
         )
         found = {"written": written, "kept": kept, "rolled_back": rolled_back, "summary": summary}
-        session = run.journal.root.records["session"].seq
-        ending = {"status": status, "usage": run.ledger.spent().public()}
-        library.record(f"{run.id}/ended@{session}", "failure", "cycle", found | ending)
+        ending = {"status": status, "usage": run.ledger.spent(context.workflow_key).public()}
+        library.record(key, "failure", "cycle", found | ending)
         library.prune(time.time() - KEEP_SECONDS)
         return found
 
-    return await asyncio.to_thread(archive)
+    found = await asyncio.to_thread(archive)
+    await cycle.give_turn_back()
+    return found

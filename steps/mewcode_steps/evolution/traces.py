@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any
 
 from mewcode.errors import JournalError
+from mewcode.journal.combined import local_part
 from mewcode.journal.index import is_within, join
 from mewcode.journal.reading import History, last_session
 from mewcode.journal.store import RunEntry, Store
@@ -84,6 +85,7 @@ def may_have_traces(entry: RunEntry, since: float = 0) -> bool:
 
 async def read_traces(store: Store, project: str, since: float = 0) -> list[Trace]:
     """Those that ended after `since` and within 90 days, oldest first, from the latest 200 runs."""
+    store = local_part(store)
     entries = [entry for entry in await store.entries(project) if may_have_traces(entry, since)]
     traces: list[Trace] = []
     for entry in entries[:MAX_RUNS]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mewcode import paths
 from mewcode.engine.observers import Observer
+from mewcode.journal.combined import local_part
 from mewcode.journal.store import Store
 from mewcode_steps.evolution.switches import WORKFLOW, is_on
 
@@ -35,7 +36,7 @@ async def start_cycle(home: Path, store: Store, directory: Path, options: Mappin
     """Returns the id of its run. Raises `UsageError` if it is off, cannot run, or another is unfinished."""
     from mewcode_steps.evolution.background import start
 
-    return (await start(home, store, directory, options))[0]
+    return (await start(home, local_part(store), directory, options))[0]
 
 
 def _leaves_traces(context: "Context", ending: "Ending") -> bool:
@@ -56,7 +57,7 @@ async def _start_if_due(run: "Run") -> None:
     from mewcode_steps.evolution.traces import may_have_traces
     from mewcode_steps.evolution.turns import Busy, Unfinished, last_began
 
-    store, directory = run.host.store, Path(run.header["directory"])
+    store, directory = local_part(run.host.store), Path(run.header["directory"])
     project = str(paths.project_root(directory))
     since = await last_began(store, project)
     ended = (entry for entry in await store.entries(project) if entry.status != "running")

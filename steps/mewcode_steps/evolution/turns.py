@@ -51,10 +51,15 @@ async def taking_turn(store: Store, project: str, cycle: str, *, tries: int = 1)
             yield
         except OSError:
             # Its process could not be started, so nobody need wait for it.
-            await store.write_state(scope_of(project), {"cycle": None})
+            await end_turn(store, project)
             raise
     finally:
         await store.release(lock)
+
+
+async def end_turn(store: Store, project: str) -> None:
+    """For a cycle that is part of a longer run, such as a chat, which must not hold others off."""
+    await store.write_state(scope_of(project), {"cycle": None})
 
 
 async def last_began(store: Store, project: str) -> float:

@@ -48,7 +48,7 @@ SCHEMA = {
 
 async def classify(cycle: Cycle, context: Context, options: AgentOptions) -> dict[str, Any]:
     """A failure that has led to a skill is not used again, even if the skill was rolled back."""
-    traces = {trace.id: trace for trace in await cycle.traces() if is_instructive(trace)}
+    traces = {trace.id: trace for trace in await cycle.traces(context) if is_instructive(trace)}
 
     def look() -> dict[str, Any]:
         library = cycle.library

@@ -14,9 +14,9 @@ from mewcode_steps.evolution.failure.judging import why_not_evaluable
 MAX_RUNS = 5
 
 
-async def choose(cycle: Cycle) -> dict[str, Any]:
+async def choose(cycle: Cycle, context: Context) -> dict[str, Any]:
     """Candidates of earlier cycles too: a budget or a provider may have cut their evaluation short."""
-    known = {trace.id: trace for trace in await cycle.traces()}
+    known = {trace.id: trace for trace in await cycle.traces(context)}
     chosen, notes = [], []
     for skill in await asyncio.to_thread(cycle.library.skills, "candidate", path="failure"):
         reasons = {
@@ -38,7 +38,7 @@ async def _obstacle(cycle: Cycle, trace_id: str) -> str | None:
     if ":" in trace_id:
         return "a chat has no checks"
     try:
-        return why_not_evaluable(await History.load(cycle.run.host.store, trace_id))
+        return why_not_evaluable(await History.load(cycle.store, trace_id))
     except MewError:
         return "its journal cannot be read"
 

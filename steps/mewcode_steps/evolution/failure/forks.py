@@ -56,7 +56,7 @@ class _Trial:
         context, bench = self._context, self._cycle.bench
         if (await asyncio.to_thread(self._cycle.library.get, self._skill)).state != "candidate":
             raise MewError(f"{self._skill} is no longer a candidate.")
-        source = await History.load(context.run.host.store, run_id)
+        source = await History.load(self._cycle.store, run_id)
         name, begun = await self._identify()
         own = Budget.model_validate(source.root.records["session"].data["budget"])
         caps = self._caps(own, begun.spending.spent() if begun else Usage())

@@ -46,7 +46,7 @@ SCHEMA = {
 async def write(
     cycle: Cycle, context: Context, options: AgentOptions, pattern: Mapping[str, Any]
 ) -> dict[str, Any]:
-    traces = [trace for trace in await cycle.traces() if trace.id in pattern["runs"]][-MAX_SHOWN:]
+    traces = [trace for trace in await cycle.traces(context) if trace.id in pattern["runs"]][-MAX_SHOWN:]
     key = change_key(context)
 
     def store(reply: Mapping[str, Any]) -> str:
