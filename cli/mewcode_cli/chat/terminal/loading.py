@@ -60,7 +60,6 @@ def load_sdk(chat: "Chat") -> None:
     """So that the first reply need not wait for it. Nothing is sent."""
     from mewcode.errors import PhaseFailure
     from mewcode_cli.chat.partner import partner_phase
-    from mewcode_steps.agent.models.connection import start_connecting
     from mewcode_steps.agent.models.remote import RemoteModel
     from mewcode_steps.agent.routing.choosing import model_for
 
@@ -68,4 +67,4 @@ def load_sdk(chat: "Chat") -> None:
         with suppress(PhaseFailure):
             model = model_for(phase, chat.context).candidates[0].model
             if isinstance(model, RemoteModel):
-                start_connecting(model.endpoint)
+                model.warm()

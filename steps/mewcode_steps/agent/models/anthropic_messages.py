@@ -38,7 +38,7 @@ class AnthropicMessages(Wire):
         recent = [_marked(turn) if turn.role == "user" else turn for turn in history.recent]
         messages = [*history.settled, *map(self.encode_turn, recent)]
         system, tools = self.prefix(request)
-        return extend(dump(options), tools=tools, system=system, messages=array(messages))
+        return extend(dump(options), tools=tools, system=system, messages=messages)
 
     def encode_turn(self, turn: Turn) -> bytes:
         return b'{"role":"%b","content":[%b]}' % (turn.role.encode(), super().encode_turn(turn))

@@ -4,9 +4,10 @@ import asyncio
 import json
 import ssl
 import threading
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from concurrent.futures import Future
-from contextlib import aclosing
+from contextlib import aclosing, contextmanager
+from importlib import import_module
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -23,40 +24,56 @@ _importing = threading.Lock()
 
 
 class Connection:
-    """Slow to create, since that imports the SDK."""
+    """Slow to create, since that imports the SDK.
+
+    Each call in flight has a client to itself: a shared one goes through all its sockets twice a call.
+    """
 
     def __init__(self, endpoint: Endpoint) -> None:
         import httpx2
 
         self._endpoint = endpoint
         self._http = httpx2
+        self._sdk: Any = import_module("anthropic" if endpoint.api == "anthropic" else "openai")
+        self._certificates = httpx2.create_ssl_context()
+        self._clients: list[Any] = []
+        self._idle = [self._new_client()]
+
+    def _new_client(self) -> Any:
+        endpoint = self._endpoint
         options: dict[str, Any] = {
             "api_key": endpoint.key or _PLACEHOLDER_KEY,
             "base_url": endpoint.url._replace(query="", fragment="").geturl(),
             "default_query": dict(parse_qsl(endpoint.url.query)),
             "max_retries": 0,
-            "timeout": httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
+            "timeout": self._http.Timeout(None, connect=CONNECT_TIMEOUT),
+            "http_client": self._sdk.DefaultAsyncHttpxClient(verify=self._certificates),
         }
-        self._client: Any
-        self._sdk: Any
         if endpoint.api == "anthropic":
-            import anthropic
-
-            self._sdk, self._client = anthropic, anthropic.AsyncAnthropic(**options, open_telemetry=False)
+            client = self._sdk.AsyncAnthropic(**options, open_telemetry=False)
         else:
-            import openai
-
-            self._sdk, self._client = openai, openai.AsyncOpenAI(**options)
-            self._client.admin_api_key = None
+            client = self._sdk.AsyncOpenAI(**options)
+            client.admin_api_key = None
             if not endpoint.is_vendor:
-                self._client.organization = self._client.project = None
+                client.organization = client.project = None
         # Both SDKs add headers from *_CUSTOM_HEADERS, which hold credentials, and have no switch for it.
-        self._client._custom_headers = {}
+        client._custom_headers = {}
+        self._clients.append(client)
+        return client
 
-    async def events(self, path: str, body: bytes) -> AsyncGenerator[str, None]:
+    @contextmanager
+    def client(self) -> Iterator[Any]:
+        """The one that was used last, whose socket is the likeliest to be open."""
+        client = self._idle.pop() if self._idle else self._new_client()
+        try:
+            yield client
+        finally:
+            self._idle.append(client)
+
+    async def events(self, client: Any, path: str, body: bytes) -> AsyncGenerator[str, None]:
         """The data of each event, unparsed: the SDKs' typed events cost more than all the rest."""
         try:
-            response = await self._client.post(
+            response = await client.post(
                 path,
                 cast_to=self._http.Response,
                 content=body,
@@ -80,9 +97,12 @@ class Connection:
             raise self._broken(error) from None
         finally:
             await response.aclose()
+            # The stream refers back to its response, which would keep the request's body in memory.
+            response.stream = self._http.ByteStream(b"")
 
     async def close(self) -> None:
-        await self._client.close()
+        for client in self._clients:
+            await client.close()
 
     def _not_a_stream(self, content: bytes) -> ModelError:
         try:

@@ -26,13 +26,18 @@ def array(items: Iterable[bytes]) -> bytes:
     return b"[%b]" % b",".join(items)
 
 
-def extend(encoded: bytes, **members: bytes | None) -> bytes:
-    """Adds encoded members to an encoded object that is not empty."""
+def extend(encoded: bytes, **members: bytes | list[bytes] | None) -> bytes:
+    """Adds encoded members to an encoded object that is not empty. A list's items are copied only once."""
     parts = [encoded[:-1]]
     for name, value in members.items():
-        if value is not None:
+        if isinstance(value, list):
+            with_commas = [b","] * (2 * len(value) - 1)
+            with_commas[::2] = value
+            parts += (b',"%b":[' % name.encode(), *with_commas, b"]")
+        elif value is not None:
             parts += (b',"%b":' % name.encode(), value)
-    return b"".join([*parts, b"}"])
+    parts.append(b"}")
+    return b"".join(parts)
 
 
 def parse_object(text: str) -> Json | None:

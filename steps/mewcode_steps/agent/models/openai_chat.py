@@ -2,7 +2,7 @@
 
 from mewcode_steps.agent.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult
 from mewcode_steps.agent.model import Prefix, Request
-from mewcode_steps.agent.models.encoding import Json, array, dump, extend
+from mewcode_steps.agent.models.encoding import Json, dump, extend
 from mewcode_steps.agent.models.endpoint import Endpoint
 from mewcode_steps.agent.models.generations import can_skip_reasoning, gpt_version, openai_effort
 from mewcode_steps.agent.models.openai_chat_reader import ChatReader
@@ -42,7 +42,7 @@ class OpenAIChat(Wire):
         if effort:
             options["reasoning_effort"] = effort
         messages = ([system] if system else []) + self.items(request)
-        return extend(dump(options), tools=tools, messages=array(messages))
+        return extend(dump(options), tools=tools, messages=messages)
 
     def encode_prefix(self, prefix: Prefix) -> EncodedPrefix:
         functions = [

@@ -2,7 +2,7 @@
 
 from mewcode_steps.agent.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult
 from mewcode_steps.agent.model import Prefix, Request
-from mewcode_steps.agent.models.encoding import Json, array, dump, extend
+from mewcode_steps.agent.models.encoding import Json, dump, extend
 from mewcode_steps.agent.models.generations import openai_effort
 from mewcode_steps.agent.models.schemas import object_schema
 from mewcode_steps.agent.models.wire import (
@@ -29,7 +29,7 @@ class OpenAIResponses(Wire):
             # Only on request: OpenAI refuses summaries to organisations that it has not verified.
             options["reasoning"] = {"effort": effort} | ({"summary": "auto"} if thinking else {})
         system, tools = self.prefix(request)
-        return extend(dump(options), instructions=system, tools=tools, input=array(self.items(request)))
+        return extend(dump(options), instructions=system, tools=tools, input=self.items(request))
 
     def encode_prefix(self, prefix: Prefix) -> EncodedPrefix:
         tools = [

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from collections.abc import AsyncGenerator
 from concurrent.futures import Future
 from contextlib import aclosing
 
@@ -34,15 +35,20 @@ class RemoteModel:
         self._wire = wire
         self._connection: Future[Connection] | None = None
 
-    async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
+    def warm(self) -> Future[Connection]:
+        """Starts to load the SDK, so that the first call waits less. Nothing is sent."""
         self._connection = self._connection or start_connecting(self.endpoint)
-        connection = await connected(self._connection)
+        return self._connection
+
+    async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
+        connection = await connected(self.warm())
         body = self._wire.body(request)
         if self.endpoint.is_ollama:
             self._refuse_truncation(request, body)
         reader = self._wire.reader()
         try:
-            await self._read(connection, body, reader, on_delta)
+            with connection.client() as client:
+                await self._read(connection.events(client, self._wire.path, body), reader, on_delta)
         except ModelError as error:
             if reader.stop is None:
                 error.usage = reader.usage
@@ -62,12 +68,12 @@ class RemoteModel:
         if future and future.done() and not future.exception():
             await future.result().close()
 
-    async def _read(self, connection: Connection, body: bytes, reader: Reader, on_delta: OnDelta) -> None:
+    async def _read(self, events: AsyncGenerator[str, None], reader: Reader, on_delta: OnDelta) -> None:
         clock, idle = asyncio.get_running_loop().time, self.endpoint.idle_timeout
         deadline = asyncio.timeout(idle)
         started = False
         try:
-            async with deadline, aclosing(connection.events(self._wire.path, body)) as events:
+            async with deadline, aclosing(events):
                 async for data in events:
                     if reader.exhausted or not data or not self._feed(reader, data, started):
                         continue
