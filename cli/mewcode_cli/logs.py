@@ -17,6 +17,11 @@ def log_file() -> Path:
 
 
 class _QuietHandler(RotatingFileHandler):
+    def shouldRollover(self, record: logging.LogRecord) -> bool:
+        """The full check formats each record again and looks at the path twice, so it waits for the limit."""
+        is_small = self.stream is not None and self.stream.tell() < self.maxBytes
+        return not is_small and bool(super().shouldRollover(record))
+
     def handleError(self, record: logging.LogRecord) -> None:
         """A log that cannot be written must not fill the terminal with tracebacks."""
 

@@ -1,6 +1,7 @@
 """Tokens and dollars, as used by model calls."""
 
 from dataclasses import dataclass
+from operator import add, sub
 from typing import Any, NamedTuple
 
 
@@ -20,10 +21,10 @@ class Usage(NamedTuple):
         return self.input_tokens + self.output_tokens
 
     def plus(self, other: "Usage") -> "Usage":
-        return Usage._make([a + b for a, b in zip(self, other, strict=True)])
+        return Usage._make(map(add, self, other))
 
     def minus(self, other: "Usage") -> "Usage":
-        return Usage._make([a - b for a, b in zip(self, other, strict=True)])
+        return Usage._make(map(sub, self, other))
 
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if value}

@@ -36,7 +36,9 @@ def open_sandbox(
     """None if commands will run unconfined, which the user is told unless they asked for it."""
     run = workspace.run
     try:
-        found = choose(own, run.config.settings.sandbox, Path(run.header["directory"]))
+        found = run.shared(
+            ("sandbox", own), lambda: choose(own, run.config.settings.sandbox, Path(run.header["directory"]))
+        )
     except UsageError as error:
         raise PhaseFailure("environment", str(error), keep_progress=True) from None
     if isinstance(found, Bubblewrap):

@@ -124,8 +124,8 @@ class Nested(tuple[T, ...]):
 
 def written_fields(model: BaseModel) -> dict[str, Any]:
     """What the file set, under the file's keys."""
-    fields = type(model).model_fields
-    return {fields[name].alias or name: value for name, value in model if name in model.model_fields_set}
+    fields, written = type(model).model_fields, model.model_fields_set
+    return {fields[name].alias or name: value for name, value in model if name in written}
 
 
 def templates_in(value: Any, location: Location = ()) -> Iterator[tuple[Location, Template]]:
@@ -149,6 +149,8 @@ def fill(value: Any, render: Callable[[Template], Any]) -> Any:
         return value if isinstance(value, Expression) else render(value)
     if isinstance(value, BaseModel) and held_back(value):
         filled = {key: fill(item, render) for key, item in written_fields(value).items()}
+        if all(item is not None for item in filled.values()):
+            return filled
         optional = {f.alias or name for name, f in type(value).model_fields.items() if not f.is_required()}
         # An option that renders as null takes its default.
         return {key: item for key, item in filled.items() if item is not None or key not in optional}

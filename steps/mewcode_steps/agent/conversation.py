@@ -204,6 +204,7 @@ def _bytes(text: str) -> int:
     return len(text.encode(errors="surrogatepass"))
 
 
+@lru_cache(maxsize=64)
 def store_prefix(prefix: Prefix) -> str:
     """One string, so that the journal keeps a prefix once however many agents use it."""
     return json.dumps(vars(prefix) | {"tools": [vars(tool) for tool in prefix.tools]}, separators=(",", ":"))

@@ -1,7 +1,7 @@
 """What the agent loop asks of a model provider."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from mewcode.budget.usage import Price, Usage
@@ -28,7 +28,7 @@ class ModelInfo:
 class ToolDefinition:
     name: str
     description: str
-    parameters: dict[str, Any]
+    parameters: dict[str, Any] = field(hash=False)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Learns from a long conversation, such as a chat, while it goes on."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
 
@@ -65,13 +64,14 @@ def _claims(context: Context) -> list[Record]:
 
 
 def _not_yet_learnt(context: Context, name: str) -> list[str]:
-    journal, tries = context.journal, Counter[str]()
+    journal, tries = context.journal, dict[str, int]()
     for claim in _claims(context):
+        used = 1 if has_failed(context, claim.key) else MAX_TRIES
         for each in claim.data["exchanges"]:
-            tries[each["key"]] += 1 if has_failed(context, claim.key) else MAX_TRIES
+            tries[each["key"]] = tries.get(each["key"], 0) + used
     return [
         member.key
         for member in members_of(context, name)
-        if tries[member.key] < MAX_TRIES
+        if tries.get(member.key, 0) < MAX_TRIES
         and (journal.get("phase", member.key) or journal.get("unwound", member.key))
     ][:MAX_EXCHANGES]
