@@ -1,5 +1,7 @@
 """The entry point: builds the command tree and turns errors into exit codes."""
 
+import atexit
+import gc
 import io
 import json
 import os
@@ -74,6 +76,7 @@ app.add_typer(evolve.commands, name="evolve")
 
 
 def main() -> None:
+    _collect_less()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -88,6 +91,13 @@ def main() -> None:
         if _wants_json(sys.argv):
             _report_as_json("invalid" if invalid else "failed", str(error))
         sys.exit(2 if invalid else 1)
+
+
+def _collect_less() -> None:
+    """Nearly all objects are modules and journal records, which a search for cycles visits in vain."""
+    gc.set_threshold(20_000)
+    # At exit, taking an SDK's classes apart would cost half a second.
+    atexit.register(gc.freeze)
 
 
 def _wants_json(arguments: list[str]) -> bool:
