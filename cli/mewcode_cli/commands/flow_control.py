@@ -21,7 +21,7 @@ commands = typer.Typer()
 @commands.command()
 def watch(run: LatestRunArgument = None, as_json: JsonOption = False) -> None:
     """Follow a run until it stops, and exit as it does. Ctrl-C leaves it running."""
-    from mewcode_cli.display import watching
+    from mewcode.engine import watching
     from mewcode_cli.running import choose_run, drive
 
     async def follow(host: "Host", interrupt: "Event") -> "Outcome | None":

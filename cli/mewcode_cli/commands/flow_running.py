@@ -21,6 +21,7 @@ from mewcode_cli.commands.options import (
     parse_inputs,
     run_options,
 )
+from mewcode_cli.commands.worker import TaskQueueOption
 
 if TYPE_CHECKING:
     from asyncio import Event
@@ -46,6 +47,9 @@ def run(
     budget: BudgetOption = None,
     permission_mode: PermissionModeOption = None,
     run_id: RunIdOption = None,
+    cluster: Annotated[bool, typer.Option("--cluster", help="Have a cluster's worker run it.")] = False,
+    task_queue: TaskQueueOption = None,
+    detach: Annotated[bool, typer.Option("--detach", help="With --cluster, print its id and exit.")] = False,
     dry_run: DryRunOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -53,8 +57,11 @@ def run(
     import asyncio
 
     from mewcode.engine.launch import Launch, start_run
+    from mewcode.errors import UsageError
     from mewcode_cli.running import drive, open_workflow
 
+    if (task_queue is not None or detach) and not cluster:
+        raise UsageError("--task-queue and --detach are for a cluster's runs. Add --cluster.")
     caps = parse_caps(budget)
     definition = open_workflow(workflow, here(), has_budget=caps is not None)
     launch = Launch(
@@ -64,6 +71,10 @@ def run(
         from mewcode_cli.display.plans import show_launch
 
         return asyncio.run(show_launch(launch, as_json=as_json))
+    if cluster:
+        from mewcode_cli.on_cluster import run_on_cluster
+
+        raise typer.Exit(run_on_cluster(launch, task_queue, detach=detach, as_json=as_json))
     if definition.name == CHAT and at_terminal() and not as_json:
         request = ChatRequest(
             here(),
@@ -144,7 +155,7 @@ def answer(
     """Answer a run's question and continue it."""
     from mewcode.engine.control import answer_run
     from mewcode.engine.resuming import Resume, resume_run
-    from mewcode_cli.display.watching import watch
+    from mewcode.engine.watching import watch
     from mewcode_cli.running import choose_run, drive
 
     async def answer_and_continue(host: "Host", interrupt: "Event") -> "Outcome | None":

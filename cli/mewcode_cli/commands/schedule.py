@@ -1,9 +1,10 @@
 """Commands that manage schedules."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from mewcode.errors import UsageError
 from mewcode_cli.commands import schedule_running
 from mewcode_cli.commands.options import (
     BudgetOption,
@@ -16,12 +17,13 @@ from mewcode_cli.commands.options import (
     parse_inputs,
     run_options,
 )
-from mewcode_cli.commands.schedule_running import NameArgument
+from mewcode_cli.commands.schedule_running import ClusterOption, NameArgument
+from mewcode_cli.commands.worker import TaskQueueOption
 from mewcode_cli.display.text import complain, say, say_json
 
 if TYPE_CHECKING:
     from mewcode.journal.store import Store
-    from mewcode.scheduler.records import Slot
+    from mewcode.scheduler.records import Registered, Slot
 
 commands = typer.Typer(help="Run workflows on cron schedules.", no_args_is_help=True, rich_markup_mode=None)
 commands.add_typer(schedule_running.commands)
@@ -40,6 +42,8 @@ def add(
     budget: BudgetOption = None,
     model: ModelOption = None,
     permission_mode: PermissionModeOption = None,
+    cluster: ClusterOption = False,
+    task_queue: TaskQueueOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Add a schedule to this project, or update it, and say what it still needs."""
@@ -52,6 +56,8 @@ def add(
     from mewcode.scheduler.workflows import accepted_definition, launch_of
     from mewcode_cli.display.schedules import NOT_SERVED, schedule_json, show_added
 
+    if task_queue is not None and not cluster:
+        raise UsageError("--task-queue is for a cluster's schedules. Add --cluster.")
     source, caps = find_schedule(file, here()), parse_caps(budget)
     is_builtin = source in builtin_schedules().values()
     written = read_schedule(source)
@@ -65,28 +71,29 @@ def add(
         **run_options(model, permission_mode),
         **{key: value for key, value in given.items() if value is not None},
     )
-    with Registry() as registry:
-        added = add_schedule(
-            registry,
-            schedule,
-            here(),
-            source=None if is_builtin else source,
-            replace_own=True,
-            rename=is_builtin and name is None,
-        )
+    own = None if is_builtin else source
+    if cluster:
+        from mewcode_cli import cluster_schedules
+
+        added, needs = cluster_schedules.add(schedule, own, task_queue)
+    else:
+        with Registry() as registry:
+            rename = is_builtin and name is None
+            added = add_schedule(registry, schedule, here(), source=own, replace_own=True, rename=rename)
+        needs = asyncio.run(still_needed(added)) + ([] if is_served() else [NOT_SERVED])
     definition = accepted_definition(added)
     for warning in definition.warnings:
         complain(f"warning: {warning}")
-    needs = asyncio.run(still_needed(added)) + ([] if is_served() else [NOT_SERVED])
     if as_json:
         say_json(schedule_json(added, []) | {"needs": needs})
     else:
-        show_added(added, str(launch_of(added, definition).preflight().budgets[0]), needs)
+        show_added(added, str(launch_of(added, definition).preflight().budgets[0]), needs, cluster=cluster)
 
 
 @commands.command("list")
 def list_schedules(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Show its latest slots too.")] = None,
+    cluster: ClusterOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """List the schedules of all your projects."""
@@ -112,9 +119,14 @@ def list_schedules(
             for each in schedules
         ]
 
-    with Registry() as registry:
-        schedules = registry.schedules() if name is None else [registry.get(name)]
-        listed = list(zip(schedules, with_store(latest), strict=True))
+    if cluster:
+        from mewcode_cli import cluster_schedules
+
+        listed = cluster_schedules.listed(name, SLOTS_LISTED)
+    else:
+        with Registry() as registry:
+            schedules = registry.schedules() if name is None else [registry.get(name)]
+            listed = list(zip(schedules, with_store(latest), strict=True))
     if as_json:
         return say_json([schedule_json(*each) for each in listed])
     if not listed:
@@ -123,41 +135,42 @@ def list_schedules(
     show_schedules(listed)
     if name is not None:
         show_slots(*listed[0])
-    if not is_served():
+    if not (cluster or is_served()):
         complain(NOT_SERVED)
     return None
 
 
+def _change(how: Literal["remove", "pause", "resume"], name: str, cluster: bool) -> "Registered":
+    from mewcode.scheduler.managing import pause_schedule, remove_schedule, resume_schedule
+    from mewcode.scheduler.registry import Registry
+
+    if cluster:
+        from mewcode_cli import cluster_schedules
+
+        return cluster_schedules.change(how, name)
+    ways = {"remove": remove_schedule, "pause": pause_schedule, "resume": resume_schedule}
+    with Registry() as registry:
+        return ways[how](registry, name)
+
+
 @commands.command()
-def remove(name: NameArgument) -> None:
+def remove(name: NameArgument, cluster: ClusterOption = False) -> None:
     """Remove a schedule. A run that has begun goes on."""
-    from mewcode.scheduler.managing import remove_schedule
-    from mewcode.scheduler.registry import Registry
-
-    with Registry() as registry:
-        say(f"Removed the schedule {remove_schedule(registry, name).name}.")
+    say(f"Removed the schedule {_change('remove', name, cluster).name}.")
 
 
 @commands.command()
-def pause(name: NameArgument) -> None:
+def pause(name: NameArgument, cluster: ClusterOption = False) -> None:
     """Start no more of a schedule's slots. A run that has begun goes on."""
-    from mewcode.scheduler.managing import pause_schedule
-    from mewcode.scheduler.registry import Registry
-
-    with Registry() as registry:
-        say(f"Paused the schedule {pause_schedule(registry, name).name}.")
+    say(f"Paused the schedule {_change('pause', name, cluster).name}.")
 
 
 @commands.command()
-def resume(name: NameArgument) -> None:
+def resume(name: NameArgument, cluster: ClusterOption = False) -> None:
     """Let a paused schedule fire again, from its next slot."""
-    from mewcode.errors import UsageError
-    from mewcode.scheduler.managing import resume_schedule
-    from mewcode.scheduler.registry import Registry
     from mewcode_cli.display.schedules import local
 
-    with Registry() as registry:
-        resumed = resume_schedule(registry, name)
+    resumed = _change("resume", name, cluster)
     if (upcoming := resumed.next_time()) is None:
         raise UsageError(resumed.problem)
     say(f"The schedule {resumed.name} fires next on {local(upcoming, resumed.zone)}.")
@@ -178,7 +191,6 @@ def next_times(
     from itertools import islice
     from zoneinfo import ZoneInfo
 
-    from mewcode.errors import UsageError
     from mewcode.scheduler.cron import machine_zone, parse_time, times_after
     from mewcode.scheduler.model import find_schedule, read_schedule
     from mewcode.scheduler.registry import Registry

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="A name from `schedule list`.")]
+ClusterOption = Annotated[bool, typer.Option("--cluster", help="On the cluster, not this machine.")]
 # -P keeps Python from importing whatever the current folder holds.
 ITSELF = (sys.executable, "-P", "-m", "mewcode_cli", "schedule")
 REPEAT_SECONDS = 3600
@@ -89,6 +90,7 @@ def run(
     slot: Annotated[
         str | None, typer.Option(metavar="TIME", help="Make up for this slot: an ISO time.")
     ] = None,
+    cluster: ClusterOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Run a schedule now, with its folder, PATH and keys."""
@@ -98,6 +100,11 @@ def run(
     from mewcode.scheduler.performing import run_by_hand
     from mewcode.scheduler.registry import Registry
     from mewcode_cli.running import drive
+
+    if cluster:
+        from mewcode_cli import cluster_schedules
+
+        raise typer.Exit(cluster_schedules.run(name, slot, as_json=as_json))
 
     def tell(news: "News") -> None:
         if news.text.startswith("Paused itself"):

@@ -54,6 +54,7 @@ def config(as_json: JsonOption = False) -> None:
     for provider in settings["providers"]:
         if not VARIABLE.fullmatch(provider.get("api_key", "${NONE}")):
             provider["api_key"] = "(hidden)"
+    _hide_cluster_keys(settings["cluster"])
     rows = [
         (".".join(map(str, where)), value, loaded.source(where)) for where, value in _leaves(settings, ())
     ]
@@ -62,6 +63,17 @@ def config(as_json: JsonOption = False) -> None:
         say_json({"settings": settings, "sources": sources, "notice": loaded.notice or None})
     else:
         say(table([(name, _shown(value), source) for name, value, source in rows]))
+
+
+def _hide_cluster_keys(cluster: dict[str, Any]) -> None:
+    """Also those that are too short to be redacted."""
+    from mewcode.config.settings import VARIABLE
+    from mewcode.journal.postgres.address import passwords_in, shown
+
+    if not VARIABLE.fullmatch(cluster["temporal"].get("api_key", "${NONE}")):
+        cluster["temporal"]["api_key"] = "(hidden)"
+    if not all(map(VARIABLE.fullmatch, passwords_in(cluster.get("database_url", "")))):
+        cluster["database_url"] = f"postgresql://(hidden)@{shown(cluster['database_url'])}"
 
 
 def _leaves(value: Any, where: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Any]]:

@@ -18,7 +18,7 @@ def local(moment: datetime, zone: str) -> str:
     return f"{moment.astimezone(ZoneInfo(zone)):%a %Y-%m-%d %H:%M %Z}"
 
 
-def show_added(registered: Registered, budget: str, needs: Sequence[str]) -> None:
+def show_added(registered: Registered, budget: str, needs: Sequence[str], *, cluster: bool = False) -> None:
     schedule = registered.schedule
     upcoming = islice(times_after(registered.cron, registered.zone, datetime.now(UTC)), 3)
     rows = {
@@ -34,7 +34,7 @@ def show_added(registered: Registered, budget: str, needs: Sequence[str]) -> Non
     say(table([[f"  {label}", value] for label, value in rows.items() if value]))
     if needs:
         say("Still needed:\n" + "\n".join(f"  - {need}" for need in needs))
-    say(f"Try it now with: mewcode schedule run {registered.name}")
+    say(f"Try it now with: mewcode schedule run {registered.name}{' --cluster' * cluster}")
 
 
 def schedule_json(registered: Registered, slots: Sequence[Slot]) -> dict[str, Any]:

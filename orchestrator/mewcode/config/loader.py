@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from mewcode import paths
+from mewcode.config.cluster import DATABASE_VARIABLE
 from mewcode.config.gating import LEFT_OUT, without_empty
 from mewcode.config.mcp import holds_secret
 from mewcode.config.settings import VARIABLE, Settings
@@ -47,6 +48,13 @@ class Config:
         # The scheduler names the variables of its environment file here.
         variables.update(os.environ.get("MEWCODE_SECRETS", "").split())
         keys = {f"{provider.name}.api_key": provider.api_key for provider in self.settings.providers}
+        keys["cluster.temporal.api_key"] = self.settings.cluster.temporal.api_key
+        for url in filter(None, (self.settings.cluster.database_url, os.environ.get(DATABASE_VARIABLE))):
+            from mewcode.journal.postgres.address import passwords_in
+
+            variables.update([DATABASE_VARIABLE, "PGPASSWORD", *VARIABLE.findall(url)])
+            for password in passwords_in(VARIABLE.sub(lambda named: os.environ.get(named[1], ""), url)):
+                literal[f"database_password_{len(literal) + 1}"] = password
         for name, key in (keys | {"github.token": self.settings.github.token}).items():
             if named := VARIABLE.findall(key or ""):
                 variables.update(named)

@@ -12,9 +12,9 @@ from mewcode.engine.session import Session
 from mewcode.engine.stretches import stretches_under
 from mewcode.errors import UsageError
 from mewcode.journal.reading import History
+from mewcode.workspace.changes import open_snapshots
 from mewcode.workspace.git import find_root
 from mewcode.workspace.replacing import SAVED
-from mewcode.workspace.snapshots import SnapshotStore
 from mewcode.workspace.workspace import OPENED, WORKTREE
 
 # The fork pays for nothing that it inherits, and has its own sessions and workspace.
@@ -61,7 +61,9 @@ async def _branch_off(
             run.journal.record(*(("omitted", "", {}) if own else (kind, key, data)), redact=False)
         plan.draft.commit_to(run.journal)
         run.journal.supersede("", kinds=["rewind"], children=False)
-        run.journal.record("run", "", plan.header | origin)
+        # The fork of a cluster's run is this machine's.
+        header = {name: value for name, value in plan.header.items() if name != "cluster"}
+        run.journal.record("run", "", header | origin)
         definition = adopt(run, plan.definition)
         entry = new_entry(run_id, definition, plan.preflight.directory)
         return await Session(run, entry, definition, plan.budget, plan.given).carry_out(interrupt)
@@ -72,11 +74,12 @@ async def _files_at_fork(plan: ResumePlan, host: Host) -> dict[str, Any]:
     root = await find_root(directory) if directory.is_dir() else None
     if root is None:
         raise UsageError(f"A fork runs in a git worktree, and {directory} is not in a repository.")
+    store = await open_snapshots(host.home, plan.history, root)
     opened = plan.history.get("result", OPENED)
     base = opened and opened.data["value"]["base"]
     if not base:
         # A run that cannot write took no snapshot, so the checkout is all there is.
-        base = (await (await SnapshotStore.open(host.home / "snapshots", root)).take(root)).stored()
+        base = (await store.take(root)).stored()
     kept = [each.after for each in stretches_under(plan.draft, "") if each.after and not each.workspace]
     dropped = [before for before, _ in plan.rewinder.file_changes().get("", ())]
     return {"base": base, "snapshot": (dropped or kept[-1:] or [base])[0]}

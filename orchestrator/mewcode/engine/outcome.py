@@ -36,7 +36,8 @@ class Outcome:
 
     @property
     def exit_code(self) -> int:
-        return EXIT_CODES[self.status]
+        """A run is still `running` for a command that was interrupted while it followed."""
+        return EXIT_CODES["interrupted" if self.status == "running" else self.status]
 
     def to_json(self) -> dict[str, Any]:
         return {

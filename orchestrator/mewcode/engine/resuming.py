@@ -20,6 +20,7 @@ from mewcode.engine.session import Session
 from mewcode.engine.workflows import FINALLY
 from mewcode.errors import InvalidFile, UsageError
 from mewcode.journal.draft import Draft
+from mewcode.journal.opening import cluster_of
 from mewcode.journal.reading import History, find_phase
 from mewcode.spec.inputs import resolve_inputs
 from mewcode.spec.loader import Definition, load_workflow, restore_definition
@@ -133,10 +134,14 @@ async def resume_run(
     run_id: str, host: Host, interrupt: asyncio.Event, resume: Resume | None = None
 ) -> Outcome:
     resume = resume or Resume()
+    if await cluster_of(host.store, run_id):
+        from mewcode.cluster.dispatching import resume_on_cluster
+
+        return await resume_on_cluster(run_id, host, interrupt, resume)
     async with owning(host, run_id):
         history = await History.load(host.store, run_id)
         if resume.same_as:
-            _require_same(resume.same_as, history)
+            require_same(resume.same_as, history)
         if history.entry.status in ("succeeded", "cancelled") and not (resume.rewinds or resume.past_stop):
             return recorded_outcome(history)
         if not Path(history.header["directory"]).is_dir():
@@ -179,7 +184,7 @@ def _differs_on_disk(old: Definition, directory: Path, config: Config) -> bool:
     return bool(config.secrets().redact(current.stored()) != old.stored())
 
 
-def _require_same(launch: Launch, history: History) -> None:
+def require_same(launch: Launch, history: History) -> None:
     """Reporting another job's success under this id would be a lie."""
     header, directory = history.header, Path(history.header["directory"])
     given = (

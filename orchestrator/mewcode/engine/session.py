@@ -42,7 +42,8 @@ class Session:
     async def carry_out(self, interrupt: asyncio.Event, notice: str = "") -> Outcome:
         """Setting `interrupt` ends the session as `interrupted`. So does cancellation, which goes on."""
         run, journal = self._run, self._run.journal
-        resumed = journal.get("session", "") is not None
+        # Whoever queues a run for a cluster records its budget in a session that does no work.
+        resumed = (earlier := journal.get("session", "")) is not None and "unbegun" not in earlier.data
         journal.record("session", "", {"budget": self._budget.caps, "given": self._given.caps})
         journal.update_entry(replace(self._entry, status="running", updated=time.time()))
         try:

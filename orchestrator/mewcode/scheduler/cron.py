@@ -99,6 +99,12 @@ def times_after(cron: str, zone: str, after: datetime) -> Iterator[datetime]:
                 yield (last := moment)
 
 
+def clock_times(cron: str, zone: str, day: date) -> list[time]:
+    """What the zone's clock would show at each firing on that day, whichever days the expression names."""
+    minutes, hours, *_ = _fields(cron)
+    return [moment.astimezone(ZoneInfo(zone)).time() for moment in _times_on(minutes, hours, zone, day)]
+
+
 def latest_times(cron: str, zone: str, after: datetime, until: datetime, limit: int) -> list[datetime]:
     """The last `limit` times in (after, until], without walking through all of a long gap."""
     window = _DAY

@@ -9,6 +9,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from mewcode.errors import MewError, UsageError
+from mewcode.journal.combined import local_part
 from mewcode.scheduler.caps import allowance_left, period_starts, refusal
 from mewcode.scheduler.cron import latest_times
 from mewcode.scheduler.following import Follower, News
@@ -32,7 +33,7 @@ class Scheduler(Follower):
             for registered in self.registry.schedules():
                 with self._alone(registered.name):
                     await self._serve(registered)
-            for entry in await self.store.entries():
+            for entry in await local_part(self.store).entries():
                 if entry.status == "waiting":
                     with self._alone(entry.id):
                         await self.wake(entry)

@@ -26,7 +26,17 @@ async def _open_store(home: Path, history: History) -> tuple[Path, SnapshotStore
     root = await find_root(next(each for each in (directory, *directory.parents) if each.is_dir()))
     if root is None:
         raise UsageError(f"The run's repository at {directory} is gone. Put it back to use its snapshots.")
-    return root, await SnapshotStore.open(home / "snapshots", root)
+    return root, await open_snapshots(home, history, root)
+
+
+async def open_snapshots(home: Path, history: History, root: Path) -> SnapshotStore:
+    """With all of the run's, wherever they were taken."""
+    store = await SnapshotStore.open(home / "snapshots", root)
+    if "cluster" in history.header:
+        from mewcode.cluster.home import fetch_snapshots
+
+        await fetch_snapshots(history, root, store)
+    return store
 
 
 async def _ends_of_run(home: Path, history: History, root: Path, store: SnapshotStore) -> tuple[Any, Any]:
@@ -114,7 +124,8 @@ class Applied:
 
 async def apply_run(host: Host, run_id: str, saved: int | None = None) -> Applied:
     """Merges the run's changes into its checkout; or puts back the files of one saved copy."""
-    if not await host.store.acquire(run_id):
+    # A cluster's run can be acquired while it awaits a worker.
+    if await host.store.is_owned(run_id) or not await host.store.acquire(run_id):
         raise UsageError(f"Run {run_id} is still running. Wait for it, or see: mewcode flow diff {run_id}")
     try:
         history = await History.load(host.store, run_id)
