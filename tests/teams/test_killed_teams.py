@@ -46,7 +46,7 @@ def check(trial):
     assert trial.outcome["status"] == "succeeded", trial.outcome
     journal, mail, reports = trial.sessions[-1].journal, Counter(), 0
     for record in journal.under("a", "result"):
-        if record.key.endswith(("/before", "/end")):
+        if record.key.split("/")[-3::2] in (["turn", "before"], ["turn", "end"]):
             reader = record.key.partition("~agent/")[2].partition("/")[0]
             for text in (block["text"] for block in record.data["value"]["blocks"]):
                 mail.update((reader, word) for word in text.split() if word.startswith("MAIL"))
@@ -73,5 +73,4 @@ def test_no_message_is_lost_or_doubled_wherever_the_kill_falls(driver, tmp_path,
 
     commits = run().outcome["commits"]
     killed = [run((when, number)).sessions[0].killed for number in range(1 + share, commits + 1, SHARES)]
-    print(commits, sum(killed))
     assert sum(killed) > 5

@@ -6,7 +6,7 @@ import pytest
 
 from mewcode.errors import MewError
 from support.subagents import ONE_PHASE, call, define, delegate, model_calls, results, together, write
-from support.teams import STALL, WAITS, claim, complete, create, send, task, team, told
+from support.teams import STALL, WAITS, claim, complete, create, script, send, task, team, told
 
 COUNT = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
 
@@ -219,8 +219,8 @@ async def test_sub_agents_work_beside_a_team_but_are_not_in_it(engine):
 async def test_one_budget_stops_the_whole_team_and_a_larger_one_lets_it_finish(engine):
     turns = [*(call("TeamBoard", title=f"Note {n}", text="x") for n in range(8)), "Ended"]
     model = team(engine, [create("ann", "bob"), *WAITS], ann=turns, bob=turns)
-    outcome = await engine.run(ONE_PHASE, model=model, budget="tokens=15000")
-    assert (outcome.status, outcome.usage.tokens <= 15_000) == ("out_of_budget", True)
+    outcome = await engine.run(ONE_PHASE, model=model, budget="tokens=25000")
+    assert (outcome.status, outcome.usage.tokens <= 25_000) == ("out_of_budget", True)
     assert any("~agent" in key for key in await model_calls(engine))
     assert (await engine.resume(budget="tokens=900000")).status == "succeeded"
     calls = await model_calls(engine)
@@ -241,6 +241,18 @@ async def test_a_phase_that_lists_team_create_gets_the_rest(engine):
     model = team(engine, [create("ann"), send("ann", "Hello"), *WAITS])
     await engine.run("phases: [{id: a, agent: Go, tools: [TeamCreate]}]", model=model)
     assert "> Hello" in await told(engine, "ann")
+    with pytest.raises(MewError, match="Add TeamCreate"):
+        await engine.run("phases: [{id: a, agent: Go, tools: [TeamBoard]}]", model=model)
+
+
+async def test_a_retry_begins_without_the_team_of_the_attempt_before(engine):
+    replies = script([create("ann"), *WAITS], ann=["Fine"])["replies"]
+    failing = {"phase": "~agent", "attempt": 1, "turns": [call("TaskList")]}
+    model = engine.script({"replies": [failing, *replies]})
+    outcome = await engine.run("phases: [{id: a, agent: Go, retry: {max: 1, delay: 0}}]", model=model)
+    assert outcome.status == "succeeded"
+    assert "> Fine" in await told(engine)
+    assert "failed" not in await told(engine)
 
 
 async def test_all_of_it_is_off_without_the_setting(engine, settings):

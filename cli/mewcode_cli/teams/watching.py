@@ -71,5 +71,6 @@ def _pass_on(doorway: Doorway, name: str) -> None:
             if text := line.decode(errors="replace").strip():
                 try:
                     doorway.leave(name, text)
+                    say("(Sent. It appears here when it has been read.)")
                 except (UsageError, OSError) as error:
                     complain(f"Not sent: {error}")

@@ -39,16 +39,18 @@ class Crew:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._turns = Turns(self.family)
         self._shown: TeamChanged | None = None
-        self.reload()
+        self._may_have_records = True
 
     @staticmethod
     def of(run: Run, scope: Scope) -> "Crew":
         return run.shared(("crew", scope), lambda: Crew(run, scope))
 
-    def reload(self) -> None:
-        """A retry may have taken records back."""
-        teams = teams_in(self.run.journal, self.scope.root)
-        self.team = next((e for e in teams if e.scope == self.scope.name and not e.is_deleted), None)
+    def refresh(self) -> None:
+        """For each coordinator anew, since a retry may have taken records back."""
+        if self._may_have_records:
+            teams = [e for e in teams_in(self.run.journal, self.scope.root) if e.scope == self.scope.name]
+            self.team = next((each for each in teams if not each.is_deleted), None)
+            self._may_have_records = bool(teams)
 
     def record(self, key: str, **data: Any) -> None:
         """Once for each key, so a call that is repeated after a crash adds nothing."""
@@ -57,7 +59,7 @@ class Crew:
             self.team.apply(self.run.journal.record(KIND, key, {"team": self.team.key, **data}))
 
     def found(self, key: str, name: str, members: Sequence[Member]) -> None:
-        self.team = self.team or Team(key, name, self.scope.name)
+        self.team, self._may_have_records = self.team or Team(key, name, self.scope.name), True
         self.record(key, name=name, scope=self.scope.name, members=[asdict(each) for each in members])
 
     def post(self, key: str, sender: str, to: Sequence[str], text: str, **more: Any) -> None:
@@ -80,7 +82,8 @@ class Crew:
     @property
     def faults(self) -> list[BaseException]:
         """What the coordinator must raise, such as a spent budget or a question that parks the run."""
-        ended = (task for task in self._tasks.values() if task.done() and not task.cancelled())
+        tasks = filter(None, (self.family.live.get(work.job.key) for work in self.works.values()))
+        ended = (task for task in tasks if task.done() and not task.cancelled())
         return [error for task in ended if (error := task.exception())]
 
     def tend(self) -> None:
@@ -217,7 +220,8 @@ class Crew:
         return roster
 
     def show(self) -> None:
-        tasks, team = self.board.tasks, self.team if self.coordinator else None
+        team = self.team if self.coordinator else None
+        tasks = self.board.tasks if team else []
         done = sum(task.status == "completed" for task in tasks)
         event = TeamChanged("", team.name, tuple(self.roster()), done, len(tasks)) if team else None
         if event != self._shown:

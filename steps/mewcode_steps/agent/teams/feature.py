@@ -31,8 +31,8 @@ class Teams(Feature):
     @classmethod
     def preflight(cls, options: AgentOptions, preflight: Preflight) -> None:
         named = [name for name in named_tools(options) or () if name in TEAM_TOOLS]
-        if named and not preflight.config.settings.enable_coordinator_mode:
-            raise UsageError(f"The tool {named[0]} needs `enable_coordinator_mode: true` in config.yaml.")
+        if named and "TeamCreate" not in named:
+            raise UsageError(f"The tool {named[0]} works only in a team. Add TeamCreate to `tools`.")
 
     async def setup(self) -> None:
         agent = self.agent
@@ -50,8 +50,7 @@ class Teams(Feature):
         agent = self.agent
         crew = Crew.of(agent.context.run, Scope.of(agent))
         if agent.parent is None:
-            if crew.family.jobs or crew.team:
-                crew.reload()
+            crew.refresh()
             self.part = Leading(agent, crew)
         elif member := crew.team and crew.team.member_with_id(agent.feature(SubAgents).name):
             self.part = Following(agent, crew, member)

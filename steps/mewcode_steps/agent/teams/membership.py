@@ -161,16 +161,12 @@ class Leading(Membership):
         crew = self.crew
         if (team := crew.team) is None or turn.goes_on:
             return ()
-        while crew.busy and all(letter.can_wait for letter in self.unread()):
+        while await self._must_wait():
             if is_wanted():
                 return [*self.read_mail(), Text(wording.STILL_AT_WORK)]
             crew.changed.clear()
             with suppress(TimeoutError):
                 await asyncio.wait_for(crew.changed.wait(), POLL_SECONDS)
-        # The last one may have ended just now, with its callback still to come.
-        crew.tend()
-        if crew.busy and all(letter.can_wait for letter in self.unread()):
-            return await self.at_answer(turn, is_wanted)
         if not crew.busy and crew.faults:
             raise most_urgent(crew.faults)
         mail = self.read_mail()
@@ -181,6 +177,15 @@ class Leading(Membership):
         # Nobody may be woken while other features judge this answer.
         crew.coordinator = None
         return ()
+
+    async def _must_wait(self) -> bool:
+        crew = self.crew
+        if not crew.busy:
+            await self._let_in()
+        # One may have ended just now, with its callback still to come.
+        if not crew.busy:
+            crew.tend()
+        return bool(crew.busy) and all(letter.can_wait for letter in self.unread())
 
     def _last_call(self, team: Team, left: str, turn: Turn, *, has_news: bool) -> Text:
         if not has_news and self.agent.recall("loose ends") == left:

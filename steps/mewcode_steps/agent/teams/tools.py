@@ -37,10 +37,10 @@ def part_of(context: ToolContext) -> "Membership":
 
 class TeamTool(CoordinatingTool[ArgumentsT]):
     deferred = False
+    needs_setting = "enable_coordinator_mode"
 
     def is_offered(self, options: AgentOptions, settings: Settings) -> bool:
-        is_on = settings.enable_coordinator_mode and settings.subagents.max_depth > 0
-        return is_on and super().is_offered(options, settings)
+        return settings.subagents.max_depth > 0 and super().is_offered(options, settings)
 
 
 class TeammateArguments(ToolArguments):
