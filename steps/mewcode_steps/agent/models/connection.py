@@ -97,8 +97,6 @@ class Connection:
             raise self._broken(error) from None
         finally:
             await response.aclose()
-            # The stream refers back to its response, which would keep the request's body in memory.
-            response.stream = self._http.ByteStream(b"")
 
     async def close(self) -> None:
         for client in self._clients:
