@@ -8,9 +8,11 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -50,6 +52,16 @@ class Case:
     """Too slow for every round, or the same in each."""
     large: bool = False
     """At ten times the row's size, which is also taken once."""
+    huge: bool = False
+    """Large, and so slow that it is taken only on request."""
+
+
+def sizes(measure, size):
+    """The cases for the growth of a row that is slow at ten times its size. See `Results.step`."""
+    return [
+        Case("MewCode, small", partial(measure, scaled(size, 0.1)), large=True),
+        Case("MewCode, large", partial(measure, 10 * size), large=True, huge=True),
+    ]
 
 
 @dataclass(frozen=True)
@@ -96,20 +108,18 @@ class Place:
             start_new_session=True,
             **{"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams,
         ) as process:
+            (watchdog := threading.Timer(TIMEOUT, _kill, [process])).start()
             try:
                 yield process
             finally:
-                if process.poll() is None:
-                    with suppress(ProcessLookupError):
-                        os.killpg(process.pid, signal.SIGKILL)
+                watchdog.cancel()
+                _kill(process)
 
     def finish(self, process, exit_code=0):
         name = shlex.join(process.args[5:])
-        try:
-            stdout, stderr = process.communicate(timeout=TIMEOUT)
-        except subprocess.TimeoutExpired:
-            raise Invalid(f"{name} took over {TIMEOUT} seconds.") from None
-        printed = f"{stdout[-2000:]}\n{(stderr or '')[-4000:]}"
+        stdout, stderr = process.communicate()
+        require(process.returncode != -signal.SIGKILL, f"{name} took over {TIMEOUT} seconds.")
+        printed = f"{stdout[-2000:]}\n{stderr[-4000:]}"
         require(process.returncode == 0, f"{name} could not be started:\n{printed}")
         started, ended, memory, code = (self.home.parent / "cost").read_text().split()
         require(int(code) == exit_code, f"{name} exited with {code}:\n{printed}")
@@ -172,6 +182,12 @@ class Bench(ExitStack):
 
     def lasting_place(self):
         return self.enter_context(self.place())
+
+
+def _kill(process):
+    if process.poll() is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def bytes_under(folder):

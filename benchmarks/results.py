@@ -70,6 +70,13 @@ class Results:
     def memory(self, case):
         return self.figure(case, "memory", "B")
 
+    def step(self, full):
+        """The largest tenfold step that was measured of `harness.sizes`: its two sizes and two cases."""
+        size = self.size(full)
+        if "MewCode, large" in self.samples:
+            return (size, 10 * size), ("MewCode", "MewCode, large")
+        return (scaled(size, 0.1), size), ("MewCode, small", "MewCode")
+
     def growth(self, work, case, large, name="seconds", limit=10):
         times = self.time(case, name), self.time(large, name)
         return Growth(work, times, (self.memory(case), self.memory(large)), limit)

@@ -4,13 +4,15 @@ import argparse
 import shlex
 import sys
 import time
+import traceback
 from importlib import import_module
 from pathlib import Path
 
 import peers
 import report
-from harness import CACHE, Bench, Invalid
 from results import Results
+
+from harness import CACHE, Bench, Invalid
 
 ROWS = ("turns", "effects", "phases", "startup", "first_request", "resume", "snapshot", "branches", "output")
 ROWS += ("runs", "chat", "budget")
@@ -32,17 +34,20 @@ def measure(name, options, earlier):
             started = time.monotonic()
             try:
                 results.samples.setdefault(case.name, []).append(case.measure())
-            except Invalid as error:
-                results.errors[case.name] = str(error)
+            except Exception as error:
+                # One broken case must not cost the minutes that the others took.
+                results.errors[case.name] = (
+                    str(error) if isinstance(error, Invalid) else traceback.format_exc()
+                )
                 del results.samples[case.name]
-                print(f"{name}, {case.name}: {error}", file=sys.stderr)
+                print(f"{name}, {case.name}: {results.errors[case.name]}", file=sys.stderr)
             print(f"{time.monotonic() - started:6.1f} s  {name}, {case.name}", file=sys.stderr)
     return results
 
 
 def is_wanted(case, options):
     is_left_out = (case.peer and options.no_peers) or (case.large and options.no_large)
-    return not is_left_out and options.case in case.name
+    return not is_left_out and (options.huge or not case.huge) and options.case in case.name
 
 
 def interleaved(cases, rounds, thorough):
@@ -75,6 +80,7 @@ def parse():
     add("--rounds", type=int, default=3, metavar="N", help="3 by default")
     add("--no-peers", action="store_true", help="use the peers' saved figures, if there are any")
     add("--no-large", action="store_true", help="leave out the runs at ten times the size")
+    add("--huge", action="store_true", help="add 100,000 effects, 10,000 branches and 10 GB of output")
     add("--thorough", action="store_true", help="take even the slow cases in every round")
     add("--scale", type=float, default=1.0, metavar="X", help="multiply every size, as by 0.1")
     add("--case", default="", metavar="TEXT", help="only the cases with this in their name")

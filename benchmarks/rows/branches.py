@@ -8,9 +8,10 @@ from functools import partial
 from itertools import accumulate
 
 import wire
-from harness import Case, require
 from results import Comparison, Figure
 from server import BUDGET, Server
+
+from harness import Case, require, sizes
 
 BRANCHES, CONCURRENCY, LATENCY = 1000, 100, 0.2
 
@@ -58,7 +59,7 @@ def cases(bench):
     count = bench.size(BRANCHES)
     return [
         Case("MewCode", partial(fan_out, bench, count)),
-        Case("MewCode, large", partial(fan_out, bench, 10 * count), large=True),
+        *sizes(partial(fan_out, bench), count),
     ]
 
 
@@ -68,4 +69,5 @@ def lines(results):
     work = f"{count:,} agent branches, {CONCURRENCY} at a time"
     yield Comparison(work, results.time("MewCode"), "the ideal schedule", ideal, within=3)
     yield Comparison("Peak memory of those branches", results.memory("MewCode"), limit=400e6)
-    yield results.growth(f"{count:,} to {10 * count:,} branches", "MewCode", "MewCode, large")
+    (small, large), names = results.step(BRANCHES)
+    yield results.growth(f"{small:,} to {large:,} branches", *names)

@@ -7,9 +7,10 @@ import time
 from functools import partial
 
 import wire
-from harness import Case, Invalid, require
 from results import Growth
 from server import Server
+
+from harness import Case, Invalid, require
 
 TURNS = 200
 
@@ -44,7 +45,7 @@ def ask(process, number):
         require(event.get("level") not in ("warning", "error"), f"The chat complained: {line}")
         if event["type"] == "turn_end":
             return require(event["text"] == response(number), f"Turn {number} ended with: {line}")
-    raise Invalid(f"The chat ended in turn {number}.")
+    raise Invalid(f"The chat ended in turn {number}:\n{process.stderr.read()}")
 
 
 def talk(bench, turns):
@@ -53,7 +54,7 @@ def talk(bench, turns):
     with bench.place() as place, Server("messages", model) as server:
         place.configure(server.provider)
         command = place.mewcode("chat", "--rpc", "--budget", "usd=1000000,tokens=100000M")
-        with place.start(*command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        with place.start(*command, stdin=subprocess.PIPE) as process:
             ask(process, 0)
             started = time.monotonic()
             for number in range(1, turns + 1):

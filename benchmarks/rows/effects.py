@@ -1,4 +1,4 @@
-"""One durable no-op effect, many times in a row. The `resume` row writes ten times as many."""
+"""One durable no-op effect, many times in a row. The `resume` row shows how that grows."""
 
 import json
 import shutil
@@ -6,8 +6,9 @@ from functools import partial
 from sys import executable
 
 import peers
-from harness import CLIENTS, Case, require
 from results import Comparison
+
+from harness import CLIENTS, Case, require
 
 EFFECTS = 10_000
 TRACED = 100

@@ -4,9 +4,10 @@ import json
 from functools import partial
 
 import wire
-from harness import Case, require
 from results import Comparison
 from server import BUDGET, Server
+
+from harness import Case, require, sizes
 
 MEGABYTES = 1000
 ENDING = "printed-it-all"
@@ -45,18 +46,17 @@ def as_tool(bench, megabytes):
 def cases(bench):
     megabytes = bench.size(MEGABYTES)
     return [
-        Case("MewCode, phase", partial(as_phase, bench, megabytes)),
+        Case("MewCode", partial(as_phase, bench, megabytes), once=True),
         Case("MewCode, tool", partial(as_tool, bench, megabytes), once=True),
-        Case("MewCode, large", partial(as_phase, bench, 10 * megabytes), large=True),
+        *sizes(partial(as_phase, bench), megabytes),
     ]
 
 
 def lines(results):
     gigabytes = results.size(MEGABYTES) / 1000
-    for what, case in (("a `run` phase", "MewCode, phase"), ("a `Bash` call", "MewCode, tool")):
+    for what, case in (("a `run` phase", "MewCode"), ("a `Bash` call", "MewCode, tool")):
         yield Comparison(
             f"Peak memory, {what} that prints {gigabytes:g} GB", results.memory(case), limit=200e6
         )
-    yield results.growth(
-        f"{gigabytes:g} to {10 * gigabytes:g} GB printed", "MewCode, phase", "MewCode, large"
-    )
+    (small, large), names = results.step(MEGABYTES)
+    yield results.growth(f"{small / 1000:g} to {large / 1000:g} GB printed", *names)

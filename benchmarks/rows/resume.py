@@ -3,9 +3,9 @@
 import signal
 from functools import partial
 
-from harness import Case
 from results import Comparison, Growth
 
+from harness import Case, sizes
 from rows.effects import EFFECTS, checked_seconds, noop_flow
 
 
@@ -23,8 +23,8 @@ def cases(bench):
     count = bench.size(EFFECTS)
     return [
         Case("MewCode", partial(crash_and_resume, bench, count)),
-        Case("MewCode, one effect", partial(crash_and_resume, bench, 1)),
-        Case("MewCode, large", partial(crash_and_resume, bench, 10 * count), large=True),
+        Case("MewCode, one effect", partial(crash_and_resume, bench, 1), once=True),
+        *sizes(partial(crash_and_resume, bench), count),
     ]
 
 
@@ -32,8 +32,8 @@ def lines(results):
     count, ours, writing = results.size(EFFECTS), results.time("MewCode"), results.time("MewCode", "writing")
     yield Comparison(f"Resume after {count:,} effects, whole process", ours, "writing", writing, within=0.25)
     yield Comparison("Resume after one effect, whole process", results.time("MewCode, one effect"))
-    sizes = f"{count:,} to {10 * count:,} effects"
-    times = tuple(results.time(case, "effects") for case in ("MewCode", "MewCode, large"))
-    memories = tuple(results.figure(case, "writing memory", "B") for case in ("MewCode", "MewCode, large"))
-    yield Growth(f"Writing {sizes}", times, memories)
-    yield results.growth(f"Resume after {sizes}", "MewCode", "MewCode, large")
+    (small, large), names = results.step(EFFECTS)
+    times = tuple(results.time(case, "effects") for case in names)
+    memories = tuple(results.figure(case, "writing memory", "B") for case in names)
+    yield Growth(f"Writing {small:,} to {large:,} effects", times, memories)
+    yield results.growth(f"Resume after {small:,} to {large:,} effects", *names)

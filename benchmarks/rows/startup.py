@@ -4,10 +4,11 @@ from functools import partial
 from sys import executable
 
 import wire
-from harness import Case, require
 from results import Comparison
 from server import Server
 from terminal import Terminal
+
+from harness import Case, require
 
 TYPED = "qzj"
 
@@ -39,7 +40,6 @@ def open_chat(place):
 def cases(bench):
     place = bench.lasting_place()
     place.commit_all()
-    show_help(place)
     return [
         Case("MewCode, help", partial(show_help, place)),
         Case("typer", partial(importing, place, "typer", exits=True)),

@@ -10,9 +10,10 @@ from sys import executable
 
 import peers
 import wire
-from harness import CLIENTS, Case, bytes_under, require
 from results import Comparison
 from server import BUDGET, Server
+
+from harness import CLIENTS, Case, bytes_under, require
 
 SHORT, LONG = 200, 500
 PROMPT, ANSWER = "Read every file.", "I have read them all."
@@ -90,7 +91,7 @@ def cases(bench):
     bare = client(executable, "bare_turns.py")
     return [
         *(Case(name, talk(form, mewcode, long)) for form, name in OURS.items()),
-        Case(BARE, talk("messages", bare, long)),
+        Case(BARE, talk("messages", bare, long), once=True),
         *(
             Case(name, talk(form, client(peers.PYTHON, *script), long), peer=True, once=True)
             for name, (form, *script) in FRAMEWORKS.items()

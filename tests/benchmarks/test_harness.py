@@ -55,7 +55,9 @@ def command(code, tmp_path, monkeypatch):
 def test_a_row_does_its_work_at_a_tiny_size(code, command, tmp_path, capsys, row):
     if row == "effects" and not shutil.which("strace"):
         pytest.skip("needs strace")
-    assert command(row, "--scale", "0.001", "--rounds", "1", "--no-peers") in (0, 1), capsys.readouterr().err
+    assert command(row, "--scale", "0.001", "--rounds", "1", "--no-peers", "--huge") in (0, 1), (
+        capsys.readouterr().err
+    )
     printed = capsys.readouterr().out
     saved = code.results.Results.load(tmp_path / "results" / "scale-0.001" / f"{row}.json")
     assert any(name.startswith("MewCode") for name in saved.samples) and not saved.errors
@@ -129,6 +131,13 @@ def test_medians_decide_a_target(code, target, holds):
 def test_growth_is_judged_on_time_and_memory(code, seconds, memory, holds):
     samples = {"small": [{"seconds": 1, "memory": 1}], "large": [{"seconds": seconds, "memory": memory}]}
     assert code.results.Results(1, {}, samples).growth("work", "small", "large").holds is holds
+
+
+def test_growth_is_shown_for_the_largest_step_that_was_measured(code):
+    results = code.results.Results(1, {}, {"MewCode": [], "MewCode, small": []})
+    assert results.step(1000) == ((100, 1000), ("MewCode, small", "MewCode"))
+    results.samples["MewCode, large"] = []
+    assert results.step(1000) == ((1000, 10_000), ("MewCode", "MewCode, large"))
 
 
 def test_cases_take_turns_and_slow_ones_run_once(code):
