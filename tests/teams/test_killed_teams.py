@@ -74,3 +74,25 @@ def test_no_message_is_lost_or_doubled_wherever_the_kill_falls(driver, tmp_path,
     commits = run().outcome["commits"]
     killed = [run((when, number)).sessions[0].killed for number in range(1 + share, commits + 1, SHARES)]
     assert sum(killed) > 5
+
+
+@pytest.mark.exhaustive
+def test_a_dead_teammates_task_is_passed_on_once_wherever_the_kill_falls(driver, tmp_path):
+    readers = create(*({"name": name, "read_only": True} for name in ("ann", "bob")))
+    turns = {"ann_1": [claim(1)], "bob_1": ["Idle"], "bob": [claim(1), complete(1), "Did it", "Did it"]}
+    documents = WORKFLOW | {"script": script([task("Parse"), readers, *WAITS], **turns)}
+
+    def run(*kills):
+        trial = trials.run_trial(driver, tmp_path, documents, kills, SETTINGS)
+        journal = trial.sessions[-1].journal
+        assert trial.outcome["error"]["kind"] == "blocked"
+        changes = [each.data["task"] for each in journal.under("a", "task")]
+        assert (changes[-1]["status"], changes[-1]["owner"]) == ("completed", "bob")
+        letters = [each.data["letter"] for each in journal.under("a", "team") if "letter" in each.data]
+        released = [number for each in letters for number in each.get("released", ())]
+        assert len(released) == sum(each["owner"] == "ann" for each in changes)
+        assert sum(each["sender"] == "ann" for each in letters) == 1
+        return trial
+
+    for number in range(1, run().outcome["commits"]):
+        run(("after", number))

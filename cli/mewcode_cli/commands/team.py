@@ -1,6 +1,6 @@
 """`team list`, `show`, `send` and `attach`."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -129,7 +129,7 @@ def _described(team: dict[str, Any]) -> str:
     teammates = [(each["name"], each["type"], each["state"]) for each in team["teammates"]]
     tasks = [(e["id"], e["status"], one_line(e["owner"]), one_line(e["subject"], 70)) for e in team["tasks"]]
     notes = [(one_line(e["title"], 40), e["author"], one_line(e["text"], 60)) for e in team["notes"]]
-    parts = {
+    parts: dict[tuple[str, ...], Sequence[Sequence[str]]] = {
         ("TEAMMATE", "TYPE", "STATE"): teammates,
         ("TASK", "STATUS", "OWNER", "SUBJECT"): tasks,
         ("NOTE", "BY", "TEXT"): notes,

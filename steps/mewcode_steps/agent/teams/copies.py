@@ -70,7 +70,7 @@ class TeammateWork(Work):
 
     async def isolated(self) -> Context:
         self.place = place = await super().isolated()
-        journal, key = self.context.journal, join(self.job.key, "catching up")
+        journal, key = self.context.journal, join(self.job.key, "@catch-up")
         if self.earlier and not journal.get("result", join(self.job.key, "input")):
             tree, ending = place.workspace.worktree, journal.get("job_end", self.earlier[-1])
             was_removed = ending and ending.data["status"] == "completed" and not ending.data["shortfall"]
@@ -127,9 +127,9 @@ class TeammateWork(Work):
 
             outcome = await replace_files(place.workspace, store, join(key, "files"), "", plan)
             self._share(key, theirs.stored())
-        return await self._set_aside(key, base, outcome) if "conflicts" in outcome else ""
+        return await self._set_aside(base, outcome) if "conflicts" in outcome else ""
 
-    async def _set_aside(self, key: str, base: Snapshot, outcome: dict[str, Any]) -> str:
+    async def _set_aside(self, base: Snapshot, outcome: dict[str, Any]) -> str:
         run, store = self.context.run, self.context.workspace.require_git("A teammate's copy")
         saved, goal = Snapshot(*outcome["saved"]), Snapshot(*outcome["goal"])
         undone = sorted({*await store.changed(base, saved)} & {*await store.changed(saved, goal)})
@@ -140,14 +140,14 @@ class TeammateWork(Work):
         with file.open("xb") as opened:
             opened.write(patch)
         warning = f"The changes of {self.job.id} to {listed(undone)} met a conflict, and it must redo them."
-        run.notify(key, "warning", f"{warning} They are in {file}.", once=True)
+        run.notify(self.job.key, "warning", f"{warning} They are in {file}.", once=True)
         return (
             f"Your changes conflicted with the team's. Your copy now has the team's version of "
             f"{listed(undone)}: read those again and redo your changes to them. {file} shows what you had."
         )
 
     async def merged(self, place: Context) -> str:
-        changed, refusal = await self.hand_in(place, join(self.job.key, "handing in"))
+        changed, refusal = await self.hand_in(place, join(self.job.key, "@hand-in"))
         self.unmerged = bool(refusal)
         if refusal:
             return f"Its changes were not merged, because {refusal}. They are in {place.workspace.root}."

@@ -27,7 +27,7 @@ def _address(written: str) -> str:
 
 def _teammate(part: Membership, written: str) -> Member | None:
     team = part.crew.team
-    return team and (team.members.get(_address(written)) or team.member_with_id(written.strip()))
+    return (team.members.get(_address(written)) or team.member_with_id(written.strip())) if team else None
 
 
 def roster_lines(part: Membership) -> list[str]:
@@ -112,7 +112,7 @@ class TaskUpdate(task_tools.TaskUpdate):
         work = part.crew.works[part.member.id] if isinstance(part, Following) else None
         if not (work and work.place) or part.crew.run.journal.get("task", context.key):
             return
-        if not part.crew.run.journal.has(key := join(context.key, "handing in")):
+        if not part.crew.run.journal.has(key := join(context.key, "@hand-in")):
             part.crew.board.changed(task, part.name, may_reassign=False, **changes)
         _, refusal = await work.hand_in(work.place, key)
         if refusal:
@@ -129,7 +129,7 @@ def _owner(part: Membership, written: str) -> str:
 
 async def _catch_up(part: Membership, context: ToolContext) -> str:
     work = part.crew.works[part.member.id] if isinstance(part, Following) else None
-    return await work.catch_up(work.place, join(context.key, "catching up")) if work and work.place else ""
+    return await work.catch_up(work.place, join(context.key, "@catch-up")) if work and work.place else ""
 
 
 class TaskList(task_tools.TaskList):
