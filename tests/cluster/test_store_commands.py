@@ -8,7 +8,6 @@ from mewcode import paths
 from mewcode.engine.launch import Launch, start_run
 from mewcode.engine.run import Host
 from mewcode.journal.postgres import PostgresStore
-from mewcode.journal.store import Fence
 from mewcode.spec.loader import load_workflow
 from support.cli import configure, finish
 from support.postgres import PASSWORD
@@ -31,7 +30,7 @@ async def running(project, database_url, monkeypatch, tmp_path):
     configure(cluster={"database_url": "${CLUSTER_URL}"})
     store = PostgresStore(database_url)
     launch = Launch(load_workflow(project.write("flow.yaml", WORKFLOW)), project.path, run_id="remote")
-    host = Host(tmp_path / "worker", store.fenced(Fence(await store.next_dispatch(), 1)), lambda event: None)
+    host = Host(tmp_path / "worker", store.leased("remote", 1, 1), lambda event: None)
     task = asyncio.create_task(start_run(launch, host, asyncio.Event()))
     async with asyncio.timeout(60):
         while "held" not in project.lines("log"):
@@ -77,3 +76,32 @@ async def test_commands_reach_both_kinds_of_run(project, running):
     assert (await command(project, "gc", "remote", "--json")).json["removed"] == ["remote"]
     assert (await command(project, "flow", "runs", "--json")).json == []
     assert not paths.run_folder(paths.home(), "remote").exists()
+
+
+async def test_an_answer_reaches_a_run_that_goes_on_elsewhere(project, database_url, tmp_path):
+    workflow = """
+        name: asking
+        phases:
+          - id: both
+            parallel:
+              - {id: held, run: "until [ -e go ]; do sleep 0.05; done"}
+              - {id: question, ask: Which way?}
+    """
+    configure(cluster={"database_url": database_url})
+    store = PostgresStore(database_url)
+    launch = Launch(load_workflow(project.write("flow.yaml", workflow)), project.path, run_id="remote")
+    host = Host(tmp_path / "worker", store.leased("remote", 1, 1), lambda event: None)
+    running = asyncio.create_task(start_run(launch, host, asyncio.Event()))
+
+    async def recorded(kind):
+        async with asyncio.timeout(60):
+            while not (found := [each for each in await store.read("remote") if each.kind == kind]):
+                await asyncio.sleep(0.05)
+        return found[0]
+
+    await recorded("question")
+    answering = asyncio.create_task(command(project, "flow", "answer", "remote", "left", "--json"))
+    assert "left" in (await recorded("answer")).data.values()
+    project.write("go", "")
+    assert (await running).status == (await answering).json["status"] == "succeeded"
+    await store.close()

@@ -9,7 +9,7 @@ import pytest
 
 from mewcode.errors import JournalError
 from mewcode.journal.postgres import PostgresStore, schema
-from mewcode.journal.store import Fence, LeaseLost, Record, RunEntry
+from mewcode.journal.store import LeaseLost, Record, RunEntry
 from support.postgres import PASSWORD
 from support.relay import Relay
 
@@ -40,9 +40,7 @@ async def client(connect):
     client = connect()
     await client.acquire("run")
     await client.append("run", [record(1)], ENTRY)
-    assert await client.next_dispatch() == 1
-    await client.await_worker("run")
-    await client.release("run")
+    assert await client.dispatch("run") == 1
     return client
 
 
@@ -54,7 +52,7 @@ async def relay(postgres, database_url):
 
 
 async def working(store, dispatch=1, attempt=1):
-    worker = store.fenced(Fence(dispatch, attempt))
+    worker = store.leased("run", dispatch, attempt)
     assert await worker.acquire("run")
     return worker
 
@@ -82,6 +80,7 @@ async def test_a_replaced_worker_changes_nothing_and_cannot_come_back(client, co
     assert old.lost
     await old.release("run")
     assert not await old.acquire("run")
+    assert await client.lease("run") == (*fence, "held")
     await new.append("run", [record(2)], None)
     assert (await new.read("run"), await new.entry("run")) == ([record(1), record(2)], ENTRY)
     assert (await new.read_state("scope"), await new.blob_names("run")) == ({}, [])
@@ -112,11 +111,11 @@ async def test_a_run_is_owned_from_its_dispatch_until_a_worker_halts_it(client, 
     assert await client.is_owned("run")
     first = await working(connect())
     assert not await client.acquire("run")
-    await first.append("run", [record(2)], replace(ENTRY, status="interrupted"))
+    first.will_retry = True
     await first.release("run")
     assert await client.is_owned("run")
     second = await working(connect(), 1, 2)
-    await second.append("run", [record(3)], replace(ENTRY, status="waiting"))
+    await second.append("run", [record(2)], replace(ENTRY, status="waiting"))
     await second.release("run")
     assert not await client.is_owned("run")
 
@@ -128,13 +127,24 @@ async def test_a_look_keeps_a_dispatch_and_a_cancellation_voids_it(client, conne
     await client.acquire("run")
     await client.append("run", [record(2)], replace(ENTRY, status="cancelled"))
     await client.release("run")
-    assert not await connect().fenced(Fence(1, 7)).acquire("run")
+    assert not await connect().leased("run", 1, 7).acquire("run")
     assert not await client.is_owned("run")
 
 
-async def test_a_run_that_no_worker_will_come_for_has_no_owner(client):
-    await client.await_worker("run", False)
-    assert not await client.is_owned("run")
+async def test_a_withdrawn_dispatch_is_refused_and_a_later_one_stands(client, connect):
+    await client.withdraw("run", 1)
+    assert not await client.is_owned("run") and not await connect().leased("run", 1, 1).acquire("run")
+    await client.acquire("run")
+    later = await client.dispatch("run")
+    await client.withdraw("run", 1)
+    assert await client.lease("run") == (later, 0, "queued")
+
+
+async def test_a_dispatch_whose_reply_is_lost_counts_once(client, connect, relay):
+    command = connect(relay.url)
+    await command.acquire("run")
+    relay.arm("lose reply", command._held["run"].holder.encode())
+    assert await command.dispatch("run") == 2 and relay.struck.is_set()
 
 
 async def test_a_dispatch_from_before_a_deletion_is_refused(client, connect):
@@ -142,8 +152,9 @@ async def test_a_dispatch_from_before_a_deletion_is_refused(client, connect):
     await client.delete("run")
     await client.append("run", [record(1)], ENTRY)
     await client.release("run")
-    assert not await connect().fenced(Fence(1, 9)).acquire("run")
-    await working(connect(), await client.next_dispatch())
+    assert not await connect().leased("run", 1, 9).acquire("run")
+    await client.acquire("run")
+    await working(connect(), await client.dispatch("run"))
 
 
 async def test_a_worker_takes_no_run_but_its_own(client, connect):
@@ -182,12 +193,15 @@ async def test_an_append_with_an_unknown_outcome_is_written_once(client, connect
     assert await client.read("run") == [record(1), *records, record(4)]
 
 
-@pytest.mark.parametrize(("fault", "written"), [("stall", 1), ("deafen", 2)])
-async def test_a_worker_frozen_in_an_append_holds_no_lock(client, connect, relay, fault, written):
+@pytest.mark.parametrize(("fault", "written"), [("stall", 1), ("stall at the end", 1), ("deafen", 2)])
+async def test_a_worker_frozen_in_an_append_holds_nobody_up(client, connect, relay, fault, written):
     frozen = await working(connect(relay.url))
     relay.arm(fault, b"step/2")
     stuck = asyncio.create_task(frozen.append("run", [record(2)], None))
     await relay.struck.wait()
+    if fault == "stall at the end":
+        writing = "SELECT FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND wait_event = 'ClientRead'"
+        await eventually(lambda: client._run(writing))
     async with asyncio.timeout(60):
         live = await working(connect(), 1, 2)
         assert len(await live.read("run")) == written
@@ -210,14 +224,14 @@ async def test_a_restart_loses_nothing(client, connect, postgres, mode):
 async def test_a_long_outage_is_given_up_and_the_run_stays_queued(client, connect, postgres):
     shared = connect()
     worker = await working(shared)
-    worker.patience = 0.2
+    worker.patience, worker.will_retry = 0.2, True
     postgres.stop()
     with pytest.raises(JournalError, match="Cannot reach the cluster's database"):
         await worker.append("run", [record(2)], None)
     await worker.release("run")
-    assert worker.failed and not worker.lost
+    assert not worker.lost
     postgres.start()
-    assert await shared.is_owned("run") and await shared.acquire("run")
+    assert await shared.lease("run") == (1, 1, "queued")
 
 
 async def test_large_values_and_blobs_are_written_once(client, connect, relay, postgres, database_url):
@@ -230,7 +244,7 @@ async def test_large_values_and_blobs_are_written_once(client, connect, relay, p
     assert postgres.sql(database_url, "SELECT count(*) FROM mewcode.large_values") == "1"
     for name, content in [("z\0", pack), ("a", b""), ("z\0", b"again")]:
         await successor.put_blob("run", name, content)
-    assert (await client.blob_names("run"), await client.get_blob("run", "z\0")) == (["z\0", "a"], pack)
+    assert (await client.blob_names("run"), await client.read_blob("run", "z\0")) == (["z\0", "a"], pack)
     await successor.delete("run")
     for table in ("runs", "records", "large_values", "blobs"):
         assert postgres.sql(database_url, f"SELECT count(*) FROM mewcode.{table}") == "0"

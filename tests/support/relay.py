@@ -9,6 +9,7 @@ class Relay:
     - `lose request`: the connection breaks, and the server never sees the message
     - `lose reply`: the server gets it, and the connection breaks in place of the answer
     - `stall`: the server gets its first half and then nothing, as if the client had frozen
+    - `stall at the end`: the same, but only the last five bytes, which ask for the commit, are missing
     - `deafen`: the server gets it, and its answer never arrives
     - `delay`: the connection breaks, and the server gets the message at `deliver_late`
     """
@@ -63,11 +64,13 @@ class Relay:
         fault, self.fault = self.fault, None
         if fault == "stall":
             to_server.write(data[: len(data) // 2])
+        elif fault == "stall at the end":
+            to_server.write(data[:-5])
         elif fault == "delay":
             self._late = data, from_server, to_server
         elif fault != "lose request":
             to_server.write(data)
             await from_server.read(2**16)
-        if fault not in ("stall", "deafen"):
+        if not fault.startswith(("stall", "deafen")):
             to_client.close()
         self.struck.set()

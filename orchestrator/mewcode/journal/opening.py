@@ -44,7 +44,7 @@ def _configured_cluster(directory: Path) -> "PostgresStore | None":
     from mewcode.config.loader import config_files, load_config
 
     if DATABASE_VARIABLE in os.environ:
-        return _store_of(ClusterSettings())
+        return _store_of(ClusterSettings.model_validate({}))
     # Without this look, listing local runs would wait for the settings, and fail on any mistake in them.
     if not any(map(_mentions_cluster, config_files(directory))):
         return None

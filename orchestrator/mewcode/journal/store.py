@@ -32,13 +32,6 @@ class RunEntry:
     usage: dict[str, Any] | None = None
 
 
-class Fence(NamedTuple):
-    """Of two workers that claim a run, the one with the higher fence has it."""
-
-    dispatch: int
-    attempt: int
-
-
 class LeaseLost(JournalError):
     """Another process has taken the run over."""
 

@@ -7,7 +7,8 @@ import random
 import secrets
 import ssl
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mewcode.errors import JournalError, UsageError
 from mewcode.journal.postgres import address
@@ -19,10 +20,12 @@ if TYPE_CHECKING:
 MOST_CONNECTIONS = 4
 CONNECT_SECONDS = 10
 STATEMENT_SECONDS = 120
+LOCK_SECONDS = 3
 _SETTINGS = {
     "synchronous_commit": "on",
     # A statement that waited for a row must then see that row's new version.
     "default_transaction_isolation": "read committed",
+    "lock_timeout": f"{LOCK_SECONDS}s",
     # So that the server notices within a minute that a client's machine is gone.
     "tcp_keepalives_idle": "20",
     "tcp_keepalives_interval": "10",
@@ -31,6 +34,12 @@ _SETTINGS = {
 }
 # Prefixes of SQLSTATE: connection, rollback, resources, operator intervention, and a standby's refusal.
 _PASSING = ("08", "40", "53", "55P03", "57", "25006")
+# A client can freeze within the few bytes between a statement and its commit. If it wakes, it retries.
+_END_STALLED = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE application_name LIKE 'mewcode %' AND datname = current_database() AND usename = current_user
+        AND wait_event_type = 'Client' AND xact_start < now() - interval '{LOCK_SECONDS} seconds'"""
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -95,7 +104,7 @@ class Database:
                 for owed in list(self._owed):
                     await connection.execute(*owed)
                     self._owed = [each for each in self._owed if each is not owed]
-                return await connection.fetch(statement, *values)
+                return await _unblocked(connection, lambda: connection.fetch(statement, *values))
             except Exception:
                 # Not on cancellation: without its last connection, this process would seem to be gone.
                 connection.terminate()
@@ -123,7 +132,7 @@ class Database:
                 f"The URL in cluster.database_url is invalid: {self._describe(error)}."
             ) from None
         try:
-            await migrate(connection)
+            await _unblocked(connection, lambda: migrate(connection))
         except BaseException:
             connection.terminate()
             raise
@@ -132,6 +141,8 @@ class Database:
 
     def _describe(self, error: Exception) -> str:
         text = str(error).partition("\n")[0].rstrip(".") or "it does not answer"
+        if isinstance(error, FileNotFoundError):
+            text = "a socket or certificate file that it needs does not exist"
         for password in filter(None, [*address.passwords_in(self._url), os.environ.get("PGPASSWORD")]):
             text = text.replace(password, "***")
         return text
@@ -139,6 +150,17 @@ class Database:
     async def close(self) -> None:
         idle, self._idle = self._idle, []
         await asyncio.gather(*(each.close(timeout=2) for each in idle), return_exceptions=True)
+
+
+async def _unblocked(connection: "Connection", attempt: Callable[[], Awaitable[T]]) -> T:
+    import asyncpg
+
+    for _ in range(STATEMENT_SECONDS // LOCK_SECONDS):
+        try:
+            return await attempt()
+        except asyncpg.LockNotAvailableError:
+            await connection.execute(_END_STALLED)
+    return await attempt()
 
 
 def _may_pass(error: Exception) -> bool:

@@ -29,8 +29,8 @@ class LeasedStore(PostgresStore):
         self._fence = (dispatch, attempt)
         self.lost = False
         """It was refused the run, or another has taken it."""
-        self.failed = False
-        """An outage outlasted its patience, so the run's ending may not be recorded."""
+        self.will_retry = False
+        """Set it if another attempt will follow: `release` then leaves the run queued."""
 
     def _is_own(self, run_id: str) -> bool:
         return run_key(run_id) == run_key(self._run_id)
@@ -40,7 +40,7 @@ class LeasedStore(PostgresStore):
             return await super()._run(statement, *values)
         except Unreachable:
             # The run is ending now, and its last calls must not each wait as long again.
-            self.failed, self.patience = True, 0
+            self.patience = 0
             raise
 
     def _lose(self, run_id: str) -> LeaseLost:
@@ -48,7 +48,6 @@ class LeasedStore(PostgresStore):
         return super()._lose(run_id)
 
     async def _claim(self, run_id: str, holder: str) -> bool:
-        self._run_id = self._run_id or run_id
         if not self._is_own(run_id):
             return await super()._claim(run_id, holder)
         for pause in _COURTESY_PAUSES:
@@ -59,6 +58,9 @@ class LeasedStore(PostgresStore):
         claim = (run_key(run_id), holder, self._database.process, *self._fence)
         self.lost = not await self._run(statements.ACQUIRE_FENCED, *claim)
         return not self.lost
+
+    async def release(self, run_id: str) -> None:
+        await self._release(run_id, stays_queued=self.will_retry)
 
     def _voids_dispatch(self, run_id: str, entry: RunEntry | None) -> bool:
         return not self._is_own(run_id) and super()._voids_dispatch(run_id, entry)

@@ -10,14 +10,9 @@ _CONNECTED = """(lease.holder IS NOT NULL AND (
 # The lock makes a takeover wait for the statement, or the statement see the takeover.
 _HELD = "SELECT FROM mewcode.leases WHERE run = $1 AND holder = $2 FOR SHARE"
 
-_UNDER_WAY = "EXISTS (SELECT FROM mewcode.runs WHERE run = $1 AND status IN ('running', 'interrupted'))"
 _NEXT = "nextval('mewcode.dispatches')"
 
-LEASE = f"""
-    SELECT *, {_CONNECTED} AS connected, dispatched AND {_UNDER_WAY} AS awaited
-    FROM mewcode.leases lease WHERE run = $1"""
-
-AWAIT_WORKER = "UPDATE mewcode.leases SET dispatched = $2 WHERE run = $1"
+LEASE = f"SELECT *, {_CONNECTED} AS connected FROM mewcode.leases lease WHERE run = $1"
 
 # It names the holder that was seen to be gone, since the list of sessions does not follow a wait for the row.
 ACQUIRE = """
@@ -35,10 +30,8 @@ ACQUIRE_FENCED = """
     WHERE (lease.dispatch, lease.attempt) <= ($4, $5)
     RETURNING 1"""
 
-# A worker that leaves a run under way will be replaced.
-RELEASE = f"""
-    UPDATE mewcode.leases
-    SET holder = NULL, dispatched = dispatched AND (NOT holder_is_worker OR {_UNDER_WAY})
+RELEASE = """
+    UPDATE mewcode.leases SET holder = NULL, dispatched = dispatched AND ($3 OR NOT holder_is_worker)
     WHERE run = $1 AND holder = $2"""
 
 # The holder stays behind as the batch, for a retry to recognize.

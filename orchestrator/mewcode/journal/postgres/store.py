@@ -12,7 +12,7 @@ from mewcode.journal import codec
 from mewcode.journal.postgres import rows, statements
 from mewcode.journal.postgres.database import Database, Unreachable
 from mewcode.journal.postgres.rows import escaped, hashed, run_key, unescaped
-from mewcode.journal.store import Fence, LeaseLost, Record, RunEntry, scope_of_run
+from mewcode.journal.store import LeaseLost, Record, RunEntry, scope_of_run
 
 if TYPE_CHECKING:
     from mewcode.journal.postgres.leased import LeasedStore
@@ -44,14 +44,6 @@ class PostgresStore:
     def __init__(self, url: str | Database) -> None:
         self._database = Database(url) if isinstance(url, str) else url
         self._held: dict[str, _Holding] = {}
-
-    @classmethod
-    def at(cls, url: str) -> "PostgresStore":
-        return cls(url)
-
-    def fenced(self, fence: Fence) -> "LeasedStore":
-        """For the first run that it is asked to acquire."""
-        return self.leased("", *fence)
 
     def leased(self, run_id: str, dispatch: int, attempt: int) -> "LeasedStore":
         from mewcode.journal.postgres.leased import LeasedStore
@@ -93,15 +85,11 @@ class PostgresStore:
             return Lease(0, 0, "free")
         if row["connected"] or (row["holder"] and row["holder_is_worker"]):
             return Lease(row["dispatch"], row["attempt"], "held")
-        return Lease(row["dispatch"], row["attempt"], "queued" if row["awaited"] else "free")
+        return Lease(row["dispatch"], row["attempt"], "queued" if row["dispatched"] else "free")
 
     async def is_owned(self, run_id: str) -> bool:
         """Also while a worker is yet to come for it, or to replace one that died."""
         return (await self.lease(run_id)).state != "free"
-
-    async def holds(self, run_id: str) -> bool:
-        holding, row = self._held.get(run_key(run_id)), await self._lease(run_id)
-        return bool(holding and row and row["holder"] == holding.holder)
 
     async def acquire(self, run_id: str) -> bool:
         holding = _Holding()
@@ -110,7 +98,7 @@ class PostgresStore:
                 return False
         except BaseException:
             # It may have been committed all the same.
-            self._database.run_later(statements.RELEASE, run_key(run_id), holding.holder)
+            self._database.run_later(statements.RELEASE, run_key(run_id), holding.holder, True)
             raise
         self._held[run_key(run_id)] = holding
         return True
@@ -125,9 +113,12 @@ class PostgresStore:
         )
 
     async def release(self, run_id: str) -> None:
+        await self._release(run_id, stays_queued=True)
+
+    async def _release(self, run_id: str, *, stays_queued: bool) -> None:
         if (holding := self._held.pop(run_key(run_id), None)) is None:
             return
-        call = (statements.RELEASE, run_key(run_id), holding.holder)
+        call = (statements.RELEASE, run_key(run_id), holding.holder, stays_queued)
         try:
             await self._database.run(min(self.patience, 5), *call)
         except BaseException as error:
@@ -144,14 +135,6 @@ class PostgresStore:
             raise self._lose(run_id)
         del self._held[run_key(run_id)]
         return int(row["dispatch"])
-
-    async def next_dispatch(self) -> int:
-        """Higher than any number before it, also for a run that was deleted and made again."""
-        return int((await self._run("SELECT nextval('mewcode.dispatches')"))[0][0])
-
-    async def await_worker(self, run_id: str, awaited: bool = True) -> None:
-        """The run counts as owned until a worker has brought it to a halt."""
-        await self._run(statements.AWAIT_WORKER, run_key(run_id), awaited)
 
     async def withdraw(self, run_id: str, dispatch: int) -> None:
         """No worker will come for that dispatch, and one that does is refused."""
@@ -268,10 +251,6 @@ class PostgresStore:
         """In the order written."""
         query = "SELECT name FROM mewcode.blobs WHERE run = $1 ORDER BY number"
         return [unescaped(row["name"]) for row in await self._run(query, run_key(run_id))]
-
-    async def get_blob(self, run_id: str, name: str) -> bytes | None:
-        query = "SELECT content FROM mewcode.blobs WHERE run = $1 AND name = $2"
-        return next((row["content"] for row in await self._run(query, run_key(run_id), escaped(name))), None)
 
     async def read_blob(self, run_id: str, name: str) -> bytes:
         query = "SELECT content FROM mewcode.blobs WHERE run = $1 AND name = $2"
