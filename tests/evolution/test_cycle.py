@@ -79,6 +79,7 @@ async def test_a_cycle_waits_for_no_running_one_and_can_be_resumed_after_it(engi
 
 
 @needs_sandbox
+@pytest.mark.exhaustive
 async def test_a_killed_cycle_holds_others_off_and_resumes_without_repeating_work(engine):
     evolving = Evolving(engine)
     used = await killed_in_the_second_fork(evolving)
@@ -138,3 +139,28 @@ async def test_a_run_that_called_a_cycle_holds_no_other_off(engine):
     assert (await engine.run(caller, model=evolving.model)).status == "waiting"
     assert [(await engine.result(each))["output"]["written"] for each in ("first", "second")] == [[SKILL], []]
     assert (await evolving.cycle()).status == "succeeded"
+
+
+@needs_sandbox
+@pytest.mark.exhaustive
+async def test_cancelling_a_cycle_removes_the_fork_that_is_at_work(engine):
+    evolving = Evolving(engine)
+    evolving.script(advised=[writes("answer.txt"), {"text": "Done.", "delay": "1h"}])
+    await evolving.fail()
+    cycle = asyncio.create_task(evolving.cycle(run_id="cycle"))
+    while not (cycle.done() or list(paths.home().glob("worktrees/trial-*/*/answer.txt"))):
+        await asyncio.sleep(0.05)
+    await asyncio.to_thread(engine.project.run, "flow", "cancel", "cycle")
+    assert (await cycle).status == "cancelled"
+    assert (evolving.states(), evolving.leftovers()) == ({SKILL: "candidate"}, [])
+
+
+@needs_sandbox
+@pytest.mark.exhaustive
+async def test_a_time_budget_cuts_a_fork_off_and_removes_it(engine):
+    evolving = Evolving(engine)
+    evolving.script(advised=[{"text": "Done.", "delay": "1h"}])
+    await evolving.fail()
+    assert (await evolving.cycle("time=10s")).status == "out_of_budget"
+    assert evolving.leftovers() == []
+    assert "active" not in evolving.states().values()

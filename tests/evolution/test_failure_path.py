@@ -41,6 +41,7 @@ async def test_a_helpful_skill_is_kept(evolving):
     assert (again.status, again.usage.tokens) == ("succeeded", 0)
 
 
+@pytest.mark.exhaustive
 async def test_a_useless_skill_is_rolled_back_and_not_written_again(evolving):
     evolving.script(drafted=draft("Try harder."))
     await evolving.fail()
@@ -54,9 +55,8 @@ async def test_a_useless_skill_is_rolled_back_and_not_written_again(evolving):
     assert (await evolving.cycle()).usage.tokens == 0
 
 
-@pytest.mark.parametrize(
-    ("threshold", "states"), [(0.15, {}), pytest.param(1, {SKILL: "active"}, marks=pytest.mark.exhaustive)]
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("threshold", "states"), [(0.15, {}), (1, {SKILL: "active"})])
 async def test_a_costly_skill_is_rolled_back_past_the_threshold(evolving, threshold, states):
     evolving.configure({"token_increase_threshold": threshold})
     evolving.script(advised=[{"calls": [{"ListDir": {}}]}, writes("answer.txt"), "Done."])

@@ -1,6 +1,8 @@
 import sqlite3
 import time
 
+import pytest
+
 from mewcode import paths
 from mewcode.journal.sqlite import SqliteStore
 from mewcode_steps.evolution import traces as module
@@ -51,6 +53,7 @@ async def test_a_trace_counts_for_90_days(engine, monkeypatch):
         assert len(await traces_of(engine.project)) == count
 
 
+@pytest.mark.exhaustive
 async def test_gc_keeps_traces_for_90_days(engine):
     evolving = Evolving(engine, in_git=False)
     engine.project.write("answer.txt", "42\n")

@@ -25,7 +25,7 @@ class Bench:
 
     async def history(self, run_id: str) -> History | None:
         entry = await self.store.entry(run_id)
-        return entry and History(entry, await self.store.read(run_id))
+        return History(entry, await self.store.read(run_id)) if entry else None
 
     async def lend(self, source: History) -> None:
         """Copies a run in, so that it can be forked."""

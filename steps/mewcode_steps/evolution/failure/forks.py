@@ -136,9 +136,11 @@ class _Trial:
         return history
 
     def _charge(self, usage: Usage) -> None:
+        """In the form of a model call, each at its own key, which is what readers of a journal expect."""
         context = self._context
-        paid = Reservation(context.journal.next_seq, context.path("verdict"), Usage(), ())
-        context.run.ledger.settle(paid, usage)
+        key = context.path("verdict", "call", context.journal.next_seq)
+        reserved = context.journal.record("reserve", key, {"model": "forks", "usage": usage.stored()})
+        context.run.ledger.settle(Reservation(reserved.seq, key, usage, ()), usage)
         context.run.emit(Spent(context.key, usage))
 
 
