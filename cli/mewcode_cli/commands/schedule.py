@@ -97,27 +97,15 @@ def list_schedules(
     as_json: JsonOption = False,
 ) -> None:
     """List the schedules of all your projects."""
-    from dataclasses import replace
-
-    from mewcode.journal.reading import with_true_status
+    from mewcode.scheduler.listing import latest_slots
     from mewcode.scheduler.model import builtin_schedules
     from mewcode.scheduler.readiness import is_served
     from mewcode.scheduler.registry import Registry
     from mewcode_cli.display.schedules import NOT_SERVED, schedule_json, show_schedules, show_slots
     from mewcode_cli.running import with_store
 
-    async def true_slot(store: "Store", slot: "Slot") -> "Slot":
-        entry = await store.entry(slot.run_name)
-        if entry is None or (slot.status == "abandoned" and entry.updated == slot.seen):
-            return slot
-        status = (await with_true_status(store, entry)).status
-        return replace(slot, run_id=entry.id, status=status, reason=slot.reason * (status == slot.status))
-
     async def latest(store: "Store") -> "list[list[Slot]]":
-        return [
-            [await true_slot(store, slot) for slot in registry.latest_slots(each.name, SLOTS_LISTED)]
-            for each in schedules
-        ]
+        return [await latest_slots(registry, store, each.name, SLOTS_LISTED) for each in schedules]
 
     if cluster:
         from mewcode_cli import cluster_schedules

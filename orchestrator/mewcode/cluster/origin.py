@@ -156,9 +156,7 @@ def _with_called(definition: Definition) -> Iterator[Definition]:
 
 
 def _refuse_lost_files(phases: Sequence[Phase], preflight: Preflight) -> None:
-    for phase in phases:
-        if phase.condition is not None and not preflight.shown(phase.condition):
-            continue
+    for phase in filter(preflight.may_run, phases):
         file = getattr(getattr(phase, "publish", None), "file", None)
         path = file and preflight.shown(file.path)
         if file and not (isinstance(path, str) and path.strip().startswith(("/", "~"))):

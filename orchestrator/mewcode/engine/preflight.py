@@ -49,7 +49,7 @@ class Preflight:
             # What is missing may stand in settings that are ignored.
             raise UsageError("\n".join(filter(None, (*faults, self.config.notice))))
 
-    def _may_run(self, phase: Phase) -> bool:
+    def may_run(self, phase: Phase) -> bool:
         """What the inputs have switched off needs nothing."""
         condition = phase.condition
         if condition is None or any(reference[0] != "inputs" for reference in condition.references):
@@ -61,7 +61,7 @@ class Preflight:
 
     def _faults(self, phases: Sequence[Phase]) -> list[str]:
         faults = []
-        for phase in filter(self._may_run, phases):
+        for phase in filter(self.may_run, phases):
             if isinstance(phase.budget, Template):
                 # Its caps are unknown as yet; the ledger checks them at the first call.
                 inner = replace(self, budgets=())

@@ -1,0 +1,101 @@
+"""Schedules that Temporal keeps time for."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from temporalio.client import ScheduleBackfill
+
+from mewcode.cluster import schedules
+from mewcode.cluster.connecting import open_cluster
+from mewcode.cluster.slots import fire, temporal_id
+from mewcode.engine.control import halt_run
+from mewcode.engine.run import Host
+from mewcode.scheduler.model import schedule_from
+
+pytestmark = pytest.mark.cluster
+
+WORKFLOW = """phases: [{id: mark, run: 'echo "$MEWCODE_RUN_ID $(cat README.md)" >> "$MARKS/ran"'}]"""
+HOUR = 3600
+
+
+async def test_temporal_fires_a_slot_once_under_its_usual_id_at_the_remotes_tip(site):
+    slot = datetime.now(UTC).replace(second=0, microsecond=0) - timedelta(minutes=30)
+    site.project.write("flow.yaml", WORKFLOW)
+    site.project.write(
+        "tidy.yaml", f"{{workflow: flow.yaml, cron: '{slot.minute} * * * *', timezone: Europe/Berlin}}"
+    )
+    added = site.project.run("schedule", "add", "tidy.yaml", "--cluster").stdout
+    assert "mewcode worker" in added and "schedule run tidy --cluster" in added
+    site.project.write("README.md", "Newer.")
+    site.push()
+    worker = site.start_worker("first")
+    run_id = f"tidy-{slot:%Y%m%dT%H%M}Z"
+    async with open_cluster(site.project.path) as cluster:
+        handle = cluster.temporal.get_schedule_handle(temporal_id("tidy"))
+        assert (await handle.describe()).info.next_action_times[0] == slot + timedelta(hours=1)
+        await handle.backfill(ScheduleBackfill(slot - timedelta(minutes=90), slot + timedelta(minutes=1)))
+        worker.wait_to_say(f"{run_id}: succeeded")
+        assert (await fire(cluster, "tidy", int(slot.timestamp()))).status == "succeeded"
+        assert site.lines("ran") == [f"{run_id} Newer."]
+        [listed] = site.project.run("schedule", "list", "--cluster", "--json").json
+        assert [(each["status"], each["run_id"]) for each in listed["slots"]] == [
+            ("succeeded", run_id),
+            ("missed", None),
+        ]
+
+        site.project.run("schedule", "pause", "tidy", "--cluster")
+        assert (await handle.describe()).schedule.state.paused
+        assert (
+            site.project.run("schedule", "run", "tidy", "--cluster", "--json").json["status"] == "succeeded"
+        )
+        site.project.run("schedule", "resume", "tidy", "--cluster")
+        assert not (await handle.describe()).schedule.state.paused
+        site.project.run("schedule", "remove", "tidy", "--cluster")
+        assert await fire(cluster, "tidy", int(slot.timestamp()) + HOUR) is None
+
+
+async def statuses(site, name, count, after_each=None, **keys):
+    """Of consecutive slots that are fired on time, with no worker."""
+    site.project.write("flow.yaml", WORKFLOW)
+    schedule = schedule_from(
+        {"name": name, "workflow": "flow.yaml", "cron": "@hourly", "timezone": "UTC", **keys}
+    )
+    first, found = (int(time.time()) // HOUR + 1) * HOUR, []
+    async with open_cluster(site.project.path) as cluster:
+        await schedules.add_schedule(cluster, schedule, site.project.path, None)
+        assert await fire(cluster, name, first + 60) is None
+        for number in range(count):
+            slot = await fire(cluster, name, first + number * HOUR)
+            found.append(slot.status)
+            if after_each:
+                await after_each(cluster, slot)
+        await schedules.remove_schedule(cluster, name)
+    return found
+
+
+async def test_overlap(site):
+    assert await statuses(site, "skipping", 2) == ["running", "skipped"]
+    assert await statuses(site, "queueing", 2, overlap="queue") == ["running", "queued"]
+
+
+async def test_a_days_cap_shrinks_a_runs_budget_and_then_refuses(site):
+    async def remove_unseen(cluster, slot):
+        if slot.run_id:
+            assert slot.caps == {"usd": 2}
+            await halt_run(Host(site.folder, cluster.store, print), slot.run_id, "cancelled")
+            await cluster.store.acquire(slot.run_id)
+            await cluster.store.delete(slot.run_id)
+
+    caps = {"budget": {"usd": 5}, "daily_budget": {"usd": 2}}
+    assert await statuses(site, "capped", 2, remove_unseen, **caps) == ["running", "over_cap"]
+
+
+async def test_a_schedule_that_keeps_failing_pauses_itself(site):
+    async def lose_the_remote(cluster, slot):
+        if slot.run_id:
+            await halt_run(Host(site.folder, cluster.store, print), slot.run_id, "cancelled")
+            (site.folder / "remote.git").rename(site.folder / "gone.git")
+
+    found = await statuses(site, "failing", 4, lose_the_remote, pause_after_failures=2)
+    assert found == ["running", "broken", "broken", "skipped"]
