@@ -36,17 +36,32 @@ class _Entry:
 def start_time(pid: int) -> float | None:
     """In seconds, on a clock that is the same for every process until the next boot."""
     if sys.platform == "linux":
-        # psutil adds the boot time, which moves whenever the wall clock is set.
-        try:
-            with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-                return int(file.read(4096).rpartition(b")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
-        except (OSError, IndexError):
-            return None
+        entry = _entry_of(pid)
+        return entry.started if entry else None
     import psutil
 
     try:
         return psutil.Process(pid).create_time()
     except psutil.Error:
+        return None
+
+
+def _entry_of(pid: int) -> _Entry | None:
+    if sys.platform == "linux":
+        # psutil adds the boot time, which moves whenever the wall clock is set.
+        try:
+            with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+                fields = file.read(4096).rpartition(b")")[2].split()
+            started = int(fields[19]) / os.sysconf("SC_CLK_TCK")
+        except (OSError, IndexError):
+            return None
+        return _Entry(int(fields[1]), int(fields[2]), int(fields[3]), started)
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return _Entry(process.ppid(), os.getpgid(pid), os.getsid(pid), process.create_time())
+    except (OSError, psutil.Error):
         return None
 
 
@@ -126,11 +141,7 @@ def _other_processes() -> dict[int, _Entry]:
     """All but this process, its ancestors and its pipeline, which a run's own command may have started."""
     import psutil
 
-    table = {}
-    for pid in psutil.pids():
-        with suppress(OSError, psutil.Error):
-            if pid and (started := start_time(pid)) is not None:
-                table[pid] = _Entry(psutil.Process(pid).ppid(), os.getpgid(pid), os.getsid(pid), started)
+    table = {pid: entry for pid in psutil.pids() if pid and (entry := _entry_of(pid))}
     pid = os.getpid()
     while pid in table:
         pid = table.pop(pid).parent

@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from pathlib import Path
 
@@ -65,11 +65,26 @@ async def _list(git: Git, *paths: str) -> bytes:
     return await git.run("ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard", "--", *paths)
 
 
+# Most snapshots of a tree find the same names as the last.
+@lru_cache(maxsize=2)
+def _listed(
+    prefix: bytes, listing: bytes, leave_out: tuple[bytes, ...]
+) -> tuple[Sequence[bytes], frozenset[bytes]]:
+    """The names, and the folders that they lie in."""
+    names = without([prefix + entry[2:] for entry in listing.split(b"\0")[:-1]], leave_out)
+    folders: set[bytes] = set()
+    for folder in {name.rpartition(b"/")[0] for name in names}:
+        while folder and folder not in folders:
+            folders.add(folder)
+            folder = folder.rpartition(b"/")[0]
+    return names, frozenset(folders)
+
+
 class _Scanner:
     def __init__(self, top: int, leave_out: Sequence[bytes]) -> None:
         self.top = top
         self.found = Scan()
-        self._leave_out = leave_out
+        self._leave_out = tuple(leave_out)
         self._stamps: dict[bytes, Stamp] = {}
         self._denied: set[bytes] = set()
         self._entered: set[bytes] = set()
@@ -89,8 +104,8 @@ class _Scanner:
     async def add(self, git: Git, prefix: bytes, listing: bytes) -> None:
         """Adds what `git`, whose working tree is at `prefix`, has listed."""
         stamps, files = self._stamps, self.found.files
-        names = without([prefix + entry[2:] for entry in listing.split(b"\0")[:-1]], self._leave_out)
-        if links := tuple(link + b"/" for link in await self._linked_folders(names)):
+        names, folders = _listed(prefix, listing, self._leave_out)
+        if links := tuple(link + b"/" for link in await self._links_among(folders)):
             names = [name for name in names if not name.startswith(links)]
         await self.stamp([name for name in names if name not in stamps])
         for name in names:
@@ -104,15 +119,10 @@ class _Scanner:
             elif stat.S_ISDIR(stamp[0]):
                 await self._add_folder(git, prefix, name.removesuffix(b"/"))
 
-    async def _linked_folders(self, names: list[bytes]) -> list[bytes]:
+    async def _links_among(self, folders: frozenset[bytes]) -> list[bytes]:
         """Folders of tracked files that are now symlinks; what lies behind them is not ours."""
-        folders: set[bytes] = set()
-        for folder in {name.rpartition(b"/")[0] for name in names}:
-            while folder and folder not in folders:
-                folders.add(folder)
-                folder = folder.rpartition(b"/")[0]
         await self.stamp(list(folders))
-        return [folder for folder in folders & self._stamps.keys() if stat.S_ISLNK(self._stamps[folder][0])]
+        return [each for each in folders if each in self._stamps and stat.S_ISLNK(self._stamps[each][0])]
 
     async def _add_folder(self, git: Git, prefix: bytes, folder: bytes) -> None:
         """Adds what git lists as one entry: a submodule or a nested repository."""

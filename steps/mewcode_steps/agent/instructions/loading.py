@@ -70,8 +70,9 @@ class Loader:
     def for_file(self, file: Path) -> list[Source]:
         """What holds for `file` besides: matching rules, and the files of the folders on the way to it."""
         found = [source for source in self._starting_sources() if source.is_conditional]
-        for folder in reversed(file.parents):
-            if folder.is_relative_to(self.places.root) and not self.places.directory.is_relative_to(folder):
+        from_start = self.places.way_to(self.places.directory)
+        for folder in self.places.way_to(file.parent):
+            if folder not in from_start:
                 if folder.name in (".mewcode", ".claude", "node_modules", "site-packages"):
                     break
                 found += self._sources(folder)

@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from pathlib import Path
 
 from mewcode.errors import InvalidFile
@@ -30,9 +30,14 @@ class Places:
 
     def project_folders(self) -> list[Path]:
         """From the project's top down to `directory`."""
-        chain = (self.directory, *self.directory.parents)
-        inside = [folder for folder in chain if folder.is_relative_to(self.root)] or [self.root]
-        return [*reversed(self._above_root()), *reversed(inside)]
+        return [*reversed(self._above_root()), *(self.way_to(self.directory) or [self.root])]
+
+    def way_to(self, folder: Path) -> list[Path]:
+        """From `root` down to `folder`. Empty if that lies elsewhere."""
+        depth = len(self.root.parts)
+        if folder.parts[:depth] != self.root.parts:
+            return []
+        return list(accumulate(folder.parts[depth:], Path.joinpath, initial=self.root))
 
     def _above_root(self) -> list[Path]:
         """Outside git nothing marks the top, so the search goes on through the user's own folders."""

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -73,7 +74,11 @@ class Library:
         self._catalogue = Catalogue()
 
     def current(self) -> Catalogue:
-        files = [file for folder, origin in self._folders for file in _files_in(folder, origin)]
+        files = [
+            file
+            for folder, origin in self._folders
+            for file in (_built_in_files(folder) if origin == "built-in" else _files_in(folder, origin))
+        ]
         if files != self._files:
             self._files, self._catalogue = files, self._read(files)
             for problem in self._catalogue.problems:
@@ -127,6 +132,11 @@ class Library:
             )
             return definition.model_copy(update={"model": None})
         return definition
+
+
+@cache
+def _built_in_files(folder: str) -> list[_File]:
+    return list(_files_in(folder, "built-in"))
 
 
 def _files_in(folder: str, origin: Origin, depth: int = 2) -> Iterator[_File]:
