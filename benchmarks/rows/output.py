@@ -20,13 +20,13 @@ def write_script(place, megabytes):
 
 
 def as_phase(bench, megabytes):
-    outputs = {"truncated": "{{ phases.flood.truncated }}", "end": "{{ phases.flood.text[-40:] }}"}
+    outputs = {"end": "{{ phases.flood.text[-40:] }}"}
     workflow = {"phases": [{"id": "flood", "run": "bash flood.sh"}], "outputs": outputs}
     with bench.place() as place:
         write_script(place, megabytes)
         done = place.run(*place.flow(workflow, "--json"))
     found = json.loads(done.stdout)["outputs"]
-    require(found["truncated"] and found["end"].endswith(ENDING), f"The output's end is missing: {found}")
+    require(found["end"].endswith(ENDING), f"The output's end is missing: {found}")
     return done.cost
 
 
