@@ -43,22 +43,30 @@ def record_answer(journal: Journal, request: dict[str, Any]) -> None:
         journal.record("answer", question.key, request["answer"])
 
 
-async def answer_run(host: Host, run_id: str, text: str, note: str = "", phase: str | None = None) -> bool:
-    """Records the answer. Returns whether the run is left for the caller to resume."""
+async def answer_run(
+    host: Host, run_id: str, text: str, note: str = "", phase: str | None = None, *, seq: int | None = None
+) -> bool:
+    """Records the answer. Returns whether the run is left for the caller to resume.
+
+    With `seq`, only the question in that very record is answered, never one that has taken its place.
+    """
     history = await History.load(host.store, run_id)
     _require_unfinished(history)
-    question = _choose_question(history, phase)
+    question = _choose_question(history, phase, seq)
     if question.data["due"] and time.time() >= question.data["due"]:
         raise UsageError(f"The time to answer has passed. Go on with: mewcode flow resume {history.entry.id}")
-    answer = given_answer(_match_choice(text, question.data["choices"]), note, "command")
+    answer = given_answer(match_choice(text, question.data["choices"]), note, "command")
     request = {"kind": "answer", "key": question.key, "question": question.seq, "answer": answer}
-    await _deliver(
+    after = await _deliver(
         host,
         history.entry.id,
         request,
         lambda journal, _: record_answer(journal, request),
         lambda later: later.get("answer", question.key) is not None,
     )
+    recorded = after.get("answer", question.key)
+    if question.data["choices"] and recorded and recorded.data["text"] != answer["text"]:
+        raise UsageError(f"Somebody answered '{recorded.data['text']}' first, and that answer stands.")
     return not await host.store.is_owned(history.entry.id)
 
 
@@ -130,8 +138,8 @@ def _require_unfinished(history: History) -> None:
         raise UsageError(f"Run {history.entry.id} has ended as {history.entry.status}.")
 
 
-def _choose_question(history: History, phase: str | None) -> Record:
-    questions = open_questions(history)
+def _choose_question(history: History, phase: str | None, seq: int | None) -> Record:
+    questions = [each for each in open_questions(history) if seq in (None, each.seq)]
     if not questions:
         raise UsageError(
             f"Run {history.entry.id} has no open question. See: mewcode flow show {history.entry.id}"
@@ -147,7 +155,7 @@ def _choose_question(history: History, phase: str | None) -> Record:
     return wanted[0]
 
 
-def _match_choice(text: str, choices: list[str]) -> str:
+def match_choice(text: str, choices: list[str]) -> str:
     if not choices or text in choices:
         return text
     for choice in choices:

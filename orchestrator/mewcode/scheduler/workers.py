@@ -28,7 +28,7 @@ def log_of(run_id: str) -> Path:
 
 def hold(run_id: str) -> BinaryIO:
     """Marks a worker as alive until every copy of the file is closed, as death does too."""
-    file = _open_log(run_id)
+    file = open_log(run_id)
     fcntl.flock(file, fcntl.LOCK_SH)
     return file
 
@@ -41,7 +41,7 @@ class WorkerProcesses:
 
     def start(self, run_id: str) -> None:
         # The child inherits the lock, so there is no moment at which it lives and seems not to.
-        with hold(run_id) as lock, _open_log(run_id) as log:
+        with hold(run_id) as lock, open_log(run_id) as log:
             child = subprocess.Popen(
                 [*self._command, run_id],
                 cwd="/",
@@ -80,6 +80,6 @@ class WorkerProcesses:
             child.wait()
 
 
-def _open_log(run_id: str) -> BinaryIO:
+def open_log(run_id: str) -> BinaryIO:
     paths.private_folder(log_of(run_id).parent)
     return open(log_of(run_id), "ab", opener=lambda name, flags: os.open(name, flags, 0o600))

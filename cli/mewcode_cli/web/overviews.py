@@ -1,0 +1,36 @@
+"""Views over many runs: schedules, the digest and spend."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from mewcode.errors import UsageError
+from mewcode.journal.store import Store
+from mewcode.scheduler.digest import collect_digest
+from mewcode.scheduler.listing import latest_slots
+from mewcode.scheduler.readiness import is_served
+from mewcode.scheduler.registry import Registry
+from mewcode.units import parse_duration
+from mewcode_cli.commands.schedule import SLOTS_LISTED
+from mewcode_cli.display.digest import as_data
+from mewcode_cli.display.schedules import schedule_json
+
+
+async def schedules(store: Store) -> dict[str, Any]:
+    with Registry() as registry:
+        listed = [
+            schedule_json(each, await latest_slots(registry, store, each.name, SLOTS_LISTED))
+            for each in registry.schedules()
+        ]
+    return {"schedules": listed, "served": is_served()}
+
+
+async def digest(store: Store, since: str) -> dict[str, Any]:
+    with Registry() as registry:
+        return {"jobs": as_data(await collect_digest(registry, store, _ago(since)))}
+
+
+def _ago(since: str) -> datetime:
+    try:
+        return datetime.now(UTC) - timedelta(seconds=parse_duration(since))
+    except (ValueError, OverflowError):
+        raise UsageError(f"`since` cannot be '{since}'. Write it as 12h or 7d.") from None

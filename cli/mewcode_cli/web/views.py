@@ -1,0 +1,133 @@
+"""A run as the JSON of docs/http-api.md. Needs no web server."""
+
+import json
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from mewcode.budget.usage import Usage
+from mewcode.engine.control import open_questions
+from mewcode.engine.outcome import recorded_outcome
+from mewcode.errors import MewError
+from mewcode.journal.reading import History, last_session
+from mewcode.journal.store import Record, RunEntry
+from mewcode.spec.loader import Definition, restore_definition
+from mewcode.workspace.changes import patch_of
+from mewcode_cli.web.errors import NotFound
+from mewcode_cli.web.phases import Row, changed_since, run_phases
+from mewcode_cli.web.steps import Step, is_step, phase_of, step_records
+
+MAX_NOTICES = 200
+MAX_PATCH_BYTES = 2_000_000
+FINAL = ("succeeded", "cancelled")
+# After one of these, any phase may look different.
+_UPHEAVALS = ("supersede", "session", "end", "definition")
+
+
+def run_summary(entry: RunEntry, usage: Usage) -> dict[str, Any]:
+    about = {"run_id": entry.id, "workflow": entry.workflow, "project": entry.project, "status": entry.status}
+    return about | {"started": entry.created, "updated": entry.updated, "usage": usage.public()}
+
+
+class RunViews:
+    """Holds for as long as `history` does not change."""
+
+    def __init__(self, history: History) -> None:
+        self.history = history
+
+    def run(self, since: int = 0) -> dict[str, Any]:
+        history, outcome = self.history, recorded_outcome(self.history)
+        last = history.records[-1]
+        is_partial = (
+            0 < since <= last.seq
+            and outcome.status == "running"
+            and not any(record.kind in _UPHEAVALS for record in history.records[since:])
+        )
+        questions = [] if outcome.status in FINAL else list(map(_question, open_questions(history)))
+        return run_summary(history.entry, outcome.usage) | {
+            "status": outcome.status,
+            "updated": last.at,
+            "seq": last.seq,
+            "epoch": self._epoch,
+            "seconds": round(outcome.seconds, 3),
+            "budget": history.root.records["session"].data["budget"],
+            "inputs": history.header["inputs"],
+            "outputs": outcome.outputs,
+            "message": outcome.message,
+            "printed": outcome.printed,
+            "error": outcome.error,
+            "questions": questions,
+            "notices": [vars(notice) for notice in outcome.notices[-MAX_NOTICES:]],
+            "actions": ["answer"] * bool(questions) + list(self._actions(outcome.status)),
+            "phases": changed_since(self._phases, history, since) if is_partial else self._phases,
+            "partial": is_partial,
+        }
+
+    def phase(self, path: str) -> dict[str, Any]:
+        self._require_phase(path)
+        ending = self.history.get("phase", path) or last_session(self.history, "unwound", path)
+        return {"path": path, "result": ending and ending.data["result"]}
+
+    def steps(self, phase: str | None = None, after: int = 0, limit: int | None = None) -> dict[str, Any]:
+        history, records = self.history, step_records(self.history, after)
+        if phase:
+            self._require_phase(phase)
+            records = (r for r in records if r.key.startswith(phase) and phase_of(history, r.key) == phase)
+        page = list(islice(records, limit))
+        return {
+            "steps": [Step(history, record).summary() for record in page],
+            "next": page[-1].seq if next(records, None) else None,
+            "epoch": self._epoch,
+        }
+
+    def step(self, key: str) -> dict[str, Any]:
+        record = self.history.get("result", key)
+        if record is None or not is_step(record):
+            raise NotFound(f"The run has no step '{key}'. It may be unfinished, or have been taken back.")
+        return Step(self.history, record).whole()
+
+    async def diff(self, home: Path, phase: str = "") -> dict[str, Any]:
+        if phase:
+            self._require_phase(phase)
+        is_begun = not phase or self.history.has(phase)
+        patch = await patch_of(home, self.history, phase) if is_begun else b""
+        if is_truncated := len(patch) > MAX_PATCH_BYTES:
+            patch = patch[: patch.rfind(b"\n", 0, MAX_PATCH_BYTES) + 1]
+        return {"patch": patch.decode(errors="backslashreplace"), "truncated": is_truncated}
+
+    @cached_property
+    def _phases(self) -> list[Row]:
+        return run_phases(_restored(json.dumps(self.history.root.records["definition"].data)), self.history)
+
+    @property
+    def _epoch(self) -> int:
+        return self.history.supersessions[-1].seq if self.history.supersessions else 0
+
+    def _require_phase(self, path: str) -> None:
+        if not self.history.get("start", path) and all(row["path"] != path for row in self._phases):
+            raise NotFound(f"The run has no phase '{path}'. Give the `path` of one of its `phases`.")
+
+    def _actions(self, status: str) -> Iterator[str]:
+        if status == "waiting" or (status == "running" and not last_session(self.history, "pause")):
+            yield "pause"
+        if status not in FINAL:
+            yield "cancel"
+        if status not in (*FINAL, "running"):
+            yield "resume"
+
+
+def _question(record: Record) -> dict[str, Any]:
+    told = {name: record.data[name] for name in ("phase", "text", "choices", "due")}
+    is_approval = record.key.endswith("/approval") and record.key != record.data["phase"]
+    return {"id": record.seq, **told, "approval": is_approval}
+
+
+@lru_cache(maxsize=16)
+def _restored(stored: str) -> Definition | None:
+    """None if a kind's package is not installed here. What was recorded can still be shown."""
+    try:
+        return restore_definition(json.loads(stored))
+    except MewError:
+        return None
