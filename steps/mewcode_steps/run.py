@@ -110,6 +110,7 @@ class RunPhase(Phase):
             max_output=MAX_OUTPUT,
             on_output=lambda text: run.emit(Output(context.key, text)),
         )
+        await context.workspace.secure()
         if completed.truncated:
             run.notify(context.key, "warning", "The command printed over 16 MiB; the middle was dropped.")
         if sandbox and completed.exit_code:

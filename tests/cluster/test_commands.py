@@ -9,6 +9,7 @@ import pytest
 from temporalio.client import Client
 
 from support.cli import configure, finish, wait_until
+from support.postgres import free_port
 
 pytestmark = pytest.mark.cluster
 
@@ -128,8 +129,6 @@ def test_only_what_the_submitter_trusts_is_in_force_on_the_worker(site):
 
 
 def test_a_server_that_is_not_there_is_named(site):
-    from support.postgres import free_port
-
     site.settings["cluster"]["temporal"] = {"address": (address := f"127.0.0.1:{free_port()}")}
     configure(**site.settings)
     assert f"Cannot reach Temporal at {address}" in site.project.run("worker", expect=1).stderr

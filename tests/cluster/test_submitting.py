@@ -106,7 +106,7 @@ def test_temporals_calendar_holds_every_slot_through_clock_changes(cron, zone):
 
 
 async def test_without_settings_the_remedy_is_named(project):
-    with pytest.raises(UsageError, match="cluster.database_url"):
+    with pytest.raises(UsageError, match=r"cluster\.database_url"):
         async with open_cluster(project.path):
             pass
 

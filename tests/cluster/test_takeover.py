@@ -1,9 +1,8 @@
 """Workers and servers fail in mid-run."""
 
 import asyncio
-import os
 import signal
-from pathlib import Path
+import time
 
 import psutil
 import pytest
@@ -14,7 +13,8 @@ from mewcode.cluster.dispatching import submit
 from mewcode.engine.launch import Launch
 from mewcode.engine.run import Host
 from mewcode.spec.loader import load_workflow
-from support.cli import finish, wait_until
+from support.cli import configure, finish, wait_until
+from support.cluster import HEARTBEAT_TIMEOUT, Cable
 
 pytestmark = pytest.mark.cluster
 
@@ -55,7 +55,11 @@ def check_outcome(site, following, last_worker):
     assert outputs["changed"] == ["a.txt", "b.txt"]
     assert site.lines("before") == site.lines("bash") == ["first"]
     assert len(site.lines("stuck")) == 1
-    assert len(site.history("job").under("work", "settle")) == 5
+    history = site.history("job")
+    assert len(history.under("work", "settle")) == 5
+    for key in ("before/command", "work/turn/1/tool/0", "work/turn/2/tool/0"):
+        between = history.records[history.get("intent", key).seq : history.get("result", key).seq]
+        assert "files" in [record.kind for record in between], f"{key} could outlast its files"
 
 
 def test_a_worker_killed_in_mid_agent_is_replaced_with_its_files(site):
@@ -99,6 +103,35 @@ def test_a_stopped_worker_hands_its_run_on(site):
     check_outcome(site, following, "second")
 
 
+def test_a_worker_goes_on_without_temporal_and_stops_its_tools_without_both_servers(site, postgres):
+    cluster = site.settings["cluster"]
+    with Cable(cluster["temporal"]["address"]) as temporal, Cable(f"127.0.0.1:{postgres.port}") as database:
+        site.settings = site.settings | {
+            "cluster": cluster
+            | {
+                "temporal": {"address": temporal.address},
+                "database_url": site.url.replace(database.target, database.address),
+            }
+        }
+        site.start_worker("first")
+        site.project.write(
+            "flow.yaml",
+            """
+            phases:
+              - {id: one, run: 'echo $$ > "$MARKS/one"; until [ -e "$MARKS/go" ]; do sleep 0.1; done'}
+              - {id: two, run: 'echo $$ > "$MARKS/two"; sleep 600'}
+            """,
+        )
+        site.submit("flow.yaml")
+        site.wait_for("one")
+        temporal.cut()
+        time.sleep(HEARTBEAT_TIMEOUT + 1)
+        site.mark("go")
+        tool = psutil.Process(int(site.wait_for("two")[0]))
+        database.cut()
+        wait_until(lambda: not tool.is_running())
+
+
 def test_a_crash_of_postgresql_loses_nothing(site, postgres):
     _, following = stuck_in_an_agent(site)
     before = site.history("job").records
@@ -120,8 +153,7 @@ async def test_a_hundred_queued_runs_all_finish_once_each(site):
     site.push()
     ids = [f"run{number}" for number in range(100)]
     # Here a worker is never lost, and a busy machine must not make it seem so.
-    config = Path(os.environ["MEWCODE_HOME"], "config.yaml")
-    config.write_text(config.read_text().replace('"heartbeat_timeout": 6', '"heartbeat_timeout": 120'))
+    configure(**site.settings | {"cluster": site.settings["cluster"] | {"heartbeat_timeout": 120}})
     async with open_cluster(site.project.path) as cluster:
         host = Host(paths.home(), cluster.store, lambda event: None)
         for run_id in ids:

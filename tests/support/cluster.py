@@ -5,8 +5,10 @@ import json
 import os
 import secrets
 import signal
+import socket
 import subprocess
-from pathlib import Path
+import threading
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -17,6 +19,42 @@ from support.cli import MEWCODE, configure, wait_until
 
 # Long enough for a loaded machine's worker not to be taken for dead.
 HEARTBEAT_TIMEOUT = 6
+
+
+class Cable:
+    """A way to a server on loopback that can fall silent, as a network does."""
+
+    def __init__(self, target):
+        self.target = target
+        self._is_cut = False
+        self._sockets = [listener := socket.create_server(("127.0.0.1", 0))]
+        self.address = f"127.0.0.1:{listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, args=[listener], daemon=True).start()
+
+    def cut(self):
+        self._is_cut = True
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for each in self._sockets:
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+            each.close()
+
+    def _accept(self, listener):
+        with suppress(OSError):
+            while True:
+                ends = [listener.accept()[0], socket.create_connection(tuple(self.target.split(":")))]
+                self._sockets += ends
+                for way in (ends, ends[::-1]):
+                    threading.Thread(target=self._pass, args=way, daemon=True).start()
+
+    def _pass(self, source, sink):
+        with suppress(OSError):
+            while (data := source.recv(2**16)) and not self._is_cut:
+                sink.sendall(data)
 
 
 class Worker:
@@ -128,6 +166,6 @@ def site(project, database_url, temporal_address, monkeypatch):
     for worker in site.workers:
         worker.kill()
     for worker in site.workers:
-        log = Path(worker.log).read_text()
+        log = worker.log.read_text()
         print(f"{worker.home.name}:\n{log}")
         assert "Traceback" not in log

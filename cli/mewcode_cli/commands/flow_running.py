@@ -71,6 +71,8 @@ def run(
         from mewcode_cli.display.plans import show_launch
 
         return asyncio.run(show_launch(launch, as_json=as_json))
+    if cluster and definition.name == CHAT:
+        raise UsageError("A chat needs you at its terminal. Leave out --cluster, or run another workflow.")
     if cluster:
         from mewcode_cli.on_cluster import run_on_cluster
 

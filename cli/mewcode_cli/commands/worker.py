@@ -50,7 +50,7 @@ def worker(
             from mewcode.cluster.worker import Worker
             from mewcode_steps.agent.features.on_worker import OnWorker
 
-            host = Host(home, cluster.store, lambda event: None, features=[OnWorker])
+            host = Host(home, cluster.store, lambda event: None, features=[OnWorker], may_lose_files=True)
             queues = list(dict.fromkeys(task_queue or [cluster.settings.task_queue]))
             serving = Worker(cluster, host, load_config(home).secrets(), tell)
             await serving.serve(queues, concurrency, interrupt_on_signals())

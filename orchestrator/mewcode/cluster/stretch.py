@@ -55,7 +55,7 @@ class Stretch:
         self.store.will_retry = True
         try:
             history = await History.load(self.store, self.run_id)
-            if history.entry.status in TO_BE_CARRIED_OUT:
+            if history.entry.status in TO_BE_CARRIED_OUT or _was_answered(history):
                 await self._go_on(history)
                 history = await History.load(self.store, self.run_id)
             if self.store.lost:
@@ -125,6 +125,13 @@ class Stretch:
         usage = history.spending.spent().stored()
         journal.update_entry(replace(history.entry, status=ending.status, updated=time.time(), usage=usage))
         await journal.flush()
+
+
+def _was_answered(history: History) -> bool:
+    """Since it parked. If its worker died just then, whoever answered has left it to the next attempt."""
+    end = last_session(history, "end")
+    answers = history.under("", "answer")
+    return bool(history.entry.status == "waiting" and end and answers and answers[-1].seq > end.seq)
 
 
 def due_of(history: History) -> float | None:

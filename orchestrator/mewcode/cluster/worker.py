@@ -40,7 +40,7 @@ class Worker:
         self._cluster = cluster
         self._host = host
         self._secrets = secrets
-        self._tell = lambda subject, text: tell(subject, secrets.redact_text(text))
+        self._output = tell
         self._checkouts = Checkouts(host.home)
         self._going: dict[str, tuple[Stretch, asyncio.Event]] = {}
 
@@ -63,6 +63,9 @@ class Worker:
                 await asyncio.gather(*polling)
             except RuntimeError as error:
                 raise MewError(f"Temporal ended this worker: {error.__cause__ or error}") from None
+
+    def _tell(self, subject: str, text: str) -> None:
+        self._output(subject, self._secrets.redact_text(text))
 
     def _poller(self, task_queue: str, concurrency: int) -> TemporalWorker:
         return TemporalWorker(

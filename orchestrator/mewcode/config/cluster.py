@@ -31,7 +31,7 @@ class TemporalSettings(FileModel):
 class ClusterSettings(FileModel):
     database_url: str | None = None
     temporal: TemporalSettings = Field(default_factory=TemporalSettings)
-    task_queue: str = Field("mewcode", min_length=1)
+    task_queue: str = Field(default="mewcode", min_length=1)
     heartbeat_timeout: Annotated[Duration, Field(ge=2)] = 30
     """How long a worker may be silent before another takes its runs."""
 

@@ -64,6 +64,8 @@ class Host:
     """The person can end a phase that takes too long, so no wait parks the run."""
     keeps_guards: bool = False
     """With a `stand_in` no hook fires, apart from those that guard tool calls if this is set."""
+    may_lose_files: bool = False
+    """Another machine may have to go on from the snapshots alone."""
 
 
 class Run:

@@ -73,6 +73,11 @@ class Workspace:
             self.note_files(snapshot)
         return snapshot.stored()
 
+    async def secure(self) -> None:
+        """Call before recording the result of what may have changed files, since that is never run again."""
+        if self.run.host.may_lose_files:
+            await self.snapshot()
+
     async def take(self) -> Snapshot:
         """For whoever holds `turn`."""
         store = self.require_git("A snapshot")

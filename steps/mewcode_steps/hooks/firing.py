@@ -134,6 +134,7 @@ class Hooks:
         try:
             async with deadline(hook.seconds, lambda: late):
                 text = await ACTIONS[hook.action_type](firing)
+            await firing.context.workspace.secure()
         except JournalError:
             raise
         except Signal as signal:

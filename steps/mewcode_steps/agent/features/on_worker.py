@@ -50,8 +50,17 @@ class OnWorker(Feature):
         arguments |= {key: moved(arguments[key], self._moves) for key in _PATH_ARGUMENTS if key in arguments}
         return replace(requested, arguments=json.dumps(arguments))
 
+    async def before_tool(self, call: Call) -> ToolOutput | None:
+        if call.tool.name != "CronCreate":
+            return None
+        return ToolOutput(
+            "Error: This checkout is a worker's and will not last, so nothing can be scheduled in it. "
+            "Tell the user to run `mewcode schedule add FILE --cluster`.",
+            is_error=True,
+        )
+
     async def after_tool(self, call: Call, output: ToolOutput) -> ToolOutput:
         """The snapshot is recorded before the result, and its objects are stored before either."""
         if not call.tool.read_only:
-            await self.agent.context.workspace.snapshot()
+            await self.agent.context.workspace.secure()
         return output
