@@ -1,3 +1,72 @@
+"""`stats`."""
+
+import re
+import time
+from datetime import datetime
+from typing import Annotated
+
 import typer
 
+from mewcode import paths
+from mewcode.errors import UsageError, suggest
+from mewcode_cli.commands.options import JsonOption, here
+from mewcode_cli.display.text import complain, say, say_json
+
 commands = typer.Typer()
+USUAL_GROUPS = ("workflow", "model", "tool")
+
+
+@commands.command()
+def stats(
+    everywhere: Annotated[bool, typer.Option("--all", help="In every project, not only this one.")] = False,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="Such as 12h, 7d or 2026-03-01. Default: all that is stored."),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="GROUP",
+            help="day, workflow, model, tool, phase, project or run. Repeatable. "
+            "Default: workflow, model and tool.",
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show tokens, cost, cache hits, durations, tool success, approvals and compactions."""
+    from mewcode.metrics.collecting import GROUPS, collect_stats
+    from mewcode_cli.display.stats import stats_json, stats_text
+    from mewcode_cli.running import with_store
+
+    groups = [name.strip().lower() for given in by or USUAL_GROUPS for name in given.split(",")]
+    for name in groups:
+        if name not in GROUPS:
+            raise UsageError(f"--by cannot be '{name}'. {suggest(name, GROUPS)}")
+    start = 0 if since is None else _moment(since)
+    project = None if everywhere else str(paths.project_root(here()))
+    found = with_store(lambda store: collect_stats(store, start, project, groups))
+    for run_id, reason in found.unreadable.items():
+        complain(f"warning: run {run_id} is left out. {reason}")
+    if as_json:
+        say_json(stats_json(found, start, project))
+    else:
+        say(stats_text(found, start, project))
+
+
+def _moment(since: str) -> float:
+    """A date without a zone is local."""
+    from mewcode.units import parse_duration
+
+    try:
+        if re.match(r"\s*\d{4}-", since):
+            moment = datetime.fromisoformat(since.strip()).timestamp()
+        elif re.search("[a-zA-Z]", since):
+            moment = time.time() - parse_duration(since)
+        else:
+            # Whoever writes 7 does not mean seconds.
+            raise ValueError
+    except (ValueError, OverflowError):
+        raise UsageError(f"--since cannot be '{since}'. Write it as 12h, 7d or 2026-03-01.") from None
+    if moment > time.time():
+        raise UsageError(f"--since {since} lies in the future. Give an earlier time.")
+    return max(0, moment)
