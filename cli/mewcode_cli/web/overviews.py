@@ -5,6 +5,8 @@ from typing import Any
 
 from mewcode.errors import UsageError
 from mewcode.journal.store import Store
+from mewcode.metrics.collecting import collect_stats
+from mewcode.metrics.figures import Figures
 from mewcode.scheduler.digest import collect_digest
 from mewcode.scheduler.listing import latest_slots
 from mewcode.scheduler.readiness import is_served
@@ -27,6 +29,19 @@ async def schedules(store: Store) -> dict[str, Any]:
 async def digest(store: Store, since: str) -> dict[str, Any]:
     with Registry() as registry:
         return {"jobs": as_data(await collect_digest(registry, store, _ago(since)))}
+
+
+async def stats(store: Store, since: str, project: str | None) -> dict[str, Any]:
+    collected = await collect_stats(store, _ago(since).timestamp(), project)
+    return {"total": _row("total", collected.total)} | {
+        f"{group}s": [_row(name, figures) for name, figures in collected.groups[group].items()]
+        for group in ("day", "workflow", "model")
+    }
+
+
+def _row(name: str, figures: Figures) -> dict[str, Any]:
+    usage = figures.usage
+    return {"name": name, "calls": figures.calls, "usage": usage.public(), "known_usd": round(usage.usd, 8)}
 
 
 def _ago(since: str) -> datetime:

@@ -144,6 +144,11 @@ async def digest(server: Server, since: str = "24h") -> Response:
     return _json(await overviews.digest(server.runs.store, since))
 
 
+@router.get("/stats")
+async def stats(server: Server, since: str = "30d", project: str = "") -> Response:
+    return _json(await overviews.stats(server.runs.store, since, project or None))
+
+
 @router.post("/runs")
 async def start(
     server: Server,
