@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from mewcode.errors import UsageError
 from mewcode_cli.commands.options import JsonOption, LatestRunArgument
 
 commands = typer.Typer()
@@ -30,9 +31,20 @@ def show(
         typer.Argument(metavar="[PHASE]", help="Print this phase's whole result: an id or a path."),
     ] = None,
     as_json: JsonOption = False,
+    as_html: Annotated[
+        bool,
+        typer.Option("--html", help="Write the run as one web page: to stdout, or to a FILE.html after RUN."),
+    ] = False,
 ) -> None:
     """Show a run's phases, spend and results."""
     from mewcode_cli.display.history import show_run
     from mewcode_cli.running import with_store
 
-    with_store(lambda store: show_run(store, run, phase, as_json=as_json))
+    if as_html and as_json:
+        raise UsageError("--html and --json cannot be combined. Choose one.")
+    if as_html:
+        from mewcode_cli.pages.saving import save_run_page
+
+        with_store(lambda store: save_run_page(store, run, phase))
+    else:
+        with_store(lambda store: show_run(store, run, phase, as_json=as_json))
