@@ -52,6 +52,9 @@ class Checkouts:
         await Git(folder, filterless=True).run("clone", *options, "--", str(mirror), str(root))
         git = Git(root, filterless=True)
         await git.run("config", f"remote.{origin.remote}.url", origin.url)
+        # Workflows name branches as people do, `main` rather than `origin/main`. Runs' own are made anew.
+        branches = ("+refs/heads/*:refs/heads/*", "^refs/heads/mewcode/*")
+        await git.run("fetch", "--quiet", "--update-head-ok", "--", str(mirror), *branches)
         await load_packs(store, run_id, git)
         if origin.branch:
             await git.run("symbolic-ref", "HEAD", f"refs/heads/{origin.branch}")

@@ -44,7 +44,7 @@ class Config:
         return f"{document.name}:{document.place(where).line}"
 
     def secrets(self) -> Secrets:
-        variables, literal = set(CREDENTIAL_VARIABLES), {}
+        variables, literal = set(CREDENTIAL_VARIABLES), dict[str, str]()
         # The scheduler names the variables of its environment file here.
         variables.update(os.environ.get("MEWCODE_SECRETS", "").split())
         keys = {f"{provider.name}.api_key": provider.api_key for provider in self.settings.providers}
