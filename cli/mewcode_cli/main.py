@@ -95,7 +95,7 @@ def main() -> None:
 
 def _collect_less() -> None:
     """Nearly all objects are modules and journal records, which a search for cycles visits in vain."""
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
     # At exit, taking an SDK's classes apart would cost half a second.
     atexit.register(gc.freeze)
 
