@@ -106,6 +106,9 @@ def test_only_the_pages_files_need_no_token(server):
         assert raw(server, "GET", target, {})[0] == 404
     for target in ("/docs", "/redoc", "/openapi.json"):
         assert raw(server, "GET", target, {"Authorization": f"Bearer {server.token}"})[0] == 404
+    for target, media_type in (("/", "text/html"), ("/static/main.js", "text/javascript")):
+        status, headers, _ = raw(server, "GET", target, {})
+        assert (status, headers.get_content_type()) == (200, media_type)
     assert server.token not in server.log.read_text()
 
 
@@ -231,6 +234,27 @@ async def test_steps_are_listed_briefly_and_read_whole_on_demand(server, engine)
     assert [len(stats[group]) for group in ("days", "workflows", "models")] == [1, 1, 1]
 
 
+async def test_called_workflows_sub_agents_and_retries(server, engine):
+    engine.project.write("../child.yaml", f"{AGENT}\nfinally: [{{id: tidy, set: {{a: 1}}}}]")
+    flaky = "{id: flaky, retry: 1, run: 'test -e tried || ! touch tried'}"
+    delegate = {"calls": [{"Agent": {"description": "Look", "prompt": "Look around."}}]}
+    replies = [{"phase": "~agent", "turns": ["Seen."]}, {"turns": [delegate, "Done."]}]
+    workflow = f"budget: {{usd: 5}}\nphases: [{flaky}, {{id: sub, call: ./child.yaml}}]"
+    outcome = await engine.run(workflow, model=engine.script({"replies": replies}))
+    run = server.get(f"/runs/{outcome.run_id}")
+    assert [(each["path"], each["parent"], each["status"], each["attempt"]) for each in run["phases"]] == [
+        ("flaky", "", "succeeded", 2),
+        ("sub", "", "succeeded", 1),
+        ("sub/fix", "sub", "succeeded", 1),
+        ("sub/@finally", "sub", "succeeded", 1),
+        ("sub/@finally/tidy", "sub/@finally", "succeeded", 1),
+    ]
+    assert run["epoch"]
+    steps = server.get(f"/runs/{outcome.run_id}/steps", phase="sub/fix")["steps"]
+    replies = [(each["agent"] == "sub/fix", each["preview"]) for each in steps if each["type"] == "reply"]
+    assert replies == [(True, ""), (False, "Seen."), (True, "Done.")]
+
+
 async def test_a_stream_continues_from_any_event(server, engine):
     run_id = (await write_a_file(engine)).run_id
     events = list(server.events(run_id))
@@ -299,6 +323,7 @@ async def test_an_approval_is_for_one_question_only(server, engine):
     assert server.get(f"/runs/{run_id}")["questions"] == []
 
 
+@pytest.mark.exhaustive
 async def test_a_run_out_of_budget_is_resumed_with_more(server, engine):
     outcome = await engine.run(AGENT, model=engine.script(["Done."]), budget="tokens=10")
     assert server.get(f"/runs/{outcome.run_id}")["status"] == "out_of_budget"
@@ -306,6 +331,7 @@ async def test_a_run_out_of_budget_is_resumed_with_more(server, engine):
     assert server.run_when(outcome.run_id, "succeeded")["budget"]["tokens"] == 900_000
 
 
+@pytest.mark.exhaustive
 def test_schedules_and_the_digest(server, project):
     assert server.get("/schedules") == {"schedules": [], "served": False}
     project.write("job.yaml", PLAIN)

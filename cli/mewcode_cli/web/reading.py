@@ -73,7 +73,7 @@ class Runs:
     ) -> dict[str, Any]:
         before = _place(cursor) if cursor else (float("inf"), "")
         found: list[RunEntry] = []
-        runs = []
+        runs: list[dict[str, Any]] = []
         for stored in sorted(await self.store.entries(project), key=_position, reverse=True):
             if _position(stored) >= before or workflow not in (None, stored.workflow):
                 continue
@@ -105,7 +105,8 @@ def _as_recorded(entry: RunEntry, history: History) -> RunEntry:
 
 def _spending(records: Iterable[Record], status: str) -> Spending:
     """A call in flight has reserved its worst case, which is not yet spend."""
-    charges, in_flight = [], set()
+    charges: list[Record] = []
+    in_flight: set[int] = set()
     for record in records:
         if record.kind == "session":
             in_flight.clear()

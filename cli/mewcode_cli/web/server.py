@@ -67,8 +67,13 @@ async def serve(listener: socket.socket, directory: Path, token: str) -> None:
 
 
 def _application(services: Services) -> FastAPI:
-    # FastAPI's own documentation pages load their scripts from a CDN.
-    app = FastAPI(openapi_url=None, docs_url=None, redoc_url=None, redirect_slashes=False)
+    app = FastAPI(
+        # With this go FastAPI's documentation pages, which load their scripts from a CDN.
+        openapi_url=None,
+        redirect_slashes=False,
+        # OTEL_ variables here are meant for the runs. Requests are not to be exported.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
     app.state.services = services
     app.include_router(router)
     for route in ("/", "/static/{name:path}"):

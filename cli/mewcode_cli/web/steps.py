@@ -86,7 +86,7 @@ class Step:
             for block in blocks
             for image in ([block] if block["type"] == "image" else block.get("images", ()))
         ]
-        whole = self.summary() | {"text": self._text(), "images": images}
+        whole: dict[str, Any] = self.summary() | {"text": self._text(), "images": images}
         if self.type == "prompt":
             conversation = self._history.get("conversation", self._agent)
             prefix = json.loads(conversation.data["prefix"]) if conversation else {}
