@@ -144,10 +144,10 @@ def test_a_single_prompt_takes_its_flags(project, serve):
     server = serve(Say(calls=[Call("WriteFile", {"file_path": "new.txt", "content": "hi\n"})]), Say("Wrote"))
     flags = "--model mock --thinking high --tools ReadFile,WriteFile --permission-mode acceptEdits"
 
-    done = project.run("-p", "Write {{ it }}", *flags.split(), "--budget", "tokens=9k")
+    done = project.run("-p", "Write {{ it }}", *flags.split(), "--budget", "tokens=15k")
 
     first = server.requests[0]
     assert (done.stdout, project.read("new.txt")) == ("Wrote\n", "hi\n")
     assert (first.prompt, first.tools) == ("Write {{ it }}", ["ReadFile", "WriteFile"])
     assert first.body["output_config"]["effort"] == "high"
-    assert first.input_tokens + first.output_limit <= 9000
+    assert first.input_tokens + first.output_limit <= 15_000

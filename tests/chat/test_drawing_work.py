@@ -237,3 +237,17 @@ def test_a_diff_applies_and_its_numbers_are_the_files(seed, tmp_path, monkeypatc
     assert (tmp_path / "f").read_text() == after
     for row in diff_rows(diff):
         assert not row.sign or (old if row.sign == "-" else new)[row.number - 1] == row.text
+
+
+@pytest.mark.parametrize("path", ["check", "check/part/1"])
+@pytest.mark.parametrize(
+    ("text", "is_data"),
+    [('{"fine": 1}', True), ('\n```json\n["fine"]\n```', True), ("[fine](x)", False), ("`fine`", False)],
+)
+def test_a_phases_json_shows_only_in_the_details(path, text, is_data):
+    screen = Screen(40, [PhaseStarted("check", "review"), *(ModelText(path, "text", each) for each in text)])
+    assert ("fine" in screen.live() + screen.text) != is_data
+    screen.show(Spent(path, Usage()), PhaseEnded("check", "review", "succeeded", "", 1, Usage()))
+    assert ("fine" in screen.text) != is_data
+    screen.transcript.toggle_details()
+    assert screen.text.count("fine") == 1

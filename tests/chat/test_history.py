@@ -86,6 +86,13 @@ async def test_a_rewound_turn_is_gone_from_the_history(project, engine):
     async with talking(project, engine) as talk:
         for line in ("one", "two"):
             await talk.say(line)
-        await talk.say("/rewind 2 conversation")
+        await talk.say("/rewind 1 conversation")
         await talk.say("three")
         assert shown_again(talk) == "> one\n\nHello.\n\n> three\n\nHello.\n"
+
+
+async def test_a_commands_phases_follow_the_line_that_started_them(project, engine):
+    project.write("greet.yaml", "name: greet\nphases: [{id: wave, run: echo hi}]\n")
+    async with talking(project, engine) as talk:
+        await talk.say("/flow run greet.yaml")
+        assert shown_again(talk).startswith("> /flow run greet.yaml\n\n✓ wave")

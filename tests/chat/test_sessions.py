@@ -315,3 +315,12 @@ def test_a_chat_that_is_answered_from_outside_is_capped_and_listed(project, mode
     project.run("flow", "run", "chat", "--model", model, "--run-id", "parked", expect=3)
     assert "$5.00" in project.run("flow", "answer", "parked", "one", expect=3).stderr
     assert project.run("-c", "-p", "two", "--json").json["run_id"] == "parked"
+
+
+async def test_a_chat_that_goes_on_in_bypass_says_so(project, engine):
+    async with chatting(project, model=engine.script(["Hello."]), permission_mode="bypass") as talk:
+        await talk.say("hi")
+    async with chatting(project, continue_latest=True) as talk:
+        assert "still bypasses permissions" in talk.text()
+    async with chatting(project, continue_latest=True, permission_mode="default") as talk:
+        assert "bypass" not in talk.text()

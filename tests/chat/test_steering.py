@@ -5,32 +5,15 @@ from itertools import pairwise
 
 import pytest
 
-from mewcode.events import ModelText, PhaseStarted
+from mewcode.events import PhaseStarted
 from mewcode_cli.chat.frontend import UserSaid
 from mewcode_cli.chat.inbox import Inbox, Typed
 from mewcode_cli.chat.modes import cycle_mode
-from mewcode_steps.agent.sharing import shared_conversation
-from support.chat import chatting
+from support.chat import chatting, told, type_at_first_words
 from support.cli import configure
 from support.model_server import PROTOCOLS, Call, ModelServer, Say, Stall
 
 LOOK = {"text": "Looking.", "calls": [{"ListDir": {}}]}
-
-
-def type_at_first_words(talk, *lines):
-    waiting, show = list(lines), talk.chat.run.host.listener
-
-    def type_them(event):
-        show(event)
-        while isinstance(event, ModelText) and waiting:
-            talk.inbox.put(waiting.pop(0))
-
-    talk.chat.run.emit = type_them
-
-
-def told(talk):
-    messages = shared_conversation(talk.chat.context, "main").messages
-    return "\n".join(block.text for each in messages if each.role == "user" for block in each.blocks)
 
 
 def said(talk):
@@ -53,6 +36,15 @@ async def test_a_file_that_cannot_be_attached_does_not_cost_the_words(project, e
         type_at_first_words(talk, Typed("see this", steers=True, attachments=["gone.png"]))
         assert "Cannot attach gone.png" in await talk.say("go")
         assert "see this" in told(talk) and talk.text().endswith("Steered.")
+
+
+async def test_steering_fires_the_prompt_hook(project, engine):
+    action = {"action_type": "prompt", "prompt": "Heard <{{ message }}>"}
+    configure(hooks=[{"id": "echo", "event": "user_prompt_submit", **action}])
+    async with chatting(project, model=engine.script([LOOK, "Steered."])) as talk:
+        type_at_first_words(talk, Typed("left", steers=True), Typed("right", steers=True))
+        await talk.say("go")
+        assert [told(talk).count(f"Heard <{each}>") for each in ("go", "left", "right")] == [1, 1, 1]
 
 
 async def test_a_child_is_not_steered_and_a_cancel_loses_nothing(project, engine):
@@ -83,8 +75,7 @@ def test_steering_passes_a_follow_up_but_not_a_command():
     lines = [Typed("later"), Typed("now", steers=True), Typed("/plan", steers=True), Typed("it", steers=True)]
     for line in lines:
         inbox.put(line)
-    assert inbox.take_steering() == [lines[1]]
-    assert list(inbox.waiting) == [lines[0], *lines[2:]]
+    assert inbox.steering() == [lines[1]]
 
 
 def sent_so_far(request):

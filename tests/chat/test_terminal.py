@@ -111,10 +111,15 @@ def test_approvals_then_plan_and_do_then_rewind(project):
         chat.ready("Wrote a")
         assert project.read("a.txt") == "alpha\n"
         assert "\n› 1 2 3\n" in chat.screen
+        assert "? Create a.txt? Yes, once" in chat.text
 
         chat.press(ctrl("u"), "write b", ENTER)
+        # Neither the digit nor Enter may answer, once a letter has shown that the prompt is meant.
+        chat.choose("beta", "not 2", ENTER, "draft")
+        chat.see("› draft")
         chat.choose("beta", UP, ENTER, "Not that one", ENTER)
-        chat.ready("Not that one.*Left b alone")
+        chat.ready("Not that one.*↳ not 2.*Left b alone")
+        chat.press(ctrl("u"))
         assert not (project.path / "b.txt").exists()
 
         chat.say("/plan write c", "Write c.txt")

@@ -8,6 +8,7 @@ from mewcode_cli.chat.frontend import Choice, Listed, Said
 from mewcode_cli.chat.inbox import Inbox, Typed
 from mewcode_cli.chat.request import ChatRequest
 from mewcode_cli.chat.starting import first_opening, open_chat
+from mewcode_steps.agent.sharing import shared_conversation
 
 
 class Talk:
@@ -56,6 +57,22 @@ class Talk:
             elif isinstance(event, Listed):
                 lines += [" ".join(row) for row in event.rows]
         return "\n".join(lines)
+
+
+def type_at_first_words(talk, *lines):
+    waiting, show = list(lines), talk.chat.run.host.listener
+
+    def type_them(event):
+        show(event)
+        while isinstance(event, ModelText) and waiting:
+            talk.inbox.put(waiting.pop(0))
+
+    talk.chat.run.emit = type_them
+
+
+def told(talk):
+    messages = shared_conversation(talk.chat.context, "main").messages
+    return "\n".join(block.text for each in messages if each.role == "user" for block in each.blocks)
 
 
 @asynccontextmanager

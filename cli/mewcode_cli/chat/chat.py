@@ -25,7 +25,7 @@ from mewcode_cli.chat.features.installed import chat_features
 from mewcode_cli.chat.frontend import Choice, Dialog, Frontend, Idle, Opened, Said, Tone, UserSaid
 from mewcode_cli.chat.history import shown_again
 from mewcode_cli.chat.inbox import Inbox, Typed
-from mewcode_cli.chat.mentions import mentioned_files
+from mewcode_cli.chat.mentions import files_of
 from mewcode_cli.chat.request import UNATTENDED_CAPS
 from mewcode_cli.chat.sessions import Opening, continuing
 from mewcode_cli.chat.shell import run_shell, working_context
@@ -91,9 +91,12 @@ class Chat(Observer):
     def say(self, text: str, tone: Tone = "plain") -> None:
         self.frontend.show(Said("", text, tone))
 
+    def when_open(self, act: Callable[[], None]) -> None:
+        """After the history of the session that is about to open has been shown."""
+        self._when_open.append(act)
+
     def say_when_open(self, text: str, tone: Tone) -> None:
-        """Below the history of the session that is about to open."""
-        self._when_open.append(lambda: self.say(text, tone))
+        self.when_open(lambda: self.say(text, tone))
 
     def warn_once(self, text: str) -> None:
         if text not in self._warned:
@@ -222,15 +225,13 @@ class Chat(Observer):
 
     async def _take(self, typed: Typed) -> Answer | None:
         """The message that a line is or leads to, if any."""
-        files = [*typed.attachments]
-        if typed.is_message and not typed.literal:
-            files += mentioned_files(typed.text, working_context(self).workspace.directory)
-        self.frontend.show(UserSaid(self.context.key, typed.text, files))
+        files = files_of(typed, working_context(self).workspace.directory)
+        self.frontend.show(UserSaid(self.context.key, typed.text, files if typed.is_message else ()))
         if typed.is_message:
             return Answer(typed.text, attachments=files)
         message = await self._cancellably(self._command_line(typed.text))
         await self._upkeep.after_command(self.context)
-        return Answer(message, note=typed.text) if message else None
+        return Answer(message, note=typed.text, attachments=files) if message else None
 
     async def _cancellably(self, work: Coroutine[Any, Any, str | None]) -> str | None:
         self._command = task = asyncio.create_task(self._reporting(work))

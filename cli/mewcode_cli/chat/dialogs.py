@@ -26,7 +26,7 @@ async def put_question(chat: "Chat", context: Context, question: Question) -> An
     subject = question.subject
     pending = pending_approvals(context.run).pop(subject.key, None) if isinstance(subject, Call) else None
     dialog = await approval_dialog(subject, pending) if pending else _dialog(chat, question)
-    choice = await chat.decide(_presentable(dialog, context))
+    choice = await chat.decide(presentable(dialog, context))
     if choice is None and not chat.frontend.is_attended:
         return None
     if question.choices:
@@ -59,7 +59,7 @@ def _dialog(chat: "Chat", question: Question) -> Dialog:
     return Dialog("approval" if question.purpose == "approval" else "question", question.text, options)
 
 
-def _presentable(dialog: Dialog, context: Context) -> Dialog:
+def presentable(dialog: Dialog, context: Context) -> Dialog:
     """Says who asks, and hides secrets."""
     redact = context.run.secrets.redact_text
     return replace(

@@ -49,6 +49,8 @@ def _events(journal: Index, record: Record, messages: Mapping[int, Sent]) -> Ite
         yield UserSaid(key, sent.text, data["result"].get("attachments", ()))
     if record.kind == "start" and (journal.get("phase", key) or data["kind"] == "agent"):
         yield PhaseStarted(key, data["kind"])
+    elif record.kind == "command":
+        yield UserSaid(key, data["line"])
     elif record.kind == "notice" and data["level"] != "denied":
         yield notice_of(record)
     elif record.kind == "result" and (step := _STEP.fullmatch(key)):

@@ -44,16 +44,9 @@ class Inbox:
             await self._changed.wait()
         return self.waiting.popleft() if self.waiting else None
 
-    def has_steering(self) -> bool:
-        return any(typed.steers for typed in takewhile(lambda typed: typed.is_message, self.waiting))
-
-    def take_steering(self) -> list[Typed]:
+    def steering(self) -> list[Typed]:
         """None overtakes a command, since it may have been typed for what follows `/plan` or `/new`."""
-        ahead = list(takewhile(lambda typed: typed.is_message, self.waiting))
-        for _ in ahead:
-            self.waiting.popleft()
-        self.waiting.extendleft(reversed([typed for typed in ahead if not typed.steers]))
-        return [typed for typed in ahead if typed.steers]
+        return [typed for typed in takewhile(lambda typed: typed.is_message, self.waiting) if typed.steers]
 
     def take(self, wanted: Callable[[Typed], bool] = lambda typed: True) -> list[Typed]:
         taken = [typed for typed in self.waiting if wanted(typed)]

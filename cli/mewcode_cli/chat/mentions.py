@@ -5,10 +5,17 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from mewcode_cli.chat.inbox import Typed
+
 # Not within an e-mail address or a URL. Chinese has no spaces, so only ASCII counts as a word.
 START = r"(?<![A-Za-z0-9_.+/@-])@"
 _MENTION = re.compile(rf"""{START}(?:"([^"\n]+)"|'([^'\n]+)'|“([^”\n]+)”|(?=((?:\\ |\S){{1,1024}})))""")
 _NAME_MAY_END = re.compile(r"""[,;:!?)\]}>"'`*]|\.(?![A-Za-z0-9_/])|[^\x00-\x7f]""")
+
+
+def files_of(typed: Typed, directory: Path) -> list[str]:
+    mentioned = [] if typed.literal else mentioned_files(typed.text, directory)
+    return list(dict.fromkeys([*typed.attachments, *mentioned]))
 
 
 def mentioned_files(text: str, directory: Path) -> list[str]:

@@ -50,6 +50,12 @@ def set_mode(chat: "Chat", mode: Mode, *, after_plan: Mode | None = None) -> Non
     )
 
 
+def warn_of_bypass(chat: "Chat") -> None:
+    if chat.run.options.get("permission_mode") == "bypass":
+        remedy = "/permission default" if chat.frontend.is_attended else "--permission-mode default"
+        chat.say(f"This chat still bypasses permissions. To end that: {remedy}", "warning")
+
+
 def cycle_mode(chat: "Chat") -> None:
     if not chat.is_open:
         return

@@ -30,7 +30,7 @@ async def ask_agent(
     async with assembled(phase, context, directory=directory) as agent:
 
         def blocks() -> list[Block]:
-            attached = read_attachments(phase.attachments, agent.directory, agent.may_attach)
+            attached = read_attachments(agent.options.attachments, agent.directory, agent.may_attach)
             return [*attached, Text(f"{prompt.strip()}\n\n{brief}".strip())]
 
         text = (await converse(agent, blocks)).text.strip()

@@ -22,6 +22,12 @@ async def fire_compaction(
     return _notes(await _fire(agent, event, f"{_turn(agent)}.{number}", message=summary))
 
 
+async def fire_steering(agent: Agent, text: str) -> Sequence[Block]:
+    """For what a person says while the agent works. Returns content to append after it."""
+    occasion = f"{_turn(agent)}.{agent.context.journal.next_seq}"
+    return _notes(await _fire(agent, "user_prompt_submit", occasion, message=text))
+
+
 class AgentHooks(Feature):
     # Before permissions, so that nobody is asked to approve a call that a hook blocks.
     order = 150

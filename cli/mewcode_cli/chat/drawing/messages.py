@@ -10,7 +10,7 @@ from mewcode_cli.chat.drawing.lines import counted, cut, folded, wrapped
 from mewcode_cli.chat.drawing.markdown import markdown
 from mewcode_cli.chat.drawing.page import Page
 from mewcode_cli.chat.drawing.tables import table
-from mewcode_cli.chat.frontend import Listed, Opened, UserSaid
+from mewcode_cli.chat.frontend import Choice, Dialog, Listed, Opened, UserSaid
 
 MAX_USER_LINES = 30
 _TONES = {"info": ("", "dim"), "warning": ("! ", "yellow"), "error": ("✗ ", "red")}
@@ -31,8 +31,17 @@ def user_lines(page: Page, said: UserSaid) -> list[Text]:
     if left_out := len(lines[MAX_USER_LINES:]):
         drawn.append(cut(Text(f"  … {counted(left_out, 'more line')}", "dim"), page.width))
     for name in said.attachments:
-        drawn += wrapped(Text(f"Attached {page.clean(name)}", "dim"), page.width, "  ")
+        drawn += wrapped(Text(f"With {page.clean(name)}", "dim"), page.width, "  ")
     return drawn
+
+
+def answer_lines(page: Page, dialog: Dialog, choice: Choice | None) -> list[Text]:
+    answer = "Not answered"
+    if choice:
+        label = next((each.label for each in dialog.options if each.value == choice.value), choice.value)
+        answer = ": ".join(filter(None, (choice.value and label, choice.note)))
+    title = cut(Text(page.one_line(dialog.title), "dim"), 2 * page.width)
+    return wrapped(Text.assemble(title, " ", (page.clean(answer), "bold")), page.width, Text("? ", "cyan"))
 
 
 def text_lines(page: Page, text: str, tone: str) -> list[Text]:

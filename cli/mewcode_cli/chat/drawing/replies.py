@@ -1,5 +1,7 @@
 """One model call as it streams: its thinking, and its text."""
 
+import re
+
 from rich.text import Text
 
 from mewcode_cli.chat.drawing.lines import cut, folded, wrapped
@@ -9,12 +11,41 @@ from mewcode_cli.chat.drawing.page import Page
 THINKING_ROWS = 3
 THINKING_TAIL = 1500
 THINKING = "dim italic"
+_FENCE = "```json"
+_DATA = re.compile(rf'\s*(?:{{|\[\s*[{{"\]]|{_FENCE})')
 
 
 def thought_lines(thought: str, width: int, *, in_full: bool) -> list[Text]:
     if in_full:
         return wrapped(Text(thought, THINKING), width, Text("∴ ", "dim"))
     return [cut(Text(f"∴ {' '.join(thought[: width * 2].replace('**', '').split())}", THINKING), width)]
+
+
+class Answer:
+    """What a phase's model says. JSON is for the workflow, and is kept off the screen."""
+
+    def __init__(self) -> None:
+        self.data = ""
+        self._withheld = ""
+        self._is_prose = False
+
+    def hear(self, text: str) -> str:
+        """Returns what is now known to be prose."""
+        if self._is_prose:
+            return text
+        self._withheld += text
+        start = self._withheld[:200].strip()
+        if _DATA.match(self._withheld) or _FENCE.startswith(start) or start == "[":
+            return ""
+        text, self._withheld, self._is_prose = self._withheld, "", True
+        return text
+
+    def end(self) -> str:
+        """Of one model call. Returns the rest of its prose."""
+        text, self._withheld, self._is_prose = self._withheld, "", False
+        if _DATA.match(text):
+            self.data, text = text, ""
+        return text
 
 
 class Reply:

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from rich.cells import cell_len
@@ -10,20 +11,19 @@ from rich.text import Text
 
 from mewcode import events
 from mewcode.events import Event, PhaseEnded
-from mewcode.units import format_duration
 from mewcode_cli.chat.drawing import messages, work
 from mewcode_cli.chat.drawing.diffs import changes, diff_rows
-from mewcode_cli.chat.drawing.lines import counted, cut, indented, wrapped
+from mewcode_cli.chat.drawing.lines import counted, cut, indented
 from mewcode_cli.chat.drawing.page import Page
 from mewcode_cli.chat.drawing.replies import Reply, thought_lines
 from mewcode_cli.chat.drawing.team import TeamTree
 from mewcode_cli.chat.drawing.work import Work
-from mewcode_cli.chat.frontend import Dialog, Idle, Listed, Opened, Said, ToolResulted, UserSaid
+from mewcode_cli.chat.frontend import Choice, Dialog, Idle, Listed, Opened, Said, ToolResulted, UserSaid
 
 MAX_EXPANDED = 20
-PHASE_ROWS = 6
-_SILENT_KINDS = ("ask", "loop")
+_SILENT_KINDS = ("ask", "loop", "set")
 _ASIDE = re.compile(r"(?:^|/)(?:~(?!agent(?:/|$)|workflow(?:/|$))|@hooks(?:/|$))")
+_PART = re.compile(r"/part/\d+$")
 _CHILD = re.compile(r"/~agent/(\d+)|/~")
 
 
@@ -125,7 +125,12 @@ class Transcript:
         if dialog.body_format == "diff":
             self._seen_diff = changes(list(diff_rows(page.clean(dialog.body))))
         body = messages.text_lines(page, dialog.body, dialog.body_format)
-        page.add(body + messages.text_lines(page, dialog.reason, "plain"))
+        page.add(body + messages.text_lines(page, dialog.reason, "plain"), dialog)
+
+    def conclude(self, dialog: Dialog, choice: Choice | None) -> None:
+        """Leaves the question and its answer in the scrollback. What a picker chose shows by itself."""
+        if dialog.kind != "pick":
+            self._page.add(messages.answer_lines(self._page, dialog, choice), dialog)
 
     def _open(self, opened: Opened) -> None:
         self._settle("")
@@ -160,9 +165,14 @@ class Transcript:
     def _show_own(self, event: Event) -> None:
         page, path = self._page, event.path
         match event:
+            case events.ModelText(channel="text") if phase := self._phase_at(path):
+                if text := phase.answers[path].hear(event.text):
+                    self._stream(replace(event, text=text))
             case events.ModelText():
                 self._stream(event)
             case events.ModelFailed():
+                if phase := self._phase_at(path):
+                    phase.answers.pop(path, None)
                 if (reply := self._replies.pop(path, None)) and reply.has_written:
                     void = "The reply above broke off, and is discarded."
                     page.add(messages.text_lines(page, void, "warning"), "notice")
@@ -211,9 +221,13 @@ class Transcript:
         around = [each.name for key, each in self._phases.items() if path.startswith(f"{key}/")]
         return self._page.one_line("/".join([*around[-1:], path.rpartition("/")[2].lstrip("@")]))
 
+    def _phase_at(self, path: str) -> Work | None:
+        """A review has an agent for each part of its diff."""
+        return self._phases.get(path) or self._phases.get(_PART.sub("", path))
+
     def _announce(self, path: str) -> None:
         """Says whose words and calls follow, unless they are the reply's."""
-        if path != self._announced and (phase := self._phases.get(path)):
+        if path != self._announced and (phase := self._phase_at(path)):
             self._page.add([work.title(("▸ ", "cyan"), phase.name, "", "", self._page.width)])
         self._announced = path
 
@@ -241,6 +255,8 @@ class Transcript:
             self._shortened.append(in_full)
 
     def _end_reply(self, path: str) -> None:
+        if (phase := self._phase_at(path)) and (text := phase.answers[path].end()):
+            self._stream(events.ModelText(path, "text", text))
         if reply := self._replies.pop(path, None):
             self._announce(path)
             self._write_thought(reply)
@@ -260,13 +276,10 @@ class Transcript:
             return [cut(Text(f"▸ Sub-agent: {owner}", "dim"), page.width), *indented(lines, "  ")]
 
         if self._runs_own_command and owner is None:
-            page.add(indented(self._output(result.text, work.FULL_ROWS), "  "), "own")
+            page.add(work.output_tail(page, result.text, work.FULL_ROWS), "own")
         elif owner is None or result.diff or self.shows_details:
             page.add(draw(in_full=self.shows_details), "work")
         self._keep(partial(draw, in_full=True))
-
-    def _output(self, output: str, rows: int) -> list[Text]:
-        return work.excerpt(work.output_lines(self._page, output), self._page.width - 2, rows, from_end=True)
 
     def _settle(self, within: str) -> None:
         """Ends what a phase, or any, has left open."""
@@ -276,7 +289,7 @@ class Transcript:
             if within in ("", call.path):
                 del self._calls[key]
                 heading = work.title(work.STOPPED, call.name, call.subject, "stopped", self._page.width)
-                self._page.add([heading, *indented(self._output(call.output, work.BRIEF_ROWS), "  ")], "work")
+                self._page.add([heading, *work.output_tail(self._page, call.output, work.BRIEF_ROWS)], "work")
         if not within:
             self._phases.clear()
             self._awaits_reply = self._runs_own_command = False
@@ -298,18 +311,7 @@ class Transcript:
             page.add(messages.text_lines(page, message, "error"))
 
     def _write_phase(self, phase: Work, ended: PhaseEnded, message: str) -> None:
-        page = self._page
-        mark = {"succeeded": work.DONE, "failed": work.FAILED}.get(ended.status, work.STOPPED)
-        facts = [ended.status] * (mark != work.DONE) + [format_duration(ended.seconds)]
-        # The rest of a command's failure quotes its output.
-        reason = (message.partition("\n")[0] if phase.output else message) * (mark == work.FAILED)
-
-        def draw(rows: int) -> list[Text]:
-            heading = work.title(mark, phase.name, "", ", ".join(facts), page.width)
-            why = wrapped(Text(page.clean(reason), "red"), page.width, "  ") if reason else []
-            return [heading, *indented(self._output(phase.output, rows), "  "), *why]
-
-        brief = PHASE_ROWS * (2 if mark == work.FAILED else 1)
-        page.add(draw(work.FULL_ROWS if self.shows_details else brief), "work")
-        if phase.output:
-            self._keep(partial(draw, work.FULL_ROWS))
+        draw = partial(work.phase_lines, self._page, phase, ended, message)
+        self._page.add(draw(in_full=self.shows_details), "work")
+        if phase.output or phase.data:
+            self._keep(partial(draw, in_full=True))

@@ -3,16 +3,18 @@
 import json
 import re
 import time
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from rich.text import Text
 
+from mewcode.events import PhaseEnded
 from mewcode.units import format_duration
 from mewcode_cli.chat.drawing.diffs import changes, diff_lines, diff_rows
 from mewcode_cli.chat.drawing.lines import counted, cut, folded, indented, wrapped
 from mewcode_cli.chat.drawing.markdown import without_unfinished_key
 from mewcode_cli.chat.drawing.page import Page
+from mewcode_cli.chat.drawing.replies import Answer
 from mewcode_cli.chat.frontend import ToolResulted
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -20,6 +22,7 @@ DONE, FAILED, STOPPED = ("✓ ", "green"), ("✗ ", "red"), ("■ ", "yellow")
 MAX_KEPT_OUTPUT = 100_000
 LIVE_ROWS = 4
 BRIEF_ROWS = 4
+PHASE_ROWS = 6
 BRIEF_DIFF_ROWS = 24
 BRIEF_ERROR = 200
 FULL_ROWS = 1000
@@ -55,6 +58,10 @@ def excerpt(lines: list[str], width: int, rows: int, *, from_end: bool = False) 
     return more + drawn if from_end else drawn + more
 
 
+def output_tail(page: Page, output: str, rows: int) -> list[Text]:
+    return indented(excerpt(output_lines(page, output), page.width - 2, rows, from_end=True), "  ")
+
+
 def title(mark: tuple[str, str], name: str, subject: str, note: Text | str, width: int) -> Text:
     """The subject gives way to the note."""
     note = Text.assemble("  ", note, style="dim") if note else Text()
@@ -74,6 +81,12 @@ class Work:
     """The latest that its sub-agent or child workflow began."""
     calls: int = 0
     """How many tool calls those have made."""
+    answers: defaultdict[str, Answer] = field(default_factory=lambda: defaultdict(Answer))
+    """By the path of its agent."""
+
+    @property
+    def data(self) -> str:
+        return "\n".join(each.data for each in self.answers.values() if each.data)
 
     def add_output(self, text: str) -> None:
         self.output += text
@@ -90,6 +103,19 @@ class Work:
         lines = [cut(Text(f"  {line}", "dim"), width) for line in below[-LIVE_ROWS:]]
         heading = title(mark, self.name, self.subject, ", ".join(facts), width)
         return [heading, *lines[max(0, len(lines) - rows + 1) :]]
+
+
+def phase_lines(page: Page, phase: Work, ended: PhaseEnded, message: str, *, in_full: bool) -> list[Text]:
+    mark = {"succeeded": DONE, "failed": FAILED}.get(ended.status, STOPPED)
+    facts = [ended.status] * (mark != DONE) + [format_duration(ended.seconds)]
+    # The rest of a command's failure quotes its output.
+    reason = (message.partition("\n")[0] if phase.output else message) * (mark == FAILED)
+    rows = FULL_ROWS if in_full else PHASE_ROWS * (2 if mark == FAILED else 1)
+    return [
+        title(mark, phase.name, "", ", ".join(facts), page.width),
+        *output_tail(page, phase.output + phase.data * in_full, rows),
+        *(wrapped(Text(page.clean(reason), "red"), page.width, "  ") if reason else ()),
+    ]
 
 
 def _arguments(page: Page, result: ToolResulted, width: int) -> list[Text]:

@@ -19,6 +19,7 @@ class OpenDialog:
         self.is_drawn = asyncio.Event()
         self.takes_keys = False
         """Until then only its title shows, and keys still go to the prompt."""
+        self.was_typed_past = asyncio.Event()
         self.noted: Option | None = None
         """The option for which a note is being written."""
         self.has_filter = len(dialog.options) > MAX_NUMBERED

@@ -153,8 +153,17 @@ def _in_dialog(keys: KeyBindings, screen: "Screen", active: Filter) -> None:
     def move(key: str, steps: int) -> None:
         keys.add(key, filter=lists)(lambda event: dialog().move(steps))
 
-    for key in (Keys.Any, Keys.BracketedPaste):
-        keys.add(key, filter=numbered)(lambda event: None)
+    @keys.add(Keys.Any, filter=numbered)
+    def type_past(event: KeyPressEvent) -> None:
+        if event.data.isprintable():
+            screen.return_keys()
+            screen.prompt.buffer.insert_text(event.data)
+
+    @keys.add(Keys.BracketedPaste, filter=numbered)
+    def paste_past(event: KeyPressEvent) -> None:
+        screen.return_keys()
+        screen.prompt.paste(event.data)
+
     keys.add("c-j", filter=lists)(lambda event: None)
     for number in range(1, MAX_NUMBERED + 1):
         keys.add(str(number), filter=numbered)(choose)

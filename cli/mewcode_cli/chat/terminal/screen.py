@@ -129,25 +129,41 @@ class Screen(Console):
         self.dialog = opened = OpenDialog(dialog)
         arming = asyncio.create_task(self._give_keys(opened))
         self.app.invalidate()
+        choice = None
         try:
-            return await opened.answer
+            choice = await opened.answer
+            return choice
         finally:
+            with self.surviving():
+                self.transcript.conclude(dialog, choice)
             arming.cancel()
             self.dialog = None
             self.view.focus()
             self.app.invalidate()
 
+    def return_keys(self) -> None:
+        """Text is no answer, so it was meant for the prompt, as is the digit or Enter that may follow."""
+        assert self.dialog
+        self.dialog.takes_keys = False
+        self.dialog.was_typed_past.set()
+        self.view.focus()
+
     async def _give_keys(self, opened: OpenDialog) -> None:
         """A key that was meant for the prompt must never answer."""
         await opened.is_drawn.wait()
-        drawn_at = time.monotonic()
-        still = STILL_FOR_PICKER_SECONDS if opened.dialog.kind == "pick" else STILL_SECONDS
         while True:
-            typing = STILL_WHILE_TYPING_SECONDS if self.prompt.buffer.text else still
-            left = max(drawn_at + still, self.latest_key.at + typing) - time.monotonic()
+            await self._stillness(STILL_FOR_PICKER_SECONDS if opened.dialog.kind == "pick" else STILL_SECONDS)
+            opened.takes_keys = True
+            self.view.focus()
+            self.app.invalidate()
+            await opened.was_typed_past.wait()
+            opened.was_typed_past.clear()
+
+    async def _stillness(self, seconds: float) -> None:
+        began = time.monotonic()
+        while True:
+            since_key = STILL_WHILE_TYPING_SECONDS if self.prompt.buffer.text else seconds
+            left = max(began + seconds, self.latest_key.at + since_key) - time.monotonic()
             if left <= 0:
-                break
+                return
             await asyncio.sleep(left)
-        opened.takes_keys = True
-        self.view.focus()
-        self.app.invalidate()

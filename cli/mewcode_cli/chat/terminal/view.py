@@ -207,7 +207,7 @@ class View:
             line = [(FAINT, screen.dialog.hint(width))]
         elif screen.dialog:
             is_typing = screen.prompt.buffer.text
-            line = [("class:caution", clipped("Stop typing to answer" if is_typing else "", width))]
+            line = [("class:caution", clipped("Stop typing to see the options" if is_typing else "", width))]
         elif screen.prompt.menu:
             return screen.prompt.menu.lines(width + 2, rows)
         elif key := screen.latest_key.exit_key:
