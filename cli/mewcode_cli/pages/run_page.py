@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import html
-import json
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from mewcode.errors import MewError
 from mewcode.journal.reading import History
 from mewcode_cli.display.text import one_line
 from mewcode_cli.pages.bundling import bundle
+from mewcode_cli.web.encoding import to_json
 from mewcode_cli.web.views import RunViews
 
 STATIC = Path(__file__).parent.parent / "web" / "static"
@@ -38,9 +39,10 @@ PAGE = """\
 
 
 async def run_page(history: History, home: Path) -> str:
-    style = "".join((STATIC / name).read_text(encoding="utf-8") for name in ("base.css", "run.css"))
+    sheets = re.findall(r"/static/(\w+\.css)", (STATIC / "index.html").read_text(encoding="utf-8"))
+    style = "".join((STATIC / name).read_text(encoding="utf-8") for name in sheets)
     script = bundle(STATIC / "saved.js")
-    data = json.dumps(await _contents(RunViews(history), home), separators=(",", ":"))
+    data = to_json(await _contents(RunViews(history), home))
     return PAGE.format(
         policy=f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "
         "base-uri 'none'; form-action 'none'",

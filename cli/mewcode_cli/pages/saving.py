@@ -19,7 +19,9 @@ async def save_run_page(store: Store, run: str | None, file: str | None) -> None
     if file is None and run is not None and run.lower().endswith(SUFFIXES) and not await store.entry(run):
         run, file = None, run
     if file is not None and not file.lower().endswith(SUFFIXES):
-        raise UsageError(f"--html saves the whole run, and '{file}' is no name for it. End the name in .html.")
+        raise UsageError(
+            f"--html saves the whole run, and '{file}' is no name for it. End the name in .html."
+        )
     history = await History.load(store, await choose_run(store, run))
     page = (await run_page(history, paths.home())).encode()
     if file is None and not sys.stdout.isatty():

@@ -24,14 +24,22 @@ async function attempt(controls, outcome, request) {
 
 function confirmation({ title, text, field, yes, no, request }) {
   const outcome = h("div");
-  const buttons = h("div.inline.end", h("button", { type: "button", onclick: () => dialog.close() }, no), yes);
+  const buttons = h(
+    "div.inline.end",
+    h("button", { type: "button", onclick: () => dialog.close() }, no),
+    yes,
+  );
   const controls = h("fieldset", h("h2", title), h("p", text), field, outcome, buttons);
   const onsubmit = async (event) => {
     event.preventDefault();
     if (await attempt(controls, outcome, request)) dialog.close();
     else field?.focus();
   };
-  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, h("form", { onsubmit }, controls));
+  const dialog = h(
+    "dialog",
+    { "aria-label": title, onclose: () => dialog.remove() },
+    h("form", { onsubmit }, controls),
+  );
   document.querySelector("main").append(dialog);
   dialog.showModal();
 }
@@ -48,7 +56,11 @@ export function actionButtons(run, act, outcome) {
 
   function resume({ target }) {
     if (run.status !== "out_of_budget") return attempt(target, outcome, () => act("resume"));
-    const field = h("input", { required: true, placeholder: "usd=5,tokens=2M,time=1h", "aria-label": t("Budget") });
+    const field = h("input", {
+      required: true,
+      placeholder: "usd=5,tokens=2M,time=1h",
+      "aria-label": t("Budget"),
+    });
     return confirmation({
       title: t("Resume with a larger budget"),
       text: t("The new caps count what the run has already spent."),
@@ -64,7 +76,8 @@ export function actionButtons(run, act, outcome) {
   return [
     isPausing && h("span.muted", { role: "status" }, t("Pausing after the current steps…")),
     run.actions.includes("pause") && h("button", { onclick: pause }, t("Pause")),
-    run.actions.includes("resume") && h("button.primary", { onclick: resume }, t("Resume")),
+    run.actions.includes("resume") &&
+      h(run.questions.length ? "button" : "button.primary", { onclick: resume }, t("Resume")),
     run.actions.includes("cancel") && h("button", { onclick: cancel }, t("Cancel")),
   ];
 }
@@ -74,14 +87,16 @@ function answerForm(question, act) {
   const label = t(choices.length ? "Note (optional)" : "Your answer");
   const field = h("textarea", { rows: 1, placeholder: label, "aria-label": label, maxlength: FIELD_LIMIT });
   async function send(text, note) {
-    if (!(await attempt(controls, outcome, () => act("answer", { question: question.id, text, note })))) return;
+    if (!(await attempt(controls, outcome, () => act("answer", { question: question.id, text, note }))))
+      return;
     controls.disabled = true;
     fill(outcome, h("p.muted", { role: "status" }, t("Answered. The run continues.")));
   }
   const sendText = () => (field.value.trim() ? send(field.value) : field.focus());
-  const choice = (text, index) =>
-    h(index ? "button" : "button.primary", { onclick: () => send(text, field.value || undefined) }, text);
-  const buttons = choices.length ? choices.map(choice) : h("button.primary", { onclick: sendText }, t("Send"));
+  const choice = (text) => h("button.choice", { onclick: () => send(text, field.value || undefined) }, text);
+  const buttons = choices.length
+    ? choices.map(choice)
+    : h("button.primary", { onclick: sendText }, t("Send"));
   const controls = h("fieldset.inline", field, buttons);
   field.addEventListener("keydown", (event) => {
     // An input method uses Enter to pick a word.

@@ -24,7 +24,11 @@ function url(path, query = {}) {
 async function request(address, options) {
   let response, body;
   try {
-    response = await fetch(address, { ...options, cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) });
+    response = await fetch(address, {
+      ...options,
+      cache: "no-store",
+      signal: AbortSignal.timeout(PATIENCE_MS),
+    });
     body = await response.json();
   } catch {
     throw new ApiError(0, t("The server does not answer."));
@@ -45,7 +49,7 @@ export function runSource(id) {
   const base = `/runs/${encodeURIComponent(id)}`;
   return {
     run: (since) => get(base, { since }),
-    steps: (after) => get(`${base}/steps`, { after, limit: 1000 }),
+    steps: (after) => get(`${base}/steps`, { after, limit: 5000 }),
     phase: (path) => get(`${base}/phase`, { path }),
     step: (key) => get(`${base}/step`, { key }),
     diff: (phase) => get(`${base}/diff`, { phase }),
@@ -62,14 +66,17 @@ export function runEvents(id, signal, onEvent) {
   return async (run) => {
     if (open || signal.aborted || document.hidden || FINAL.includes(run.status)) return;
     open = new AbortController();
+    let accepted = false;
     try {
       const address = url(`/runs/${encodeURIComponent(id)}/events`, { after: run.seq });
       const response = await fetch(address, { headers: headers(), signal: open.signal });
       const reader = response.body.getReader();
-      while (!(await reader.read()).done) if (response.ok) onEvent();
+      accepted = response.ok;
+      while (accepted && !(await reader.read()).done) onEvent();
     } catch {
       // The next refresh reports the outage, or opens the stream again.
     }
     open = null;
+    if (accepted) onEvent();
   };
 }

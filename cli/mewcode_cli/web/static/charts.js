@@ -19,9 +19,14 @@ export function columnChart({ title, points, format, tone, most }) {
     fill(reading, `${points[at].label}: ${points[at].words}`);
   };
   const columns = points.map(({ value }, index) =>
-    h("div.column", { onpointerenter: () => read(index) }, value != null && h("span", { style: { height: `${(100 * value) / top}%` } })),
+    h(
+      "div.column",
+      { onpointerenter: () => read(index) },
+      value != null && h("span", { style: { height: `${(100 * value) / top}%` } }),
+    ),
   );
-  const onkeydown = ({ key }) => ({ ArrowLeft: 1, ArrowRight: 1 })[key] && read(at + (key === "ArrowLeft" ? -1 : 1));
+  const onkeydown = ({ key }) =>
+    ({ ArrowLeft: 1, ArrowRight: 1 })[key] && read(at + (key === "ArrowLeft" ? -1 : 1));
   const labelled = new Set([0, Math.floor((points.length - 1) / 2), points.length - 1]);
   read(at);
   return h(
@@ -29,9 +34,19 @@ export function columnChart({ title, points, format, tone, most }) {
     h("header.chart-heading", h("h2", title), reading),
     h(
       `div.chart.${tone}`,
-      h("div.scale", [1, 0.5, 0].map((share) => h("span", format(top * share)))),
-      h("div.columns", { tabindex: 0, role: "group", "aria-label": title, "data-key": title, onkeydown }, columns),
-      h("div.days", [...labelled].map((index) => h("span", points[index].label))),
+      h(
+        "div.scale",
+        [1, 0.5, 0].map((share) => h("span", format(top * share))),
+      ),
+      h(
+        "div.columns",
+        { tabindex: 0, role: "group", "aria-label": title, "data-key": title, onkeydown },
+        columns,
+      ),
+      h(
+        "div.days",
+        [...labelled].map((index) => h("span", points[index].label)),
+      ),
     ),
   );
 }

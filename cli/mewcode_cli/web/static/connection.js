@@ -17,7 +17,11 @@ function report(error, fresh) {
   document.body.classList.toggle("stale", Boolean(error));
   fill(light, h(`span.dot.${error ? "held" : "good"}`), h("span.wide", trouble || t("Live")));
   const age = fresh ? t("What you see is from {} and may be out of date.", timeOfDay(fresh)) : "";
-  redraw(banner, error && [error.message, age], () => error && [h("strong", trouble), ` ${error.message} ${age}`]);
+  redraw(
+    banner,
+    error && [error.message, age],
+    () => error && [h("strong", trouble), ` ${error.message} ${age}`],
+  );
 }
 
 // Calls `refresh` now, then regularly, one call at a time. Returns a function that asks for one soon.

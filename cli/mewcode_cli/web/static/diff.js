@@ -16,7 +16,9 @@ function unquoted(name) {
   const bytes = (run) => Uint8Array.from(run.slice(1).split("\\"), (octal) => parseInt(octal, 8));
   return name
     .slice(1, -1)
-    .replace(/((?:\\[0-7]{3})+)|\\(.)/g, (_, run, one) => (run ? new TextDecoder().decode(bytes(run)) : ESCAPES[one] ?? one));
+    .replace(/((?:\\[0-7]{3})+)|\\(.)/g, (_, run, one) =>
+      run ? new TextDecoder().decode(bytes(run)) : (ESCAPES[one] ?? one),
+    );
 }
 
 // The header names the file twice, unless it was renamed.
@@ -41,7 +43,10 @@ export function parsePatch(patch) {
       const numbers = [kind === "added" ? "" : before++, kind === "removed" ? "" : after++];
       file.lines.push({ kind, numbers, text: line.slice(1).replace(/\r$/, "") });
       if (kind !== "same") file[kind] += 1;
-    } else if (file && /^(\\ |(new|deleted|old) (file|mode)|rename |copy |Binary files|GIT binary)/.test(line)) {
+    } else if (
+      file &&
+      /^(\\ |(new|deleted|old) (file|mode)|rename |copy |Binary files|GIT binary)/.test(line)
+    ) {
       file.lines.push({ kind: "hunk", text: line });
       if (/^(rename|copy) to /.test(line)) file.name = unquoted(line.replace(/^\w+ to /, ""));
     }
@@ -51,7 +56,11 @@ export function parsePatch(patch) {
 
 function linesView(lines) {
   const draw = ({ kind, numbers = [], text }) =>
-    h(`div.line.${kind}`, numbers.map((number) => h("span.place", number)), h("span.text", text));
+    h(
+      `div.line.${kind}`,
+      numbers.map((number) => h("span.place", number)),
+      h("span.text", text),
+    );
   return h("div.lines", inBatches(lines, LINES_SHOWN, draw));
 }
 
@@ -62,7 +71,11 @@ export function diffView({ patch, truncated }) {
   const draw = (file) => {
     const sums = [h("span.sum.good", `+${count(file.added)}`), h("span.sum.bad", `−${count(file.removed)}`)];
     room -= file.lines.length;
-    return folded([h("code.gist", file.name), sums], () => linesView(file.lines), room > 0 || files.length === 1);
+    return folded(
+      [h("code.gist", file.name), sums],
+      () => linesView(file.lines),
+      room > 0 || files.length === 1,
+    );
   };
   return h(
     "div.diff",

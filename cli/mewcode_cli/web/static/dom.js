@@ -66,3 +66,16 @@ export function onResize(element, signal, listener) {
   observer.observe(element);
   signal.addEventListener("abort", () => observer.disconnect());
 }
+
+// Wraps `draw` so that it waits while a button is down in `element`. Replacing what is pressed loses the click.
+export function unlessPressed(element, signal, draw) {
+  let [pressed, wanted] = [false, false];
+  const release = () => {
+    pressed = false;
+    if (wanted) setTimeout(draw);
+    wanted = false;
+  };
+  element.addEventListener("pointerdown", ({ button, target }) => (pressed = !button && target !== element));
+  for (const name of ["pointerup", "pointercancel"]) window.addEventListener(name, release, { signal });
+  return () => (pressed ? (wanted = true) : draw());
+}

@@ -3,7 +3,11 @@ import { language, t } from "./words.js";
 const whole = new Intl.NumberFormat("en");
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const relative = new Intl.RelativeTimeFormat(language, { numeric: "auto" });
-const calendar = new Intl.DateTimeFormat(language, { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
+const calendar = new Intl.DateTimeFormat(language, {
+  dateStyle: "medium",
+  timeStyle: "short",
+  hourCycle: "h23",
+});
 const clock = new Intl.DateTimeFormat(language, { timeStyle: "medium", hourCycle: "h23" });
 
 export const count = (number) => whole.format(number);
@@ -14,7 +18,8 @@ export const timeOfDay = (seconds) => clock.format(seconds * 1000);
 export const fromIso = (text) => Date.parse(text) / 1000;
 export const folderName = (path) => path.split("/").findLast(Boolean) ?? path;
 export const tokensOf = (usage) => (usage ? usage.input_tokens + usage.output_tokens : 0);
-export const cacheHits = (usage) => (usage?.input_tokens ? usage.cache_read_tokens / usage.input_tokens : null);
+export const cacheHits = (usage) =>
+  usage?.input_tokens ? usage.cache_read_tokens / usage.input_tokens : null;
 
 export function dollars(usd) {
   if (usd == null) return t("unknown");
@@ -39,7 +44,11 @@ export function duration(seconds) {
 
 export function ago(seconds) {
   const distance = seconds - Date.now() / 1000;
-  for (const [unit, size] of [["day", 86400], ["hour", 3600], ["minute", 60]]) {
+  for (const [unit, size] of [
+    ["day", 86400],
+    ["hour", 3600],
+    ["minute", 60],
+  ]) {
     if (Math.abs(distance) >= size) return relative.format(Math.round(distance / size), unit);
   }
   return t(distance > 5 ? "in a moment" : "just now");

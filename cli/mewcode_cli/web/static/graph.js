@@ -1,11 +1,11 @@
 // A run as nested boxes, joined by what each phase waits for. A loop shows one round at a time.
 
-import { fill, h, onResize, svg } from "./dom.js";
+import { fill, h, onResize, svg, unlessPressed } from "./dom.js";
 import { cost, count, duration, joined } from "./format.js";
 import { empty, mark, statusWords, toneOf } from "./parts.js";
 import { t } from "./words.js";
 
-const ROUNDS_SHOWN = 12;
+const ROUNDS_SHOWN = 8;
 const isRound = (phase) => phase.kind === "iteration" || phase.kind === "item";
 
 // Each phase goes below all that it needs, in the first one's column if that is free.
@@ -27,7 +27,9 @@ function arrange(phases) {
 // The round that most deserves a look.
 function liveliest(rounds) {
   const toned = (tone) => rounds.find((round) => toneOf(round.status) === tone);
-  return toned("busy") ?? toned("held") ?? toned("bad") ?? rounds.findLast((each) => each.started) ?? rounds[0];
+  return (
+    toned("busy") ?? toned("held") ?? toned("bad") ?? rounds.findLast((each) => each.started) ?? rounds[0]
+  );
 }
 
 export function createGraph(state, choose, signal) {
@@ -35,6 +37,11 @@ export function createGraph(state, choose, signal) {
   const element = h("div.graph", { onkeydown: moveFocus }, canvas);
   const picked = new Map();
   let [boxes, edges, selected, revealed] = [new Map(), null, null, null];
+  let following = true;
+  const renderWhenFree = unlessPressed(element, signal, render);
+  for (const name of ["wheel", "pointerdown", "keydown"]) {
+    element.addEventListener(name, () => (following = false), { passive: true });
+  }
 
   function moveFocus(event) {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
@@ -56,10 +63,19 @@ export function createGraph(state, choose, signal) {
       return h(selector, { ...properties, "aria-pressed": round === shown, onclick }, text);
     };
     const chip = (round) =>
-      button(`button.chip.${toneOf(round.status)}`, round.id, round, `${round.id}: ${statusWords(round.status)}`, round.id);
+      button(
+        `button.chip.${toneOf(round.status)}`,
+        round.id,
+        round,
+        `${round.id}: ${statusWords(round.status)}`,
+        round.id,
+      );
     const failed = rounds.filter((round) => toneOf(round.status) === "bad");
     const nextFailed = failed.find((round) => round.order > shown.order) ?? failed[0];
-    const [before, after] = [rounds[Math.max(0, at - ROUNDS_SHOWN)], rounds[at + ROUNDS_SHOWN] ?? rounds.at(-1)];
+    const [before, after] = [
+      rounds[Math.max(0, at - ROUNDS_SHOWN)],
+      rounds[at + ROUNDS_SHOWN] ?? rounds.at(-1),
+    ];
     return h(
       "div.rounds",
       start > 0 && button("button.chip", "before", before, t("Earlier"), "‹"),
@@ -76,14 +92,21 @@ export function createGraph(state, choose, signal) {
     const rounds = children.filter(isRound);
     const shown = rounds.find((round) => round.path === picked.get(phase.path)) ?? liveliest(rounds);
     const inside = shown ? state.childrenOf(shown.path) : children;
-    const kind = joined(phase.kind !== phase.id && phase.kind, rounds.length > 1 && `×${count(rounds.length)}`);
+    const kind = joined(
+      phase.kind !== phase.id && phase.kind,
+      rounds.length > 1 && `×${count(rounds.length)}`,
+    );
     const facts = joined(
       phase.status !== "succeeded" && statusWords(phase.status),
       phase.started && duration(phase.seconds),
       cost(phase.usage),
       phase.attempt > 1 && t("attempt {}", phase.attempt),
     );
-    const properties = { "data-key": phase.path, "aria-pressed": phase.path === selected, title: phase.description };
+    const properties = {
+      "data-key": phase.path,
+      "aria-pressed": phase.path === selected,
+      title: phase.description,
+    };
     const head = h(
       "button.node",
       { ...properties, onclick: () => choose({ phase: phase.path }) },
@@ -116,7 +139,11 @@ export function createGraph(state, choose, signal) {
       return svg(`path.${phase.started ? "taken" : "ahead"}`, { d: `${line}m-4 -5l4 5l4 -5` });
     };
     const shown = [...boxes.keys()].map((path) => state.phases.get(path)).filter(Boolean);
-    if (edges) fill(edges, shown.map((phase) => phase.needs.filter((from) => boxes.has(from)).map((from) => edge(from, phase))));
+    if (edges)
+      fill(
+        edges,
+        shown.map((phase) => phase.needs.filter((from) => boxes.has(from)).map((from) => edge(from, phase))),
+      );
   }
 
   function render() {
@@ -124,6 +151,22 @@ export function createGraph(state, choose, signal) {
     const top = state.childrenOf("");
     fill(canvas, top.length ? [flow(top), edges] : empty(t("No phase has begun")));
     drawEdges();
+    if (following) follow();
+  }
+
+  // Until the reader takes over, keeps in sight the place where the run is, or where it stopped.
+  function follow() {
+    const target =
+      boxes.get(selected) ??
+      canvas.querySelector(".leaf.busy, .leaf.held") ??
+      [...canvas.querySelectorAll(".leaf.bad")].pop();
+    element.scrollLeft = (element.scrollWidth - element.clientWidth) / 2;
+    if (!target || (!selected && state.run.status === "succeeded")) return;
+    const [area, frame] = [target.getBoundingClientRect(), element.getBoundingClientRect()];
+    const height = Math.max(area.height, Math.min(frame.bottom, innerHeight) - frame.top);
+    if (area.top < frame.top || area.bottom > frame.top + height) {
+      element.scrollTop += area.top - frame.top - Math.max(0, height - area.height) / 2;
+    }
   }
 
   onResize(canvas, signal, drawEdges);
@@ -133,8 +176,9 @@ export function createGraph(state, choose, signal) {
       selected = state.steps.get(chosen.step)?.phase ?? chosen.phase;
       // A new choice opens the rounds that hold it; after that, the reader may leave them.
       let phase = selected === revealed ? null : state.phases.get(selected);
-      for (revealed = selected; phase; phase = state.phases.get(phase.parent)) picked.set(phase.parent, phase.path);
-      render();
+      for (revealed = selected; phase; phase = state.phases.get(phase.parent))
+        picked.set(phase.parent, phase.path);
+      renderWhenFree();
     },
     reveal: () => boxes.get(selected)?.firstChild.scrollIntoView({ block: "nearest", inline: "nearest" }),
   };

@@ -1,6 +1,6 @@
 // The served page: takes the token, and shows the view that the URL names.
 
-import { runEvents, runSource } from "./api.js";
+import { get, runEvents, runSource } from "./api.js";
 import { banner, keepFresh, light } from "./connection.js";
 import { fill, h } from "./dom.js";
 import { empty } from "./parts.js";
@@ -24,13 +24,19 @@ const main = openShell({ navigation, status: light, banner });
 let leaving = new AbortController();
 
 function askForToken() {
-  const field = h("input", { type: "password", required: true, autocomplete: "off", "aria-label": t("Link or token") });
+  const field = h("input", {
+    type: "password",
+    required: true,
+    autocomplete: "off",
+    "aria-label": t("Link or token"),
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     thisTab.set("token", field.value.trim().split("#token=").pop());
     show();
   };
-  const why = thisTab.get("token") && t("The token was not accepted; the server makes a new one when it starts.");
+  const why =
+    thisTab.get("token") && t("The token was not accepted; the server makes a new one when it starts.");
   const box = empty(t("This page needs the server's token"), why);
   box.append(
     h("p", t("Open the link that `mewcode serve` printed, or paste it here.")),
@@ -49,10 +55,22 @@ function refused(error) {
   fill(main, box);
 }
 
+// A run that stands still is not read again until its stream says something.
 function showLiveRun(id, visit) {
-  const listen = runEvents(id, visit.signal, () => soon());
-  const refresh = showRun(main, runSource(id), visit.signal, () => soon());
-  const soon = keepFresh(async () => void listen(await refresh()), visit);
+  let [run, news, seen] = [null, 0, 0];
+  function wake() {
+    news += 1;
+    soon();
+  }
+  const listen = runEvents(id, visit.signal, wake);
+  const refresh = showRun(main, runSource(id), visit.signal, wake);
+  const soon = keepFresh(async () => {
+    const known = news;
+    if (!run || known > seen || run.status === "running") run = await refresh();
+    else await get("/server");
+    seen = known;
+    listen(run);
+  }, visit);
 }
 
 function show() {
@@ -65,11 +83,13 @@ function show() {
   const visit = { signal: leaving.signal, refused };
   const { path } = place();
   const [current, title, view] = VIEWS.find(([each]) => each === path) ?? VIEWS[0];
-  const link = ([to, name]) => h("a", { href: `#${to}`, "data-key": to, "aria-current": to === current && "page" }, name);
+  const link = ([to, name]) =>
+    h("a", { href: `#${to}`, "data-key": to, "aria-current": to === current && "page" }, name);
   fill(navigation, VIEWS.map(link));
   document.title = `${title} · MewCode`;
   if (!thisTab.get("token")) askForToken();
-  else if (path.startsWith("/runs/")) showLiveRun(new URLSearchParams(`id=${path.slice(6)}`).get("id"), visit);
+  else if (path.startsWith("/runs/"))
+    showLiveRun(new URLSearchParams(`id=${path.slice(6)}`).get("id"), visit);
   else view(main, visit);
 }
 

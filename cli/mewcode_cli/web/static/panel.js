@@ -5,7 +5,12 @@ import { t } from "./words.js";
 
 // `move` is what `choose` gets; without it the button is disabled.
 export function panelButton(text, label, key, choose, move) {
-  const properties = { "aria-label": label, title: `${label} (${key})`, "aria-keyshortcuts": key, "data-key": key };
+  const properties = {
+    "aria-label": label,
+    title: `${label} (${key})`,
+    "aria-keyshortcuts": key,
+    "data-key": key,
+  };
   return h("button.quiet", { ...properties, disabled: !move, onclick: () => choose(move) }, text);
 }
 

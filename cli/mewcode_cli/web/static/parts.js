@@ -16,12 +16,15 @@ const MARKS = { good: "✓", bad: "×", busy: "", held: "!", none: "", calm: "�
 
 const plain = (status) => status.replaceAll("_", " ");
 export const statusWords = (status) => t(plain(status));
-export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(plain(status))) ?? "calm";
+export const toneOf = (status) =>
+  Object.keys(TONES).find((tone) => TONES[tone].includes(plain(status))) ?? "calm";
 
 // A sign as well as a colour.
 export function mark(status) {
   const tone = toneOf(status);
-  return h(`span.mark.${tone}`, { role: "img", "aria-label": statusWords(status) }, MARKS[tone]);
+  // In step with the clock, so that a spinner does not jump when it is drawn again.
+  const style = { animationDelay: `-${Math.round(performance.now() % 1000)}ms` };
+  return h(`span.mark.${tone}`, { style, role: "img", "aria-label": statusWords(status) }, MARKS[tone]);
 }
 
 export function badge(status) {
@@ -67,7 +70,8 @@ export function textBlock(title, value, { prose = false, tone = "plain" } = {}) 
     "section.block",
     h("header", h("h3", title), copyButton(text)),
     body,
-    text.length > TEXT_SHOWN && h("button", { onclick: showAll }, t("Show all {} characters", count(text.length))),
+    text.length > TEXT_SHOWN &&
+      h("button", { onclick: showAll }, t("Show all {} characters", count(text.length))),
   );
 }
 
@@ -106,7 +110,8 @@ export function inBatches(items, size, draw) {
   return place;
 }
 
-export const tile = (label, value, ...more) => h("div.tile", h("dt", label), h("dd", h("strong", value), more));
+export const tile = (label, value, ...more) =>
+  h("div.tile", h("dt", label), h("dd", h("strong", value), more));
 
 export function menu(label, options, chosen, choose) {
   return h(
@@ -119,6 +124,10 @@ export function menu(label, options, chosen, choose) {
 // A column is [heading, class, cell]. Narrow windows drop those of the class `wide`.
 export function table(columns, rows) {
   const head = columns.map(([title, kind]) => h("th", { scope: "col", class: kind }, title));
-  const line = (row) => h("tr", columns.map(([, kind, cell]) => h("td", { class: kind }, cell(row))));
+  const line = (row) =>
+    h(
+      "tr",
+      columns.map(([, kind, cell]) => h("td", { class: kind }, cell(row))),
+    );
   return h("table", h("thead", h("tr", head)), h("tbody", rows.map(line)));
 }

@@ -42,11 +42,22 @@ export function phasePanel(state, phase, choose) {
     h("p.muted", facts),
     phase.description && h("p", phase.description),
     phase.status === "pending" && h("p.muted", t("The run has not reached this phase.")),
-    textBlock(t(phase.allowed ? "Error (the run went on)" : "Error"), phase.message, { prose: true, tone: "bad" }),
+    textBlock(t(phase.allowed ? "Error (the run went on)" : "Error"), phase.message, {
+      prose: true,
+      tone: "bad",
+    }),
     steps.length > 0 &&
-      h("section.block", h("header", h("h3", t("Steps ({})", count(steps.length)))), inBatches(steps, STEPS_SHOWN, stepButton)),
+      h(
+        "section.block",
+        h("header", h("h3", t("Steps ({})", count(steps.length)))),
+        inBatches(steps, STEPS_SHOWN, stepButton),
+      ),
     over && !isGroup && later(() => state.source.phase(phase.path), resultView),
     phase.changed > 0 &&
-      h("section.block", h("header", h("h3", t("Changes"))), later(() => state.source.diff(phase.path), diffView)),
+      h(
+        "section.block",
+        h("header", h("h3", t("Changes"))),
+        later(() => state.source.diff(phase.path), diffView),
+      ),
   ];
 }

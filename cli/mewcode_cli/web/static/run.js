@@ -24,10 +24,18 @@ export function showRun(main, source, signal, acted) {
 
   const [title, actions, about, facts] = [h("h1"), h("div.inline"), h("p.about"), h("dl.tiles")];
   const [trouble, outcome, questions] = [h("div"), h("div"), h("div")];
-  const [tabs, panel] = [h("div.tabs", { role: "tablist" }), h("aside.panel.card", { "aria-label": t("Details") })];
+  const [tabs, panel] = [
+    h("div.tabs", { role: "tablist" }),
+    h("aside.panel.card", { "aria-label": t("Details") }),
+  ];
   const graph = createGraph(state, choose, signal);
   const timeline = createTimeline(state, choose, signal);
-  const panes = { graph: graph.element, timeline: timeline.element, changes: h("div.padded"), result: h("div.padded") };
+  const panes = {
+    graph: graph.element,
+    timeline: timeline.element,
+    changes: h("div.padded"),
+    result: h("div.padded"),
+  };
   const stage = h("div.stage.card", { role: "tabpanel" }, Object.values(panes));
   const heading = h("div.heading", h("div", title, about), actions);
   const page = h("div", heading, outcome, trouble, questions, facts, tabs, h("div.split", stage, panel));
@@ -41,7 +49,8 @@ export function showRun(main, source, signal, acted) {
     drawBody();
     ({ graph, timeline })[tab].reveal(chosen);
     panel.scrollTop = 0;
-    if (panel.hidden) stage.querySelector(":scope > :not([hidden]) :is([role=tree], .node)")?.focus({ preventScroll: true });
+    if (panel.hidden)
+      stage.querySelector(":scope > :not([hidden]) :is([role=tree], .node)")?.focus({ preventScroll: true });
     else if (focused && !panel.contains(document.activeElement)) panel.querySelector("h2").focus();
     else if (opens) panel.scrollIntoView({ block: "nearest" });
   }
@@ -53,7 +62,12 @@ export function showRun(main, source, signal, acted) {
       drawBody();
       ({ graph, timeline })[tab]?.reveal(chosen);
     };
-    const properties = { role: "tab", "aria-selected": name === tab, "aria-keyshortcuts": index + 1, "data-key": name };
+    const properties = {
+      role: "tab",
+      "aria-selected": name === tab,
+      "aria-keyshortcuts": index + 1,
+      "data-key": name,
+    };
     return h("button", { ...properties, onclick }, label);
   }
 
@@ -62,7 +76,9 @@ export function showRun(main, source, signal, acted) {
     panel.hidden = !(step || phase) || !["graph", "timeline"].includes(tab);
     if (panel.hidden) return;
     const own = state.stepsOf(step?.phase ?? phase.path);
-    const version = step ? [step, own.at(-1) === step] : [phase.path, phase.status, phase.attempt, own.length];
+    const version = step
+      ? [step, own.at(-1) === step]
+      : [phase.path, phase.status, phase.attempt, own.length];
     redraw(panel, version, () => (step ? stepPanel(state, step, choose) : phasePanel(state, phase, choose)));
   }
 
@@ -88,7 +104,9 @@ export function showRun(main, source, signal, acted) {
     redraw(title, run.status, () => [run.workflow, badge(run.status)]);
     redraw(about, run.run_id, () => runAbout(run));
     redraw(trouble, [run.status, run.error], () => runTrouble(state, choose));
-    redraw(facts, [run.usage, run.seconds, run.budget, state.steps.size, state.loadingSteps], () => runFacts(state));
+    redraw(facts, [run.usage, run.seconds, run.budget, state.steps.size, state.loadingSteps], () =>
+      runFacts(state),
+    );
     const act = source.act && ((action, body) => source.act(action, body).finally(acted));
     if (act) redraw(actions, [run.status, run.actions], () => actionButtons(run, act, fill(outcome)));
     questionList(questions, run, act);

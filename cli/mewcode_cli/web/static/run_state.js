@@ -33,7 +33,10 @@ export class RunState {
     if (same && !this.loadingSteps) return;
     if (!run.partial) this.phases.clear();
     for (const phase of phases) this.phases.set(phase.path, phase);
-    this.#children = grouped([...this.phases.values()].sort((a, b) => a.order - b.order), "parent");
+    this.#children = grouped(
+      [...this.phases.values()].sort((a, b) => a.order - b.order),
+      "parent",
+    );
     const first = !this.run;
     this.run = run;
     this.loadingSteps = true;
@@ -44,7 +47,7 @@ export class RunState {
   }
 
   async #readSteps() {
-    for (let more = true; more; ) {
+    for (let more = true; more;) {
       const page = await this.source.steps(this.#after);
       const outdated = this.#after > 0 && page.epoch !== this.#epoch;
       this.#epoch = page.epoch;

@@ -5,7 +5,11 @@ import { cacheHits, count, dateTime, dollars, duration, percent, short, tokensOf
 import { empty, textBlock, tile, toneOf } from "./parts.js";
 import { t } from "./words.js";
 
-export const runAbout = (run) => [h("code", run.run_id), h("span", dateTime(run.started)), h("span", run.project)];
+export const runAbout = (run) => [
+  h("code", run.run_id),
+  h("span", dateTime(run.started)),
+  h("span", run.project),
+];
 
 function capped(label, spent, cap, format) {
   if (!cap) return tile(label, format(spent));
@@ -22,13 +26,20 @@ export function runFacts({ run, steps, loadingSteps }) {
     capped(t("Tokens"), tokensOf(run.usage), run.budget?.tokens, short),
     capped(t("Running time"), run.seconds, run.budget?.time, duration),
     tile(t("Cache hits"), percent(cacheHits(run.usage))),
-    tile(t("Tool calls"), loadingSteps ? "…" : count(tools.length), failed > 0 && h("small", t("{} failed", count(failed)))),
+    tile(
+      t("Tool calls"),
+      loadingSteps ? "…" : count(tools.length),
+      failed > 0 && h("small.sum.bad", t("{} failed", count(failed))),
+    ),
   ];
 }
 
 export function runTrouble({ run, phases }, choose) {
   if (run.status === "interrupted") {
-    return h("p.notice.held", t("The run's process ended before the run did. Resuming repeats no finished work."));
+    return h(
+      "p.notice.held",
+      t("The run's process ended before the run did. Resuming repeats no finished work."),
+    );
   }
   if (!run.error || ["running", "waiting"].includes(run.status)) return null;
   const wanted = run.error.phase?.replaceAll("@", "");
@@ -42,7 +53,8 @@ export function runResult(run) {
     Object.entries(values ?? {}).map(([name, value]) =>
       textBlock(`${title}: ${name}`, value, { prose: typeof value === "string" }),
     );
-  const notice = ({ path, level, message }) => h(`p.notice.${level === "warning" ? "held" : "calm"}`, path && [h("code", path), " "], message);
+  const notice = ({ path, level, message }) =>
+    h(`p.notice.${level === "warning" ? "held" : "calm"}`, path && [h("code", path), " "], message);
   const blocks = [
     textBlock(t("Message"), run.message, { prose: true }),
     textBlock(t("Printed"), run.printed),
@@ -50,5 +62,7 @@ export function runResult(run) {
     ...named(t("Input"), run.inputs),
     run.notices.length > 0 && h("section.block", h("header", h("h3", t("Notices"))), run.notices.map(notice)),
   ].filter(Boolean);
-  return blocks.length ? blocks : empty(t("No inputs or outputs"), t("Each phase's own result is in the graph."));
+  return blocks.length
+    ? blocks
+    : empty(t("No inputs or outputs"), t("Each phase's own result is in the graph."));
 }

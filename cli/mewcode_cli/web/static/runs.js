@@ -8,7 +8,16 @@ import { badge, empty, loading, menu, runLink, statusWords, table, when } from "
 import { place, setOptions } from "./place.js";
 import { t } from "./words.js";
 
-const STATUSES = ["running", "waiting", "paused", "interrupted", "failed", "out_of_budget", "cancelled", "succeeded"];
+const STATUSES = [
+  "running",
+  "waiting",
+  "paused",
+  "interrupted",
+  "failed",
+  "out_of_budget",
+  "cancelled",
+  "succeeded",
+];
 
 const name = (run) => [
   h("a.cover", { href: runLink(run.run_id), "data-key": run.run_id }, run.workflow),
@@ -46,10 +55,17 @@ export function showRuns(main, visit) {
 
   function draw(runs, more, filtered) {
     if (runs.length) {
-      return [table(COLUMNS, runs), more && h("button.more", { onclick: showOlder, "data-key": "older" }, t("Show older runs"))];
+      return [
+        table(COLUMNS, runs),
+        more && h("button.more", { onclick: showOlder, "data-key": "older" }, t("Show older runs")),
+      ];
     }
     if (filtered) return empty(t("No run matches"), t("Choose other filters above."));
-    return empty(t("No runs yet"), t("Start one in a terminal, and it appears here."), "mewcode flow run review");
+    return empty(
+      t("No runs yet"),
+      t("Start one in a terminal, and it appears here."),
+      "mewcode flow run review",
+    );
   }
 
   async function refresh() {

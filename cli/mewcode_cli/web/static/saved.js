@@ -18,7 +18,9 @@ const source = {
     return { ...step, system: data.systems[step.system] };
   },
   async diff(path) {
-    const diff = diffs.get(path) ?? { problem: t("This diff was not saved. The run's whole diff is under Changes.") };
+    const diff = diffs.get(path) ?? {
+      problem: t("This diff was not saved. The run's whole diff is under Changes."),
+    };
     if (diff.problem) throw new Error(diff.problem);
     return diff;
   },

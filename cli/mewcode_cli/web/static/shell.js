@@ -48,7 +48,11 @@ export function openShell({ navigation, status, banner }) {
     h("span.spacer"),
     status,
     h("button.quiet", { onclick: switchLanguage }, language === "en" ? "中文" : "EN"),
-    h("button.quiet", { onclick: switchTheme, "aria-label": t("Switch between light and dark") }, icon(HALF_DISC)),
+    h(
+      "button.quiet",
+      { onclick: switchTheme, "aria-label": t("Switch between light and dark") },
+      icon(HALF_DISC),
+    ),
   );
   document.body.append(h("div.top", bar, banner), main);
   document.addEventListener("keydown", shortcut);

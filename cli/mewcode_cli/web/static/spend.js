@@ -36,24 +36,40 @@ function breakdown(title, rows, measure) {
   const columns = [
     [title, "main", (row) => row.name],
     [t("Calls"), "wide number", (row) => count(row.calls)],
-    [measure.name, "bars", (row) => barCell(value(row) / most, measure.format(measure.of(row.usage)), "accent")],
+    [
+      measure.name,
+      "bars",
+      (row) => barCell(value(row) / most, measure.format(measure.of(row.usage)), "accent"),
+    ],
     [t("Cache hits"), "bars", (row) => barCell(cacheHits(row.usage), percent(cacheHits(row.usage)), "good")],
   ];
-  return h("section.card", table(columns, rows.toSorted((a, b) => value(b) - value(a))));
+  return h(
+    "section.card",
+    table(
+      columns,
+      rows.filter((row) => row.calls).sort((a, b) => value(b) - value(a)),
+    ),
+  );
 }
 
 function draw({ total, days, workflows, models }, period, measure) {
-  if (!total.calls) return h("div.card", empty(t("No model calls in this period"), t("Spend appears once a run calls a model.")));
+  if (!total.calls)
+    return h(
+      "div.card",
+      empty(t("No model calls in this period"), t("Spend appears once a run calls a model.")),
+    );
   const points = (of, format) =>
     everyDay(days, period).map(({ label, usage }) => ({
       label,
       value: usage && of(usage),
       words: usage ? format(of(usage)) : t("no calls"),
     }));
-  const chart = (title, of, format, tone, most) => columnChart({ title, points: points(of, format), format, tone, most });
+  const chart = (title, of, format, tone, most) =>
+    columnChart({ title, points: points(of, format), format, tone, most });
   const unpriced = total.usage.usd == null;
   return [
-    unpriced && h("p.notice.held", t("Some models have no known price, so totals that include them are unknown.")),
+    unpriced &&
+      h("p.notice.held", t("Some models have no known price, so totals that include them are unknown.")),
     h(
       "dl.tiles",
       tile(t("Cost"), dollars(total.usage.usd)),
@@ -86,8 +102,18 @@ export function showSpend(main, visit) {
     const usual = stats.total.calls && !stats.total.usage.usd ? "tokens" : "usd";
     const measure = Object.hasOwn(MEASURES, options.by) ? options.by : usual;
     redraw(filters, [period, measure], () => [
-      menu(t("Measure"), Object.entries(MEASURES).map(([key, { name }]) => [key, name]), measure, set("by")),
-      menu(t("Period"), PERIODS.map((days) => [days, t("Last {} days", days)]), period, set("days")),
+      menu(
+        t("Measure"),
+        Object.entries(MEASURES).map(([key, { name }]) => [key, name]),
+        measure,
+        set("by"),
+      ),
+      menu(
+        t("Period"),
+        PERIODS.map((days) => [days, t("Last {} days", days)]),
+        period,
+        set("days"),
+      ),
     ]);
     redraw(body, [stats, period, measure], () => draw(stats, period, MEASURES[measure]));
   }

@@ -15,14 +15,21 @@ const helperOf = (step) => step.agent.slice(step.phase.length + 1).replace(/^[^~
 // A name, and what it is about.
 export function stepWords(step) {
   if (step.type === "tool") return [step.tool, step.subject || step.preview];
-  return [TYPES[step.type] ?? step.type, step.preview || `→ ${(step.calls ?? []).map((call) => call.tool).join(", ")}`];
+  return [
+    TYPES[step.type] ?? step.type,
+    step.preview || `→ ${(step.calls ?? []).map((call) => call.tool).join(", ")}`,
+  ];
 }
 
 export function stepLabel(step) {
   const [name, about] = stepWords(step);
-  const tone = step.is_error ? "bad" : { reply: "accent", prompt: "busy" }[step.type] ?? "calm";
+  const tone = step.is_error ? "bad" : ({ reply: "accent", prompt: "busy" }[step.type] ?? "calm");
   const helper = helperOf(step);
-  return [h(`span.tag.${tone}`, step.is_error && "× ", name), helper && h("span.muted", helper), h("span.gist", about)];
+  return [
+    h(`span.tag.${tone}`, step.is_error && "× ", name),
+    helper && h("span.muted", helper),
+    h("span.gist", about),
+  ];
 }
 
 // Each argument apart, so that code is shown with its own lines and not as a JSON string.
@@ -54,7 +61,10 @@ function decisionView({ allowed, layer, reason }) {
 }
 
 function image({ media_type: type, data }) {
-  return IMAGE_TYPES.includes(type) && h("img", { src: `data:${type};base64,${data}`, alt: t("An attached image") });
+  return (
+    IMAGE_TYPES.includes(type) &&
+    h("img", { src: `data:${type};base64,${data}`, alt: t("An attached image") })
+  );
 }
 
 function wholeStep(state, step, choose) {
@@ -68,7 +78,11 @@ function wholeStep(state, step, choose) {
     textBlock(title, step.text, { prose: !isTool, tone: step.is_error ? "bad" : "plain" }),
     (step.images ?? []).map(image),
     step.calls?.length > 0 &&
-      h("section.block", h("header", h("h3", t("Tool calls"))), step.calls.map((call) => callView(state, call, choose))),
+      h(
+        "section.block",
+        h("header", h("h3", t("Tool calls"))),
+        step.calls.map((call) => callView(state, call, choose)),
+      ),
   ];
 }
 
@@ -87,8 +101,17 @@ export function stepPanel(state, step, choose) {
       t("{} cached", percent(cacheHits(usage))),
       cost(usage),
     );
-  const facts = joined(helperOf(step), step.turn && t("turn {}", step.turn), timeOfDay(step.at), duration(step.seconds));
-  const back = h("button.link", { onclick: () => choose({ phase: step.phase }) }, step.phase.replaceAll("@", ""));
+  const facts = joined(
+    helperOf(step),
+    step.turn && t("turn {}", step.turn),
+    timeOfDay(step.at),
+    step.seconds && duration(step.seconds),
+  );
+  const back = h(
+    "button.link",
+    { onclick: () => choose({ phase: step.phase }) },
+    step.phase.replaceAll("@", ""),
+  );
   return [
     panelHeading(
       stepWords(step)[0],
@@ -98,6 +121,9 @@ export function stepPanel(state, step, choose) {
     ),
     h("p.muted", back, ` · ${facts}`),
     spend && h("p.muted", spend),
-    later(() => state.source.step(step.key), (whole) => wholeStep(state, whole, choose)),
+    later(
+      () => state.source.step(step.key),
+      (whole) => wholeStep(state, whole, choose),
+    ),
   ];
 }

@@ -1,6 +1,6 @@
 // Every phase and step as a bar on the run's clock. Only the rows in sight are in the page.
 
-import { fill, h, onResize } from "./dom.js";
+import { fill, h, onResize, unlessPressed } from "./dom.js";
 import { cost, count, duration } from "./format.js";
 import { empty, loading, mark, toneOf } from "./parts.js";
 import { stepLabel, stepWords } from "./step.js";
@@ -43,11 +43,16 @@ function matcher(text, onlyFailed) {
 export function createTimeline(state, choose, signal) {
   const closed = new Set();
   const label = t("Filter phases and steps");
-  const search = h("input", { type: "search", placeholder: label, "aria-label": label, "aria-keyshortcuts": "/" });
+  const search = h("input", {
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    "aria-keyshortcuts": "/",
+  });
   const onlyFailed = h("input", { type: "checkbox" });
   const [total, axis, sheet] = [h("span.muted"), h("div.track"), h("div.sheet")];
   const tree = { role: "tree", tabindex: 0, "aria-label": t("Timeline") };
-  const list = h("div.rows", { ...tree, onscroll: paint, onkeydown, onpointerdown }, sheet);
+  const list = h("div.rows", { ...tree, onscroll: paint, onkeydown, onclick }, sheet);
   const oninput = () => {
     list.scrollTop = 0;
     layOut();
@@ -63,25 +68,27 @@ export function createTimeline(state, choose, signal) {
     layOut();
   }
 
-  // Not a click, which is lost if a refresh replaces the row while the button is down.
-  function onpointerdown(event) {
-    const row = rows[event.target.closest(".row")?.dataset.index];
-    if (!row || event.button) return;
-    const act = () => (event.target.matches(".twist") && row.open != null ? toggle(row) : pick(row));
-    const ended = new AbortController();
-    list.addEventListener("pointerup", act, { signal: ended.signal });
-    for (const name of ["pointerup", "pointercancel"]) {
-      window.addEventListener(name, () => ended.abort(), { signal: ended.signal });
-    }
+  function onclick({ target }) {
+    const row = rows[target.closest(".row")?.dataset.index];
+    if (target.matches(".twist") && row.open != null) toggle(row);
+    else pick(row);
   }
 
   function onkeydown(event) {
     const page = Math.floor(list.clientHeight / ROW_HEIGHT);
-    const to = { ArrowDown: at + 1, ArrowUp: at - 1, PageDown: at + page, PageUp: at - page, Home: 0, End: Infinity };
+    const to = {
+      ArrowDown: at + 1,
+      ArrowUp: at - 1,
+      PageDown: at + page,
+      PageUp: at - page,
+      Home: 0,
+      End: Infinity,
+    };
     const row = rows[at];
     if (event.key in to) pick(rows[Math.max(0, Math.min(to[event.key], rows.length - 1))]);
     else if (row && event.key === (row.open ? "ArrowLeft" : "ArrowRight") && row.open != null) toggle(row);
-    else if (row && event.key === "ArrowLeft") pick(rows.findLast((each, i) => i < at && each.depth < row.depth));
+    else if (row && event.key === "ArrowLeft")
+      pick(rows.findLast((each, i) => i < at && each.depth < row.depth));
     else return;
     event.preventDefault();
   }
@@ -89,16 +96,29 @@ export function createTimeline(state, choose, signal) {
   function drawRow({ phase, step, depth, open }, index) {
     const item = phase ?? step;
     const share = (seconds) => `${Math.min(100, (100 * seconds) / (state.run.seconds || 1))}%`;
-    const tone = phase ? toneOf(phase.status) : step.is_error ? "bad" : step.type === "reply" ? "accent" : "calm";
+    const tone = phase
+      ? toneOf(phase.status)
+      : step.is_error
+        ? "bad"
+        : step.type === "reply"
+          ? "accent"
+          : "calm";
     const style = { left: `min(${share(item.offset)}, 100% - 3px)`, width: share(item.seconds) };
-    const words = step ? stepLabel(step) : [mark(phase.status), h("strong", phase.id), h("span.muted", phase.kind)];
-    const aria = { role: "treeitem", "aria-level": depth + 1, "aria-selected": index === at, "aria-expanded": open };
+    const words = step
+      ? stepLabel(step)
+      : [mark(phase.status), h("strong", phase.id), phase.kind !== phase.id && h("span.muted", phase.kind)];
+    const aria = {
+      role: "treeitem",
+      "aria-level": depth + 1,
+      "aria-selected": index === at,
+      "aria-expanded": open,
+    };
     return h(
       "div.row",
       { ...aria, id: `row-${index}`, "data-index": index, style: { top: `${index * ROW_HEIGHT}px` } },
       h("span.label", { style: { paddingLeft: `${depth * 12}px` } }, h("span.twist"), words),
       h("span.track", item.offset != null && h(`span.span.${tone}`, { style })),
-      h("span.number", item.offset != null && duration(item.seconds)),
+      h("span.number", item.seconds > 0 && duration(item.seconds)),
       h("span.number.wide", cost(item.usage)),
     );
   }
@@ -108,7 +128,10 @@ export function createTimeline(state, choose, signal) {
     const first = Math.max(0, Math.floor(list.scrollTop / ROW_HEIGHT) - SPARE_ROWS);
     const last = first + Math.ceil(list.clientHeight / ROW_HEIGHT) + 2 * SPARE_ROWS;
     list.setAttribute("aria-activedescendant", at >= first && at < last ? `row-${at}` : "");
-    return fill(sheet, rows.slice(first, last).map((row, index) => drawRow(row, first + index)));
+    return fill(
+      sheet,
+      rows.slice(first, last).map((row, index) => drawRow(row, first + index)),
+    );
   }
 
   function layOut() {
@@ -118,16 +141,20 @@ export function createTimeline(state, choose, signal) {
     sheet.style.height = `${rows.length * ROW_HEIGHT}px`;
     if (atEnd && state.run.status === "running") list.scrollTop = list.scrollHeight;
     fill(total, state.loadingSteps ? t("Loading…") : t("{} rows", count(rows.length)));
-    fill(axis, TICKS.map((share) => h("span", share ? duration(share * state.run.seconds) : "0")));
+    fill(
+      axis,
+      TICKS.map((share) => h("span", share ? duration(share * state.run.seconds) : "0")),
+    );
     paint();
   }
 
+  const layOutWhenFree = unlessPressed(list, signal, layOut);
   onResize(list, signal, paint);
   return {
     element,
     draw(chosen) {
       selected = chosen.step ?? chosen.phase;
-      layOut();
+      layOutWhenFree();
     },
     reveal() {
       if (at < 0) return;
