@@ -11,6 +11,7 @@ MARKER_PREFIX = "[REDACTED:"
 # Shorter values are placeholders, such as the key `ollama`, and occur in ordinary text.
 MIN_SECRET_LENGTH = 12
 PLACEHOLDER_KEYS = frozenset({"sk-no-key-required", "no-key-required", "your-api-key", "not-required"})
+OTLP_HEADER_VARIABLES = ("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS")
 CREDENTIAL_VARIABLES = (
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",

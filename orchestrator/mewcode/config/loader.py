@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from pydantic import ValidationError
 
@@ -16,9 +17,10 @@ from mewcode.config.settings import VARIABLE, Settings
 from mewcode.config.trust import CONFIG_FILES, Trust
 from mewcode.errors import InvalidFile, Problem
 from mewcode.files.document import Document, Location
+from mewcode.files.masking import sounds_secret
 from mewcode.files.validation import explain
 from mewcode.files.yaml_file import read_document
-from mewcode.secrets import CREDENTIAL_VARIABLES, Secrets
+from mewcode.secrets import CREDENTIAL_VARIABLES, OTLP_HEADER_VARIABLES, Secrets
 
 MERGED_BY_NAME = {("providers",), ("mcp_servers",)}
 ADDED_UP = {("hooks",), ("permissions", "allow"), ("permissions", "deny")}
@@ -63,6 +65,11 @@ class Config:
         for server in self.settings.mcp_servers:
             variables.update(filter(holds_secret, VARIABLE.findall(" ".join(server.templates()))))
             literal.update(server.written_secrets())
+        for name in filter(os.environ.get, OTLP_HEADER_VARIABLES):
+            variables.add(name)
+            for header, _, value in (each.partition("=") for each in os.environ[name].split(",")):
+                if sounds_secret(header):
+                    literal[f"{name}.{header.strip()}"] = unquote(value).strip().rpartition(" ")[2]
         return Secrets(literal, variables)
 
 

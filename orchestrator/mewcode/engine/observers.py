@@ -1,9 +1,11 @@
 """The seam for what acts around runs and phases, as hooks do."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mewcode import plugins
+from mewcode.engine.activities import Activity
 
 if TYPE_CHECKING:
     from mewcode.engine.context import Context
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
     from mewcode.spec.phase import Phase
 
 OBSERVERS = "mewcode.observers"
+ActivityT = TypeVar("ActivityT", bound=Activity)
 
 
 class Observer:
@@ -31,6 +34,26 @@ class Observer:
 
     async def run_ended(self, context: "Context", ending: "Ending") -> None:
         """Also when the run parks, but not when it is interrupted or cancelled."""
+
+    def around(self, activity: Activity) -> AbstractContextManager[object] | None:
+        """What to enter for as long as the activity lasts, however it ends. It must not raise."""
+        return None
+
+    async def session_ended(self) -> None:
+        """Last of all, however it ended. Nothing can be journaled any more."""
+
+
+def observed(observers: Sequence[Observer], activity: ActivityT) -> AbstractContextManager[ActivityT]:
+    managers = [manager for each in observers if (manager := each.around(activity))]
+    return _inside(managers, activity) if managers else nullcontext(activity)
+
+
+@contextmanager
+def _inside(managers: Sequence[AbstractContextManager[object]], activity: ActivityT) -> Iterator[ActivityT]:
+    with ExitStack() as stack:
+        for manager in managers:
+            stack.enter_context(manager)
+        yield activity
 
 
 def installed_observers() -> list[Observer]:

@@ -9,8 +9,10 @@ from typing import Any
 
 from mewcode.budget.ledger import Account
 from mewcode.budget.usage import Usage
+from mewcode.engine.activities import PhaseActivity
 from mewcode.engine.context import SKIPPED, Context, Result
 from mewcode.engine.deadlines import CANCELLED, cancellable, deadline, time_budget
+from mewcode.engine.observers import observed
 from mewcode.engine.signals import BudgetSpent, Parked, Signal
 from mewcode.engine.stretches import changed_by, changing, stretches_under
 from mewcode.errors import JournalError, MewError, PhaseFailure
@@ -44,7 +46,8 @@ async def run_phase(phase: Phase, parent: Context) -> None:
         _announce(record, context, reused=True)
     else:
         try:
-            record = await _first_result(phase, context)
+            with observed(context.run.observers, PhaseActivity(context.key, phase)) as activity:
+                record = activity.ending = await _first_result(phase, context)
         except Signal as signal:
             # Not a final result: the phase is entered again if the run goes on.
             error = None if signal.phase_status == "succeeded" else (signal.kind, signal.message)

@@ -7,9 +7,11 @@ from datetime import UTC, datetime
 
 from mewcode.budget.ledger import Account
 from mewcode.budget.limits import Budget
+from mewcode.engine.activities import SessionActivity
 from mewcode.engine.branches import cancel_and_wait, first_of
 from mewcode.engine.context import Context
 from mewcode.engine.control import POLL_SECONDS, record_answer
+from mewcode.engine.observers import observed
 from mewcode.engine.outcome import Outcome
 from mewcode.engine.rewinding import rewind_files
 from mewcode.engine.run import HEARTBEAT_SECONDS, Run
@@ -41,6 +43,16 @@ class Session:
 
     async def carry_out(self, interrupt: asyncio.Event, notice: str = "") -> Outcome:
         """Setting `interrupt` ends the session as `interrupted`. So does cancellation, which goes on."""
+        run = self._run
+        try:
+            with observed(run.observers, SessionActivity("", run, self._definition.name)) as activity:
+                activity.outcome = await self._carry_out(interrupt, notice)
+            return activity.outcome
+        finally:
+            for observer in run.observers:
+                await observer.session_ended()
+
+    async def _carry_out(self, interrupt: asyncio.Event, notice: str) -> Outcome:
         run, journal = self._run, self._run.journal
         # Whoever queues a run for a cluster records its budget in a session that does no work.
         resumed = (earlier := journal.get("session", "")) is not None and "unbegun" not in earlier.data

@@ -3,7 +3,9 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
+from mewcode.engine.observers import observed
 from mewcode.errors import PhaseFailure
+from mewcode_steps.agent.activities import AgentActivity
 from mewcode_steps.agent.agent import Agent, Feature, Turn
 from mewcode_steps.agent.conversation import Step, restart_key
 from mewcode_steps.agent.messages import Block, Message
@@ -13,6 +15,11 @@ from mewcode_steps.agent.tool_calls import call_tools
 
 async def converse(agent: Agent, prompt: Callable[[], Sequence[Block]]) -> Message:
     """Runs until the model gives an answer that no feature objects to."""
+    with observed(agent.context.run.observers, AgentActivity(agent.context.key, agent)):
+        return await _converse(agent, prompt)
+
+
+async def _converse(agent: Agent, prompt: Callable[[], Sequence[Block]]) -> Message:
     journal, conversation = agent.context.journal, agent.conversation
 
     async def first_step() -> Step:

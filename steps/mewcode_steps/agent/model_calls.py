@@ -1,14 +1,17 @@
 """One model call: reserved against the budget, failed over or retried with backoff, and journaled."""
 
+import time
 from dataclasses import replace
-from typing import cast
+from typing import Literal, cast
 
 from mewcode.budget.ledger import MIN_USEFUL_OUTPUT, Quote, Reservation
 from mewcode.budget.usage import Usage, priced
+from mewcode.engine.observers import observed
 from mewcode.engine.waiting import sleep
 from mewcode.errors import PhaseFailure
 from mewcode.events import ModelFailed, ModelText, Spent
 from mewcode.units import format_duration
+from mewcode_steps.agent.activities import ModelActivity
 from mewcode_steps.agent.agent import Agent, Feature, Turn
 from mewcode_steps.agent.conversation import Conversation, Step, size_of
 from mewcode_steps.agent.messages import Block, Text, ToolCall, store_block
@@ -109,27 +112,30 @@ async def _call_once(agent: Agent, key: str) -> Step:
     quote = Quote(info.name, counted + unseen, min(info.max_output_tokens, room), info.price)
     reservation = await context.run.ledger.reserve(key, context.key, context.accounts, quote)
     # Until something better is known: a call that is cut off or cancelled may have been billed in full.
-    usage = reservation.worst
-    try:
-        await context.journal.flush()
-        reply = await agent.model.stream(
-            _request(agent, reservation),
-            lambda channel, text: context.run.emit(ModelText(context.key, channel, text)),
-        )
-        usage = priced(reply.usage or _estimate(agent, likely_input, reply, reservation), info.price)
-    except ModelError as error:
-        context.run.emit(ModelFailed(context.key))
-        if error.usage or not error.billed:
-            usage = priced(error.usage or Usage(), info.price)
-        raise
-    finally:
-        context.run.ledger.settle(reservation, usage)
-        context.run.emit(Spent(context.key, usage))
+    call = ModelActivity(key, agent.model.current, _request(agent, reservation), reservation.worst)
+
+    def on_delta(channel: Literal["text", "thinking"], text: str) -> None:
+        call.first_text_at = call.first_text_at or time.time()
+        context.run.emit(ModelText(context.key, channel, text))
+
+    with observed(context.run.observers, call):
+        try:
+            await context.journal.flush()
+            reply = call.reply = await agent.model.stream(call.request, on_delta)
+            call.usage = priced(reply.usage or _estimate(agent, likely_input, reply, reservation), info.price)
+        except ModelError as error:
+            context.run.emit(ModelFailed(context.key))
+            if error.usage or not error.billed:
+                call.usage = priced(error.usage or Usage(), info.price)
+            raise
+        finally:
+            context.run.ledger.settle(reservation, call.usage)
+            context.run.emit(Spent(context.key, call.usage))
     return {
         "blocks": [store_block(_redacted(agent, block)) for block in reply.blocks],
         "model": info.identity,
         "stop": reply.stop,
-        "usage": reply.usage and [usage.input_tokens, usage.output_tokens],
+        "usage": reply.usage and [call.usage.input_tokens, call.usage.output_tokens],
     }
 
 

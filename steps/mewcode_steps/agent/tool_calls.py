@@ -9,8 +9,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from mewcode.engine.branches import cancel_and_wait
+from mewcode.engine.observers import observed
 from mewcode.errors import JournalError, MewError, PhaseFailure, suggest
 from mewcode.events import Output, ToolEnded, ToolStarted
+from mewcode_steps.agent.activities import ToolActivity
 from mewcode_steps.agent.agent import Agent, Call
 from mewcode_steps.agent.conversation import Step, merged
 from mewcode_steps.agent.messages import ToolCall, ToolResult
@@ -68,6 +70,12 @@ async def _finish(agent: Agent, key: str, routed: _Routed, started: Awaitable[_A
 
 
 async def _attempt(agent: Agent, key: str, routed: _Routed) -> _Attempt:
+    with observed(agent.context.run.observers, ToolActivity(key, agent, routed.call)) as activity:
+        call, activity.output = await _parse_and_run(agent, key, routed)
+    return call, activity.output
+
+
+async def _parse_and_run(agent: Agent, key: str, routed: _Routed) -> _Attempt:
     context = agent.context
     try:
         call = _parse(agent, key, routed)
