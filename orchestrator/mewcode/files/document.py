@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mewcode.errors import Problem
+from mewcode.files.masking import credentials_in, masked
 
 Location = tuple[str | int, ...]
 
@@ -45,4 +46,12 @@ class Document:
 
     def problem_at(self, line: int, column: int, message: str, hint: str = "") -> Problem:
         text = self.lines[line - 1].strip() if 0 < line <= len(self.lines) else ""
+        # The message may quote a value that stands on the line below its key.
+        hidden = (*self._credentials_at(line), *self._credentials_at(line + 1))
+        text, message, hint = (masked(each, hidden) for each in (text, message, hint))
         return Problem(self.name, message, line, column, text[:200], hint)
+
+    def _credentials_at(self, line: int) -> tuple[str, ...]:
+        if not 0 < line <= len(self.lines):
+            return ()
+        return credentials_in(self.lines[line - 1], self.lines[line - 2] if line > 1 else "")

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from mewcode.errors import InvalidFile, Problem
+from mewcode.files.masking import credentials_in, masked
 
 MAX_FILE_BYTES = 1024 * 1024
 _BYTE_ORDER_MARKS = (
@@ -37,6 +38,7 @@ def _decode(content: bytes, name: str) -> str:
         # Legacy code pages cannot be told apart, and a wrong guess would change a prompt or a path.
         before = content[: error.start].decode(encoding, "replace")
         line = before.count("\n") + 1
+        quoted = content.decode(encoding, "replace").split("\n")[line - 1].strip()
         raise InvalidFile(
             [
                 Problem(
@@ -44,7 +46,7 @@ def _decode(content: bytes, name: str) -> str:
                     f"is not valid {encoding.upper()} (byte 0x{content[error.start]:02x})",
                     line,
                     len(before.rpartition("\n")[2]) + 1,
-                    content.decode(encoding, "replace").split("\n")[line - 1].strip()[:200],
+                    masked(quoted, credentials_in(quoted))[:200],
                     "It seems to be saved in a legacy encoding. Save it as UTF-8.",
                 )
             ]
