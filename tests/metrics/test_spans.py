@@ -1,13 +1,19 @@
+import asyncio
 import json
 import os
+import socket
 import sys
 
 import pytest
 
+from mewcode.engine.forking import copy_run
+from mewcode.engine.resuming import Resume
 from mewcode.events import Notice
+from mewcode.metrics.tally import tally
 from mewcode_steps.telemetry.variables import CAPTURE, wanted_export
 from support.cli import configure
 from support.collector import Collector
+from support.model_server import HttpError, ModelServer, Say, in_order
 
 CHAT = "chat a scripted model"
 OUTER = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
@@ -222,3 +228,49 @@ def test_nothing_is_imported_without_a_variable(project):
     imports = project.run("flow", "run", "job.yaml", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "telemetry.variables" in imports
     assert "opentelemetry" not in imports
+
+
+async def test_a_collector_that_refuses_is_not_waited_for(engine, monkeypatch):
+    monkeypatch.setattr("mewcode_steps.telemetry.exporting.GRACE_SECONDS", 3600)
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "3600")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        async with asyncio.timeout(25):
+            assert (await engine.run(ECHO)).status == "succeeded"
+    assert len(warnings(engine)) == 1
+
+
+async def test_a_copy_has_a_trace_of_its_own_that_links_back(engine, collector):
+    source = await engine.run(ECHO)
+    await engine.session(lambda host: copy_run(source.run_id, Resume(), host, engine.interrupt))
+    original, copy = collector.named("invoke_workflow job")
+    assert (copy.trace != original.trace, copy.parent) == (True, "")
+    assert [link.span_id.hex() for link in copy.raw.links] == [original.id]
+    assert len(collector.named("phase one")) == 1
+
+
+async def test_an_interrupt_ends_every_span(engine, collector, project):
+    work = flow({"id": "one", "run": "touch begun; sleep 600"})
+    await engine.interrupt_when((project.path / "begun").exists, engine.run(work))
+    assert [(span["mewcode.status"], span.failed) for span in collector.spans] == [("interrupted", False)] * 2
+
+
+@pytest.mark.exhaustive
+async def test_a_failed_request_has_a_span_and_is_counted(engine, collector, monkeypatch):
+    monkeypatch.setattr("mewcode_steps.agent.backoff.MAX_BACKOFF", 0.001)
+    answers = in_order(HttpError(503, "PRIVATE outage"), Say("Done"))
+    with ModelServer("chat", answers) as server:
+        provider = server.provider(name="local", price=None)
+        configure(providers=[provider])
+        outcome = await engine.run(flow({"id": "work", "agent": "Go."}))
+
+    failed, answered = collector.named(f"chat {provider['model']}")
+    assert (failed["error.type"], failed["gen_ai.usage.input_tokens"]) == ("503", 0)
+    assert (answered["gen_ai.provider.name"], answered["server.address"]) == ("openai", "127.0.0.1")
+    assert answered["gen_ai.usage.input_tokens"] == server.usage.input_tokens
+    assert answered["gen_ai.response.time_to_first_chunk"] > 0
+    assert ("mewcode.cost.usd" in answered.attributes) == (not outcome.usage.unpriced_tokens)
+    assert b"PRIVATE" not in collector.bytes
+    [counted] = [each.amounts for each in tally((await engine.history()).records).slices if each.model]
+    assert (counted["calls"], counted["failed_calls"]) == (2, 1)

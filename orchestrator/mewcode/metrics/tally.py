@@ -57,7 +57,7 @@ class _Counter:
     def add(self, record: Record) -> None:
         kind, key = record.kind, record.key
         if record.seq >= self._first_own and record.at >= self._since:
-            self._amounts_at(record, "", "", "")["run_seconds"] += max(0, record.clock - self._clock)
+            self._amounts_at(record, "", "", "")["run_seconds"] += record.clock - self._clock
         self._clock = record.clock
         if kind == "start":
             self._starts[key] = record

@@ -32,7 +32,8 @@ class Content:
 
     def of_request(self, request: Request) -> dict[str, str]:
         """The newest messages that fit. The spans before this one have the earlier ones."""
-        newest_first, size = [], 0
+        newest_first: list[str] = []
+        size = 0
         for message in reversed(request.messages):
             is_results = all(isinstance(block, ToolResult) for block in message.blocks)
             encoded = _json(

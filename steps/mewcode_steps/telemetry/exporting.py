@@ -1,6 +1,7 @@
 """Sends one session's spans in the background, and gives up on them rather than hold a run up."""
 
 import asyncio
+import logging
 import threading
 import time
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from mewcode_steps.telemetry.variables import Export, variable
 GRACE_SECONDS = 2.0
 # With content a span may have 200 kB, and a gRPC receiver usually takes 4 MB at once.
 SPANS_A_BATCH_WITH_CONTENT = 8
+_EXPORTERS_LOG = logging.getLogger("opentelemetry.exporter.otlp")
 
 
 class Pipeline:
@@ -35,13 +37,25 @@ class Pipeline:
         closing = threading.Thread(target=self._provider.shutdown, daemon=True)
         closing.start()
         given = variable("OTEL_BSP_EXPORT_TIMEOUT")
-        give_up = time.monotonic() + (int(given) / 1000 if given.isdecimal() else GRACE_SECONDS)
+        is_patient = given.isdecimal()
+        give_up = time.monotonic() + (int(given) / 1000 if is_patient else GRACE_SECONDS)
         try:
-            while closing.is_alive() and time.monotonic() < give_up:
+            while (
+                closing.is_alive()
+                and time.monotonic() < give_up
+                and (is_patient or not self._exporter.failing)
+            ):
                 await asyncio.sleep(0.005)
         finally:
             self._exporter.shutdown()
         return self.ended - self._exporter.delivered
+
+
+class _Warnings(logging.Handler):
+    seen = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.seen = True
 
 
 class _Counting(SpanExporter):
@@ -49,15 +63,24 @@ class _Counting(SpanExporter):
         self.delivered = 0
         self._inner = inner
         self._closed = threading.Lock()
+        self._warnings = _Warnings(logging.WARNING)
+        _EXPORTERS_LOG.addHandler(self._warnings)
+
+    @property
+    def failing(self) -> bool:
+        """An exporter retries for many seconds before it returns, and tells only its log meanwhile."""
+        return self._warnings.seen
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         result = SpanExportResult.FAILURE if self._closed.locked() else self._inner.export(spans)
         if result is SpanExportResult.SUCCESS:
             self.delivered += len(spans)
+            self._warnings.seen = False
         return result
 
     def shutdown(self) -> None:
         if self._closed.acquire(blocking=False):
+            _EXPORTERS_LOG.removeHandler(self._warnings)
             self._inner.shutdown()
 
 
