@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { empty, folded, inBatches } from "./parts.js";
+import { empty, folded, inBatches, withCode } from "./parts.js";
 import { t } from "./words.js";
 
 const LINES_SHOWN = 1000;
@@ -79,7 +79,8 @@ export function diffView({ patch, truncated }) {
   };
   return h(
     "div.diff",
-    truncated && h("p.notice.held", t("This diff is cut short. `mewcode flow diff` prints all of it.")),
+    truncated &&
+      h("p.notice.held", withCode(t("This diff is cut short. `mewcode flow diff` prints all of it."))),
     inBatches(files, FILES_SHOWN, draw),
   );
 }

@@ -3,7 +3,7 @@
 import { get, runEvents, runSource } from "./api.js";
 import { banner, keepFresh, light } from "./connection.js";
 import { fill, h } from "./dom.js";
-import { empty } from "./parts.js";
+import { empty, withCode } from "./parts.js";
 import { place } from "./place.js";
 import { thisTab } from "./preferences.js";
 import { showRun } from "./run.js";
@@ -39,7 +39,7 @@ function askForToken() {
     thisTab.get("token") && t("The token was not accepted; the server makes a new one when it starts.");
   const box = empty(t("This page needs the server's token"), why);
   box.append(
-    h("p", t("Open the link that `mewcode serve` printed, or paste it here.")),
+    h("p", withCode(t("Open the link that `mewcode serve` printed, or paste it here."))),
     h("form.inline", { onsubmit }, field, h("button.primary", t("Continue"))),
   );
   fill(main, box);

@@ -38,6 +38,9 @@ export const runLink = (id) => `#/runs/${encodeURIComponent(id)}`;
 export const loading = () => h("p.loading", { role: "status" }, t("Loading…"));
 export const problem = (message) => h("p.notice.bad", { role: "alert" }, message);
 
+// For the page's own sentences, which put commands between backticks.
+export const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+
 export function empty(title, hint, command) {
   return h("div.empty", h("h2", title), hint && h("p", hint), command && commandLine(command));
 }

@@ -45,7 +45,7 @@ export function runTrouble({ run, phases }, choose) {
   const wanted = run.error.phase?.replaceAll("@", "");
   const path = [...phases.keys()].find((each) => each.replaceAll("@", "") === wanted);
   const link = path && h("button.link", { onclick: () => choose({ phase: path }) }, wanted);
-  return h(`p.notice.${toneOf(run.status)}`, link, link && " ", run.error.message);
+  return h(`p.notice.${toneOf(run.status)}`, link, link && ": ", run.error.message);
 }
 
 export function runResult(run) {

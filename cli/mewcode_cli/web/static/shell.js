@@ -26,6 +26,7 @@ function switchLanguage() {
 // A key presses, or focuses, the element that names it in `aria-keyshortcuts`.
 function shortcut(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (document.querySelector("dialog[open]")) return;
   if (event.target.matches("input:not([type=checkbox]), textarea, select")) return;
   const named = document.querySelectorAll(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
   const target = [...named].find((each) => each.offsetParent);
