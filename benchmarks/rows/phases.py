@@ -1,6 +1,5 @@
 """Phases that run `true`, outside git."""
 
-import json
 import re
 from functools import partial
 from sys import executable
@@ -18,10 +17,9 @@ for _ in range(int(sys.argv[1])):
 
 def run_phases(place, count):
     phases = [{"id": f"p{number}", "run": "true"} for number in range(count)]
-    # The first is asked for too, since the last would run even if the others were skipped.
-    outputs = {"codes": f"{{{{ [phases.p0.exit_code, phases.p{count - 1}.exit_code] }}}}"}
-    done = place.run(*place.flow({"phases": phases, "outputs": outputs}, "--json"))
-    require(json.loads(done.stdout)["outputs"] == {"codes": [0, 0]}, f"Not every phase ran:\n{done.stdout}")
+    done = place.run(*place.flow({"phases": phases}, "--json"))
+    succeeded = set(re.findall(r"^\[p(\d+)\] succeeded", done.stderr, re.MULTILINE))
+    require(len(succeeded) == count, f"{len(succeeded)} of {count} phases succeeded:\n{done.stdout}")
     return done
 
 

@@ -104,7 +104,8 @@ def test_a_run_without_an_agent_imports_no_sdk(project):
     project.write("a.yaml", "phases: [{id: a, run: 'true'}]")
     command = [sys.executable, "-X", "importtime", "-m", "mewcode_cli", "flow", "run", "a.yaml"]
     imported = subprocess.run(command, cwd=project.path, capture_output=True, text=True, check=True).stderr
-    assert "jinja2" in imported and not re.search(r"\| +(anthropic|openai|mcp|genai_prices)\n", imported)
+    unused = r"\| +(anthropic|openai|mcp|genai_prices|jinja2)\n"
+    assert "pydantic" in imported and not re.search(unused, imported)
 
 
 def test_a_terminal_shows_a_live_tree_and_asks_for_approval(project):
