@@ -63,6 +63,11 @@ def test_other_lines_are_quoted_whole(project, line):
     assert f"5 | {line}" in error_of(PROVIDER + line, project)
 
 
+def test_a_short_password_is_hidden_only_where_it_stands(project):
+    error = error_of("cluster:\n  databse_url: postgresql://me:me@db/mew", project)
+    assert "databse_url: postgresql://me:(hidden)@db/mew" in error
+
+
 @given(
     st.text("ab:=-{}[],'\" $#\\@/", max_size=12), st.sampled_from(["api_key: ", "- token:  ", "password="])
 )

@@ -74,4 +74,7 @@ def masked(text: str, credentials: tuple[str, ...]) -> str:
         for form in (written, bare, bare.replace("'", "''"), bare[:60]):
             if len(form) >= 4:
                 text = text.replace(form, HIDDEN)
+            elif form:
+                # So short a value may also be part of an ordinary word.
+                text = re.sub(rf"""([:=] *["']?){re.escape(form)}(?![\w/])""", rf"\1{HIDDEN}", text)
     return text
