@@ -1,5 +1,6 @@
 """The commands that control a run, with the run on a worker."""
 
+import asyncio
 import json
 import signal
 import time
@@ -8,6 +9,7 @@ import psutil
 import pytest
 from temporalio.client import Client
 
+from mewcode.cluster.dispatching import workflow_id
 from support.cli import configure, finish, wait_until
 from support.postgres import free_port
 
@@ -109,9 +111,10 @@ async def test_a_budget_stops_the_run_and_temporal_learns_only_ids(site, tempora
     done = site.project.run("flow", "resume", "--edited", "--json").json
     assert done["usage"] == failed["usage"] and done["usage"] != {}
 
+    entry = (await asyncio.to_thread(site.history, "priced")).entry
     client = await Client.connect(temporal_address)
     for dispatch in (1, 2, 3):
-        history = await client.get_workflow_handle(f"priced/{dispatch}").fetch_history()
+        history = await client.get_workflow_handle(workflow_id(entry, dispatch)).fetch_history()
         text = b"".join(event.SerializeToString() for event in history.events)
         assert b"priced" in text and b"private" not in text and b"hunter2" not in text
 

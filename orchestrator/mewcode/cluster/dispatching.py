@@ -92,7 +92,7 @@ async def create(cluster: Cluster, launch: Launch, origin: Origin, pack: bytes |
         session = {"budget": preflight.budgets[0].caps, "given": (launch.budget or Budget()).caps}
         entry = new_entry(run_id, launch.definition, launch.directory)
         number = await _queue(cluster, journal, entry, session | {"unbegun": True})
-    await _dispatch(cluster, run_id, number, origin.task_queue)
+    await _dispatch(cluster, entry, number, origin.task_queue)
 
 
 async def requeue(cluster: Cluster, run_id: str, resume: Resume, host: Host) -> None:
@@ -117,7 +117,7 @@ async def requeue(cluster: Cluster, run_id: str, resume: Resume, host: Host) -> 
             "given": plan.given.caps,
         }
         number = await _queue(cluster, journal, history.entry, session)
-    await _dispatch(cluster, history.entry.id, number, Origin.of(history.header).task_queue)
+    await _dispatch(cluster, history.entry, number, Origin.of(history.header).task_queue)
 
 
 async def carry_on(cluster: Cluster, run_id: str, parked_by: int | None = None) -> None:
@@ -143,7 +143,7 @@ async def carry_on(cluster: Cluster, run_id: str, parked_by: int | None = None) 
             history = await History.load(cluster.store, run_id)
             journal = Journal(cluster.store, run_id, history.records, Secrets())
             number = await _queue(cluster, journal, history.entry, history.root.records["session"].data)
-    await _start_workflow(cluster, run_id, number, Origin.of(history.header).task_queue)
+    await _start_workflow(cluster, history.entry, number, Origin.of(history.header).task_queue)
 
 
 async def resume_on_cluster(run_id: str, host: Host, interrupt: asyncio.Event, resume: Resume) -> Outcome:
@@ -209,20 +209,25 @@ async def _queue(cluster: Cluster, journal: Journal, entry: RunEntry, session: d
     return await cluster.store.dispatch(entry.id)
 
 
-async def _dispatch(cluster: Cluster, run_id: str, number: int, task_queue: str) -> None:
+async def _dispatch(cluster: Cluster, entry: RunEntry, number: int, task_queue: str) -> None:
     from temporalio.service import RPCError
 
     try:
-        await _start_workflow(cluster, run_id, number, task_queue)
+        await _start_workflow(cluster, entry, number, task_queue)
     except RPCError as error:
-        await cluster.store.withdraw(run_id, number)
+        await cluster.store.withdraw(entry.id, number)
         raise MewError(
-            f"Run {run_id} is recorded, but Temporal did not take it: {error.message}. "
-            f"Queue it again with: mewcode flow resume {run_id}"
+            f"Run {entry.id} is recorded, but Temporal did not take it: {error.message}. "
+            f"Queue it again with: mewcode flow resume {entry.id}"
         ) from None
 
 
-async def _start_workflow(cluster: Cluster, run_id: str, number: int, task_queue: str) -> None:
+def workflow_id(entry: RunEntry, number: int) -> str:
+    """With the run's birth, or an open workflow of a namesake in an earlier database would pass for it."""
+    return f"{entry.id}/{round(entry.created * 1000):x}/{number}"
+
+
+async def _start_workflow(cluster: Cluster, entry: RunEntry, number: int, task_queue: str) -> None:
     from temporalio.exceptions import WorkflowAlreadyStartedError
 
     from mewcode.cluster.workflows import Dispatch, DispatchWorkflow
@@ -230,7 +235,7 @@ async def _start_workflow(cluster: Cluster, run_id: str, number: int, task_queue
     with suppress(WorkflowAlreadyStartedError):
         await cluster.temporal.start_workflow(
             DispatchWorkflow.run,
-            Dispatch(run_id, number, cluster.settings.heartbeat_timeout),
-            id=f"{run_id}/{number}",
+            Dispatch(entry.id, number, cluster.settings.heartbeat_timeout),
+            id=workflow_id(entry, number),
             task_queue=task_queue,
         )
