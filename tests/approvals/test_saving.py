@@ -48,7 +48,7 @@ def test_a_rule_is_added_and_the_rest_is_kept(project, monkeypatch, layout, befo
         return
     project.write(LOCAL, "").write_bytes(text.replace("\n", newline).encode())
     expected = load_config(project.path).settings.model_dump()
-    expected["permissions"]["allow"] = [rule, *["ListDir"] * LAYOUTS[layout]]
+    expected["permissions"]["allow"] = [*["ListDir"] * LAYOUTS[layout], rule]
     for _ in range(2):
         save_allow_rules(project.path, [rule])
     assert load_config(project.path).settings.model_dump() == expected

@@ -97,7 +97,7 @@ def test_a_saved_rule_holds_without_trusting_its_neighbours(project):
     assert (config.settings.permissions.allow, config.settings.permission_mode) == (["Bash(make)"], "default")
     Trust(project.path).grant()
     save_allow_rules(project.path, ["Bash(make test)"])
-    assert load_config(project.path).settings.permissions.allow == ["Bash(make test)", "Bash(make)", "Bash"]
+    assert load_config(project.path).settings.permissions.allow == ["Bash", "Bash(make)", "Bash(make test)"]
 
 
 def test_an_ignored_provider_cannot_name_secrets(project):

@@ -36,6 +36,13 @@ def edited(text: str, name: str, location: Location, value: Any) -> str:
     )
 
 
+def appended(text: str, name: str, location: Location, present: Any, item: Any) -> str:
+    """To the list that is `present` at `location`. A lone value there becomes a list."""
+    if present is None or isinstance(present, list):
+        return edited(text, name, (*location, len(present or ())), item)
+    return edited(text, name, location, [present, item])
+
+
 def _with(data: Any, location: Location, value: Any) -> Any:
     if not location:
         return value

@@ -1,24 +1,22 @@
 """Writes settings files: one writer at a time, whole or not at all, and as their authors saved them."""
 
 import codecs
-import copy
 import fcntl
-import json
 import os
-import re
 import stat
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from mewcode import paths
+from mewcode.config.editing import appended
 from mewcode.config.gating import ALLOW, Gated
 from mewcode.config.trust import Trust
-from mewcode.errors import InvalidFile, MewError
+from mewcode.errors import MewError
 from mewcode.files.document import Document
+from mewcode.files.model import plain_data
 from mewcode.files.yaml_file import parse_document, read_document
 
 LOCAL_FILE = "config.local.yaml"
@@ -28,7 +26,6 @@ _ENCODINGS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
     (codecs.BOM_UTF8, "utf-8"),
 )
-_SCALAR = r""""(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|\w+(?:\(.*\))?\*?"""
 
 
 @contextmanager
@@ -97,54 +94,15 @@ def save_allow_rules(directory: Path, rules: Sequence[str]) -> Path:
 
 
 def _with_rule(document: Document, rule: str) -> Document:
-    """Tries the ways of writing it until the file reads as it did, plus the rule."""
-    refusal = MewError(
-        f"{document.name} cannot be edited safely. Add {rule} under permissions.allow yourself."
-    )
-    expected: Any = copy.deepcopy(document.data) or {}
-    if not (isinstance(expected, dict) and isinstance(expected.get("permissions") or {}, dict)):
-        raise refusal
-    permissions = expected["permissions"] = expected.get("permissions") or {}
-    allowed = permissions.get("allow") or []
-    allowed = allowed if isinstance(allowed, list) else [allowed]
-    if rule in allowed:
-        return document
-    permissions["allow"] = [rule, *allowed]
-    for text in _edits(document, json.dumps(rule, ensure_ascii=False)):
-        with suppress(InvalidFile):
-            edited = parse_document(text, document.name)
-            if edited.data == expected and not edited.problems:
-                return edited
-    raise refusal
-
-
-def _edits(document: Document, item: str) -> Iterator[str]:
-    place, missing = document.root, list(ALLOW)
-    while missing and missing[0] in place.children:
-        place = place.children[missing.pop(0)]
-    lines, is_top = document.lines, place is document.root
-    start = sum(len(line) + 1 for line in lines[: place.line - 1]) + place.column - 1
-    head, tail = document.text[:start], document.text[start:]
-    inline = item
-    for depth, key in enumerate(reversed(missing)):
-        inline = f'"{key}": {{{inline}}}' if depth else f'"{key}": [{inline}]'
-    # Into brackets that are there.
-    if opened := re.match(r"(?:[\w\"']+ *:)?(?:\s|#.*\n)*[\[{]", tail):
-        for separator in ("", ", "):
-            yield head + opened[0] + inline + separator + tail[opened.end() :]
-    # A lone rule becomes a list.
-    if not missing and (lone := re.match(rf"([\w\"']+ *:(?:\s|#.*\n)+)({_SCALAR})", tail)):
-        for value in (f"[{item}, {lone[2]}]", f"[{item}, {json.dumps(lone[2], ensure_ascii=False)}]"):
-            yield head + lone[1] + value + tail[lone.end() :]
-    # As lines of their own.
-    first = next(iter(place.children.values()), None)
-    below = lines[first.line - 1] if first else " " * (0 if is_top else place.column + 1)
-    indent = below[: len(below) - len(below.lstrip(" "))]
-    steps = [*(f"{key}:" for key in missing), f"- {item}"]
-    block = [indent + "  " * depth + step for depth, step in enumerate(steps)]
-    if is_top:
-        end = lines.index("...") if "..." in lines else len(lines) - (not lines[-1])
-        yield "\n".join([*lines[:end], *block, *(lines[end:] or [""])])
+    present = plain_data(document.data)
+    for key in ALLOW:
+        if document.problems or not isinstance(present or {}, dict):
+            break
+        present = (present or {}).get(key)
     else:
-        line = re.sub(r"^([^#]*?:) +(?:~|null|Null|NULL)(?= |$)", r"\1", lines[place.line - 1])
-        yield "\n".join([*lines[: place.line - 1], line, *block, *lines[place.line :]])
+        allowed = present if isinstance(present, list) else [present] * (present is not None)
+        if rule in allowed:
+            return document
+        with suppress(MewError):
+            return parse_document(appended(document.text, document.name, ALLOW, present, rule), document.name)
+    raise MewError(f"{document.name} cannot be edited safely. Add {rule} under permissions.allow yourself.")
