@@ -107,6 +107,17 @@ async def test_whatever_may_widen_needs_a_person_whatever_the_mode_and_rules(har
     )
 
 
+async def test_a_tightening_cannot_carry_a_widening_that_a_later_file_hides(harness, project):
+    project.write(".mewcode/config.local.yaml", "rate_limit: {default_max_per_minute: 10}\n")
+    Trust(project.path).grant()
+    both = {"default_max_per_minute": 9999, "per_tool": {"Bash": 5}}
+    results = await harness.call(
+        setting("rate_limit", both, scope="project"),
+        setting("rate_limit", {"per_tool": {"Bash": 5}}, scope="project"),
+    )
+    assert "only a person can approve it" in results[0] and ": done" in results[1]
+
+
 async def test_an_approved_hook_guards_at_once_and_can_be_removed(harness, project):
     person = harness.attend()
     results = await harness.call(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mewcode import paths
-from mewcode.config.editing import edited
+from mewcode.config.editing import appended, edited
 from mewcode.config.loader import MERGED_BY_NAME, Config, load_config
 from mewcode.config.saving import LOCAL_FILE
 from mewcode.config.trust import Trust
@@ -75,6 +75,9 @@ class SettingsFiles:
         reason = ""
         if widened := not_tightened(old, new):
             reason = f"This change to {', '.join(widened)} is not known to only tighten"
+        elif edit.of == "value" and _count_differences(edit.old, edit.new) > 1:
+            # A later file may override one of them, and the merged settings would not show it.
+            reason = "This changes several values at once"
         elif file.parent == paths.home():
             reason = "This changes the settings of every project"
         configs = Reloaded(self.config, change.configs.after)
@@ -88,6 +91,13 @@ class SettingsFiles:
                 f"That would have no effect, since {source} overrides {edit.key}. Change it there."
             )
         return NothingToChange(f"Nothing was changed: {edit.key} has that value already.")
+
+
+def _count_differences(old: Any, new: Any) -> int:
+    if not (isinstance(old, dict) or isinstance(new, dict)):
+        return int(old != new)
+    before, after = (each if isinstance(each, dict) else {} for each in (old, new))
+    return sum(_count_differences(before.get(key), after.get(key)) for key in before.keys() | after.keys())
 
 
 def _loaded(trust: Trust, complaint: str) -> Config:
@@ -127,10 +137,10 @@ def applied(edit: Edit, text: str, file: Path) -> str:
         raise MewError(f"{edit.key} in {file} has been edited since, and is left as it is.")
     if edit.of == "value":
         return _with_value(text, name, edit.key, location, edit.new)
-    index = len(items) if edit.old is None else items.index(edit.old)
-    if present is None or isinstance(present, list):
-        return edited(text, name, (*location, index), edit.new)
-    return edited(text, name, location, [present, edit.new] if edit.old is None else None)
+    if edit.old is None:
+        return appended(text, name, location, present, edit.new)
+    index = (items.index(edit.old),) if isinstance(present, list) else ()
+    return edited(text, name, (*location, *index), edit.new)
 
 
 def _with_value(text: str, name: str, key: str, location: Location, value: Any) -> str:
