@@ -124,6 +124,36 @@ async def test_a_team_in_which_everyone_waits_fails_and_says_for_what(engine):
     ]
 
 
+@pytest.mark.parametrize("change", [{"status": "deleted"}, {"owner": "coordinator"}])
+async def test_a_teammate_cannot_make_open_work_vanish(engine, change):
+    turns = [claim(1), call("TaskUpdate", id=1, **change), "Gone", "Gone"]
+    model = team(engine, [task("Parse"), create("ann"), *WAITS], ann_1=turns)
+    outcome = await engine.run(ONE_PHASE, model=model)
+    assert outcome.status == "failed" and "Parse (owner: ann) is open" in outcome.error["message"]
+    assert "Only the coordinator" in await told(engine, "ann")
+
+
+async def test_nor_can_a_teammates_sub_agent(engine):
+    helper = {"phase": "~agent/ann/1/turn/1/~agent/0", "when": "Drop it"}
+    given = script([task("Parse"), create("ann"), *WAITS], ann_1=[delegate("Drop it"), "Gone", "Gone"])
+    given["replies"].insert(0, helper | {"turns": [call("TaskUpdate", id=1, status="deleted"), "Tried"]})
+    outcome = await engine.run(ONE_PHASE, model=engine.script(given))
+    assert "Task 1 [pending] Parse is open" in outcome.error["message"]
+    assert "Only the coordinator" in await told(engine, "0", phase="a/~agent/ann/1/turn/1")
+
+
+async def test_a_team_at_work_is_not_forgotten_when_teams_are_turned_off(engine, settings):
+    settings(permission_mode="default", permissions={"on_ask": "park"})
+    model = team(engine, [create("ann"), *WAITS], ann_1=[write("a.txt", "A"), "Wrote"])
+    assert (await engine.run(ONE_PHASE, model=model)).status == "waiting"
+    settings(enable_coordinator_mode=False)
+    outcome = await engine.resume()
+    assert outcome.status == "failed" and "enable_coordinator_mode" in outcome.error["message"]
+    settings()
+    assert (await engine.resume()).status == "succeeded"
+    assert engine.project.read("a.txt") == "A"
+
+
 async def test_teammates_cannot_wake_each_other_for_ever(engine, settings):
     settings(teams={"max_wakes": 2})
     model = team(engine, [create("ann"), *["Waiting", send("ann", "More")] * 3, *WAITS])

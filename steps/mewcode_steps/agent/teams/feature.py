@@ -4,15 +4,19 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from mewcode.engine.preflight import Preflight
-from mewcode.errors import UsageError
+from mewcode.errors import PhaseFailure, UsageError
 from mewcode_steps.agent.agent import Agent, Call, Feature, Section, Turn
 from mewcode_steps.agent.messages import Block, Text
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.subagents.family import Scope
 from mewcode_steps.agent.subagents.feature import SubAgents
+from mewcode_steps.agent.tasks.tools import TaskUpdateArguments
+from mewcode_steps.agent.teams.records import LEADS
+from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.agent.toolbox import named_tools
 
 if TYPE_CHECKING:
+    from mewcode_steps.agent.teams.crew import Crew
     from mewcode_steps.agent.teams.membership import Membership
 
 TEAM_TOOLS = ("TeamCreate", "TeamDelete", "TeamBoard", "SyntheticOutput")
@@ -25,6 +29,7 @@ class Teams(Feature):
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
         self.part: Membership | None = None
+        self._crew: Crew | None = None
         self.is_wanted: Callable[[], bool] = lambda: False
         """Whether a person has something to say to a coordinator that waits for its team."""
 
@@ -41,6 +46,13 @@ class Teams(Feature):
             agent.tools.pop(name, None)
         if agent.context.run.config.settings.enable_coordinator_mode and (may_lead or agent.parent):
             self._join()
+        elif agent.context.journal.get(LEADS, agent.context.key):
+            # Without its team, the coordinator's "I will wait" would be taken for its last word.
+            message = (
+                "This phase was leading a team, and can no longer. To finish it, bring back "
+                "`enable_coordinator_mode: true` and the tool TeamCreate, and resume."
+            )
+            raise PhaseFailure("configuration", message, keep_progress=True)
 
     def _join(self) -> None:
         from mewcode_steps.agent.teams.crew import Crew
@@ -48,7 +60,7 @@ class Teams(Feature):
         from mewcode_steps.agent.teams.membership import Following, Leading
 
         agent = self.agent
-        crew = Crew.of(agent.context.run, Scope.of(agent))
+        self._crew = crew = Crew.of(agent.context.run, Scope.of(agent))
         if agent.parent is None:
             crew.refresh()
             self.part = Leading(agent, crew)
@@ -70,9 +82,18 @@ class Teams(Feature):
         await self.part.pick_up()
         return self.part.read_mail()
 
-    async def before_tool(self, call: Call) -> None:
+    async def before_tool(self, call: Call) -> ToolOutput | None:
         if self.part:
             await self.part.pick_up()
+        # Here and not in the team's own tool, since a teammate's sub-agents share the list too.
+        crew = self._crew
+        if crew and crew.team and self.agent.parent and isinstance(call.arguments, TaskUpdateArguments):
+            from mewcode_steps.agent.teams.shared_tools import drops_open_task
+
+            if drops_open_task(crew.board, call.arguments):
+                refusal = "Only the coordinator can delete an open task or take it over. Tell it why."
+                return ToolOutput(refusal, is_error=True)
+        return None
 
     async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
         if self.part is None:

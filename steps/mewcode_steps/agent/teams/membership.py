@@ -16,11 +16,10 @@ from mewcode_steps.agent.teams import wording
 from mewcode_steps.agent.teams.crew import Crew
 from mewcode_steps.agent.teams.doorway import Doorway
 from mewcode_steps.agent.teams.loose_ends import loose_ends, standstill
-from mewcode_steps.agent.teams.records import COORDINATOR, EVERYONE, USER, Letter, Member, Team
+from mewcode_steps.agent.teams.records import COORDINATOR, EVERYONE, LEADS, USER, Letter, Member, Team
 from mewcode_steps.agent.tool import ToolError
 
 POLL_SECONDS = 0.2
-_LEADS = "team_lead"
 
 
 class Membership:
@@ -107,12 +106,12 @@ class Leading(Membership):
     @property
     def is_engaged(self) -> bool:
         """A team outlasts a phase. A later one, such as the reply after Esc, need not want it to go on."""
-        return self.agent.context.journal.get(_LEADS, self.agent.context.key) is not None
+        return self.agent.context.journal.get(LEADS, self.agent.context.key) is not None
 
     def acted(self) -> None:
         if self.crew.team:
             if not self.is_engaged:
-                self.agent.context.journal.record(_LEADS, self.agent.context.key, {})
+                self.agent.context.journal.record(LEADS, self.agent.context.key, {})
             self.crew.coordinator = self.agent
         self.crew.tend()
 

@@ -9,6 +9,8 @@ from mewcode.journal.index import Index
 from mewcode.journal.store import Record
 
 KIND = "team"
+LEADS = "team_lead"
+"""The kind of record that marks a phase whose agent has set its team to work."""
 COORDINATOR, USER, EVERYONE = "coordinator", "user", "*"
 HARNESS = "mewcode"
 """The sender of what no agent wrote."""

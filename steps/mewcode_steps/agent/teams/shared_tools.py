@@ -1,5 +1,6 @@
 """The tools of sub-agents and tasks, as the members of a team have them."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from mewcode_steps.agent.subagents import tools as subagent_tools
 from mewcode_steps.agent.subagents.feature import SubAgents
 from mewcode_steps.agent.subagents.reports import page
 from mewcode_steps.agent.tasks import tools as task_tools
+from mewcode_steps.agent.tasks.board import Board
 from mewcode_steps.agent.teams.doorway import MAX_MESSAGE
 from mewcode_steps.agent.teams.membership import Following, Leading, Membership
 from mewcode_steps.agent.teams.records import COORDINATOR, EVERYONE, KIND, Member
@@ -118,6 +120,14 @@ class TaskUpdate(task_tools.TaskUpdate):
         if refusal:
             news = await _catch_up(part, context)
             raise ToolError(f"The task stays open. Your changes were not merged, because {refusal}. {news}")
+
+
+def drops_open_task(board: Board, arguments: task_tools.TaskUpdateArguments) -> bool:
+    """Neither a deleted task nor the coordinator's own keeps the phase from succeeding."""
+    if arguments.status == "deleted" or _address(arguments.owner or "") == COORDINATOR:
+        with suppress(ToolError):
+            return board.get(arguments.id).status != "completed"
+    return False
 
 
 def _owner(part: Membership, written: str) -> str:
