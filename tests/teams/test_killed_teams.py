@@ -1,4 +1,8 @@
-"""Kills a team before and after every commit of its journal, and resumes it."""
+"""Kills a team before and after commits all through its journal, and resumes it.
+
+A whole run costs far more than a resume, so each trial is killed many times: at an offset of its own,
+and then every `STRIDE` commits. Together the offsets fill the gaps.
+"""
 
 from collections import Counter
 
@@ -9,7 +13,8 @@ from crashes.driver import Driver
 from support.subagents import call, write
 from support.teams import WAITS, claim, complete, create, script, send, task
 
-SHARES = 4
+STRIDE = 8
+MOST_KILLS = 60
 # Who is woken when depends on timing, so all the work lies in the first stretches.
 SCRIPT = script(
     [task("Write"), create("ann", "bob"), send("*", "MAIL-all"), *WAITS, *WAITS],
@@ -62,37 +67,33 @@ def check(trial):
         finished |= session.committed("result").keys()
 
 
+def killed_often(driver, folder, turns, when, offset):
+    kills = [(when, 1 + offset), *[(when, STRIDE)] * MOST_KILLS]
+    trial = trials.run_trial(driver, folder, WORKFLOW | {"script": turns}, kills, SETTINGS)
+    # With kills to spare, they reached the end of the run.
+    assert 0 < sum(each.killed for each in trial.sessions) < len(kills)
+    return trial
+
+
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("share", range(SHARES))
+@pytest.mark.parametrize("offset", range(STRIDE))
 @pytest.mark.parametrize("when", ["before", "after"])
-def test_no_message_is_lost_or_doubled_wherever_the_kill_falls(driver, tmp_path, when, share):
-    def run(*kills):
-        trial = trials.run_trial(driver, tmp_path, WORKFLOW | {"script": SCRIPT}, kills, SETTINGS)
-        check(trial)
-        return trial
-
-    commits = run().outcome["commits"]
-    killed = [run((when, number)).sessions[0].killed for number in range(1 + share, commits + 1, SHARES)]
-    assert sum(killed) > 5
+def test_no_message_is_lost_or_doubled_wherever_the_kill_falls(driver, tmp_path, when, offset):
+    check(killed_often(driver, tmp_path, SCRIPT, when, offset))
 
 
 @pytest.mark.exhaustive
-def test_a_dead_teammates_task_is_passed_on_once_wherever_the_kill_falls(driver, tmp_path):
+@pytest.mark.parametrize("offset", range(STRIDE))
+def test_a_dead_teammates_task_is_passed_on_once_wherever_the_kill_falls(driver, tmp_path, offset):
     readers = create(*({"name": name, "read_only": True} for name in ("ann", "bob")))
     turns = {"ann_1": [claim(1)], "bob_1": ["Idle"], "bob": [claim(1), complete(1), "Did it", "Did it"]}
-    documents = WORKFLOW | {"script": script([task("Parse"), readers, *WAITS], **turns)}
+    trial = killed_often(driver, tmp_path, script([task("Parse"), readers, *WAITS], **turns), "after", offset)
 
-    def run(*kills):
-        trial = trials.run_trial(driver, tmp_path, documents, kills, SETTINGS)
-        journal = trial.sessions[-1].journal
-        assert trial.outcome["error"]["kind"] == "blocked"
-        changes = [each.data["task"] for each in journal.under("a", "task")]
-        assert (changes[-1]["status"], changes[-1]["owner"]) == ("completed", "bob")
-        letters = [each.data["letter"] for each in journal.under("a", "team") if "letter" in each.data]
-        released = [number for each in letters for number in each.get("released", ())]
-        assert len(released) == sum(each["owner"] == "ann" for each in changes)
-        assert sum(each["sender"] == "ann" for each in letters) == 1
-        return trial
-
-    for number in range(1, run().outcome["commits"]):
-        run(("after", number))
+    journal = trial.sessions[-1].journal
+    assert trial.outcome["error"]["kind"] == "blocked"
+    changes = [each.data["task"] for each in journal.under("a", "task")]
+    assert (changes[-1]["status"], changes[-1]["owner"]) == ("completed", "bob")
+    letters = [each.data["letter"] for each in journal.under("a", "team") if "letter" in each.data]
+    released = [number for each in letters for number in each.get("released", ())]
+    assert len(released) == sum(each["owner"] == "ann" for each in changes)
+    assert sum(each["sender"] == "ann" for each in letters) == 1
