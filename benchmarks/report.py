@@ -10,6 +10,7 @@ from pathlib import Path
 
 import peers
 import psutil
+
 from harness import CACHE, ROOT
 
 PAGE = ROOT / "docs" / "performance.md"

@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 
 import pyte
+
 from harness import require
 
 COLUMNS, ROWS = 100, 30

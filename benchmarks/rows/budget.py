@@ -3,8 +3,9 @@
 import sys
 from functools import partial
 
-from harness import ROOT, Case, require
 from results import verdict
+
+from harness import ROOT, Case, require
 
 sys.path.insert(0, str(ROOT / "tests"))
 from support.model_server import ModelServer, Say

@@ -4,8 +4,9 @@ import re
 from functools import partial
 from sys import executable
 
-from harness import Case, require
 from results import Comparison
+
+from harness import Case, require
 
 PHASES = 100
 SDKS = {"anthropic", "openai", "mcp"}

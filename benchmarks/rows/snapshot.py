@@ -4,8 +4,9 @@ import time
 from functools import cache, partial
 from sys import executable
 
-from harness import CLIENTS, Case, require
 from results import Comparison
+
+from harness import CLIENTS, Case, require
 
 FILES = 5000
 # Both git and MewCode read a file again while its timestamp is too recent to trust.
