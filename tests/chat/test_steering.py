@@ -39,7 +39,7 @@ async def test_a_file_that_cannot_be_attached_does_not_cost_the_words(project, e
 
 
 async def test_steering_fires_the_prompt_hook(project, engine):
-    action = {"action_type": "prompt", "prompt": "Heard <{{ message }}>"}
+    action = {"action_type": "prompt", "prompt": "Heard <$MESSAGE>"}
     configure(hooks=[{"id": "echo", "event": "user_prompt_submit", **action}])
     async with chatting(project, model=engine.script([LOOK, "Steered."])) as talk:
         type_at_first_words(talk, Typed("left", steers=True), Typed("right", steers=True))

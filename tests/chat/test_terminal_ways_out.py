@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from mewcode_cli.chat.terminal.history import history_file
 from support.cli import MEWCODE, wait_until
 from support.screen import ENTER, ChatScreen, ctrl, scripted
 
@@ -71,8 +72,10 @@ def test_ctrl_z_gives_the_shell_a_whole_terminal_and_keeps_the_draft(project):
 def test_a_spent_budget_is_reported_with_its_exit_code(project):
     with ChatScreen(project, *scripted(project, {"turns": ["Hello."]}), "--budget", "tokens=10") as chat:
         chat.ready()
-        chat.press("hi", ENTER)
+        chat.press("hi", ENTER, "and then", ctrl("q"), "a draft")
         assert chat.wait() == 4
+        assert "Not sent: and then" in chat.screen and "Cancelled" not in chat.screen
+        assert "a draft" in history_file(project.path.resolve()).read_text()
         assert "out_of_budget" in chat.screen
         assert "mewcode --resume" in chat.screen
         assert chat.is_restored

@@ -13,7 +13,7 @@ from mewcode import events
 from mewcode.events import Event, PhaseEnded
 from mewcode_cli.chat.drawing import messages, work
 from mewcode_cli.chat.drawing.diffs import changes, diff_rows
-from mewcode_cli.chat.drawing.lines import counted, cut, indented
+from mewcode_cli.chat.drawing.lines import counted, cut, indented, wrapped
 from mewcode_cli.chat.drawing.page import Page
 from mewcode_cli.chat.drawing.replies import Reply, thought_lines
 from mewcode_cli.chat.drawing.team import TeamTree
@@ -306,7 +306,7 @@ class Transcript:
         if phase:
             self._write_phase(phase, ended, message)
         elif ended.status == "cancelled" and message:
-            page.add([Text.assemble(work.STOPPED, ("Cancelled.", "dim"))])
+            page.add(wrapped(Text(page.clean(message), "dim"), page.width, Text(*work.STOPPED)))
         elif ended.status == "failed":
             page.add(messages.text_lines(page, message, "error"))
 

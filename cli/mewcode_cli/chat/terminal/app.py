@@ -78,3 +78,5 @@ async def _talk(request: ChatRequest, console: Console) -> "Outcome | None":
             return await chat.carry_out(opening)
         finally:
             preparing.cancel()
+            for typed in console.inbox.take():
+                chat.say(f"Not sent: {typed.text}", "warning")

@@ -49,6 +49,8 @@ class Screen(Console):
         finally:
             asyncio.get_running_loop().remove_signal_handler(signal.SIGTSTP)
             self.app.close()
+            # However the chat ended, the draft stays in the history.
+            self.prompt.take()
 
     async def _tick(self) -> None:
         """At rest nothing is written, which would disturb someone who scrolls or selects."""
@@ -107,7 +109,6 @@ class Screen(Console):
         return was_busy
 
     def leave(self) -> None:
-        self.prompt.take()
         super().leave()
         if self.dialog:
             self.dialog.close(None)
