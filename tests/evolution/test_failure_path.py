@@ -41,7 +41,6 @@ async def test_a_helpful_skill_is_kept(evolving):
     assert (again.status, again.usage.tokens) == ("succeeded", 0)
 
 
-@pytest.mark.exhaustive
 async def test_a_useless_skill_is_rolled_back_and_not_written_again(evolving):
     evolving.script(drafted=draft("Try harder."))
     await evolving.fail()
@@ -113,7 +112,7 @@ defaults: {{memory: learn, permissions: {{mode: bypass}}}}
         }
         for name, event in (("guard", "pre_tool_use"), ("after", "post_tool_use"))
     ]
-    evolving.configure({"token_increase_threshold": 5}, hooks=hooks)
+    evolving.configure({"token_increase_threshold": 5}, hooks=hooks, sandbox_paths={"write": [str(outside)]})
     await evolving.cycle(budget="time=5m")
 
     assert evolving.states() == {SKILL: "active"}
@@ -141,6 +140,25 @@ async def test_forks_that_come_to_no_result_leave_a_candidate_for_the_next_cycle
         "kept": [SKILL],
         "rolled_back": [],
     }
+
+
+@pytest.mark.exhaustive
+async def test_a_skill_that_no_agent_got_is_not_judged_nor_paid_for_twice(evolving):
+    await evolving.fail(workflow=JOB.replace("down.}", "down., skills: []}"))
+    outcome = await evolving.cycle()
+    assert "stays a candidate: 0 runs came to a result, not 3 (No agent could load" in outcome.printed
+
+    again = await evolving.cycle()
+    assert (again.status, again.usage.tokens, evolving.states()) == ("succeeded", 0, {SKILL: "candidate"})
+
+
+@pytest.mark.exhaustive
+async def test_cycles_that_each_afford_some_forks_come_to_a_verdict_together(evolving):
+    await evolving.fail()
+    endings = []
+    while "succeeded" not in endings and len(endings) < 8:
+        endings.append((await evolving.cycle("tokens=20k")).status)
+    assert (endings[0], endings[-1], evolving.states()) == ("out_of_budget", "succeeded", {SKILL: "active"})
 
 
 async def test_a_run_without_a_check_cannot_judge(evolving):

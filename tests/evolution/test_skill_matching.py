@@ -148,3 +148,12 @@ async def test_a_damaged_library_is_named_once_and_the_task_goes_on(engine, proj
     assert (await engine.run(WORK)).last_text == "Done"
     (notice,) = [each for each in engine.events if isinstance(each, Notice)]
     assert "_library.db" in notice.message
+
+
+async def test_a_review_is_not_told_to_follow_the_skill_that_it_judges(engine, project, serve):
+    plant(project, state="candidate")
+    server = serve(Say(calls=[Call("WriteFile", {"file_path": "a", "content": "a"})]), DONE, HttpError(400))
+    phases = "phases: [{id: work, execute: Write}, {id: judge, review: Judge it, skills: ['*']}]"
+    await engine.run(phases, **trial_options("auto-notes", with_skill=True))
+    work, _, review = map(said, server.requests)
+    assert "Steps for notes." in work and "Judge it" in review and "Steps for notes." not in review

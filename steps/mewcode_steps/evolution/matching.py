@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from mewcode.errors import PhaseFailure, UsageError
 from mewcode_steps.agent.agent import Agent, Call, Feature
 from mewcode_steps.agent.features.permission_gate import PermissionGate
+from mewcode_steps.agent.memory.recalling import is_review
 from mewcode_steps.agent.messages import Block, Message, Text
 from mewcode_steps.agent.permissions.policy import decide
 from mewcode_steps.agent.skills.feature import ACTIVE, Skills
 from mewcode_steps.agent.skills.library import RESERVED_FOLDER
 from mewcode_steps.agent.skills.skill import Skill
 from mewcode_steps.agent.tool import Access, ToolOutput
-from mewcode_steps.evolution.auto_skills.trial import trial_of
+from mewcode_steps.evolution.auto_skills.trial import HEADING, trial_of
 from mewcode_steps.evolution.switches import is_on, is_trial
 
 _MATCHED = "matched skill"
@@ -42,7 +43,8 @@ class SkillMatching(Feature):
         agent, trial = self.agent, trial_of(self._run.options)
         if not (self._is_on or trial) or agent.parent or "LoadSkill" not in agent.tools:
             return blocks
-        if trial and trial.with_skill:
+        # A review judges the skill, so the skill must not instruct it.
+        if trial and trial.with_skill and not is_review(agent.options):
             return [*blocks, *await self._on_trial(trial.skill)]
         if not (self._keeps_records and self._run.config.settings.evolution.success_match_enabled):
             return blocks
@@ -101,7 +103,7 @@ class SkillMatching(Feature):
         except (UsageError, OSError) as error:
             raise PhaseFailure("configuration", str(error)) from None
         self.agent.share(ACTIVE + name, skills.record_of(skill, text, None))
-        return [Text(f"For this task, follow the skill {name}:\n{text}")]
+        return [Text(HEADING.format(name) + text)]
 
     async def _note(self, event: str, name: str, **data: object) -> None:
         from mewcode_steps.evolution.auto_skills.offering import note

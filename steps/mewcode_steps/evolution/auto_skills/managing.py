@@ -9,7 +9,7 @@ from mewcode_steps.agent.memory.screening import holds_secret, visible
 from mewcode_steps.evolution.auto_skills.entries import Origin, State
 from mewcode_steps.evolution.library import AutoSkill, AutoSkills, Record
 
-ROUTINE = ("match", "adoption", "declined", "use", "occurrence", "skipped")
+ROUTINE = ("match", "adoption", "declined", "use", "occurrence", "skipped", "fork")
 """Events of single runs, which would crowd out the rest."""
 LATEST_RECORDS = 50
 MAX_REASON = 300

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from mewcode_steps.evolution.switches import TRIAL
 
+HEADING = "For this task, follow the skill {}:\n"
+
 
 class Trial(NamedTuple):
     skill: str

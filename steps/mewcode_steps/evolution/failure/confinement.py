@@ -4,9 +4,11 @@ A fork that does better than its run gets to phases which that run never reached
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from mewcode.engine.context import Context
+from mewcode.engine.run import Run
 from mewcode.errors import PhaseFailure
 from mewcode.spec.phase import Phase
 from mewcode_steps.agent.agent import Call, Feature
@@ -33,6 +35,7 @@ async def perform_confined(phase: Phase, context: Context) -> Mapping[str, Any]:
         raise PhaseFailure("configuration", f"A `{phase.kind}` phase cannot run in an evaluation.")
     if phase.kind == "wait":
         return {}
+    _close_writable_paths(context.run)
     if isinstance(phase, RunPhase):
         # Confined, a command that was cut short can have done no harm.
         phase = phase.model_copy(update=SANDBOXED | {"on_interrupt": "rerun"})
@@ -41,6 +44,14 @@ async def perform_confined(phase: Phase, context: Context) -> Mapping[str, Any]:
         memory = "recall" if phase.memory == "learn" else phase.memory
         phase = phase.model_copy(update=SANDBOXED | {"mcp": [], "memory": memory, "permissions": permissions})
     return await phase.perform(context)
+
+
+def _close_writable_paths(run: Run) -> None:
+    """`sandbox_paths.write` may name the very folder that a deployment writes to."""
+    settings = run.config.settings
+    if (added := settings.sandbox_paths).write:
+        closed = added.model_copy(update={"read": [*added.read, *added.write], "write": []})
+        run.config = replace(run.config, settings=settings.model_copy(update={"sandbox_paths": closed}))
 
 
 class Confinement(Feature):

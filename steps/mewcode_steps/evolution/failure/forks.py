@@ -1,6 +1,8 @@
 """Runs one fork of a failed run, with or without a skill, on the cycle's budget."""
 
 import asyncio
+import hashlib
+import json
 import secrets
 from typing import Any
 
@@ -14,8 +16,9 @@ from mewcode.engine.run import Host
 from mewcode.engine.signals import BudgetSpent
 from mewcode.errors import JournalError, MewError
 from mewcode.events import Event, Spent
+from mewcode.journal.index import join
 from mewcode.journal.reading import History, last_session
-from mewcode_steps.evolution.auto_skills.trial import trial_options
+from mewcode_steps.evolution.auto_skills.trial import HEADING, trial_options
 from mewcode_steps.evolution.cycle import Cycle
 from mewcode_steps.evolution.failure.confinement import Confinement, perform_confined
 from mewcode_steps.evolution.failure.evidence import NOT_THE_AGENTS_FAULT
@@ -42,7 +45,10 @@ async def fork(cycle: Cycle, context: Context, run_id: str, skill: str, with_ski
     await context.journal.flush()
     await context.run.undo.pop(context.key)()
     summary = f"{run_id} {'with' if with_skill else 'without'} {skill}: {verdict['outcome']}"
-    return {"run": run_id, **verdict, "summary": summary}
+    result = {"run": run_id, **verdict, "summary": summary}
+    if key := verdict.get("conditions"):
+        await asyncio.to_thread(cycle.library.record, key, "failure", "fork", result, skill=skill, run=run_id)
+    return result
 
 
 class _Trial:
@@ -57,6 +63,9 @@ class _Trial:
         if (await asyncio.to_thread(self._cycle.library.get, self._skill)).state != "candidate":
             raise MewError(f"{self._skill} is no longer a candidate.")
         source = await History.load(self._cycle.store, run_id)
+        conditions = await asyncio.to_thread(self._conditions, source)
+        if earlier := await asyncio.to_thread(self._cycle.library.records, key=conditions):
+            return earlier[0].data
         name, begun = await self._identify()
         own = Budget.model_validate(source.root.records["session"].data["budget"])
         caps = self._caps(own, begun.spending.spent() if begun else Usage())
@@ -79,7 +88,19 @@ class _Trial:
             done = await self._reconcile()
         assert done is not None
         self._stop_if_cut_short(own, done)
-        return _verdict(source, done)
+        if reason := _why_no_result(done):
+            return {"outcome": "unknown", "reason": shorten(reason, 300)}
+        if self._with_skill and not _was_given(self._skill, done):
+            verdict = {"outcome": "unknown", "reason": "No agent could load the skill."}
+            return verdict | {"conditions": conditions}
+        return _verdict(source, done) | {"conditions": conditions}
+
+    def _conditions(self, source: History) -> str:
+        """The key of this fork's record. While these stay the same, a later cycle need not pay again."""
+        library = self._cycle.library
+        names = [self._skill, *(each.name for each in library.skills("active"))]
+        facts = [source.entry.id, len(source.records), self._options(), list(map(library.text_of, names))]
+        return f"fork/{hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]}"
 
     async def _identify(self) -> tuple[str, History | None]:
         """The fork's id, and what it has done if a kill left it behind."""
@@ -144,11 +165,22 @@ class _Trial:
         context.run.emit(Spent(context.key, usage))
 
 
-def _verdict(source: History, done: History) -> dict[str, Any]:
+def _why_no_result(done: History) -> str | None:
     end = last_session(done, "end")
     status, error = (end.data["status"], end.data["error"] or {}) if end else ("interrupted", {})
     if status not in ("succeeded", "failed", "out_of_budget") or error.get("kind") in NOT_THE_AGENTS_FAULT:
-        return {"outcome": "unknown", "reason": shorten(error.get("message", f"It ended as {status}."), 300)}
+        return str(error.get("message") or f"It ended as {status}.")
+    return None
+
+
+def _was_given(skill: str, done: History) -> bool:
+    """A phase's `skills` or `tools`, or a deny rule, can keep it out. The two forks then differ by chance."""
+    inputs = filter(None, (done.get("result", join(task.key, "input")) for task in tasks_of(done)))
+    texts = (block.get("text", "") for each in inputs for block in each.data["value"]["blocks"])
+    return any(HEADING.format(skill) in text for text in texts)
+
+
+def _verdict(source: History, done: History) -> dict[str, Any]:
     reason, spent = why_no_success(source, done), done.spending.spent()
     return {
         "outcome": "failed" if reason else "passed",
