@@ -189,15 +189,16 @@ def test_an_outage_is_shown_and_keeps_a_half_typed_answer(project, visit):
         expect(page.locator(".empty")).to_contain_text("absent")
 
 
-def test_steps_that_a_resume_takes_back_leave_the_timeline(project, visit):
-    phases = [{"id": "a", "agent": "Hi"}, {"id": "b", "ask": "More?"}]
-    project.run(*arguments(project, phases, [{"calls": [{"Glob": {"pattern": "*"}}]}, "First."]), expect=3)
+@pytest.mark.parametrize(("last", "code"), [({"ask": "More?"}, 3), ({"set": {"x": 1}}, 0)])
+def test_steps_that_a_resume_takes_back_leave_the_timeline(project, visit, last, code):
+    phases = [{"id": "a", "agent": "Hi"}, {"id": "b", **last}]
+    project.run(*arguments(project, phases, [{"calls": [{"Glob": {"pattern": "*"}}]}, "First."]), expect=code)
     with Server(project) as server:
         page = open_run(visit, server)
         page.get_by_role("tab", name="Timeline").click()
         expect(page.get_by_role("tree")).to_contain_text("First.")
         arguments(project, phases, ["Second."])
-        project.run("flow", "resume", "one", "--from", "a", expect=3)
+        project.run("flow", "resume", "one", "--from", "a", expect=code)
         expect(page.get_by_role("tree")).to_contain_text("Second.")
         expect(page.get_by_role("tree")).not_to_contain_text("First.")
 

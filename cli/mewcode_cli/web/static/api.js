@@ -64,19 +64,23 @@ export function runEvents(id, signal, onEvent) {
   signal.addEventListener("abort", () => open?.abort());
   document.addEventListener("visibilitychange", () => document.hidden && open?.abort(), { signal });
   return async (run) => {
-    if (open || signal.aborted || document.hidden || FINAL.includes(run.status)) return;
+    if (open || signal.aborted || document.hidden) return;
+    // A finished run's stream ends at once, and has an event with an id only if the run was reopened.
+    const finished = FINAL.includes(run.status);
     open = new AbortController();
     let accepted = false;
     try {
       const address = url(`/runs/${encodeURIComponent(id)}/events`, { after: run.seq });
       const response = await fetch(address, { headers: headers(), signal: open.signal });
-      const reader = response.body.getReader();
+      const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
       accepted = response.ok;
-      while (accepted && !(await reader.read()).done) onEvent();
+      for (let part; accepted && !(part = await reader.read()).done;) {
+        if (!finished || /^id:/m.test(part.value)) onEvent();
+      }
     } catch {
       // The next refresh reports the outage, or opens the stream again.
     }
     open = null;
-    if (accepted) onEvent();
+    if (accepted && !finished) onEvent();
   };
 }
