@@ -27,7 +27,7 @@ def test_a_narrow_window_without_colour_loses_and_repeats_nothing(project):
         chat.ready("item 99")
         assert re.sub(r"\s", "", chat.text).count(CHINESE) == 2
         assert re.findall(r"item (\d+)", chat.text) == [str(number) for number in range(100)]
-        assert "Yes, once" not in chat.text
+        assert "1. Yes" not in chat.text and chat.text.count("Yes, once") == 1
         styles = {code for each in re.findall(rb"\x1b\[([\d;]*)m", chat.written) for code in each.split(b";")}
         assert not [code for code in styles if code and int(code) >= 30]
 
@@ -95,9 +95,10 @@ def test_the_engine_and_then_the_sdk_load_behind_the_prompt(project):
     with ModelServer("chat", lambda request: Say("Hello.")) as server:
         configure(providers=[server.provider()])
         with ChatScreen(project, PYTHONPROFILEIMPORTTIME="1") as chat:
-            chat.until(lambda: re.search(rb"\| +openai\r", chat.written))
+            chat.until(lambda: re.search(rb"\| +openai\._client\r", chat.written))
             order = [
-                chat.written.index(each.encode()) for each in ("›", " mewcode.engine.run\r", " openai\r")
+                chat.written.index(each.encode())
+                for each in ("›", " mewcode.engine.run\r", " openai._client\r")
             ]
             assert order == sorted(order)
             assert not server.requests
