@@ -40,6 +40,7 @@ class Session:
         self._budget = budget
         self._given = given
         self._workspace: Workspace | None = None
+        self._is_ending = False
 
     async def carry_out(self, interrupt: asyncio.Event, notice: str = "") -> Outcome:
         """Setting `interrupt` ends the session as `interrupted`. So does cancellation, which goes on."""
@@ -91,6 +92,7 @@ class Session:
             for observer in run.observers:
                 await observer.run_started(context, resumed=resumed)
             ending = await self._until_ended_or_parked(context)
+            self._is_ending = True
             for observer in run.observers:
                 await observer.run_ended(context, ending)
             return ending
@@ -126,6 +128,9 @@ class Session:
             for request in await run.host.store.collect(run.id):
                 if request["kind"] == "cancelled":
                     return Ending("cancelled")
+                if self._is_ending:
+                    # Nothing would act on it now. Its sender asks on, and gets the run once it is free.
+                    continue
                 if request["kind"] == "answer":
                     record_answer(run.journal, request)
                 elif not run.pausing:
