@@ -9,7 +9,7 @@ EDIT_THEN_THINK = """
         turns:
           - {text: "%s", calls: [{WriteFile: {file_path: two, content: "2"}}]}
           - done
-""" % ("long " * 8000)
+""" % ("long " * 12_000)
 
 
 async def test_a_loop_ends_on_its_best_state(engine, repo):
@@ -41,7 +41,7 @@ async def test_a_loop_ends_on_its_best_state(engine, repo):
 async def test_an_iteration_that_the_budget_cuts_is_rolled_back_and_not_paid_twice(engine, repo, until):
     outcome = await engine.run(
         f"phases: [{{id: l, loop: {{{until}max: 2, keep_if: true, phases: [{{id: edit, execute: Go}}]}}}}]",
-        budget="tokens=21k",
+        budget="tokens=32k",  # Pays for the long reply, but not for sending it back.
         model=engine.script(EDIT_THEN_THINK),
     )
     assert (await engine.history()).get("result", "l/2/edit/turn/1/tool/0")

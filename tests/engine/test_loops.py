@@ -69,12 +69,12 @@ async def test_until_budget_absorbs_the_refusal_and_later_phases_run(engine, own
         engine,
         "until: budget, stall: 0",
         TALK,
-        outer="budget: {tokens: 30k}" * own,
-        budget="tokens=1M" if own else "tokens=30k",
+        outer="budget: {tokens: 50k}" * own,
+        budget="tokens=1M" if own else "tokens=50k",
         model=engine.script(["Done."]),
     )
     assert (outcome.status, result["reason"]) == ("succeeded", "budget")
-    assert result["iterations"] > 25 and outcome.usage.tokens <= 30_000
+    assert result["iterations"] > 25 and outcome.usage.tokens <= 50_000
     assert (engine.project.path / "after").exists()
 
 

@@ -10,10 +10,10 @@ from typing import TypeVar
 
 import anyio
 import httpx2
+from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
-from mcp import Client, types
 from mewcode.config.mcp import McpServerSettings
 from mewcode.errors import MewError
 from mewcode.units import format_duration

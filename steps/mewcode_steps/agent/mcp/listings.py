@@ -4,10 +4,9 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal
 
+from mcp import Client, types
 from mcp.shared.exceptions import MCPError, SessionNotFoundError
 from pydantic import BaseModel, ValidationError
-
-from mcp import Client, types
 
 MAX_PAGES = 1000
 log = logging.getLogger("mewcode.mcp")
