@@ -1,8 +1,11 @@
 import re
 import textwrap
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
+import typer
+from markdown_it import MarkdownIt
 
 from mewcode.config.settings import Settings
 from mewcode.files.validation import keys_of, validate_document
@@ -11,13 +14,15 @@ from mewcode.plugins import names
 from mewcode.spec.loader import load_workflow
 from mewcode.spec.phase import KINDS, kind_named
 from mewcode.spec.workflow import Workflow
+from mewcode_cli.main import app
 from mewcode_steps.agent.models.scripted import Script
 
 ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(key):
-    for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]:
+    for page in PAGES:
         blocks = re.findall(r"(?ms)^ *```yaml\n(.*?)^ *```", page.read_text(encoding="utf-8"))
         for number, block in enumerate(map(textwrap.dedent, blocks), 1):
             if re.search(rf"(?m)^{key}:", block):
@@ -45,3 +50,45 @@ def test_every_key_is_in_the_reference():
     for page, models in pages.items():
         text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
         assert [key for model in models for key in keys_of(model) if f"`{key}" not in text] == []
+
+
+def links_and_anchors(page):
+    tokens = MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+    inline = [child for token in tokens for child in token.children or []]
+    links = [each.attrs["href"] for each in inline if each.type == "link_open"]
+    titles = [title.content for before, title in pairwise(tokens) if before.type == "heading_open"]
+    anchors = {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+    return [link for link in links if "://" not in link], anchors
+
+
+def test_every_link_leads_somewhere_and_the_readme_to_every_page():
+    read = {page.resolve(): links_and_anchors(page) for page in [*PAGES, *ROOT.glob("examples/*/README.md")]}
+    broken = []
+    for page, (links, _) in read.items():
+        for link in links:
+            path, _, anchor = link.partition("#")
+            target = (page.parent / path).resolve() if path else page
+            if not target.exists() or (anchor and anchor not in read[target][1]):
+                broken.append(f"{page.name}: {link}")
+    assert broken == []
+    listed = read[PAGES[0].resolve()][0]
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in listed] == []
+
+
+def commands(command, path=()):
+    yield path, command
+    for name, child in getattr(command, "commands", {}).items():
+        if not child.hidden:
+            yield from commands(child, (*path, name))
+
+
+def test_every_command_and_flag_is_in_the_manual():
+    overview = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8").splitlines()
+    words = set(re.findall(r"[\w-]+", " ".join(page.read_text(encoding="utf-8") for page in PAGES)))
+    missing = []
+    for path, command in commands(typer.main.get_command(app)):
+        if not any(all(re.search(rf"[` ]{name}[` ]", line) for name in path) for line in overview):
+            missing.append(path)
+        options = [each for each in command.params if each.param_type_name == "option" and not each.hidden]
+        missing += [(*path, each.opts[0]) for each in options if words.isdisjoint(each.opts)]
+    assert missing == []
