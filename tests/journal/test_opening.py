@@ -73,7 +73,7 @@ async def test_a_missing_variable_is_named(store, encoding):
 
 async def test_a_missing_driver_is_named(refusing, monkeypatch):
     monkeypatch.setitem(sys.modules, "asyncpg", None)
-    with pytest.raises(UsageError, match=r"mewcode\[cluster\]"):
+    with pytest.raises(UsageError, match=r"\.\[cluster\]"):
         await PostgresStore(f"postgresql://{refusing}/runs").check()
 
 

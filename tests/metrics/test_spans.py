@@ -3,13 +3,16 @@ import json
 import os
 import socket
 import sys
+from dataclasses import replace
 
 import pytest
 
 from mewcode.engine.forking import copy_run
+from mewcode.engine.launch import Launch, start_run
 from mewcode.engine.resuming import Resume
 from mewcode.events import Notice
 from mewcode.metrics.tally import tally
+from mewcode.spec.loader import load_workflow
 from mewcode_steps.telemetry.variables import CAPTURE, wanted_export
 from support.cli import configure
 from support.collector import Collector
@@ -189,7 +192,7 @@ async def test_a_missing_extra_is_named(engine, collector, monkeypatch):
     monkeypatch.delitem(sys.modules, "mewcode_steps.telemetry.spans", raising=False)
     monkeypatch.setitem(sys.modules, "opentelemetry", None)
     assert (await engine.run(ECHO)).status == "succeeded"
-    assert ["pip install 'mewcode[otel]'" in each for each in warnings(engine)] == [True]
+    assert ["pip install '.[otel]'" in each for each in warnings(engine)] == [True]
 
 
 async def test_a_collector_that_never_answers_is_left_behind(engine, collector, monkeypatch):
@@ -274,3 +277,18 @@ async def test_a_failed_request_has_a_span_and_is_counted(engine, collector, mon
     assert b"PRIVATE" not in collector.bytes
     [counted] = [each.amounts for each in tally((await engine.history()).records).slices if each.model]
     assert (counted["calls"], counted["failed_calls"]) == (2, 1)
+
+
+async def test_a_rehearsal_exports_nothing(engine, collector, project):
+    """`flow test` and evolution's trials both give their host a stand-in."""
+
+    async def stand_in(phase, context):
+        return {}
+
+    launch = Launch(load_workflow(project.write("flow.yaml", ECHO)), project.path)
+    done = await engine.session(
+        lambda host: start_run(launch, replace(host, stand_in=stand_in), engine.interrupt)
+    )
+    assert (done.status, collector.spans) == ("succeeded", [])
+    await engine.run(ECHO)
+    assert collector.spans

@@ -127,4 +127,4 @@ def test_a_server_that_cannot_start_says_why(project):
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     without = subprocess.Popen([sys.executable, "-c", program, "serve", "--port", "0"], **pipes)
-    assert "mewcode[web]" in finish(without, 2).stderr
+    assert ".[web]" in finish(without, 2).stderr

@@ -28,7 +28,9 @@ def serve(
     from importlib.util import find_spec
 
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise UsageError("`mewcode serve` needs the web extra. Install it with: pip install 'mewcode[web]'")
+        raise UsageError(
+            "`mewcode serve` needs the web extra. In MewCode's checkout, run: pip install '.[web]'"
+        )
     from mewcode_cli.web import server
 
     # Taken out, so that no run inherits the means to approve its own tool calls.

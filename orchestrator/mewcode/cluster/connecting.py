@@ -114,4 +114,4 @@ def _pem(file: str | None, name: str) -> bytes | None:
 
 def _require(package: str) -> None:
     if find_spec(package) is None:
-        raise UsageError(f"A cluster needs {package}. Install it with: pip install 'mewcode[cluster]'")
+        raise UsageError(f"A cluster needs {package}. In MewCode's checkout, run: pip install '.[cluster]'")

@@ -111,7 +111,8 @@ def resolve_inputs(declared: Mapping[str, Input], given: Mapping[str, Any]) -> d
     for name, spec in declared.items():
         if name not in given and spec.required:
             about = f" ({spec.description.strip().rstrip('.')})" if spec.description else ""
-            faults.append(f"The input '{name}' is required{about}. Give it with: -i {name}=VALUE")
+            remedy = f"Give it among the inputs; on the command line: -i {name}=VALUE"
+            faults.append(f"The input '{name}' is required{about}. {remedy}")
             continue
         try:
             values[name] = spec.convert(given.get(name, spec.default))

@@ -40,7 +40,7 @@ class Telemetry(Observer):
         except ImportError:
             self._fault = (
                 "The OTEL_ variables ask for them, but the extra `otel` is missing. "
-                "Install it with: pip install 'mewcode[otel]'. Or set OTEL_SDK_DISABLED=true."
+                "In MewCode's checkout, run: pip install '.[otel]'. Or set OTEL_SDK_DISABLED=true."
             )
         except Exception as error:
             log.warning("The exporter could not be set up", exc_info=True)

@@ -69,7 +69,7 @@ class Database:
         except ImportError:
             raise UsageError(
                 "cluster.database_url is set, but its driver is missing. "
-                "Install MewCode with the extra `cluster`: pip install 'mewcode[cluster]'"
+                "In MewCode's checkout, run: pip install '.[cluster]'"
             ) from None
         give_up, pause = None, 0.05
         while True:
