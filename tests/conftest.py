@@ -1,4 +1,6 @@
+import gc
 import os
+import tempfile
 
 import pytest
 from hypothesis import settings
@@ -12,13 +14,25 @@ settings.load_profile("seeded")
 FOREIGN_PREFIXES = ("ANTHROPIC_", "OPENAI_", "OLLAMA_", "MEWCODE_", "GITHUB_", "GH_", "GIT_", "OTEL_")
 
 
+def pytest_collection_finish():
+    # As the command does. Otherwise the collector keeps walking the SDKs and thousands of tests.
+    gc.set_threshold(100_000)
+    gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    """A folder of their own, since pytest lists all of its folders to number a new one."""
+    return tmp_path_factory.mktemp("homes")
+
+
 @pytest.fixture(autouse=True)
-def isolated_environment(tmp_path_factory, monkeypatch):
+def isolated_environment(homes, monkeypatch):
     """No test sees the developer's keys, endpoints, git settings or journal."""
     for name in list(os.environ):
         if name.startswith(FOREIGN_PREFIXES) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("MEWCODE_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("MEWCODE_HOME", tempfile.mkdtemp(prefix="home", dir=homes))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     for role in ("AUTHOR", "COMMITTER"):

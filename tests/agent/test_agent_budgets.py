@@ -40,6 +40,7 @@ async def test_twenty_branches_never_exceed_their_one_budget(engine, serve, meas
     assert len({request.prompt for request in server.requests}) == 20
 
 
+@pytest.mark.exhaustive
 async def test_until_budget_uses_most_of_a_budget_worth_fifty_calls(engine, serve):
     def respond(request):
         return Say("Some output. " * 90)

@@ -140,6 +140,7 @@ def test_a_kill_during_a_model_call_sends_it_again_and_counts_its_reservation(pr
     assert cut.output_limit < usage["output_tokens"] < cut.output_limit + server.usage.output_tokens
 
 
+@pytest.mark.exhaustive
 def test_a_single_prompt_takes_its_flags(project, serve):
     server = serve(Say(calls=[Call("WriteFile", {"file_path": "new.txt", "content": "hi\n"})]), Say("Wrote"))
     flags = "--model mock --thinking high --tools ReadFile,WriteFile --permission-mode acceptEdits"

@@ -1,5 +1,7 @@
 """Phases that continue one conversation."""
 
+import pytest
+
 from support.model_server import Call, HttpError, Say, Stall
 
 PLAN_THEN_EXECUTE = """
@@ -32,6 +34,7 @@ async def test_a_retry_starts_from_where_the_earlier_phase_ended(engine, serve):
     assert server.requests[1].body == server.requests[3].body
 
 
+@pytest.mark.exhaustive
 async def test_calls_cut_off_by_a_timeout_still_get_their_results(engine, serve):
     commands = ["echo first", "sleep 60", "touch never"]
     warm = Say("Ready")

@@ -47,6 +47,7 @@ def connect(project, *arguments, **options):
     return Client(server, read_timeout_seconds=120, **options)
 
 
+@pytest.mark.exhaustive
 async def test_a_client_runs_workflows_and_learns_how_each_ended(served, engine):
     progress = []
 

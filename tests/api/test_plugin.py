@@ -53,6 +53,7 @@ def test_validate_and_schema_know_the_new_kind(project):
         jsonschema.validate(workflow, schema)
 
 
+@pytest.mark.exhaustive
 def test_a_run_uses_the_kind_the_tool_and_the_callback_and_resumes(project):
     make_repo(
         project.path, {"shop.py": "class Cart:\n    def total(self, tax=0): ...\n", "CHANGELOG.md": "# Log"}
@@ -83,6 +84,7 @@ def tool_results(run_id):
     return [block["text"] for each in results for block in (each.data["value"] or {}).get("blocks", ())]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("left", ["first\nsecond\n", "first\nsec"])
 def test_an_append_that_a_crash_cut_off_happens_once(project, left):
     project.write("append.yaml", APPEND)

@@ -7,6 +7,7 @@ ASKS = "phases: [{id: a, agent: Go}]"
 PARKS = "phases: [{id: a, agent: Go, permissions: {on_ask: park}}]"
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("answer", "ran", "next_run"), [("y", 1, 0), ("no", 0, 0), ("always", 1, 1)])
 async def test_a_person_at_a_terminal_decides(project, engine, counting, answer, ran, next_run):
     file, model = project.write("../asks.yaml", ASKS), counting("a")

@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 from freezegun import freeze_time
 
 from support.cli import configure
@@ -11,6 +12,7 @@ def is_waiting(engine):
     return any("calls are waiting" in getattr(event, "message", "") for event in engine.events)
 
 
+@pytest.mark.exhaustive
 async def test_a_call_over_the_limit_waits_even_across_a_resume(project, engine, counting):
     configure(sandbox="off", rate_limit={"per_tool": {"Bash": 2}})
     with freeze_time(real_asyncio=True) as clock:

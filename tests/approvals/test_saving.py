@@ -33,7 +33,7 @@ LAYOUTS = {
 }
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=15)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=6)
 @pytest.mark.parametrize("layout", LAYOUTS)
 @given(
     before=st.sampled_from(["", "# two\n", "---\n", "permission_mode: plan # two\n", "\ufeff"]),

@@ -110,6 +110,7 @@ async def test_a_case_sees_no_key_or_configuration(project, failures_of, monkeyp
     assert os.listdir(paths.home()) == ["config.yaml"]
 
 
+@pytest.mark.exhaustive
 def test_exit_codes(project):
     assert "no cases" in project.run("flow", "test", expect=2).stderr
     write_case(project, f"cases:\n- {NO}- name: unanswered")

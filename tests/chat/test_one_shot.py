@@ -38,6 +38,7 @@ def piping(project, data, *arguments, expect=0):
         return project.run(*arguments, stdin=stdin, expect=expect)
 
 
+@pytest.mark.exhaustive
 def test_only_the_final_reply_is_printed_and_the_chat_can_go_on(project):
     script(project, [{"text": "Looking", "calls": [{"ListDir": {"path": "."}}]}, "你好"], ["Again"])
 
@@ -49,6 +50,7 @@ def test_only_the_final_reply_is_printed_and_the_chat_can_go_on(project):
     assert (second["status"], second["outputs"], second["error"]) == ("succeeded", {"text": "Again"}, None)
 
 
+@pytest.mark.exhaustive
 def test_a_blocked_reply_is_a_failure_in_the_stream_and_the_journal(project):
     script(project, [WRITE, "I could not"])
 

@@ -4,6 +4,8 @@ import re
 import stat
 import threading
 
+import pytest
+
 from mewcode import paths
 from mewcode_cli.chat.terminal.history import history_file
 from support.cli import configure
@@ -93,6 +95,7 @@ def test_streaming_cancelling_steering_and_the_keys(project):
     assert stat.S_IMODE(history.stat().st_mode) == 0o600
 
 
+@pytest.mark.exhaustive
 def test_approvals_then_plan_and_do_then_rewind(project):
     model = scripted(
         project,
@@ -148,6 +151,7 @@ def test_approvals_then_plan_and_do_then_rewind(project):
         assert chat.wait() == 0
 
 
+@pytest.mark.exhaustive
 def test_a_customised_chat_is_killed_and_continued(project):
     workflow = (paths.builtin("workflows") / "chat.yaml").read_text().replace("What next?", "Your wish?")
     check = "        - id: check\n          run: echo ran >> checks; echo 3 tests passed\n"

@@ -47,6 +47,7 @@ def test_cancel_ends_a_live_or_a_parked_run_for_good(project):
     assert "ended as cancelled" in project.run("flow", "answer", "asks", "yes", expect=2).stderr
 
 
+@pytest.mark.exhaustive
 def test_an_answer_reaches_a_run_that_is_still_at_work(project):
     process = started(
         project,
@@ -102,6 +103,7 @@ def test_dry_runs_show_the_plan_and_the_savings_and_change_nothing(project):
     assert (project.lines("marker"), project.read("a.yaml")) == (["x"], edited)
 
 
+@pytest.mark.exhaustive
 def test_an_edit_after_a_kill_spares_what_was_written_later(project):
     make_repo(project.path, {".gitignore": "marker\n"})
     process = started(project, "phases: [{id: a, run: 'touch old; echo x > marker; sleep 60'}]")

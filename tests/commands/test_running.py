@@ -38,6 +38,7 @@ def napping(project):
     return process
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_a_resumable_run_and_no_child(project, number):
     process = napping(project)
@@ -108,6 +109,7 @@ def test_a_run_without_an_agent_imports_no_sdk(project):
     assert "pydantic" in imported and not re.search(unused, imported)
 
 
+@pytest.mark.exhaustive
 def test_a_terminal_shows_a_live_tree_and_asks_for_approval(project):
     make_repo(project.path, {"a": ""})
     project.write(

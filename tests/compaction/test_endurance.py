@@ -122,6 +122,7 @@ def endure(project, serve, protocol, steps, kill_at):
     assert not [text for each in requests for text in each.tool_results if text.startswith("Error")]
 
 
+@pytest.mark.exhaustive
 def test_a_short_run(project, serve):
     endure(project, serve, "anthropic", 45, [36])
 

@@ -71,6 +71,7 @@ def test_config_shows_origins_and_hides_keys(load, project):
     assert shown["sources"]["providers.0.model"].endswith("config.yaml:4")
 
 
+@pytest.mark.exhaustive
 def test_init_keeps_files_and_doctor_names_what_is_missing(project):
     project.write(".mewcode/.gitignore", "mine\n")
     project.run("init")

@@ -47,6 +47,7 @@ def assert_disk_is_blamed(failed):
     assert "journal" in said and "free space" in said, said
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("size", [150_000, 300_000])
 def test_a_full_disk_stops_the_run_and_it_resumes_once_there_is_space(project, size):
     assert_disk_is_blamed(project.run(*START, expect=1, **disk_of(size)))
@@ -65,6 +66,7 @@ def test_a_full_disk_stops_the_run_and_it_resumes_once_there_is_space(project, s
     assert [step for step in STEPS if marks[step] > 1] in ([], [STEPS[len(finished)]])
 
 
+@pytest.mark.exhaustive
 def test_nothing_runs_if_the_journal_cannot_be_made(project):
     assert_disk_is_blamed(project.run(*START, expect=1, **disk_of(1000)))
     assert project.lines("marks") == []

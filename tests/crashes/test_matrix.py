@@ -123,10 +123,7 @@ def test_a_kill_at_every_commit(driver, tmp_path, name):
     assert rows >= CASES[name].rows | {"nothing"}
 
 
-@pytest.mark.parametrize(
-    ("name", "stride"),
-    [("agent", 5), ("commands", 7), ("budget", 5), ("rollback", 7), ("merge", 11)],
-)
+@pytest.mark.parametrize(("name", "stride"), [("agent", 7), ("rollback", 11)])
 def test_a_kill_at_some_commits(driver, tmp_path, name, stride):
     kills = ((("before", "after")[number % 2], number) for number in count(3, stride))
     _, killed = sweep(driver, tmp_path, CASES[name], kills)

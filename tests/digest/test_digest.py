@@ -49,6 +49,7 @@ def webhook():
         server.shutdown()
 
 
+@pytest.mark.exhaustive
 async def test_each_job_has_its_result_cost_links_and_next_command(engine, project, webhook):
     make_repo(project.path, {"a": ""})
     turns = [{"calls": [{"WriteFile": {"file_path": "b", "content": ""}}]}, "Denied."]

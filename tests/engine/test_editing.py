@@ -92,6 +92,7 @@ async def test_a_changed_default_prompt_file_or_child_counts_as_a_change(engine,
     assert repo.lines("value")[1:] == ["two", "b", "C", "d"]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("isolate", "ran"), [("true", "b c"), ("false", "a b c")])
 async def test_siblings_are_reused_if_read_only_or_isolated(engine, repo, isolate, ran):
     def text(word):
@@ -109,6 +110,7 @@ async def test_siblings_are_reused_if_read_only_or_isolated(engine, repo, isolat
     assert [repo.lines(name) for name in "abc"] == [["old"], ["new"], ["old"]]
 
 
+@pytest.mark.exhaustive
 async def test_isolated_items_keep_their_phases_before_the_change(engine, repo):
     def text(word):
         body = """{id: a, run: 'echo a >> "$LOG"; echo a >> $X', env: {X: "{{ item }}"}}"""

@@ -54,6 +54,7 @@ async def test_an_iteration_that_the_budget_cuts_is_rolled_back_and_not_paid_twi
         assert len([each for each in (await engine.history()).records if each.kind == "reserve"]) == 4
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("option", "command"), [("", "false"), ("timeout: 2s, ", "sleep 60")])
 async def test_a_failed_or_timed_out_iteration_is_rolled_back_and_can_be_resumed(
     engine, repo, option, command

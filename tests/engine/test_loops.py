@@ -85,6 +85,7 @@ async def test_until_budget_without_one_whole_iteration_is_no_success(engine):
     assert (outcome.status, outcome.exit_code, outcome.usage.tokens) == ("out_of_budget", 4, 0)
 
 
+@pytest.mark.exhaustive
 async def test_until_budget_on_time_cuts_the_iteration_and_goes_on(engine):
     body = """{id: step, run: 'if [ -e once ]; then sleep 60; fi; touch once'}"""
     outcome, result = await loop(engine, "until: budget", body, budget="time=2s")

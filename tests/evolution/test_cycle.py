@@ -67,6 +67,7 @@ async def test_it_refuses_when_it_is_off(engine, settings, remedy):
         await evolving.cycle()
 
 
+@pytest.mark.exhaustive
 async def test_a_cycle_waits_for_no_running_one_and_can_be_resumed_after_it(engine):
     evolving = Evolving(engine, in_git=False)
     async with opened(paths.home()) as store:

@@ -20,6 +20,7 @@ def outcomes(evolving):
     return [(pair["without"]["outcome"], pair["with"]["outcome"]) for pair in evolving.evaluation()["forks"]]
 
 
+@pytest.mark.exhaustive
 async def test_a_helpful_skill_is_kept(evolving):
     await evolving.fail()
     outcome = await evolving.cycle()
@@ -41,6 +42,7 @@ async def test_a_helpful_skill_is_kept(evolving):
     assert (again.status, again.usage.tokens) == ("succeeded", 0)
 
 
+@pytest.mark.exhaustive
 async def test_a_useless_skill_is_rolled_back_and_not_written_again(evolving):
     evolving.script(drafted=draft("Try harder."))
     await evolving.fail()

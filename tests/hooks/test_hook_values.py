@@ -53,6 +53,7 @@ def test_a_value_is_one_word_in_any_quoting(tmp_path, value):
     assert os.listdir(tmp_path) == ["file"]
 
 
+@pytest.mark.exhaustive
 @settings(max_examples=15, suppress_health_check=WITH_FIXTURES)
 @given(value=st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join))
 @example(value="..")

@@ -48,6 +48,7 @@ def test_an_odd_name_is_just_not_found(tmp_path, name):
         find_workflow(name, tmp_path)
 
 
+@pytest.mark.exhaustive
 def test_new_list_and_validate(project, monkeypatch):
     monkeypatch.setenv("MEWCODE_TRUST", "1")
     project.run("flow", "new", "mine")

@@ -194,6 +194,7 @@ async def test_two_continuations_of_one_conversation_stay_apart(protocol):
                 assert talk.sent.tool_results == ["shared", *[name] * rounds]
 
 
+@pytest.mark.exhaustive
 async def test_one_model_serves_many_calls_at_once(protocol):
     everyone = threading.Barrier(120, timeout=60)
 

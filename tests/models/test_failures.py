@@ -57,6 +57,7 @@ async def test_an_unfinished_stream_is_never_a_reply(protocol, fault, words):
     assert "Provider 'mock'" in str(error)
 
 
+@pytest.mark.exhaustive
 async def test_real_events_put_off_the_idle_deadline():
     words = [{"choices": [{"delta": {"content": "a"}}]}] * 30
     slow = Raw([*words, {"choices": [{"finish_reason": "stop"}]}], gap=0.05)
@@ -65,6 +66,7 @@ async def test_real_events_put_off_the_idle_deadline():
         assert talk.last.text == "a" * 30
 
 
+@pytest.mark.exhaustive
 @every_protocol
 async def test_cancelling_a_call_leaves_the_model_usable(protocol):
     async with talking_to(protocol, Stall(Say("Half a sentence")), Say("Again")) as talk:

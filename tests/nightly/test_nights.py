@@ -43,6 +43,7 @@ def test_the_state_travels_with_the_journal_alone(repo, night, tmp_path, monkeyp
     assert night("sync-docs", **CHECK).stdout.startswith("Nothing to do")
 
 
+@pytest.mark.exhaustive
 def test_work_on_the_remote_that_conflicts_is_left_alone(repo, night, tmp_path):
     git(tmp_path, "clone", "--quiet", "--bare", repo, "remote.git")
     git(tmp_path, "clone", "--quiet", "remote.git", "other")
@@ -64,6 +65,7 @@ def test_a_failed_night_is_tried_once_more_and_then_left(repo, night):
     assert git(repo, "branch", "--list", BRANCH) == ""
 
 
+@pytest.mark.exhaustive
 def test_unpushed_commits_stop_the_night_before_any_model_call(repo, night, tmp_path):
     git(tmp_path, "clone", "--quiet", "--bare", repo, "remote.git")
     git(repo, "remote", "add", "origin", tmp_path / "remote.git")
@@ -82,12 +84,14 @@ def test_commits_of_another_branch_are_not_carried_as_the_jobs_work(repo, night)
     assert git(repo, "diff", "--name-only", "main", BRANCH).split() == ["a.md", "b.md"]
 
 
+@pytest.mark.exhaustive
 def test_what_the_check_writes_is_not_published(repo, night):
     check = "echo 1 >>report.xml; echo 1 >'run '$$.log; echo 1 >>app.py"
     night("sync-docs", {"a.md": "a is 1\n", "new.md": "new\n"}, check=check)
     assert git(repo, "diff", "--name-only", "main", BRANCH).split() == ["a.md", "new.md"]
 
 
+@pytest.mark.exhaustive
 def test_todos_that_only_moved_are_not_triaged_again(repo, night):
     commit(repo, {"app.py": "a = 1  # TODO: read it from the settings\n"})
     todo = {"file": "app.py", "line": 1, "priority": "medium", "next_step": "Add a setting."}

@@ -17,6 +17,7 @@ def changed(repo):
     return git(repo, "diff", "--name-status", "main", BRANCH).replace("\t", " ").splitlines()
 
 
+@pytest.mark.exhaustive
 async def test_with_no_remote_each_night_replaces_one_local_branch(local, publish, github):
     first = await publish("echo x > 'new file'; chmod +x 'new file'; rm b.txt; ln -s a.txt link")
     assert (first["action"], first["branch"], first["url"]) == ("created", BRANCH, None)
@@ -151,6 +152,7 @@ def test_a_case_sends_nothing_and_a_run_is_recorded_as_a_stub(hosted, project, g
     assert hosted.pulls[0]["html_url"] in (tmp_path / "recorded.yaml").read_text() and not github.requests
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("pushed_since", [False, True])
 async def test_a_run_that_built_on_the_branch_conflicts_only_with_what_it_never_held(
     local, engine, publish, pushed_since

@@ -75,6 +75,7 @@ def ending(text):
     return lambda request: request.method == "POST" and request.path.endswith(text)
 
 
+@pytest.mark.exhaustive
 async def test_a_kill_after_the_push_leaves_one_pull_request(tmp_path, driver, monkeypatch):
     with Night(tmp_path / "night", driver, monkeypatch) as tonight:
         assert tonight.killed("after", ending("git-receive-pack"))
@@ -95,6 +96,7 @@ async def test_a_kill_at_every_point_leaves_one_pull_request(tmp_path, driver, m
     assert number > 8
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("publish", "path"),
     [

@@ -66,6 +66,7 @@ async def test_findings_go_beside_the_lines_that_the_diff_shows(hosted, publish,
     assert "Turned away" in summary["body"]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("when", "answer"),
     [
@@ -111,6 +112,7 @@ async def test_the_token_follows_nothing_to_another_origin(hosted, refused, gith
     assert not (other.requests or hosted.issues)
 
 
+@pytest.mark.exhaustive
 async def test_a_webhook_is_retried_under_one_key_and_its_address_is_kept_secret(
     local, publish, refused, github, monkeypatch
 ):

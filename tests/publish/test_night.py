@@ -3,6 +3,7 @@
 import json
 
 import psutil
+import pytest
 
 from mewcode import paths
 from support.cli import finish
@@ -18,6 +19,7 @@ phases:
 """
 
 
+@pytest.mark.exhaustive
 def test_a_tick_finishes_a_killed_night_and_the_next_one_updates_it(
     hosted, project, github, tmp_path, monkeypatch
 ):

@@ -47,6 +47,7 @@ async def test_a_persons_commits_are_built_on(hosted, publish, refused, github, 
     assert on_branch(hosted, "b.txt") == "theirs" and len(hosted.pulls) == 1
 
 
+@pytest.mark.exhaustive
 async def test_a_commit_that_arrives_during_the_push_is_kept(hosted, publish, github):
     await publish()
     theirs = []
@@ -86,6 +87,7 @@ async def test_a_copied_marker_is_not_ours_and_a_removed_one_still_is(hosted, pu
     assert [each["title"] for each in copies] == ["Copy", "Copy"] and len(hosted.pulls) == 3
 
 
+@pytest.mark.exhaustive
 async def test_in_actions_on_a_repository_without_drafts(hosted, publish, project, github):
     hosted.login, hosted.has_drafts = "github-actions[bot]", False
     person_commits(github, {"c.txt": "c\n"}, "main")
@@ -99,6 +101,7 @@ async def test_in_actions_on_a_repository_without_drafts(hosted, publish, projec
     assert [pull["draft"] for pull in hosted.pulls] == [False]
 
 
+@pytest.mark.exhaustive
 async def test_the_cap_blocks_before_the_push_until_one_is_closed(hosted, publish, refused, engine):
     configure(github={"max_open_pull_requests": 1})
     await publish(pull_request={"key": "other"})
@@ -115,6 +118,7 @@ async def test_another_base(hosted, publish, github):
     assert (hosted.pulls[0]["base"]["ref"], hosted.pulls[0]["draft"]) == ("release", False)
 
 
+@pytest.mark.exhaustive
 async def test_a_remote_that_is_not_github_gets_a_branch(hosted, publish, refused, project, github, engine):
     git(project.path, "remote", "set-url", "origin", hosted.bare)
     result = await publish()
@@ -150,6 +154,7 @@ async def test_a_publish_that_the_inputs_turn_off_needs_nothing(engine):
     assert (await engine.run(guarded)).status == "succeeded"
 
 
+@pytest.mark.exhaustive
 def test_the_preview_and_where_the_token_goes(hosted, project, github, monkeypatch):
     monkeypatch.delenv("GITHUB_TOKEN")
     monkeypatch.setenv("OWN_TOKEN", TOKEN)

@@ -43,6 +43,7 @@ def write_keys(text, mode=0o600):
     keys_file().chmod(mode)
 
 
+@pytest.mark.exhaustive
 def test_four_schedulers_start_one_run_and_gc_does_not_free_the_slot(project):
     run_id = add(project)
     with Registry() as registry, registry.turn():
@@ -62,6 +63,7 @@ def test_four_schedulers_start_one_run_and_gc_does_not_free_the_slot(project):
     assert project.lines("marks") == ["ran"]
 
 
+@pytest.mark.exhaustive
 def test_a_bare_environment_with_keys_beside_broken_schedules(project, tmp_path, monkeypatch):
     for name in ("greet", "gone"):
         project.write(f"bin/{name}", '#!/bin/sh\necho "hello $MY_KEY" > marks; cat leaked').chmod(0o755)
@@ -133,6 +135,7 @@ def test_a_run_without_a_schedule_is_woken(project):
     assert project.lines("marks") == ["ran"]
 
 
+@pytest.mark.exhaustive
 def test_a_run_by_hand_gets_what_the_cap_leaves(project):
     text = "budget: {tokens: 9k}\nphases: [{id: a, run: echo ran >> marks}]\noutputs: {left: '{{ budget.left.tokens }}'}"
     add(project, text, daily_budget={"tokens": "2k"})
@@ -142,6 +145,7 @@ def test_a_run_by_hand_gets_what_the_cap_leaves(project):
     assert project.lines("marks") == ["ran"]
 
 
+@pytest.mark.exhaustive
 def test_two_projects_add_a_built_in_and_hear_what_it_needs(project, tmp_path, monkeypatch):
     configure(
         providers=[

@@ -19,6 +19,7 @@ def add(project, phases):
         return add_schedule(registry, schedule_from(written), project.path)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("phases", "worktrees", "branches"),
     [("{id: a, run: 'true'}", 1, 1), (f"{EDIT}, {PUBLISH}", 1, 2), (EDIT, 2, 2)],

@@ -111,6 +111,7 @@ async def test_a_year_fires_every_slot_once(night, zone, at, skipped):
         assert {slot.status for slot in slots} == {"succeeded"}
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("day", ["2027-03-27", "2027-10-30"])
 async def test_an_hourly_job_fires_every_hour_through_a_change(night, day):
     night.clock.move_to(f"{day} 20:00:01")

@@ -230,6 +230,7 @@ async def test_a_person_approves_a_project_skill(engine, serve, write_skill):
     assert list_skills(engine.project.path).get("notes").source == "project"
 
 
+@pytest.mark.exhaustive
 def test_the_commands(project, write_skill, tmp_path):
     write_skill("bad", "")
     source = write_skill("commit", "Mine \x1b[2J", "allowed-tools: Read", under=tmp_path)

@@ -128,6 +128,7 @@ def test_init_needs_no_trust_and_writes_through_no_link(project):
     assert Trust(project.path).gated == []
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "command",
     ["config", "doctor", "flow list", "gc", "permissions explain ListDir", "flow run w.yaml --dry-run"],
@@ -154,6 +155,7 @@ async def test_the_api_gives_the_notice_and_a_worktree_has_its_checkouts_trust(p
     assert not any("mewcode trust" in getattr(event, "message", "") for event in events)
 
 
+@pytest.mark.exhaustive
 def test_the_command_shows_harmlessly_then_trusts_and_revokes(project):
     provider = {"name": "mine", "base_url": "http://127.0.0.1:9/\x1b]0;x\x07\u202e", "api_key": "hunter2"}
     project.write(CONFIG, json.dumps({"providers": [provider]}))

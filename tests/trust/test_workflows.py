@@ -76,6 +76,7 @@ def test_trust_covers_what_the_workflows_draw_on(project, file, added, asks_agai
     assert bool(Trust(project.path).pending) == asks_again
 
 
+@pytest.mark.exhaustive
 def test_flow_new_needs_no_trust_and_launders_nothing(project):
     project.write(f"{FOLDER}/foreign.yaml", MARK)
     project.run("flow", "new", "mine")
@@ -93,6 +94,7 @@ def test_a_copy_that_meets_a_planted_include_is_not_trusted(project):
     assert Trust(project.path).ignores(project.path / FOLDER / "copy.yaml")
 
 
+@pytest.mark.exhaustive
 def test_reviewing_a_strangers_branch_runs_none_of_its_code(project, engine):
     make_repo(project.path, {"a.py": "x = 1\n"})
     git(project.path, "switch", "--quiet", "--create", "theirs")

@@ -41,6 +41,7 @@ def send(server, body=BODY):
     return server.client.post("/runs", json=body, headers={"Idempotency-Key": "k"})
 
 
+@pytest.mark.exhaustive
 def test_a_key_starts_one_run_that_outlives_the_server(project, gated):
     with Server(project, MEWCODE_SERVE_TOKEN=TOKEN) as server, ThreadPoolExecutor(6) as pool:
         assert TOKEN not in str(server.announced)

@@ -58,6 +58,7 @@ async def test_only_changes_that_pass_and_beat_the_best_are_kept(improve, projec
     assert project.read("value") == "20.5\n"
 
 
+@pytest.mark.exhaustive
 async def test_lower_scores_with_a_least_gain_down_to_zero(improve, project):
     replies = [
         tries(1, value=0.3),
@@ -129,6 +130,7 @@ async def test_a_run_in_which_no_attempt_finished_fails(improve):
     assert "finished no attempt" in done.error["message"]
 
 
+@pytest.mark.exhaustive
 async def test_a_model_that_stops_answering_fails_the_run_until_it_is_back(improve, engine, project):
     cut_off = tries(2, value=99)
     cut_off["turns"].pop()

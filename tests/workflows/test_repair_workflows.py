@@ -28,6 +28,7 @@ def test_passing_tests_need_no_model(flow):
     assert flow("fix-tests", [], test_command="true").stdout == "The tests already pass.\n"
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("command", ["no-such-test-runner", "./check.sh", " "])
 def test_a_test_command_that_cannot_run_is_an_error(flow, command):
     result = flow("fix-tests", [], "--json", test_command=command, expect=1).json
@@ -69,6 +70,7 @@ def test_without_a_check_the_review_decides(flow):
     assert "Sound." in flow("implement", [PLAN, writes("build", "done"), APPROVES], task="Do it.").stdout
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("check", ["sh check.sh a", "true && sh check.sh 'a*' \"(b) 'c'\" | cat"])
 def test_without_a_sandbox_the_agent_may_run_the_check_and_no_variation(flow, project, check):
     configure(sandbox="off")
@@ -87,6 +89,7 @@ def test_the_demo():
     assert "SCRIPTED" in done.stdout and "3 passed" in done.stdout
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("name", "phase", "inputs"),
     [("fix-tests", "fix", {"test_command": "test -e done"}), ("implement", "build", {"task": "Add done."})],

@@ -46,6 +46,7 @@ def test_fail_on_fails_the_run_and_still_prints_the_report(flow, edited):
     assert len(sarif["runs"][0]["results"]) == 1
 
 
+@pytest.mark.exhaustive
 def test_no_changes_cost_no_call_and_give_valid_reports(flow):
     assert flow("review", [], format="json", fail_on="low").json == []
     assert flow("review", [], format="sarif").json["runs"][0]["results"] == []
