@@ -25,6 +25,7 @@ def dollars(usage):
     return (2 * fresh + cached + 10 * usage.output_tokens) / 1e6
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("measure", "cap"), [("tokens", 200_000), ("usd", 1.0)])
 async def test_twenty_branches_never_exceed_their_one_budget(engine, serve, measure, cap):
     def respond(request):

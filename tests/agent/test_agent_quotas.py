@@ -1,11 +1,14 @@
 import time
 
+import pytest
+
 from support.clock import later
 from support.model_server import HttpError, Say
 
 WORKFLOW = "phases: [{id: work, agent: Go}]"
 
 
+@pytest.mark.exhaustive
 async def test_a_long_retry_after_parks_the_run_until_it_is_due(engine, serve):
     server = serve(HttpError(429, headers={"retry-after": "7200"}), Say("Done"), protocol="chat")
     outcome = await engine.run(WORKFLOW)

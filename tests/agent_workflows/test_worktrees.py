@@ -98,6 +98,7 @@ async def test_a_conflict_changes_nothing_until_it_is_resolved(engine, repo, res
     assert (repo / "a.txt").read_text() == "both\n"
 
 
+@pytest.mark.exhaustive
 async def test_a_conversation_stays_in_its_worktree_over_phases_and_sessions(engine, repo, home):
     workflow = """
         phases:

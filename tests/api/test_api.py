@@ -157,6 +157,7 @@ async def test_an_invalid_workflow_raises(run):
         await run("phases: [{id: a, rnu: x}]")
 
 
+@pytest.mark.exhaustive
 def test_it_loads_lazily_prints_nothing_and_leaves_signals_alone(project):
     project.write("flow.yaml", "phases: [{id: noisy, run: echo out; echo err >&2; exit 1, retry: 1}]")
     program = """

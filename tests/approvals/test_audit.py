@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from mewcode_cli.audit import as_audit
 from support.cli import configure, wait_until
 
@@ -48,6 +50,7 @@ async def test_superseded_attempts_and_commands_of_children_are_listed(project, 
     assert (await audit(engine, "arguments"))[1] == ({"command": "test $(wc -l < count) = 2"},)
 
 
+@pytest.mark.exhaustive
 async def test_a_call_cut_by_a_crash_stays_interrupted(project, engine):
     model = engine.script([{"calls": [{"Bash": {"command": "sh count.sh a; sleep 60"}}]}, "Done."])
     file = project.write("../w.yaml", "phases: [{id: a, agent: Go, permissions: {allow: Bash}}]")

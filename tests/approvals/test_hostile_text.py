@@ -59,6 +59,7 @@ def test_no_display_lets_text_drive_the_terminal(project, engine, monkeypatch):
     assert [name for name, shown in screens.items() if "owned" not in shown] == []
 
 
+@pytest.mark.exhaustive
 def test_a_known_secret_reaches_no_log_journal_or_export(project, engine, monkeypatch):
     plugin = """
         from mewcode_steps.agent.tools.{module} import {tool} as Original

@@ -107,6 +107,7 @@ async def test_retries_answers_and_resumes(engine, project, record):
     assert data["expect"]["outputs"] == {"answer": "1.10"}
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("budget", "extra"), [("tokens: 9k", ""), ("time: 1.5s", ", {id: nap, run: sleep 0.2}")]
 )
@@ -141,6 +142,7 @@ async def test_runs_that_end_by_timing(engine, record, phase):
     assert (await record())["expect"]["status"] == outcome.status
 
 
+@pytest.mark.exhaustive
 async def test_large_binary_and_secret_values(engine, project, record, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", secret := "sk-test-0123456789abcdefghijklmnop")
     make_repo(project.path, {"env": f"{secret}\n"})

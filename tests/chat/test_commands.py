@@ -5,6 +5,8 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
+
 from mewcode import plugins
 from mewcode.events import PhaseStarted
 from mewcode_cli.chat.commands.registry import all_commands, find_command
@@ -84,6 +86,7 @@ async def test_memories_are_added_as_typed_listed_and_forgotten(project, engine)
         assert "disregard it: Don't pass" in heard(talk)
 
 
+@pytest.mark.exhaustive
 async def test_mcp_servers_start_only_when_asked_and_their_prompts_are_commands(project, engine, tmp_path):
     server = ROOT / "tests" / "mcp" / "small_server.py"
     small = {"name": "small", "command": sys.executable, "args": ["-IS", str(server), str(tmp_path)]}
@@ -185,6 +188,7 @@ async def test_a_sub_agent_is_listed_and_stopped_during_the_turn_that_waits_for_
         assert PhaseStarted("chat/2/reply", "agent") not in talk.events
 
 
+@pytest.mark.exhaustive
 async def test_a_worktree_is_entered_kept_and_merged_after_a_conflict(project, engine):
     make_repo(project.path, {"a.txt": "one\n"})
     write = {"calls": [{"Bash": {"command": "echo two > a.txt"}}]}

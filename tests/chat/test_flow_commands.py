@@ -37,6 +37,7 @@ def drafting(engine, *drafts):
     return engine.script({"replies": [*entries, {"turns": work}]})
 
 
+@pytest.mark.exhaustive
 async def test_review_runs_on_the_chat_s_budget_and_the_model_hears_the_findings(project, engine):
     make_repo(project.path, {"a.py": "x = 1\n"})
     project.write("a.py", "x = 1 / 0\n")
@@ -90,6 +91,7 @@ print: "Hello, {{ inputs.who }}"
         assert [each.key for each in open_questions(talk.chat.run.journal)] == ["chat/2/message/question"]
 
 
+@pytest.mark.exhaustive
 async def test_a_chat_is_saved_as_a_repaired_trusted_workflow_with_a_budget(project, engine):
     project.write(".mewcode/workflows/foreign.yaml", "phases: [{id: a, run: 'true'}]")
     model = drafting(

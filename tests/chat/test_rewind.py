@@ -41,6 +41,7 @@ def replies(talk):
     return sum(each.text == "Edited." for each in conversation.messages) if conversation else 0
 
 
+@pytest.mark.exhaustive
 async def test_both_go_back_the_message_returns_and_the_files_can_be_had_again(talk, project):
     project.write("mine.txt", "mine")
     assert "/rewind undo" in await talk.say("/rewind", "1", "both")
@@ -62,6 +63,7 @@ async def test_each_goes_back_alone_also_in_a_fork(talk, project):
     assert "a.txt" in talk.chat.notes[-1]
 
 
+@pytest.mark.exhaustive
 async def test_what_a_person_changed_is_overwritten_only_if_they_say_so(talk, project):
     project.write("a.txt", "mine")
     await talk.say("/rewind 2 both", None)

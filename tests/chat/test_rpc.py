@@ -28,6 +28,7 @@ def script(project, *turns_of_each_reply, **settings):
     project.write("replies.yaml", json.dumps({"replies": replies, **settings}))
 
 
+@pytest.mark.exhaustive
 def test_an_editor_approves_answers_cancels_and_survives_bad_lines(project):
     question = {"calls": [{"AskUser": {"question": "Which?", "options": ["red", "blue"]}}]}
     script(project, [WRITE, question, "Wrote"], [{"text": "Never", "delay": "10m"}], ["Still here"])
@@ -65,6 +66,7 @@ def test_an_editor_approves_answers_cancels_and_survives_bad_lines(project):
     ]
 
 
+@pytest.mark.exhaustive
 def test_the_client_in_the_docs_works(project):
     script(project, [WRITE, "Hello from the chat"])
     page = (Path(__file__).parents[2] / "docs/scripting.md").read_text()

@@ -94,6 +94,7 @@ def test_results_go_to_stdout_and_progress_to_stderr(project, monkeypatch):
     assert len(project.run("flow", "runs").stdout.splitlines()) == 3
 
 
+@pytest.mark.exhaustive
 def test_without_a_key_nothing_runs_and_the_message_says_what_to_set(project):
     project.write("a.yaml", "phases: [{id: a, run: touch ran}, {id: b, agent: Hi}]")
     refused = project.run("flow", "run", "a.yaml", "--json", expect=2)
@@ -101,6 +102,7 @@ def test_without_a_key_nothing_runs_and_the_message_says_what_to_set(project):
     assert not (project.path / "ran").exists()
 
 
+@pytest.mark.exhaustive
 def test_a_run_without_an_agent_imports_no_sdk(project):
     project.write("a.yaml", "phases: [{id: a, run: 'true'}]")
     command = [sys.executable, "-X", "importtime", "-m", "mewcode_cli", "flow", "run", "a.yaml"]

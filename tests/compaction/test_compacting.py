@@ -124,6 +124,7 @@ async def test_a_wordy_summary_is_cut(engine, serve):
     assert max(each.input_tokens for each in breaks(server)) < 8000
 
 
+@pytest.mark.exhaustive
 async def test_a_small_fast_model_reads_the_history_in_passes(engine):
     def summary(request):
         return Say(f"Notes {len(small.requests)}")

@@ -64,6 +64,7 @@ def test_a_variable_is_needed_only_when_it_is_used(load, monkeypatch):
     assert expand(key, "a") == "k"
 
 
+@pytest.mark.exhaustive
 def test_config_shows_origins_and_hides_keys(load, project):
     load(PROVIDER + "    api_key: hunter2")
     shown = project.run("config", "--json").json

@@ -72,6 +72,7 @@ def test_a_run_killed_inside_an_agent_goes_on_and_rolls_back_to_a_stored_snapsho
     assert not (stored.path / "draft.txt").exists()
 
 
+@pytest.mark.exhaustive
 def test_a_parked_run_takes_its_answer(stored):
     assert stored.run("flow", "answer", "parked", "ship", "--json").json["outputs"] == {"answer": "ship"}
     assert stored.lines("../marks") == [*MARKS, "after"]

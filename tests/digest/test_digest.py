@@ -87,6 +87,7 @@ async def test_each_job_has_its_result_cost_links_and_next_command(engine, proje
     assert "404" in failed.stderr and "secret" not in failed.stderr
 
 
+@pytest.mark.exhaustive
 def test_silence_is_not_reported_as_a_quiet_night(project):
     _, forgotten, broken = [register(project, name) for name in ("new", "forgotten", "broken")]
     register(project, "resting")

@@ -111,6 +111,7 @@ async def test_a_phases_own_budget_fails_only_that_phase(engine):
     assert outcome.outputs == {"all": ["budget", "budget", "Hi."]}
 
 
+@pytest.mark.exhaustive
 async def test_time_is_carried_over_a_resume_and_finally_still_runs(engine):
     outcome = await engine.run("""
         budget: {time: 1s}

@@ -53,6 +53,7 @@ async def test_without_the_flag_the_change_is_pointed_out_and_ignored(engine, re
     assert repo.lines("value") == ["0", "b"] and "--edited adopts" in outcome.notices[-1].message
 
 
+@pytest.mark.exhaustive
 async def test_from_reruns_an_unchanged_phase_also_inside_a_loop(engine, repo):
     text = workflow(f"{{id: l, loop: {{max: 3, phases: [{step('a')}, {step('b')}]}}}}", step("c"))
     await engine.run(text)
@@ -76,6 +77,7 @@ async def test_a_raised_max_turns_and_budget_continue_the_conversation(engine, r
     assert len([record for record in history.records if record.kind == "reserve"]) == 2
 
 
+@pytest.mark.exhaustive
 async def test_a_changed_default_prompt_file_or_child_counts_as_a_change(engine, repo):
     repo.write("../child.yaml", workflow(step("b"), step("c")))
     repo.write("../prompt.md", "Old.")

@@ -6,6 +6,7 @@ import pytest
 from support.repos import git
 
 
+@pytest.mark.exhaustive
 async def test_branches_do_not_see_each_other_and_only_successful_ones_are_merged(engine, repo):
     outcome = await engine.run("""
         phases:
@@ -23,6 +24,7 @@ async def test_branches_do_not_see_each_other_and_only_successful_ones_are_merge
     assert repo.lines("built") == ["s"] and len(git(repo.path, "worktree", "list").splitlines()) == 1
 
 
+@pytest.mark.exhaustive
 async def test_a_conflict_fails_that_branch_keeps_its_work_and_resume_redoes_it_on_top(engine, repo):
     outcome = await engine.run("""
         phases:
@@ -44,6 +46,7 @@ async def test_a_conflict_fails_that_branch_keeps_its_work_and_resume_redoes_it_
     assert (repo.lines("value"), repo.lines("../log")) == (["0", "first", "second"], ["first"])
 
 
+@pytest.mark.exhaustive
 async def test_items_merge_in_order_if_they_are_kept(engine, repo):
     outcome = await engine.run("""
         phases:
@@ -68,6 +71,7 @@ async def test_items_merge_in_order_if_they_are_kept(engine, repo):
     assert repo.lines("value") == ["item0"]
 
 
+@pytest.mark.exhaustive
 async def test_merges_wait_for_a_parked_branch(engine, repo):
     await engine.run("""
         phases:
@@ -97,6 +101,7 @@ async def test_a_branch_that_stops_the_run_is_merged(engine, repo, phase):
     assert (outcome.message, repo.lines("value")) == ("Found it.", ["fix"])
 
 
+@pytest.mark.exhaustive
 async def test_a_failed_branch_keeps_its_work_and_sees_the_users_fix(engine, repo):
     await engine.run("""
         phases:

@@ -105,6 +105,7 @@ async def test_a_condition_that_the_budget_outlasts_is_out_of_budget(engine):
     assert (outcome.status, result["reason"], result["ok"]) == ("out_of_budget", "budget", False)
 
 
+@pytest.mark.exhaustive
 async def test_a_second_until_budget_loop_gets_no_overtime(engine):
     outcome = await engine.run("""
         budget: {time: 1s}

@@ -62,10 +62,12 @@ async def parking(engine, project):
     await other.close()
 
 
+@pytest.mark.exhaustive
 async def test_an_answer_leaves_the_run_to_whoever_gave_it(parking):
     assert await answer_run(parking, "job", "yes")
 
 
+@pytest.mark.exhaustive
 async def test_a_pause_holds(parking):
     await halt_run(parking, "job", "paused")
     assert (await parking.store.entry("job")).status == "paused"

@@ -125,6 +125,7 @@ async def test_retry(engine, retries, status, runs):
     assert (outcome.status, len(engine.project.lines("marker"))) == (status, runs)
 
 
+@pytest.mark.exhaustive
 async def test_each_attempt_gets_its_own_timeout(engine):
     outcome = await engine.run("""
         phases:

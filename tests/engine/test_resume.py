@@ -66,6 +66,7 @@ async def test_a_budget_read_is_replayed_not_read_again(engine):
     assert engine.project.lines("marker") == ["500", "500"]
 
 
+@pytest.mark.exhaustive
 async def test_a_timed_out_phase_keeps_its_finished_children(engine):
     outcome = await engine.run("""
         phases:

@@ -32,6 +32,7 @@ async def ended_cycle():
         await store.close()
 
 
+@pytest.mark.exhaustive
 async def test_enough_runs_start_one_cycle_of_its_own(engine):
     evolving = Evolving(engine, in_git=False)
     evolving.configure(AUTO)

@@ -213,6 +213,7 @@ async def test_credentials_are_passed_only_by_name_and_never_stored(engine, proj
     assert key not in repr((await engine.history()).records)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("event", "times"), [("run_end", 1), ("pre_tool_use", 2)])
 async def test_after_a_kill_only_a_guard_in_flight_runs_again(engine, project, event, times):
     slow = hook(event, "echo slow >> ../log; test -e ../go || sleep 60", id="slow")

@@ -1,10 +1,12 @@
 import json
 
+import pytest
 from markdown_it import MarkdownIt
 
 TRICKY = "```\n# Heading <img src=x> [link](x)\n````\n\x1b]0;title\x07"
 
 
+@pytest.mark.exhaustive
 async def test_export_keeps_every_record_and_keeps_text_as_text(engine, project):
     project.write("notes.txt", "```\n<b>from a tool</b>\n")
     model = engine.script([{"calls": [{"ReadFile": {"file_path": "notes.txt"}}]}, TRICKY])

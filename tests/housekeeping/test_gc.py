@@ -45,6 +45,7 @@ async def test_old_finished_runs_go_and_resumable_ones_only_when_asked(engine, p
     assert gc(project, "--resumable")["removed"] == ["done", "fresh", "waiting"]
 
 
+@pytest.mark.exhaustive
 async def test_an_owned_run_and_unsaved_work_stay(engine, project):
     make_repo(project.path, {"a": "a"})
     await engine.run("workspace: worktree\nphases: [{id: a, run: echo work > a}]", run_id="unsaved")

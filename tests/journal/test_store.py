@@ -52,6 +52,7 @@ values = st.recursive(
 )
 
 
+@pytest.mark.exhaustive
 @given(values)
 def test_any_value_is_read_back_as_written(value):
     body, blobs = codec.encode({"value": value})

@@ -138,6 +138,7 @@ JUNK = [
 ]
 
 
+@pytest.mark.exhaustive
 @settings(max_examples=300)
 @given(st.sampled_from([PIECES, WORDS]), st.randoms(use_true_random=False))
 def test_a_mutated_file_loads_or_is_refused_with_lines(load, pieces, random):

@@ -61,6 +61,7 @@ def test_new_list_and_validate(project, monkeypatch):
     assert "Did you mean 'mine'?" in found[0]["message"]
 
 
+@pytest.mark.exhaustive
 def test_a_copy_of_a_workflow_brings_the_folder_that_it_calls_into(project):
     project.run("flow", "new", "mine", "--from", "simplify")
     assert (project.path / ".mewcode/workflows/nightly/common.sh").exists()

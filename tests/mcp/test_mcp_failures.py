@@ -13,6 +13,7 @@ ECHO = ("mcp__small__echo", {"text": "hello"})
 EXITING = {"name": "exiting", "command": "sh", "args": ["-c", "echo no licence >&2; exit 3"]}
 
 
+@pytest.mark.exhaustive
 async def test_broken_servers_are_named_and_stop_no_other(agent, small, capfd):
     script = f"echo $$ >> {small.folder}/starts; exec sleep 600"
     silent = {"name": "silent", "command": "sh", "args": ["-c", script], "start_timeout": 0.5}
@@ -68,6 +69,7 @@ async def test_a_read_only_call_is_tried_once_more(agent, small):
     assert small.noted("calls") == ["crash_once", "crash_once", "crash", "crash"]
 
 
+@pytest.mark.exhaustive
 async def test_a_slow_call_is_cancelled_and_a_wedged_server_replaced(agent, small):
     configure(mcp_servers=[small(timeout=0.3)])
     slow, *_ = await agent(

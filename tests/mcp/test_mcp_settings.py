@@ -100,6 +100,7 @@ async def test_a_server_can_be_reconnected_while_its_start_hangs(project, small)
     await servers.close()
 
 
+@pytest.mark.exhaustive
 def test_mcp_list(project, small):
     broken = {"name": "broken", "command": "sh", "args": ["-c", "exit 3"]}
     configure(mcp_servers=[small("small", 120, read_only=["echo"]), broken, small("resting", enabled=False)])

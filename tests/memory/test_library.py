@@ -240,6 +240,7 @@ def test_a_kill_at_any_step_leaves_the_old_memory_or_the_new(library, project):
     assert (code, step > 4, len(library.entries())) == (0, True, 1)
 
 
+@pytest.mark.exhaustive
 def test_the_commands(project):
     added = project.run("memory", "add", "发布前先备份", "--user", "-k", "release", "--json").json
     assert (added["level"], added["kind"], added["new"]) == ("user", "preference", True)

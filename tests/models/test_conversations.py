@@ -215,6 +215,7 @@ CALLS = st.lists(
 EXCHANGES = st.lists(st.tuples(ANY_TEXT, CALLS, ANY_TEXT), max_size=4)
 
 
+@pytest.mark.exhaustive
 @settings(max_examples=25, suppress_health_check=list(HealthCheck))
 @given(exchanges=EXCHANGES)
 def test_any_paired_history_is_accepted(protocol, exchanges):

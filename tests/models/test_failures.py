@@ -236,6 +236,7 @@ BODIES = st.recursive(
 )
 
 
+@pytest.mark.exhaustive
 @given(st.none() | st.integers(300, 599), BODIES)
 def test_any_error_body_gives_one_printable_line(status, body):
     assert str(classified(status, body)).isprintable()

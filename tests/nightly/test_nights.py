@@ -101,6 +101,7 @@ def test_todos_that_only_moved_are_not_triaged_again(repo, night):
     assert night("triage-todos").stdout.startswith("Nothing to do")
 
 
+@pytest.mark.exhaustive
 def test_fix_tests_by_hand_needs_no_remote_that_works(repo, night, tmp_path):
     git(repo, "remote", "add", "origin", tmp_path / "missing.git")
     assert night("fix-tests", test_command="true").stdout == "The tests already pass.\n"

@@ -98,6 +98,7 @@ async def test_timeout_ends_everything_and_keeps_the_output(shell, either_watche
     assert not shell.survivors()
 
 
+@pytest.mark.exhaustive
 async def test_what_ignores_term_is_killed(shell):
     done = await shell.run("trap '' TERM; ./sleeper & wait", timeout=0.5)
     await shell.started(1)

@@ -106,6 +106,7 @@ async def test_some_branches_are_never_moved(local, refused, name, why):
     assert git(local, "rev-list", "--count", "--branches") == "1"
 
 
+@pytest.mark.exhaustive
 async def test_a_published_worktree_holds_no_unsaved_work(local, publish, engine):
     await publish(file={"path": "report.md", "content": "x"})
     assert not await release_run_files(paths.home(), await engine.history())

@@ -29,6 +29,7 @@ def finding(file, line, title):
     return {"file": file, "line": line, "severity": "high", "title": title, "detail": "Ask @everyone"}
 
 
+@pytest.mark.exhaustive
 async def test_an_issue_is_updated_while_it_is_open(hosted, publish, refused):
     assert (await publish(issue=ISSUE | {"labels": ["chore"]}))["action"] == "created"
     [issue] = hosted.issues
@@ -42,6 +43,7 @@ async def test_an_issue_is_updated_while_it_is_open(hosted, publish, refused):
     assert "blocked: " in await refused(issue={"key": "more"})
 
 
+@pytest.mark.exhaustive
 async def test_findings_go_beside_the_lines_that_the_diff_shows(hosted, publish, github):
     person_commits(github, {"a.txt": FILES["a.txt"] + "new\n"}, "feature", start="main")
     hosted.add_pull("Feature", "feature", by="ann")
@@ -81,6 +83,7 @@ async def test_a_setback_makes_no_duplicate(hosted, publish, github, when, answe
     assert len(hosted.issues) == 1
 
 
+@pytest.mark.exhaustive
 async def test_a_long_rate_limit_parks_the_run(hosted, engine, github, monkeypatch):
     limit = {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + 3000}
     github.once("before", "POST /issues", (403, limit, {"message": "API rate limit exceeded"}))
@@ -137,6 +140,7 @@ async def test_a_rendered_address_reads_no_variable(local, publish, github, monk
     assert "private-value" not in github.requests[0].path
 
 
+@pytest.mark.exhaustive
 async def test_a_file_lands_in_the_checkout(local, publish, refused, tmp_path):
     report = {"path": "reports/night.md", "content": "One"}
     actions = [

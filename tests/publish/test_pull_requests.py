@@ -29,6 +29,7 @@ async def test_tomorrow_updates_todays_pull_request(hosted, publish, github):
     assert (await publish("echo 2 > b.txt", pull_request=second))["action"] == "unchanged"
 
 
+@pytest.mark.exhaustive
 async def test_unpushed_commits_stay_at_home(hosted, publish, project):
     commit(project.path, {"private.txt": "x\n", "a.txt": "mine\n" + FILES["a.txt"]})
     await publish()

@@ -23,6 +23,7 @@ def rows(parts):
     return found
 
 
+@pytest.mark.exhaustive
 @given(st.lists(st.tuples(lines, lines), max_size=3), st.integers(80, 900))
 def test_nothing_is_dropped_and_numbers_are_right(versions, max_bytes):
     files = [diff_texts(str(n), "\n".join(old), "\n".join(new)) for n, (old, new) in enumerate(versions)]

@@ -74,6 +74,7 @@ async def test_a_resumed_run_goes_on_with_the_fallback(engine, providers):
     assert b.requests[1].body == b.requests[2].body
 
 
+@pytest.mark.exhaustive
 async def test_with_every_model_down_the_rounds_are_counted(engine, providers, no_backoff):
     a = providers.add("a", DOWN, max_retries=4)
     b = providers.add("b", DOWN, max_retries=1)

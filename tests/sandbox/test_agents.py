@@ -131,6 +131,7 @@ async def test_an_option_that_could_not_work_is_an_error(engine, phase):
         await engine.run(f"phases: [{{id: a, {phase}}}]")
 
 
+@pytest.mark.exhaustive
 def test_explain_takes_the_sandbox_into_account(bubblewrap, project):
     decisions = []
     for mode in ("auto", "off"):

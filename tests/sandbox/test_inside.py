@@ -209,6 +209,7 @@ async def test_an_interrupted_command_can_clean_up_and_leaves_nothing(bubblewrap
     assert not running_in(project.path)
 
 
+@pytest.mark.exhaustive
 async def test_commands_die_with_mewcode(inside, project):
     project.write("w.yaml", "phases: [{id: a, sandbox: true, run: setsid sleep 60}]")
     with project.start("flow", "run", "w.yaml") as process:

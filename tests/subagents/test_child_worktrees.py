@@ -22,6 +22,7 @@ def home():
     return paths.home()
 
 
+@pytest.mark.exhaustive
 async def test_changes_are_merged_and_a_conflict_is_kept(engine, project, home):
     make_repo(project.path, {"a": "old\n"})
     parent = [together(isolated("One"), isolated("Two")), "Done"]
@@ -36,6 +37,7 @@ async def test_changes_are_merged_and_a_conflict_is_kept(engine, project, home):
     assert (await engine.result("a"))["changed"] == ["b"]
 
 
+@pytest.mark.exhaustive
 async def test_a_worktree_child_resumes_obeys_full_path_rules_and_can_be_continued(
     engine, project, settings, home
 ):

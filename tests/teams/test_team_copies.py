@@ -17,6 +17,7 @@ def shell(command):
     return call("Bash", command=command)
 
 
+@pytest.mark.exhaustive
 async def test_a_task_is_merged_before_the_one_that_waits_for_it_begins(engine, project, tmp_path):
     done, seen = tmp_path / "done", tmp_path / "seen"
     model = team(
@@ -45,6 +46,7 @@ async def test_a_task_is_merged_before_the_one_that_waits_for_it_begins(engine, 
     assert len(git(project.path, "worktree", "list").splitlines()) == 1
 
 
+@pytest.mark.exhaustive
 async def test_a_woken_teammate_has_what_has_changed_meanwhile(engine, project):
     model = team(
         engine,
@@ -56,6 +58,7 @@ async def test_a_woken_teammate_has_what_has_changed_meanwhile(engine, project):
     assert not any("Rebuilt" in each.message for each in outcome.notices)
 
 
+@pytest.mark.exhaustive
 async def test_a_conflict_keeps_the_task_open_until_it_is_redone(engine, project):
     clash = shell(f"echo ann > same.txt; echo new > own.txt; echo lead > {project.path}/same.txt")
     model = team(

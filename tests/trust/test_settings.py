@@ -140,6 +140,7 @@ def test_commands_say_what_is_ignored(project, command):
     assert (done.stdout + done.stderr).count("mewcode trust") == 1
 
 
+@pytest.mark.exhaustive
 async def test_the_api_gives_the_notice_and_a_worktree_has_its_checkouts_trust(project, engine):
     make_repo(project.path, {CONFIG: "permissions: {allow: ['Bash(touch *)']}"})
     file = project.write("../w.yaml", "workspace: worktree\nphases: [{id: a, agent: Go}]")
@@ -171,6 +172,7 @@ def test_the_command_shows_harmlessly_then_trusts_and_revokes(project):
     assert Trust(project.path).pending
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("answer", "code"), [("y", 0), ("", 1)])
 def test_the_command_asks_on_a_terminal(project, answer, code):
     project.write(CONFIG, FOREIGN)

@@ -36,6 +36,7 @@ def test_a_branch_cannot_replace_a_built_in(project, planted):
     assert load_named("mine.yaml", project.path).called["review"].path == BUILT_IN
 
 
+@pytest.mark.exhaustive
 def test_a_shadowing_file_runs_if_untracked_or_trusted_itself(project):
     make_repo(project.path, {f"{FOLDER}/deploy.yaml": MARK})
     Trust(project.path).grant()
@@ -86,6 +87,7 @@ def test_flow_new_needs_no_trust_and_launders_nothing(project):
     assert load_named("mine", project.path).name == "mine"
 
 
+@pytest.mark.exhaustive
 def test_a_copy_that_meets_a_planted_include_is_not_trusted(project):
     project.write(paths.home() / "workflows/base.yaml", "phases: [{id: a, agent: {file: prompt.md}}]")
     project.write(paths.home() / "workflows/prompt.md", "Mine")

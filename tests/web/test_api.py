@@ -130,6 +130,7 @@ def test_a_bad_body_is_explained(server, body):
     assert (response.status_code, response.json()["error"]["code"]) == (400, "invalid")
 
 
+@pytest.mark.exhaustive
 async def test_bad_parameters_are_explained(server, engine):
     run = f"/runs/{(await engine.run(PLAIN)).run_id}"
     for route in ("/runs/none", "/runs/%00", "/runs/none/events", "/nothing", run[:-1]):
@@ -147,6 +148,7 @@ async def test_bad_parameters_are_explained(server, engine):
     server.get(f"{run}/cancel", 405)
 
 
+@pytest.mark.exhaustive
 def test_only_trusted_names_can_be_started(server):
     file = server.project.write(".mewcode/workflows/theirs.yaml", PLAIN)
     server.project.write("beside.yaml", PLAIN)
@@ -266,6 +268,7 @@ async def test_a_stream_continues_from_any_event(server, engine):
     assert list(server.events(run_id, after=events[2][0])) == events[3:]
 
 
+@pytest.mark.exhaustive
 async def test_a_live_run_is_followed_in_pieces_that_add_up(server, engine):
     gated = """
         phases:

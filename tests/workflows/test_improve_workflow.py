@@ -78,6 +78,7 @@ async def test_noise_is_not_an_improvement(improve):
     assert (done.status, done.outputs["improved"], done.outputs["reason"]) == ("succeeded", False, "stall")
 
 
+@pytest.mark.exhaustive
 async def test_an_attempt_that_the_budget_cuts_short_is_rolled_back(improve, engine, project):
     costly = [{"text": "word " * 6000, "calls": [{"Glob": {"pattern": f"{n}*"}}]} for n in range(20)]
     done = await improve(tries(1, value=20), tries(2, *costly, value=99, junk="x"), budget="tokens=70k")
@@ -118,6 +119,7 @@ BLOCKED = [{"calls": [{"Bash": {"command": "touch .git/config"}}]}, "I may not."
 CIRCLES = [{"calls": [{"Glob": {"pattern": "*"}}]}] * 6
 
 
+@pytest.mark.exhaustive
 async def test_an_agent_that_fails_costs_one_attempt(improve, project):
     replies = [tries(1, *CIRCLES, value=99), tries(2, *BLOCKED, when="failed (repetition)")]
     done = await improve(*replies, tries(3, value=11, when="failed (blocked)"), max_attempts=3)

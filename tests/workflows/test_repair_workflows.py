@@ -24,6 +24,7 @@ def repository(project):
     make_repo(project.path, {"check.sh": 'echo "$*" >>runs.log\ntest -e done\n', ".gitignore": "*.log\n"})
 
 
+@pytest.mark.exhaustive
 def test_passing_tests_need_no_model(flow):
     assert flow("fix-tests", [], test_command="true").stdout == "The tests already pass.\n"
 
@@ -51,6 +52,7 @@ def test_long_output_is_cut_to_its_tail(flow):
     assert result["usage"]["input_tokens"] < 20_000
 
 
+@pytest.mark.exhaustive
 def test_implement_repeats_until_the_check_and_the_review_pass(flow):
     replies = [
         PLAN,
@@ -66,6 +68,7 @@ def test_implement_repeats_until_the_check_and_the_review_pass(flow):
     assert outputs["changed"] == ["done", "first", "honest"]
 
 
+@pytest.mark.exhaustive
 def test_without_a_check_the_review_decides(flow):
     assert "Sound." in flow("implement", [PLAN, writes("build", "done"), APPROVES], task="Do it.").stdout
 
@@ -82,6 +85,7 @@ def test_without_a_sandbox_the_agent_may_run_the_check_and_no_variation(flow, pr
     assert by_agent == by_workflow
 
 
+@pytest.mark.exhaustive
 def test_the_demo():
     demo = Path(__file__).parents[2] / "examples" / "demo.py"
     done = subprocess.run([sys.executable, demo], capture_output=True, encoding="utf-8", timeout=120)

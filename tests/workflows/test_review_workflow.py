@@ -28,12 +28,14 @@ def edited(project):
     project.write("src/app.py", "x = 1 / 0\n")
 
 
+@pytest.mark.exhaustive
 def test_only_confirmed_findings_are_reported(flow, edited):
     assert flow("review.yaml", FINDS_BUG).stdout == (
         "Seen.\n\nsrc/app.py:1: [high] Division by zero\n    Raises.\n\n1 finding: 1 high.\n"
     )
 
 
+@pytest.mark.exhaustive
 def test_a_finding_below_fail_on_passes(flow, edited):
     report = flow("review", FINDS_BUG, format="markdown", fail_on="critical").stdout
     assert "### High: Division by zero" in report
@@ -52,6 +54,7 @@ def test_no_changes_cost_no_call_and_give_valid_reports(flow):
     assert flow("review", [], format="sarif").json["runs"][0]["results"] == []
 
 
+@pytest.mark.exhaustive
 def test_dropping_every_candidate_approves_new_files_seen_from_a_subfolder(flow, project):
     project.write("new.py", "y = 2\n")
     replies = [says("style", GUESS, when="the rounding"), says("confirm", when="wild guess")]

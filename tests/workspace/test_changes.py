@@ -36,6 +36,7 @@ def names_in(patch):
     return re.findall(r"(?m)^diff --git a/(\S+)", patch.decode())
 
 
+@pytest.mark.exhaustive
 async def test_a_piped_diff_applies_and_a_terminal_is_safe(engine, project, files_in):
     worktree = await finished_run(engine)
     with project.start("flow", "diff", "r1") as piped:
@@ -99,6 +100,7 @@ async def test_a_diff_outside_git_comes_from_the_edits(sessions, project, tmp_pa
     assert (project.read("a"), (project.path / "b").exists()) == ("1\n", False)
 
 
+@pytest.mark.exhaustive
 async def test_a_group_shows_what_it_merged_and_a_rollback_can_be_taken_back(engine, project):
     make_repo(project.path, {"a": "0\n"})
     await engine.run(

@@ -1,5 +1,6 @@
 import subprocess
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,6 +18,7 @@ def test_quoting_can_be_undone(name):
     assert unquote(quote(name)) == name
 
 
+@pytest.mark.exhaustive
 @given(st.dictionaries(paths, st.tuples(texts, texts)))
 def test_joined_patches_are_parsed_apart(versions):
     files = [diff_texts(path, *pair) for path, pair in versions.items() if pair[0] != pair[1]]

@@ -166,6 +166,7 @@ async def test_isolation_nests_and_replays_without_its_folder(sessions, project)
     assert (outer.root / "b").read_text() == "2"
 
 
+@pytest.mark.exhaustive
 async def test_any_state_can_follow_any_other(sessions, project, files_in):
     git(project.path, "init", "--quiet")
     workspace, chance, states = await sessions.open(), random.Random(1), []

@@ -138,6 +138,7 @@ async def test_the_disk_counts_whatever_the_index_claims(store, repo):
     assert names(store, snapshot) == {"a"} and content(store, snapshot, "a") == b"edited"
 
 
+@pytest.mark.exhaustive
 async def test_every_change_of_type(store, repo, tmp_path):
     write_files(tmp_path, {"outside/b": "not ours"})
     makers = [
@@ -220,6 +221,7 @@ def test_an_unreadable_file_is_named_and_left_out(folder, repo):
     assert output.split() == [git(repo, "write-tree"), "private"]
 
 
+@pytest.mark.exhaustive
 async def test_only_untracked_files_can_be_too_large(store, repo):
     for name in ("a", "dump"):
         with (repo / name).open("wb") as file:
@@ -260,6 +262,7 @@ def test_processes_create_and_fill_one_store_together(folder, repo):
     assert len(list(folder.iterdir())) == 1
 
 
+@pytest.mark.exhaustive
 async def test_a_take_killed_halfway_blocks_nothing(store, folder, repo):
     write_files(repo, {f"big/{number}": os.urandom(1_000_000) for number in range(8)})
     take = start_take(folder, repo)
