@@ -158,7 +158,8 @@ async def test_a_dialog_fits_any_window_and_keeps_the_selected_option_in_view():
     assert not dialog.answer.done()
     dialog.filter("选项27")
     dialog.confirm("")
-    assert await asyncio.wait_for(dialog.answer, 60) == Choice("27")
+    async with asyncio.timeout(60):
+        assert await dialog.answer == Choice("27")
 
 
 @given(st.text("ab 中\n\t\x1b", max_size=60), st.integers(4, 30))

@@ -85,7 +85,8 @@ async def test_disabling_a_server_ends_the_call_that_waits_for_it(project, small
     await asyncio.to_thread(wait_until, lambda: small.noted("calls"))
     await servers.disable("small")
     with pytest.raises(Unanswered):
-        await asyncio.wait_for(call, 60)
+        async with asyncio.timeout(60):
+            await call
 
 
 async def test_a_server_can_be_reconnected_while_its_start_hangs(project, small):

@@ -1,5 +1,9 @@
 """A team in a chat."""
 
+import asyncio
+
+import pytest
+
 from mewcode.events import TeamChanged, Teammate, ToolStarted
 from support.chat import chatting
 from support.drawing import Screen
@@ -50,6 +54,28 @@ async def test_after_escape_the_team_rests_until_the_coordinator_turns_to_it(eng
         assert "Did it" in said_to(talk, "chat/3/reply")
         assert talk.chat.failure is None
         assert "1 completed, ann Parse" in await talk.say("/tasks")
+
+
+@pytest.mark.parametrize("ticks", range(4))
+async def test_escape_is_not_lost_to_news_of_the_team(engine, project, ticks):
+    turns = [task("Parse"), create("ann"), "Waiting"]
+    async with chatting(
+        project, model=team(engine, turns, ann=[{**claim(1), "delay": "0.1s"}, STALL])
+    ) as talk:
+        show, loop = talk.chat.run.emit, asyncio.get_running_loop()
+
+        def escape(after):
+            loop.call_soon(escape, after - 1) if after else talk.chat.cancel()
+
+        def escape_at_the_claim(event):
+            show(event)
+            if claimed(talk):
+                talk.chat.run.emit = show
+                escape(ticks)
+
+        talk.chat.run.emit = escape_at_the_claim
+        await talk.say("Go")
+        assert claimed(talk) and talk.chat.is_idle
 
 
 def test_a_large_tree_fits_and_its_text_stays_text():

@@ -129,7 +129,8 @@ class Worker:
             with suppress(TimeoutError, MewError):
                 while True:
                     await asyncio.sleep(timeout / BEATS_PER_TIMEOUT)
-                    await asyncio.wait_for(self._reach_either(stretch.run_id), timeout)
+                    async with asyncio.timeout(timeout):
+                        await self._reach_either(stretch.run_id)
 
         await first_of(until_cut_off(), activity.wait_for_worker_shutdown())
         stretch.interrupt.set()

@@ -36,7 +36,8 @@ async def watch(store: Store, run_id: str, show: events.Listener, interrupt: asy
         if not alive:
             return recorded_outcome(await History.load(store, entry.id))
         with suppress(TimeoutError):
-            await asyncio.wait_for(interrupt.wait(), POLL_SECONDS)
+            async with asyncio.timeout(POLL_SECONDS):
+                await interrupt.wait()
     return None
 
 

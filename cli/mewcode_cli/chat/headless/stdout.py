@@ -46,7 +46,8 @@ class Stdout:
         while not self._finished.is_set():
             is_last_chance = interrupt.is_set()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._finished.wait(), 3 if is_last_chance else 0.2)
+                async with asyncio.timeout(3 if is_last_chance else 0.2):
+                    await self._finished.wait()
             if is_last_chance:
                 break
         return self._finished.is_set() and self.error is None

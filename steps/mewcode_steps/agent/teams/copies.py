@@ -38,7 +38,8 @@ class Turns:
             while ticket.data["is_open"] and self._has_any_before(ticket.seq):
                 event.clear()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(event.wait(), 1)
+                    async with asyncio.timeout(1):
+                        await event.wait()
             try:
                 yield
             except Exception:

@@ -165,7 +165,8 @@ class Leading(Membership):
                 return [*self.read_mail(), Text(wording.STILL_AT_WORK)]
             crew.changed.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(crew.changed.wait(), POLL_SECONDS)
+                async with asyncio.timeout(POLL_SECONDS):
+                    await crew.changed.wait()
         if not crew.busy and crew.faults:
             raise most_urgent(crew.faults)
         mail = self.read_mail()

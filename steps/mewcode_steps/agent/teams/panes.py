@@ -104,7 +104,8 @@ async def _output(arguments: Sequence[str]) -> str:
     except OSError as error:
         raise PaneError("tmux is not installed" if shutil.which("tmux") is None else str(error)) from None
     try:
-        output, complaint = await asyncio.wait_for(process.communicate(), PATIENCE_SECONDS)
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            output, complaint = await process.communicate()
     except TimeoutError:
         raise PaneError("tmux does not answer") from None
     finally:
