@@ -97,7 +97,7 @@ class _Audit:
             line.update(outcome="not_run" if data["allowed"] else "denied")
         elif record.kind == "proposal" and "diff" in data:
             line["diff"] = data["diff"]
-        elif record.kind == "change":
+        elif record.kind == "applied":
             line.update(change=data["id"], diff=data["diff"])
         elif record.kind == "intent":
             line["outcome"] = "interrupted"

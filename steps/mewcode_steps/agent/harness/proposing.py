@@ -115,8 +115,8 @@ class ChangingTool(HarnessTool[ArgumentsT]):
         if entry.state == "unknown":
             raise ToolError(f"This call was cut short, and {entry.file} has been edited since. Read it.")
         told = f"{entry.summary}: done, in {entry.file}. {when} To undo it: mewcode harness undo {entry.id}"
-        if not phase.journal.get("change", context.key):
-            phase.journal.record("change", context.key, entry.public())
+        if not phase.journal.get("applied", context.key):
+            phase.journal.record("applied", context.key, entry.public())
             phase.run.notify(phase.key, "info", told)
         return ToolOutput(f"{told}\n{entry.diff}")
 
