@@ -11,6 +11,7 @@ from temporalio.client import Client
 
 from mewcode.cluster.dispatching import workflow_id
 from support.cli import configure, finish, wait_until
+from support.collector import Collector
 from support.postgres import free_port
 
 pytestmark = pytest.mark.cluster
@@ -135,3 +136,21 @@ def test_a_server_that_is_not_there_is_named(site):
     site.settings["cluster"]["temporal"] = {"address": (address := f"127.0.0.1:{free_port()}")}
     configure(**site.settings)
     assert f"Cannot reach Temporal at {address}" in site.project.run("worker", expect=1).stderr
+
+
+def test_a_worker_exports_spans_and_stats_count_its_run(site, monkeypatch):
+    collector = Collector()
+    with monkeypatch.context() as on_the_worker:
+        on_the_worker.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.serve_http())
+        site.start_worker("first")
+    site.project.write("flow.yaml", "phases: [{id: step, run: 'true'}]")
+    try:
+        run_id = site.project.run("flow", "run", "flow.yaml", "--cluster", "--json").json["run_id"]
+        wait_until(lambda: len(collector.spans) == 2)
+    finally:
+        collector.close()
+    assert {(span.name, span["mewcode.run.id"]) for span in collector.spans} == {
+        ("invoke_workflow flow", run_id),
+        ("phase step", run_id),
+    }
+    assert "1: 1 succeeded" in site.project.run("stats").stdout

@@ -8,10 +8,11 @@ from temporalio.client import ScheduleBackfill
 
 from mewcode.cluster import schedules
 from mewcode.cluster.connecting import open_cluster
-from mewcode.cluster.slots import fire, temporal_id
+from mewcode.cluster.slots import fire, save_schedule, temporal_id
 from mewcode.engine.control import halt_run
 from mewcode.engine.run import Host
 from mewcode.scheduler.model import schedule_from
+from support.serving import Server
 
 pytestmark = pytest.mark.cluster
 
@@ -45,6 +46,12 @@ async def test_temporal_fires_a_slot_once_under_its_usual_id_at_the_remotes_tip(
         ]
 
         site.project.run("schedule", "pause", "tidy", "--cluster")
+        [job] = site.project.run("schedule", "digest", "TIDY", "--json").json
+        assert [(each["result"], each["next_command"]) for each in job["items"]] == [
+            ("missed", "mewcode schedule run tidy --cluster"),
+            ("nothing to do", ""),
+            ("paused", "mewcode schedule resume tidy --cluster"),
+        ]
         assert (await handle.describe()).schedule.state.paused
         assert (
             site.project.run("schedule", "run", "tidy", "--cluster", "--json").json["status"] == "succeeded"
@@ -53,6 +60,25 @@ async def test_temporal_fires_a_slot_once_under_its_usual_id_at_the_remotes_tip(
         assert not (await handle.describe()).schedule.state.paused
         site.project.run("schedule", "remove", "tidy", "--cluster")
         assert await fire(cluster, "tidy", int(slot.timestamp()) + HOUR) is None
+
+
+async def test_the_digest_and_the_web_view_notice_a_slot_that_no_worker_fired(site):
+    site.project.write("flow.yaml", WORKFLOW)
+    schedule = schedule_from({"name": "idle", "workflow": "flow.yaml", "cron": "@hourly", "timezone": "UTC"})
+    async with open_cluster(site.project.path) as cluster:
+        added = await schedules.add_schedule(cluster, schedule, site.project.path, None)
+        await save_schedule(cluster.store, added.changed(served_until=time.time() - 3 * HOUR))
+        with Server(site.project) as server:
+            [job] = server.get("/digest")["jobs"]
+            assert [(each["result"], each["next_command"]) for each in job["items"]] == [
+                ("did not run", "mewcode worker")
+            ]
+            assert [each["name"] for each in server.get("/schedules")["cluster_schedules"]] == ["idle"]
+            await fire(cluster, "idle", int(time.time()) // HOUR * HOUR)
+            [job] = server.get("/digest")["jobs"]
+            assert [each["result"] for each in job["items"]] == ["running"]
+            await schedules.remove_schedule(cluster, "idle")
+            assert server.get("/digest")["jobs"] == []
 
 
 async def statuses(site, name, count, after_each=None, **keys):

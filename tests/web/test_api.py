@@ -336,7 +336,7 @@ async def test_a_run_out_of_budget_is_resumed_with_more(server, engine):
 
 @pytest.mark.exhaustive
 def test_schedules_and_the_digest(server, project):
-    assert server.get("/schedules") == {"schedules": [], "served": False}
+    assert server.get("/schedules") == {"schedules": [], "served": False, "cluster_schedules": []}
     project.write("job.yaml", PLAIN)
     project.write("nightly.yaml", "workflow: ./job.yaml\ncron: 0 3 * * *\nbudget: {tokens: 1k}\n")
     project.run("schedule", "add", "./nightly.yaml")

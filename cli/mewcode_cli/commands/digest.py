@@ -27,8 +27,10 @@ def digest(
     """Say what each schedule did, what it cost, and what to type next."""
     from datetime import UTC, datetime, timedelta
 
+    from mewcode.cluster.overview import cluster_schedules
     from mewcode.config.settings import expand
-    from mewcode.scheduler.digest import collect_digest
+    from mewcode.journal.store import Store
+    from mewcode.scheduler.digest import Job, collect_digest
     from mewcode.scheduler.registry import Registry
     from mewcode.units import parse_duration
     from mewcode_cli.display.digest import FORMATS, as_data
@@ -43,8 +45,12 @@ def digest(
     url = webhook and expand(webhook, "the webhook")
     if url is not None and not url.startswith(("https://", "http://")):
         raise UsageError("--webhook takes a URL that starts with https:// or http://.")
-    with Registry() as registry:
-        jobs = with_store(lambda store: collect_digest(registry, store, start, names or ()))
+
+    async def collect(store: Store) -> list[Job]:
+        with Registry() as registry:
+            return await collect_digest(registry, store, start, names or (), await cluster_schedules(store))
+
+    jobs = with_store(collect)
     text = (
         FORMATS[style](jobs, start) if jobs else "There are no schedules. Add one with: mewcode schedule add"
     )

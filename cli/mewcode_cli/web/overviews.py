@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from mewcode.cluster.overview import cluster_schedules
 from mewcode.errors import UsageError
 from mewcode.journal.store import Store
 from mewcode.metrics.collecting import collect_stats
@@ -23,12 +24,16 @@ async def schedules(store: Store) -> dict[str, Any]:
             schedule_json(each, await latest_slots(registry, store, each.name, SLOTS_LISTED))
             for each in registry.schedules()
         ]
-    return {"schedules": listed, "served": is_served()}
+    shared = [
+        schedule_json(each, slots[::-1][:SLOTS_LISTED]) for each, slots in await cluster_schedules(store)
+    ]
+    return {"schedules": listed, "served": is_served(), "cluster_schedules": shared}
 
 
 async def digest(store: Store, since: str) -> dict[str, Any]:
     with Registry() as registry:
-        return {"jobs": as_data(await collect_digest(registry, store, _ago(since)))}
+        jobs = await collect_digest(registry, store, _ago(since), shared=await cluster_schedules(store))
+    return {"jobs": as_data(jobs)}
 
 
 async def stats(store: Store, since: str, project: str | None) -> dict[str, Any]:

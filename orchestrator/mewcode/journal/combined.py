@@ -48,7 +48,7 @@ class CombinedStore:
             return await held.entry(run_id)
         if entry := await self.local.entry(run_id):
             return entry
-        with _way_round():
+        with way_round():
             entry = await self.cluster.entry(run_id) if self.cluster else None
         (self._seen_in_cluster.add if entry else self._seen_in_cluster.discard)(run_id.lower())
         return entry
@@ -57,7 +57,7 @@ class CombinedStore:
         self, project: str | None = None, limit: int | None = None, *, prefix: str = ""
     ) -> list[RunEntry]:
         here = await self.local.entries(project, limit, prefix=prefix)
-        with _way_round():
+        with way_round():
             if not self.cluster:
                 return here
             there = await self.cluster.entries(project, limit, prefix=prefix)
@@ -114,7 +114,7 @@ class CombinedStore:
 
 
 @contextmanager
-def _way_round() -> Iterator[None]:
+def way_round() -> Iterator[None]:
     try:
         yield
     except MewError as error:

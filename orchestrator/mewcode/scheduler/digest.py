@@ -11,7 +11,7 @@ from mewcode.errors import JournalError
 from mewcode.journal.reading import History
 from mewcode.journal.store import Store
 from mewcode.scheduler.cron import times_after
-from mewcode.scheduler.records import GOING, Registered, Slot
+from mewcode.scheduler.records import GOING, OPEN, Registered, Slot
 from mewcode.scheduler.registry import Registry
 from mewcode.workspace.workspace import OPENED, latest_files
 
@@ -40,45 +40,72 @@ class Job:
     items: Sequence[Item]
 
 
+@dataclass(frozen=True)
+class _Place:
+    """What serves a schedule, the command that starts that, and what its own commands end with."""
+
+    server: str
+    start: str
+    flag: str
+
+
+_HERE = _Place("scheduler", "mewcode schedule install", "")
+_ON_A_CLUSTER = _Place("worker", "mewcode worker", " --cluster")
+
+
 async def collect_digest(
-    registry: Registry, store: Store, since: datetime, names: Sequence[str] = ()
+    registry: Registry,
+    store: Store,
+    since: datetime,
+    names: Sequence[str] = (),
+    shared: Sequence[tuple[Registered, Sequence[Slot]]] = (),
 ) -> list[Job]:
+    """`shared` are a cluster's schedules, with their slots."""
+    wanted = {name.lower() for name in names}
+    shared = [(each, slots) for each, slots in shared if not names or each.name.lower() in wanted]
+    only_shared = {each.name.lower() for each, _ in shared} - {
+        each.name.lower() for each in registry.schedules()
+    }
+    local = [registry.get(name) for name in names if name.lower() not in only_shared]
     jobs = []
-    for schedule in [registry.get(name) for name in names] or registry.schedules():
+    for schedule in local if names else registry.schedules():
         # A run that still waits for somebody is news however old it is.
-        slots = {
-            slot.at: slot
-            for slot in (*registry.open_slots(schedule.name), *registry.slots(schedule.name, since))
-        }
-        items = [await _item(slot, store) for _, slot in sorted(slots.items())]
-        jobs.append(Job(schedule.name, schedule.project, [*items, *_standing(schedule, idle=not items)]))
+        news = [*registry.open_slots(schedule.name), *registry.slots(schedule.name, since)]
+        jobs.append(await _job(schedule, news, store, _HERE))
+    for schedule, slots in shared:
+        news = [each for each in slots if each.recorded >= since.timestamp() or each.status in OPEN]
+        jobs.append(await _job(schedule, news, store, _ON_A_CLUSTER))
     return jobs
 
 
-def _standing(schedule: Registered, *, idle: bool) -> list[Item]:
+async def _job(schedule: Registered, slots: Sequence[Slot], store: Store, place: _Place) -> Job:
+    by_time = {slot.at: slot for slot in slots}
+    items = [await _item(by_time[at], store, place) for at in sorted(by_time)]
+    return Job(schedule.name, schedule.project, [*items, *_standing(schedule, place, idle=not items)])
+
+
+def _standing(schedule: Registered, place: _Place, *, idle: bool) -> list[Item]:
     """Silence must not look like a quiet night."""
     if schedule.problem:
         return [Item("failed", detail=schedule.problem)]
     if schedule.paused:
-        return [
-            Item("paused", detail=schedule.paused, next_command=f"mewcode schedule resume {schedule.name}")
-        ]
+        resume = f"mewcode schedule resume {schedule.name}{place.flag}"
+        return [Item("paused", detail=schedule.paused, next_command=resume)]
     due = next(times_after(schedule.cron, schedule.zone, datetime.fromtimestamp(schedule.served_until, UTC)))
     if due + OVERDUE < datetime.now(UTC):
-        return [
-            Item("did not run", due, "No scheduler has started it.", next_command="mewcode schedule install")
-        ]
+        return [Item("did not run", due, f"No {place.server} has started it.", next_command=place.start)]
     return [Item("not due", due)] if idle else []
 
 
-async def _item(slot: Slot, store: Store) -> Item:
+async def _item(slot: Slot, store: Store, place: _Place) -> Item:
     try:
         entry = await store.entry(slot.run_name)
         history = await History.load(store, entry.id) if entry else None
     except JournalError as error:
         return Item("failed", slot.time, str(error), slot.run_id)
     if history is None:
-        again = f"mewcode schedule run {slot.schedule}" if slot.status in (*_WITHOUT_A_RUN, "missed") else ""
+        is_owed = slot.status in (*_WITHOUT_A_RUN, "missed")
+        again = f"mewcode schedule run {slot.schedule}{place.flag}" if is_owed else ""
         return Item(_WITHOUT_A_RUN.get(slot.status, slot.status), slot.time, slot.reason, next_command=again)
     outcome = recorded_outcome(history)
     published = [

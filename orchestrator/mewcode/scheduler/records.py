@@ -10,6 +10,7 @@ from mewcode.scheduler.cron import times_after
 from mewcode.scheduler.model import Schedule, schedule_from
 
 GOING = ("starting", "running", "waiting", "paused", "interrupted")
+OPEN = (*GOING, "queued")
 FAILURES = ("failed", "out_of_budget", "broken", "abandoned")
 
 

@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar
 
 from mewcode import paths
 from mewcode.errors import JournalError, UsageError, suggest
-from mewcode.scheduler.records import GOING, Attempts, Registered, Slot
+from mewcode.scheduler.records import OPEN, Attempts, Registered, Slot
 
 T = TypeVar("T")
 
@@ -39,7 +39,6 @@ MIGRATIONS = [
 ]
 _TABLES: dict[type, str] = {Registered: "schedules", Slot: "slots", Attempts: "attempts"}
 _MAPPINGS = ("written", "accepted", "caps", "spent")
-_OPEN = (*GOING, "queued")
 
 
 class Registry:
@@ -88,7 +87,7 @@ class Registry:
 
     def open_slots(self, name: str | None = None) -> list[Slot]:
         """Going or queued, oldest first."""
-        found = self._select(Slot, f"WHERE status IN ({', '.join('?' * len(_OPEN))}) ORDER BY at", *_OPEN)
+        found = self._select(Slot, f"WHERE status IN ({', '.join('?' * len(OPEN))}) ORDER BY at", *OPEN)
         return [slot for slot in found if name is None or slot.schedule == name]
 
     def attempts(self, run_id: str) -> Attempts:

@@ -46,10 +46,11 @@ function slotMark({ slot, status, reason, run_id: run }) {
     : h("span", { title }, mark(status));
 }
 
-function scheduleName({ name, workflow, project, paused, problem }) {
+function scheduleName({ name, workflow, project, paused, problem, isShared }) {
+  const facts = joined(folderName(workflow), folderName(project), isShared && t("on the cluster"));
   return [
     h("strong", name),
-    h("div.id", { title: `${workflow}\n${project}` }, joined(folderName(workflow), folderName(project))),
+    h("div.id", { title: `${workflow}\n${project}` }, facts),
     [paused, problem].map((reason) => typeof reason === "string" && h("div.sum.held", reason)),
   ];
 }
@@ -68,19 +69,21 @@ const COLUMNS = [
 export function showSchedules(main, visit) {
   const body = h("div", loading());
   fill(main, h("div.heading", h("h1", t("Schedules"))), body);
-  const draw = ({ schedules, served }) => [
-    !served &&
+  const draw = ({ schedules, served, cluster_schedules: shared }) => [
+    schedules.length > 0 &&
+      !served &&
       h(
         "div.notice.held",
         t("No scheduler is running, so nothing will start."),
         commandLine("mewcode schedule install"),
       ),
-    h("div.card", table(COLUMNS, schedules)),
+    h("div.card", table(COLUMNS, [...schedules, ...shared.map((each) => ({ ...each, isShared: true }))])),
   ];
   async function refresh() {
     const found = await get("/schedules");
     const minute = Math.floor(Date.now() / 60000);
-    redraw(body, [found, minute], () => (found.schedules.length ? draw(found) : noSchedules()));
+    const hasAny = found.schedules.length + found.cluster_schedules.length > 0;
+    redraw(body, [found, minute], () => (hasAny ? draw(found) : noSchedules()));
   }
   keepFresh(refresh, visit, REFRESH_MS);
 }

@@ -155,6 +155,7 @@ export const CHINESE = {
   Period: "时间范围",
   "Last {} days": "最近 {} 天",
   "Last 24 hours": "最近 24 小时",
+  "on the cluster": "在集群上",
   "No schedules yet": "还没有定时任务",
   "A schedule runs a workflow while you are away.": "定时任务会在你离开时运行工作流。",
   Schedule: "定时任务",
