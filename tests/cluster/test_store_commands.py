@@ -24,10 +24,10 @@ WORKFLOW = """
 
 
 @pytest.fixture
-async def running(project, database_url, monkeypatch, tmp_path):
+async def running(project, database_url, temporal_address, monkeypatch, tmp_path):
     """The task of the run `remote`, held in its second phase, on a machine with another home."""
     monkeypatch.setenv("CLUSTER_URL", database_url)
-    configure(cluster={"database_url": "${CLUSTER_URL}"})
+    configure(cluster={"database_url": "${CLUSTER_URL}", "temporal": {"address": temporal_address}})
     store = PostgresStore(database_url)
     launch = Launch(load_workflow(project.write("flow.yaml", WORKFLOW)), project.path, run_id="remote")
     host = Host(tmp_path / "worker", store.leased("remote", 1, 1), lambda event: None)
@@ -78,7 +78,9 @@ async def test_commands_reach_both_kinds_of_run(project, running):
     assert not paths.run_folder(paths.home(), "remote").exists()
 
 
-async def test_an_answer_reaches_a_run_that_goes_on_elsewhere(project, database_url, tmp_path):
+async def test_an_answer_reaches_a_run_that_goes_on_elsewhere(
+    project, database_url, temporal_address, tmp_path
+):
     workflow = """
         name: asking
         phases:
@@ -87,7 +89,7 @@ async def test_an_answer_reaches_a_run_that_goes_on_elsewhere(project, database_
               - {id: held, run: "until [ -e go ]; do sleep 0.05; done"}
               - {id: question, ask: Which way?}
     """
-    configure(cluster={"database_url": database_url})
+    configure(cluster={"database_url": database_url, "temporal": {"address": temporal_address}})
     store = PostgresStore(database_url)
     launch = Launch(load_workflow(project.write("flow.yaml", workflow)), project.path, run_id="remote")
     host = Host(tmp_path / "worker", store.leased("remote", 1, 1), lambda event: None)

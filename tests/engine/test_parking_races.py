@@ -71,3 +71,37 @@ async def test_an_answer_leaves_the_run_to_whoever_gave_it(parking):
 async def test_a_pause_holds(parking):
     await halt_run(parking, "job", "paused")
     assert (await parking.store.entry("job")).status == "paused"
+
+
+async def test_an_answer_does_not_retry_a_run_that_took_it_and_failed(engine, project):
+    store, other = SqliteStore(paths.home()), SqliteStore(paths.home())
+    workflow = """
+        phases:
+          - id: both
+            parallel:
+              - {id: busy, run: 'until [ -e answered ]; do sleep 0.02; done'}
+              - {id: go, ask: "Go on?"}
+          - {id: then, run: 'false'}
+    """
+    launch = Launch(load_workflow(project.write("flow.yaml", workflow)), project.path, run_id="job")
+    host = Host(paths.home(), store, engine.events.append)
+    session = asyncio.create_task(start_run(launch, host, engine.interrupt))
+    post = other.post
+
+    async def recorded(kind):
+        while not any(record.kind == kind for record in await other.read("job")):
+            assert not session.done()
+            await asyncio.sleep(0.01)
+
+    async def post_and_look_away(run_id, ticket, request):
+        await post(run_id, ticket, request)
+        await recorded("answer")
+        project.write("answered", "")
+        await session
+
+    await recorded("question")
+    other.post = post_and_look_away
+    assert not await answer_run(replace(host, store=other), "job", "yes")
+    assert session.result().status == "failed"
+    await store.close()
+    await other.close()

@@ -57,17 +57,24 @@ async def answer_run(
         raise UsageError(f"The time to answer has passed. Go on with: mewcode flow resume {history.entry.id}")
     answer = given_answer(match_choice(text, question.data["choices"]), note, "command")
     request = {"kind": "answer", "key": question.key, "question": question.seq, "answer": answer}
+    run_id, had_no_owner = history.entry.id, False
+
+    def record_here(journal: Journal, _: History) -> None:
+        nonlocal had_no_owner
+        had_no_owner = True
+        record_answer(journal, request)
+
     after = await _deliver(
-        host,
-        history.entry.id,
-        request,
-        lambda journal, _: record_answer(journal, request),
-        lambda later: later.get("answer", question.key) is not None,
+        host, run_id, request, record_here, lambda later: later.get("answer", question.key) is not None
     )
     recorded = after.get("answer", question.key)
     if question.data["choices"] and recorded and recorded.data["text"] != answer["text"]:
         raise UsageError(f"Somebody answered '{recorded.data['text']}' first, and that answer stands.")
-    return not await host.store.is_owned(history.entry.id)
+    if await host.store.is_owned(run_id):
+        return False
+    # An owner that took the answer may have ended since. Resuming would retry what it had failed at.
+    entry = await host.store.entry(run_id)
+    return had_no_owner or (entry is not None and entry.status == "waiting")
 
 
 async def halt_run(host: Host, run_id: str, status: str) -> str:
