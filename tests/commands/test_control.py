@@ -78,7 +78,7 @@ def test_dry_runs_show_the_plan_and_the_savings_and_change_nothing(project):
     """
     make_repo(project.path, {"a": ""})
     project.write("a.yaml", text)
-    project.write("../script.yaml", "price: {input: 100, output: 100}\nreplies: [{turns: [Done.]}]")
+    project.write("../script.yaml", "price: {input: 3, output: 15}\nreplies: [{turns: [Done.]}]")
     plan = project.run("flow", "run", "a.yaml", "--dry-run")
     for fact in (
         "Budget: $1.00",

@@ -53,7 +53,7 @@ CASES = {
             "main": workflow(
                 for_each("each", [*range(8)], thinker("talk", "Ramble")),
                 last=[command("tidy")],
-                budget={"tokens": 9000},
+                budget={"tokens": 19_000},
             )
         },
         {"model"},

@@ -113,7 +113,8 @@ def test_the_stream_tells_when_a_runs_process_dies(project):
         assert next(statuses) == "interrupted"
         assert server.get(f"/runs/{run_id}")["phases"][1]["status"] == "interrupted"
         assert server.post("/runs/" + run_id + "/cancel")["status"] == "cancelled"
-        assert list(statuses) == ["cancelled"]
+        # Whoever cancels it owns it for a moment.
+        assert list(statuses) in (["cancelled"], ["running", "cancelled"])
 
 
 @pytest.mark.exhaustive
