@@ -1,6 +1,7 @@
 """Measures MewCode beside its peers. Exits with 1 if a target is missed, and 2 if a measurement failed."""
 
 import argparse
+import os
 import shlex
 import sys
 import time
@@ -31,6 +32,8 @@ def measure(name, options, earlier):
         for case in interleaved(cases, options.rounds, options.thorough):
             if case.name in results.errors:
                 continue
+            # Otherwise this case's syncs would wait for what the last one left unwritten.
+            os.sync()
             started = time.monotonic()
             try:
                 results.samples.setdefault(case.name, []).append(case.measure())
