@@ -1,7 +1,6 @@
 """Starts, answers, halts and resumes runs. None of them runs in the server's own process."""
 
 import asyncio
-import fcntl
 import hashlib
 import json
 import os
@@ -10,12 +9,12 @@ import sys
 import threading
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from mewcode import paths
+from mewcode import disk, paths
 from mewcode.engine.control import answer_run, halt_run, match_choice, open_questions
 from mewcode.engine.launch import new_id
 from mewcode.engine.run import Host
@@ -106,7 +105,7 @@ class Actions:
         path = paths.private_folder(self._home / "serve") / f"{_digest(run_id.lower())[:2]}.lock"
         lock, give_up = os.open(path, os.O_RDWR | os.O_CREAT, 0o600), time.monotonic() + PATIENCE_SECONDS
         try:
-            while not _try_lock(lock):
+            while not disk.try_lock(lock):
                 if time.monotonic() > give_up:
                     raise Conflict(f"An earlier request for {run_id} is still at work. Try again later.")
                 await asyncio.sleep(POLL_SECONDS)
@@ -142,13 +141,6 @@ class Actions:
 
 def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-def _try_lock(lock: int) -> bool:
-    with suppress(BlockingIOError):
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return True
-    return False
 
 
 def _written(file: IO[bytes]) -> str:

@@ -1,16 +1,14 @@
 """Writes settings files: one writer at a time, whole or not at all, and as their authors saved them."""
 
 import codecs
-import fcntl
 import os
 import stat
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from mewcode import paths
+from mewcode import disk, paths
 from mewcode.config.editing import appended
 from mewcode.config.gating import ALLOW, Gated
 from mewcode.config.trust import Trust
@@ -20,7 +18,6 @@ from mewcode.files.model import plain_data
 from mewcode.files.yaml_file import parse_document, read_document
 
 LOCAL_FILE = "config.local.yaml"
-LOCK_SECONDS = 30
 _ENCODINGS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
@@ -31,15 +28,9 @@ _ENCODINGS = (
 @contextmanager
 def settings_lock() -> Iterator[None]:
     """Held for milliseconds, and never across an `await`. It dies with the process."""
-    give_up = time.monotonic() + LOCK_SECONDS
-    with (paths.private_folder(paths.home()) / "settings.lock").open("ab") as file:
-        while True:
-            with suppress(BlockingIOError):
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            if time.monotonic() > give_up:
-                raise MewError(f"Another process has held {file.name} for {LOCK_SECONDS}s. Try again.")
-            time.sleep(0.01)
+    path = paths.private_folder(paths.home()) / "settings.lock"
+    with path.open("ab") as file:
+        disk.wait_for_lock(file.fileno(), path)
         yield
 
 
@@ -70,11 +61,7 @@ def replace_file(file: Path, content: bytes) -> None:
         except OSError:
             os.unlink(draft.name)
             raise
-    folder = os.open(file.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    disk.sync(file.parent)
 
 
 @settings_lock()

@@ -5,6 +5,7 @@ import fcntl
 import os
 from pathlib import Path
 
+from mewcode import disk
 from mewcode.paths import private_folder
 
 
@@ -25,7 +26,7 @@ class RunLock:
             private_folder(self._path.parent)
             descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
             # A lock on a file that `gc` has just removed would exclude nobody.
-            if _try_lock(descriptor, fcntl.LOCK_EX) and os.fstat(descriptor).st_nlink:
+            if disk.try_lock(descriptor, fcntl.LOCK_EX) and os.fstat(descriptor).st_nlink:
                 self._descriptor = descriptor
                 return True
             os.close(descriptor)
@@ -40,7 +41,7 @@ class RunLock:
     def is_held(self) -> bool:
         try:
             with self._path.open("rb") as file:
-                return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+                return not disk.try_lock(file.fileno(), fcntl.LOCK_SH)
         except FileNotFoundError:
             return False
 
@@ -53,11 +54,3 @@ class RunLock:
             return int(self._path.read_bytes())
         except (OSError, ValueError):
             return 0
-
-
-def _try_lock(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -12,6 +12,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mewcode import disk
 from mewcode.errors import MewError
 from mewcode.workspace.diffs import PATCH_OPTIONS, FileDiff, parse_diff
 from mewcode.workspace.git import Git, GitError
@@ -166,20 +167,12 @@ async def _create(path: Path, object_format: str) -> None:
             config.write(_CONFIG)
         (draft / "shadow").mkdir()
         for written in (draft / "config", draft / "HEAD", draft):
-            _sync(written)
+            disk.sync(written)
         try:
             draft.rename(path)
         except OSError:
             if not path.is_dir():  # otherwise another process was first
                 raise
-        _sync(path.parent)
+        disk.sync(path.parent)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

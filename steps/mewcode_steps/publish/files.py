@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from mewcode import paths
+from mewcode import disk, paths
 from mewcode_steps.publish.publication import Publication, Published, refusal
 from mewcode_steps.publish.targets import File
 
@@ -53,8 +53,4 @@ def _replace(file: Path, content: bytes, token: str, *, keep_mode: bool) -> None
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
-    folder = os.open(file.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    disk.sync(file.parent)

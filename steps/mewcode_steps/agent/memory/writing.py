@@ -4,7 +4,6 @@ A memory is first written as a hidden draft, and takes effect with one rename. S
 gone has been applied, which is all that a resumed run needs to know.
 """
 
-import fcntl
 import os
 import re
 import time
@@ -14,12 +13,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
-from mewcode import paths
-from mewcode.errors import MewError, UsageError
+from mewcode import disk, paths
+from mewcode.errors import UsageError
 from mewcode_steps.agent.memory.entry import KINDS, Entry, parse_entry, write_entry
 from mewcode_steps.agent.memory.shelf import INDEX, INDEX_MARK, MAX_FILES, Shelf, is_index
 
-LOCK_SECONDS = 30
 DRAFT_SECONDS = 90 * 24 * 3600
 
 
@@ -96,7 +94,7 @@ def _apply(shelf: Shelf, entry: Entry, draft: Path) -> Saved:
         entry = replace(entry, always=True)
     _write(draft, write_entry(entry))
     path = draft.rename(draft.with_name(file_name(entry, os.urandom(3).hex())))
-    _sync(path.parent)
+    disk.sync(path.parent)
     # `replaces` hides them already. A run deletes nothing that a person wrote, and git may track.
     deleted = [each for each in outdated if each.learnt or not entry.learnt]
     for each in deleted:
@@ -138,15 +136,9 @@ def _prepare(shelf: Shelf, *, learnt: bool) -> Path:
 @contextmanager
 def _locked(shelf: Shelf) -> Iterator[None]:
     """On the folder itself, which leaves no file behind. The lock dies with the process."""
-    descriptor, give_up = os.open(shelf.folder, os.O_RDONLY | os.O_DIRECTORY), time.monotonic() + LOCK_SECONDS
+    descriptor = os.open(shelf.folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        while True:
-            with suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            if time.monotonic() > give_up:
-                raise MewError(f"Another process has held {shelf.folder} for {LOCK_SECONDS}s. Try again.")
-            time.sleep(0.01)
+        disk.wait_for_lock(descriptor, shelf.folder)
         yield
     finally:
         os.close(descriptor)
@@ -180,12 +172,4 @@ def _write(path: Path, text: str) -> None:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
-    _sync(path.parent)
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    disk.sync(path.parent)

@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 
 from pydantic import Field
 
+from mewcode import disk
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 from mewcode_steps.agent.tools.encodings import Encoding, detect_encoding
 from mewcode_steps.agent.tools.files import MAX_FILE_BYTES, compute, digest, open_regular, state_key
@@ -163,11 +164,7 @@ def _replace(target: Path, temporary: Path, content: bytes, *, exists: bool) -> 
     for entry in (target, *new_folders):
         # Some file systems cannot sync a folder.
         with suppress(OSError):
-            folder = os.open(entry.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            disk.sync(entry.parent)
 
 
 def _copy_attributes(source: Path, copy: Path) -> None:
