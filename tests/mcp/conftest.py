@@ -1,7 +1,6 @@
 import json
 import runpy
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
@@ -9,8 +8,7 @@ import pytest
 
 from mewcode.events import Notice
 from mewcode_steps.agent.messages import ToolResult, load_block
-from support.cli import configure
-from support.model_server import ModelServer, in_order
+from support.default_provider import serve  # noqa: F401
 
 SMALL_SERVER = Path(__file__).with_name("small_server.py")
 
@@ -83,18 +81,3 @@ class Scripted:
 @pytest.fixture
 def agent(engine):
     return Scripted(engine)
-
-
-@pytest.fixture
-def serve():
-    """Starts a strict server as the default provider. The test fails if it rejects any request."""
-    servers = []
-
-    def start(*answers, protocol="anthropic", **settings):
-        servers.append(stack.enter_context(ModelServer(protocol, in_order(*answers))))
-        configure(providers=[servers[-1].provider()], **settings)
-        return servers[-1]
-
-    with ExitStack() as stack:
-        yield start
-    assert [message for server in servers for message in server.rejections] == []
