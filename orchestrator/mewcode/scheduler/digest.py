@@ -61,14 +61,14 @@ async def collect_digest(
     shared: Sequence[tuple[Registered, Sequence[Slot]]] = (),
 ) -> list[Job]:
     """`shared` are a cluster's schedules, with their slots."""
-    wanted = {name.lower() for name in names}
-    shared = [(each, slots) for each, slots in shared if not names or each.name.lower() in wanted]
-    only_shared = {each.name.lower() for each, _ in shared} - {
-        each.name.lower() for each in registry.schedules()
-    }
-    local = [registry.get(name) for name in names if name.lower() not in only_shared]
+    local = registry.schedules()
+    if names:
+        wanted = {name.lower() for name in names}
+        shared = [(each, slots) for each, slots in shared if each.name.lower() in wanted]
+        only_shared = {each.name.lower() for each, _ in shared} - {each.name.lower() for each in local}
+        local = [registry.get(name) for name in names if name.lower() not in only_shared]
     jobs = []
-    for schedule in local if names else registry.schedules():
+    for schedule in local:
         # A run that still waits for somebody is news however old it is.
         news = [*registry.open_slots(schedule.name), *registry.slots(schedule.name, since)]
         jobs.append(await _job(schedule, news, store, _HERE))
