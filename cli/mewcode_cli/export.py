@@ -1,7 +1,6 @@
 """The formats of `flow export`. Each turns a run's history into lines."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -11,6 +10,7 @@ from mewcode.budget.usage import Usage
 from mewcode.engine.outcome import recorded_outcome
 from mewcode.journal.reading import History, last_session
 from mewcode.journal.store import Record
+from mewcode.quoting import backticks
 from mewcode.units import format_dollars, format_duration, format_tokens
 from mewcode_cli.display.text import harmless
 
@@ -83,19 +83,14 @@ def _spend(seconds: float, usage: Usage) -> str:
     return format_duration(seconds) + f"; {format_tokens(usage.tokens)} tokens, {cost}" * bool(usage.tokens)
 
 
-def _ticks(text: str, least: int) -> str:
-    """More backticks than any run of them in the text, so that nothing in it ends the quote."""
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
 def _code(text: str) -> str:
     text = " ".join(harmless(text).split())
-    ticks, space = _ticks(text, 1), " " * ("`" in text)
+    ticks, space = backticks(text, 1), " " * ("`" in text)
     return f"{ticks}{space}{text}{space}{ticks}"
 
 
 def _quoted(title: str, value: Any) -> Iterator[str]:
     if value not in (None, "", [], {}):
         text = harmless(value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False))
-        fence = _ticks(text, 3)
+        fence = backticks(text, 3)
         yield f"{title}:\n\n{fence}text\n{text.rstrip()}\n{fence}"

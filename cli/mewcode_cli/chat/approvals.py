@@ -1,10 +1,10 @@
 """Shows a tool call that needs approval: all that it would do, and why it is asked about."""
 
-import json
 from dataclasses import replace
 from typing import NamedTuple
 
 from mewcode.engine.run import Run
+from mewcode.quoting import text_or_json
 from mewcode_cli.chat.features.tool_details import unified_diff
 from mewcode_cli.chat.frontend import Dialog, Option
 from mewcode_steps.agent.agent import Agent, Call
@@ -32,7 +32,7 @@ def pending_approvals(run: Run) -> dict[str, Pending]:
 async def approval_dialog(call: Call, pending: Pending) -> Dialog:
     agent, tool, command = pending.agent, call.tool, call.access.command
     arguments = {
-        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        name: text_or_json(value)
         for name, value in call.arguments.model_dump(mode="json", exclude_unset=True).items()
     }
     dialog = Dialog("approval", f"Allow {tool.name}?", _options(agent, call), reason=pending.reason)

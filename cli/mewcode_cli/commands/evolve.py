@@ -1,6 +1,5 @@
 """`evolve run`, `list`, `show`, `skills` and `deprecate`."""
 
-import json
 from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from mewcode.errors import UsageError
+from mewcode.quoting import text_or_json
 from mewcode_cli.commands import flow_running
 from mewcode_cli.commands.options import BudgetOption, JsonOption, ModelOption, here
 from mewcode_cli.display.text import one_line, say, say_json, table
@@ -139,7 +139,4 @@ def _records(records: Sequence[dict[str, Any]]) -> str:
 
 
 def _facts(facts: dict[str, Any]) -> str:
-    def shown(value: Any) -> str:
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-    return "\n".join(f"{key}: {shown(value)}" for key, value in facts.items() if value is not None)
+    return "\n".join(f"{key}: {text_or_json(value)}" for key, value in facts.items() if value is not None)

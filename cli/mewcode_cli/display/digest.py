@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from mewcode.budget.usage import Usage
+from mewcode.quoting import backticks
 from mewcode.scheduler.digest import Item, Job
 from mewcode_cli.display.summary import format_spend
 from mewcode_cli.display.text import one_line
@@ -56,7 +57,7 @@ def as_text(jobs: Sequence[Job], since: datetime) -> str:
 def _code(text: str) -> str:
     """A code span, in which a model's words cannot become links, mentions or markup."""
     line = one_line(text, 300)
-    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    fence = backticks(line)
     return f"{fence} {line} {fence}"
 
 

@@ -1,6 +1,5 @@
 """The end of a run: its result on stdout, and on stderr what it cost and what to do next."""
 
-import json
 import sys
 import textwrap
 from datetime import datetime
@@ -8,6 +7,7 @@ from typing import Any
 
 from mewcode.budget.usage import Usage
 from mewcode.engine.outcome import Outcome
+from mewcode.quoting import text_or_json
 from mewcode.units import format_dollars, format_duration, format_tokens
 from mewcode_cli.display.text import complain, harmless, one_line, say_json
 
@@ -47,11 +47,7 @@ def _print_result(outcome: Outcome) -> None:
 def result_text(outcome: Outcome) -> str:
     if outcome.printed is not None:
         return outcome.printed
-    values = {
-        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for name, value in outcome.outputs.items()
-        if value is not None
-    }
+    values = {name: text_or_json(value) for name, value in outcome.outputs.items() if value is not None}
     if outcome.outputs:
         lines = (
             values.values()

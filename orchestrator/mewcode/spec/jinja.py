@@ -13,6 +13,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from mewcode import plugins
 from mewcode.errors import suggest
+from mewcode.quoting import text_or_json
 from mewcode.spec.shapes import Declared, declare
 
 MAX_REPEATED_LENGTH = 16 * 1024 * 1024
@@ -69,7 +70,7 @@ def to_text(value: Any) -> str:
     data = to_data(value)
     if data is None:
         return ""
-    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+    return text_or_json(data)
 
 
 class _Environment(ImmutableSandboxedEnvironment):

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
+from mewcode.quoting import backticks
 from mewcode_steps.review.findings import Finding, read_findings
 from mewcode_steps.review.sarif import as_sarif
 
@@ -55,7 +56,7 @@ def _as_markdown(summary: str, findings: list[Finding]) -> str:
     for finding in findings:
         blocks.append(f"### {finding.severity.capitalize()}: {_inline(_one_line(finding.title))}")
         if place := _one_line(finding.place):
-            ticks = _ticks(place, 1)
+            ticks = backticks(place, 1)
             blocks.append(f"In {ticks} {place} {ticks}" if "`" in place else f"In `{place}`")
         blocks += _prose(finding.detail)
     return "\n\n".join(filter(None, blocks))
@@ -66,7 +67,7 @@ def _prose(text: str) -> list[str]:
     blocks = []
     for position, piece in enumerate(re.split(_FENCED, _visible(text))):
         if position % 2:
-            fence = _ticks(piece, 3)
+            fence = backticks(piece, 3)
             blocks.append(f"{fence}\n{piece}\n{fence}")
         else:
             blocks.append("\n".join(_inline(line.strip()) for line in piece.strip().split("\n")))
@@ -81,10 +82,6 @@ def _inline(line: str) -> str:
 def _escaped(text: str) -> str:
     # No backslash stops GitHub from mentioning a user or linking an issue; a zero-width space does.
     return re.sub(r"[@#](?=\w)", r"\g<0>&#8203;", re.sub(_MARKUP, r"\\\g<0>", text))
-
-
-def _ticks(code: str, at_least: int) -> str:
-    return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", code))])
 
 
 def _as_json(summary: str, findings: list[Finding]) -> str:

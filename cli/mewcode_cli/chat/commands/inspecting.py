@@ -1,10 +1,10 @@
 """`/trace` and `/hooks`."""
 
-import json
 from typing import TYPE_CHECKING
 
 from mewcode.errors import UsageError, suggest
 from mewcode.journal.index import join
+from mewcode.quoting import text_or_json
 from mewcode_cli.chat.commands.actions import Words
 from mewcode_cli.chat.commands.registry import Command, always
 from mewcode_cli.chat.commands.showing import short, show_table
@@ -43,7 +43,7 @@ async def _hooks(chat: "Chat", name: str) -> None:
     ids = [hook.id for hook in hooks]
     if name in ids:
         hook = hooks[ids.index(name)]
-        rows = [(key, _plain(value)) for key, value in hook.model_dump().items() if key != "id"]
+        rows = [(key, text_or_json(value)) for key, value in hook.model_dump().items() if key != "id"]
         rows += [("from", config.source(("hooks", ids.index(name), "id"))), ("fired", _fired(chat, hook))]
         show_table(chat, ("Hook", name), rows)
     elif name not in ("", "list"):
@@ -55,10 +55,6 @@ async def _hooks(chat: "Chat", name: str) -> None:
         chat.say("No hooks are in force. Add them to `hooks` in the configuration.", "info")
     if config.notice:
         chat.say(config.notice, "warning")
-
-
-def _plain(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _occasion(hook: "Hook") -> str:

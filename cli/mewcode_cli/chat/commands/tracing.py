@@ -1,6 +1,5 @@
 """Shows the tree of calls, in which `3.2.1` is the first call below the second of the third entry."""
 
-import json
 import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator
@@ -8,6 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from mewcode.errors import UsageError
+from mewcode.quoting import text_or_json
 from mewcode.units import format_duration, format_tokens
 from mewcode_cli.chat.commands.calls import Call, read_calls
 from mewcode_cli.chat.commands.showing import cost, short, show_table, show_text
@@ -92,19 +92,15 @@ def _show_rows(chat: "Chat", rows: Iterable[_Row]) -> None:
 def _show_details(chat: "Chat", call: Call) -> None:
     usage, given = call.usage, call.given
     if isinstance(given, dict):
-        given = "\n".join(f"{name}: {_as_text(value)}" for name, value in given.items())
+        given = "\n".join(f"{name}: {text_or_json(value)}" for name, value in given.items())
     tokens = f"{usage.input_tokens:,} in ({usage.cache_read_tokens:,} cached), {usage.output_tokens:,} out"
     parts = {
         "Model": call.name * (call.kind == "model"),
         "Tokens": tokens * bool(usage.tokens),
         "Permission": call.reason,
-        "Arguments" if call.kind == "tool" else "Input": _as_text(given) if given else "",
+        "Arguments" if call.kind == "tool" else "Input": text_or_json(given) if given else "",
         "Reply" if call.kind == "model" else "Result": call.result,
     }
     for title, text in parts.items():
         if text := text.strip():
             show_text(chat, f"{title}:" + ("\n" if "\n" in text else " ") + text)
-
-
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

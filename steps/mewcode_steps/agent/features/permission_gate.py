@@ -1,6 +1,5 @@
 """Puts every tool call to the permission policy, and what the policy leaves open to a person."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from mewcode.config.rules import Rule
 from mewcode.engine.waiting import Question, ask
 from mewcode.errors import PhaseFailure
+from mewcode.quoting import text_or_json
 from mewcode_steps.agent.agent import Agent, Call, Feature, Turn
 from mewcode_steps.agent.messages import Block, Text
 from mewcode_steps.agent.permissions.assembling import configured_rules, linked_folder_rules, named_rules
@@ -204,7 +204,7 @@ def _details(call: Call) -> list[str]:
         return [f"{call.preview.summary}:", call.preview.diff]
     subject, lines = call.tool.describe(call.arguments), []
     for name, value in call.arguments.model_dump(mode="json", exclude_unset=True).items():
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        text = text_or_json(value)
         if text != subject:
             hidden = len(text) - MAX_SHOWN_CHARACTERS
             more = f"\n[{hidden:,} more characters; `mewcode flow export` has them]" if hidden > 0 else ""
