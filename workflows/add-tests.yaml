@@ -3,14 +3,15 @@ description: Test recently changed code that has no tests, in a draft pull reque
 inputs:
   check: {type: string, default: "", description: A shell command that must pass. By default the project's tests}
   network: {type: boolean, default: false, description: Let your commands use the network in the sandbox}
-  from: {type: string, default: HEAD, description: The branch or commit to start at}
+  from: {type: string, default: null, description: The branch or commit to start at. By default the remote's base branch}
   base: {type: string, default: null, description: The branch that the pull request is for}
   key: {type: string, default: add-tests, description: Names the pull request and its branch}
 budget: {usd: 3, tokens: 6M}
-workspace: {mode: worktree, from: "{{ inputs.from }}"}
+workspace: {fetch: true, from: "{{ inputs.from }}", base: "{{ inputs.base }}"}
 phases:
   - id: night
-    call: nightly/change.yaml
+    call: nightly-change
+    share_state: true
     with:
       title: Add tests for recently changed code
       survey: sources
@@ -19,7 +20,6 @@ phases:
       network: "{{ inputs.network }}"
       base: "{{ inputs.base }}"
       key: "{{ inputs.key }}"
-      memory: "{{ state.memory }}"
       task: |
         The files below have changed. Read their tests, and pick the one untested behaviour whose failure would
         hurt users most: an error path, a boundary or a fix with no regression test. Add a few tests of it, through
@@ -34,10 +34,6 @@ phases:
         - a test that depends on time, order, chance or the network;
   - id: result
     stop: "{{ phases.night.text }}"
-finally:
-  - id: keep
-    if: phases.night.output.memory
-    remember: {memory: "{{ phases.night.output.memory }}"}
 outputs:
   url: "{{ phases.night.output.url }}"
   branch: "{{ phases.night.output.branch }}"

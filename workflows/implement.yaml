@@ -1,7 +1,7 @@
 name: implement
 description: Plan a task, then work on it until your check passes and a review approves.
 inputs:
-  task: {type: string, description: What to build or change}
+  task: {type: string, min: 1, description: What to build or change}
   check:
     type: string
     default: ""
@@ -14,25 +14,6 @@ inputs:
 budget: {usd: 10, tokens: 20M}
 workspace: "{{ inputs.workspace }}"
 phases:
-  - id: no_task
-    if: not inputs.task | trim
-    fail: The task is empty. Give one with -i task=TEXT.
-
-  # A permission rule names one plain command. Anything else is quoted whole for `bash -c`,
-  # so that the rule allows this command and none of its pieces or variations.
-  - id: agent_check
-    set:
-      command: >-
-        {% set command = inputs.check | trim -%}
-        {% if not command | reject('in',
-          ' _-./:=,+@abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789') %}{{ command }}
-        {%- else %}bash -c '{{ command | replace("'", "'\\''") }}'{% endif %}
-  - id: agent_rules
-    set:
-      allow: >-
-        {{ ['Bash(' ~ phases.agent_check.output.command | replace('*', '\\*') ~ ')']
-           if 0 < phases.agent_check.output.command | length <= 2000 else [] }}
-
   - id: plan
     plan: |
       Plan this task. Find how the project does similar things, and build on what it has. Include the
@@ -50,7 +31,8 @@ phases:
       max: 8
       phases:
         - id: build
-          permissions: {allow: "{{ phases.agent_rules.output.allow }}"}
+          checks: [check]
+          must_change: true
           execute: |
             Carry out this task in full, in the project's own style, and change nothing unrelated to it.
             Leave no stub, and weaken no test or check to get a pass. Do not commit.
@@ -62,28 +44,23 @@ phases:
             <plan>
             {{ phases.plan.text }}
             </plan>
-            {% if inputs.check | trim %}
-            Your work must pass a check, which you may run with exactly this command: {{ phases.agent_check.output.command }}
-            {% endif %}{% if previous %}
+            {% if previous %}
             This is attempt {{ iteration }}. Earlier edits are still in place. The last attempt reported:
             {{ previous.build.text }}
             {% if previous.review.ok %}
             The review did not approve. Fix every high and critical finding:
             {{ previous.review.output | findings }}
             {% else %}
-            The check then failed. The end of its output:
+            The check then failed. Its output:
             <output>
-            {{ (previous.check.text or previous.check.error.message)[-12000:] }}
+            {{ previous.check.text or previous.check.error.message }}
             </output>
             {% endif %}{% endif %}
         - id: check
           if: inputs.check | trim
-          run: exec 2>&1; eval "$CHECK"
-          env: {CHECK: "{{ inputs.check }}"}
-          sandbox: true
+          check: "{{ inputs.check }}"
           network: "{{ inputs.network }}"
-          timeout: 30m
-          allow_failure: true
+          allow_failure: [command, timeout]
         - id: review
           if: phases.check.status in ['succeeded', 'skipped']
           review: |
@@ -100,7 +77,7 @@ outputs:
   summary: "{{ phases.review.output.summary }}"
   approved: "{{ phases.work.ok }}"
   findings: "{{ phases.review.output.findings }}"
-  attempts: "{{ phases.work.iterations or 0 }}"
+  attempts: "{{ phases.work.iterations or (1 if phases.build.status != 'skipped' else 0) }}"
   changed: "{{ run.changed }}"
 print: |-
   {% if phases.work.ok %}{{ phases.review.output | findings }}

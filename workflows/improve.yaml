@@ -1,12 +1,12 @@
 name: improve
 description: Spend a budget on a goal, keeping only changes that pass a check and score better.
 inputs:
-  goal: {type: string, description: What to make better}
-  check: {type: string, description: "A shell command that must pass, such as your tests"}
-  score: {type: string, description: A shell command whose last line of output has one number}
+  goal: {type: string, min: 1, description: What to make better}
+  check: {type: string, min: 1, description: "A shell command that must pass, such as your tests"}
+  score: {type: string, min: 1, description: A shell command whose last line of output has one number}
   direction: {choices: [higher, lower], default: higher, description: Which scores are better}
-  min_gain: {type: number, default: 0, description: The least gain over the best score that is worth keeping}
-  max_attempts: {type: integer, default: null, description: Stop after this many even with budget left}
+  min_gain: {type: number, default: 0, min: 0, description: The least gain over the best score that is worth keeping}
+  max_attempts: {type: integer, default: null, min: 1, description: Stop after this many even with budget left}
   network: {type: boolean, default: false, description: Let your commands use the network in the sandbox}
   workspace:
     choices: [in_place, worktree]
@@ -14,58 +14,16 @@ inputs:
     description: Edit your files, or work on a branch in a git worktree
 budget: {usd: 5, tokens: 10M}
 workspace: "{{ inputs.workspace }}"
+x-check: &check {check: "{{ inputs.check }}", network: "{{ inputs.network }}"}
+x-score: &score {check: "{{ inputs.score }}", network: "{{ inputs.network }}", output: number}
 phases:
-  - id: empty_input
-    if: not (inputs.goal | trim and inputs.check | trim and inputs.score | trim)
-    fail: The goal, check and score must not be empty. Give them with -i goal=TEXT -i check=COMMAND -i score=COMMAND.
-  - id: bad_limit
-    if: inputs.min_gain < 0 or inputs.max_attempts < 1
-    fail: min_gain must be 0 or more, whatever the direction, and max_attempts must be 1 or more.
-
-  - id: baseline_check
-    run: |
-      exec 2>&1
-      trap 'echo "The check must pass before anything is improved. Fix that, or give another with -i check=COMMAND."' ERR
-      (eval "$CHECK")
-    env: &check {CHECK: "{{ inputs.check }}"}
-    sandbox: true
-    network: "{{ inputs.network }}"
-    timeout: 30m
-  - id: baseline
-    run: &score |
-      trap 'echo "The score command must succeed and print one number on its last line." >&2' ERR
-      eval "$SCORE" | LC_ALL=C awk '
-        { gsub(/\r/, " ") }
-        NF { last = $0 }
-        END {
-          for (i = split(last, words); i > 0; i--)
-            if (words[i] ~ /^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?%?$/) { found++; score = words[i] }
-          if (found != 1) { print "Its last line was: " substr(last, 1, 200) > "/dev/stderr"; exit 1 }
-          printf "%.17g\n", score
-        }'
-    env: &score_env {SCORE: "{{ inputs.score }}"}
-    output: {type: number}
-    sandbox: true
-    network: "{{ inputs.network }}"
-    timeout: 30m
-
-  # A permission rule names one plain command. Anything else is quoted whole for `bash -c`,
-  # so that the rule allows this command and none of its pieces or variations.
-  - id: agent_commands
-    for_each:
-      items: "[inputs.check | trim, inputs.score | trim]"
-      phases:
-        - id: exact
-          set:
-            command: >-
-              {% if not item | reject('in',
-                ' _-./:=,+@abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789') %}{{ item }}
-              {%- else %}bash -c '{{ item | replace("'", "'\\''") }}'{% endif %}
-        - id: rules
-          set:
-            allow: >-
-              {{ ['Bash(' ~ phases.exact.output.command | replace('*', '\\*') ~ ')']
-                 if phases.exact.output.command | length <= 2000 else [] }}
+  - {id: baseline_check, <<: *check, allow_failure: [command]}
+  - id: already_red
+    if: not phases.baseline_check.ok
+    fail: |
+      {{ phases.baseline_check.error.message }}
+      The check must pass before anything is improved. Fix that, or give another with -i check=COMMAND.
+  - {id: baseline, <<: *score}
 
   - id: search
     loop:
@@ -74,9 +32,9 @@ phases:
       keep_if: phases.verdict.output.keep
       phases:
         - id: attempt
-          permissions:
-            allow: "{{ phases.agent_commands.results | map(attribute='rules.output.allow') | flatten }}"
-          allow_failure: true
+          checks: [check, score]
+          # The agent's own failure costs one attempt. An outage ends the run, which can be resumed.
+          allow_failure: [max_turns, blocked, repetition, refusal, reply, context_overflow]
           execute: |
             Make one focused change toward this goal.
             <goal>
@@ -88,9 +46,8 @@ phases:
             {%- if inputs.min_gain %} by at least {{ inputs.min_gain }}{% endif %}. Otherwise it is undone.
             The score began at {{ phases.baseline.output }}. The best so far is {{ kept.score.output | default(phases.baseline.output) }}, and the files are in that state.
 
-            You may run them with exactly these commands.
-            Check: {{ phases.agent_commands.results[0].exact.output.command }}
-            Score: {{ phases.agent_commands.results[1].exact.output.command }}
+            Check: {{ phases.baseline_check.command }}
+            Score: {{ phases.baseline.command }}
 
             The score only stands for the goal. Do not edit or get around the check, the score command or their
             data, weaken a test, special-case what is measured, or drop behaviour that the check happens to miss.
@@ -100,39 +57,17 @@ phases:
             This is attempt {{ iteration }}. Do not repeat what failed. The latest attempts:
             {% for past in history[-20:] %}{{ past.verdict.output.line }}
             {% endfor %}{% if previous.check.status == 'failed' %}
-            The end of the last failed check's output:
+            The last failed check's output:
             <output>
-            {{ (previous.check.text or previous.check.error.message)[-4000:] }}
+            {{ previous.check.error.message }}
             </output>
             {% endif %}{% endif %}
-
-        # An agent's own failure costs one attempt. Any other may be an outage, so the model is asked again,
-        # and that call may not fail: the run then ends with the provider's error, and can be resumed.
-        - id: model_answers
-          if: >-
-            not phases.attempt.ok and phases.attempt.error.kind not in
-            ['max_turns', 'blocked', 'repetition', 'refusal', 'reply', 'context_overflow']
-          agent: Reply with the word OK.
-          tools: []
-
+        - id: gave_up
+          if: phases.attempt.gave_up
+          fail: "The agent gave up: {{ phases.attempt.text }}"
         # With no change, a better score could only be noise.
-        - id: check
-          if: phases.attempt.ok and phases.attempt.changed
-          run: exec 2>&1; eval "$CHECK"
-          env: *check
-          sandbox: true
-          network: "{{ inputs.network }}"
-          timeout: 30m
-          allow_failure: true
-        - id: score
-          if: phases.check.ok
-          run: *score
-          env: *score_env
-          output: {type: number}
-          sandbox: true
-          network: "{{ inputs.network }}"
-          timeout: 30m
-          allow_failure: true
+        - {id: check, if: phases.attempt.ok and phases.attempt.changed, <<: *check, allow_failure: true}
+        - {id: score, if: phases.check.ok, <<: *score, allow_failure: true}
         - id: gain
           if: phases.score.ok
           set:

@@ -4,7 +4,7 @@ inputs:
   base:
     type: string
     default: ""
-    description: A branch, tag or commit to compare with; by default, uncommitted changes, else this branch
+    description: A branch, tag or commit to compare with, or a range A..B; by default, uncommitted changes, else this branch
   format: {type: string, default: text, choices: [text, markdown, json, sarif], description: The report's format}
   fail_on:
     type: string
@@ -12,9 +12,11 @@ inputs:
     choices: [never, critical, high, medium, low]
     description: Fail the run on a finding of this severity or worse
   focus: {type: string, default: "", description: Anything that the reviewers should pay special attention to}
+  run_code: {type: boolean, default: false, description: Let the reviewers run the code that they judge in the sandbox}
 budget: {usd: 10, tokens: 20M}
 defaults:
   max_turns: 60
+  permissions: {run_code: "{{ inputs.run_code }}"}
 phases:
   - id: shared
     set:
@@ -81,7 +83,10 @@ phases:
       Five reviewers proposed the findings below for a change to this repository. Some may be wrong.
       Decide which of them the author should see.
 
-      {% if phases.logic.output.base -%}
+      {% if phases.logic.output.tip -%}
+      The change is the commits {{ phases.logic.output.base }}..{{ phases.logic.output.tip }}, which `git diff`
+      shows. The files on disk may differ, so read them with `git show {{ phases.logic.output.tip }}:PATH`.
+      {%- elif phases.logic.output.base -%}
       The change is the work tree against commit {{ phases.logic.output.base }}. To see what it did to a
       file, run `git diff --no-ext-diff --no-textconv {{ phases.logic.output.base }} -- PATH`. An untracked
       file shows no diff: all of it is new.

@@ -3,14 +3,15 @@ description: Simplify recently changed code without changing its behaviour, in a
 inputs:
   check: {type: string, default: "", description: A shell command that must pass. By default the project's tests}
   network: {type: boolean, default: false, description: Let your commands use the network in the sandbox}
-  from: {type: string, default: HEAD, description: The branch or commit to start at}
+  from: {type: string, default: null, description: The branch or commit to start at. By default the remote's base branch}
   base: {type: string, default: null, description: The branch that the pull request is for}
   key: {type: string, default: simplify, description: Names the pull request and its branch}
 budget: {usd: 3, tokens: 6M}
-workspace: {mode: worktree, from: "{{ inputs.from }}"}
+workspace: {fetch: true, from: "{{ inputs.from }}", base: "{{ inputs.base }}"}
 phases:
   - id: night
-    call: nightly/change.yaml
+    call: nightly-change
+    share_state: true
     with:
       title: Simplify recently changed code
       survey: sources
@@ -19,7 +20,6 @@ phases:
       network: "{{ inputs.network }}"
       base: "{{ inputs.base }}"
       key: "{{ inputs.key }}"
-      memory: "{{ state.memory }}"
       task: |
         The files below have changed. Make the one simplification in them that most helps the next reader: remove
         dead code, merge duplicated logic, use a helper that exists already, or flatten needless indirection.
@@ -32,10 +32,6 @@ phases:
         - a change of taste only, or code that is shorter but harder to read;
   - id: result
     stop: "{{ phases.night.text }}"
-finally:
-  - id: keep
-    if: phases.night.output.memory
-    remember: {memory: "{{ phases.night.output.memory }}"}
 outputs:
   url: "{{ phases.night.output.url }}"
   branch: "{{ phases.night.output.branch }}"

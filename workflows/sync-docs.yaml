@@ -3,14 +3,15 @@ description: Correct the documentation that recent commits made wrong, in a draf
 inputs:
   check: {type: string, default: "", description: A shell command that must pass. By default the project's tests}
   network: {type: boolean, default: false, description: Let your commands use the network in the sandbox}
-  from: {type: string, default: HEAD, description: The branch or commit to start at}
+  from: {type: string, default: null, description: The branch or commit to start at. By default the remote's base branch}
   base: {type: string, default: null, description: The branch that the pull request is for}
   key: {type: string, default: sync-docs, description: Names the pull request and its branch}
 budget: {usd: 2, tokens: 4M}
-workspace: {mode: worktree, from: "{{ inputs.from }}"}
+workspace: {fetch: true, from: "{{ inputs.from }}", base: "{{ inputs.base }}"}
 phases:
   - id: night
-    call: nightly/change.yaml
+    call: nightly-change
+    share_state: true
     with:
       title: Bring the documentation up to date
       survey: code
@@ -19,7 +20,6 @@ phases:
       network: "{{ inputs.network }}"
       base: "{{ inputs.base }}"
       key: "{{ inputs.key }}"
-      memory: "{{ state.memory }}"
       task: |
         The files below have changed. Find what the documentation now gets wrong because of that: names, options,
         defaults, commands, examples and described behaviour. Search the docs for each old name and value.
@@ -31,10 +31,6 @@ phases:
         - true information removed, or text reworded with no error to correct;
   - id: result
     stop: "{{ phases.night.text }}"
-finally:
-  - id: keep
-    if: phases.night.output.memory
-    remember: {memory: "{{ phases.night.output.memory }}"}
 outputs:
   url: "{{ phases.night.output.url }}"
   branch: "{{ phases.night.output.branch }}"

@@ -2,36 +2,24 @@ name: triage-todos
 description: Rank the TODO comments that deserve attention, in one issue.
 inputs:
   markers: {type: string, default: TODO|FIXME|XXX|HACK, description: An extended regular expression for whole words}
-  max_items: {type: integer, default: 15, description: The most comments that the issue lists}
+  max_items: {type: integer, default: 15, min: 1, description: The most comments that the issue lists}
   issue: {type: boolean, default: true, description: Keep the list in a GitHub issue if there is a remote}
-  network: {type: boolean, default: false, description: Let the verifying command use the network in the sandbox}
-  from: {type: string, default: HEAD, description: The branch or commit to start at}
+  network: {type: boolean, default: false, description: Let the agents' commands use the network in the sandbox}
+  from: {type: string, default: null, description: The branch or commit to start at. By default the remote's default branch}
   key: {type: string, default: triage-todos, description: Names the issue}
 budget: {usd: 1, tokens: 2M}
-workspace: {mode: worktree, from: "{{ inputs.from }}"}
+workspace: {fetch: "{{ inputs.issue }}", from: "{{ inputs.from or (null if inputs.issue else 'HEAD') }}"}
+defaults: {network: "{{ inputs.network }}"}
 phases:
-  # The first line is a fingerprint. It leaves out line numbers, so that code which only moved buys no night.
-  - id: survey
-    run: |
-      todos() {
-        git -c core.quotePath=false -c grep.lineNumber=false -c grep.column=false grep --no-color -IwE "$@" \
-          -e "$MARKERS" -- . ':!*.lock' ':!*.min.js' ':!vendor' ':!third_party' || [ $? = 1 ]
-      }
-      todos | git hash-object --stdin
-      todos -n
-    env: {MARKERS: "{{ inputs.markers }}"}
-  - id: found
-    set:
-      fingerprint: "{{ phases.survey.text.splitlines()[0] }}"
-      lines: "{{ phases.survey.text.split('\n')[1:] }}"
+  - {id: survey, survey: comments, markers: "{{ inputs.markers }}"}
   - id: idle
     set:
       why: >-
-        {% if not phases.found.output.lines and not state.listed -%}
+        {% if not phases.survey.items and not state.listed -%}
         Nothing to do: there are no TODO comments.
-        {%- elif phases.found.output.fingerprint == state.done -%}
+        {%- elif phases.survey.mark == state.done -%}
         Nothing to do: the TODO comments have not changed.
-        {%- elif (state.failed or []) | select('eq', phases.found.output.fingerprint) | length >= 2 -%}
+        {%- elif (state.failed or []) | select('eq', phases.survey.mark) | length >= 2 -%}
         Nothing to do: two nights failed on these TODO comments, so they are left to you until they change.
         {%- endif %}
   - id: nothing
@@ -39,7 +27,7 @@ phases:
     stop: "{{ phases.idle.output.why }}"
 
   - id: attempts
-    if: phases.found.output.lines
+    if: phases.survey.items
     loop:
       until: phases.review.output.approved
       max: 2
@@ -54,14 +42,14 @@ phases:
             - obsolete: the work is done or no longer applies, so the comment can go.
             As `next_step`, say in a sentence or two what the code shows and what to do about it.
 
-            There are {{ phases.found.output.lines | length }}; at most 400 are shown.
+            There are {{ phases.survey.items | length }}; at most 400 are shown.
             <comments>
-            {% for line in phases.found.output.lines[:400] %}{{ line[:300] }}
+            {% for line in phases.survey.items[:400] %}{{ line[:300] }}
             {% endfor %}</comments>
             {% if previous %}
             Your last answer was refused. Correct it.
             {{ previous.triage.output }}
-            {{ previous.review.output | findings if previous.verify.ok else previous.verify.text }}
+            {{ previous.verify.output.wrong or previous.review.output | findings }}
             {% endif %}
           output:
             type: object
@@ -78,23 +66,13 @@ phases:
                     priority: {enum: [high, medium, obsolete]}
                     next_step: {type: string}
         - id: verify
-          run: |
-            wrong=
-            while read -r line file; do
-              [ -n "$line" ] || continue
-              text=$(git cat-file blob "HEAD:./$file" 2>/dev/null | LC_ALL=C sed -n "${line}p") || text=
-              LC_ALL=C grep -qwE -e "$MARKERS" <<<"$text" || { echo "There is no such comment at $file:$line"; wrong=1; }
-            done
-            [ -z "$wrong" ]
-          env: {MARKERS: "{{ inputs.markers }}"}
-          stdin: |
-            {% for todo in phases.triage.output.todos %}{{ todo.line | int }} {{ todo.file }}
-            {% endfor %}
-          sandbox: true
-          network: "{{ inputs.network }}"
-          allow_failure: true
+          set:
+            wrong: >-
+              {% for todo in phases.triage.output.todos
+                 if ('\n' ~ todo.file ~ ':' ~ todo.line | int ~ ':') not in '\n' ~ phases.survey.items | join('\n') -%}
+              There is no such comment at {{ todo.file }}:{{ todo.line }}. {% endfor %}
         - id: review
-          if: phases.verify.ok
+          if: not phases.verify.output.wrong
           diff: none
           review: |
             This triage of TODO comments is about to be filed as an issue. Read the code at each place.
@@ -105,7 +83,7 @@ phases:
   - id: issue
     set:
       body: |
-        {{ phases.found.output.lines | length }} marked line(s) were found.
+        {{ phases.survey.items | length }} marked line(s) were found.
         {{- ' A model chose these, and each place was checked.' if phases.triage.output.todos else ' None needs attention.' }}
         {% for priority in ['high', 'medium', 'obsolete'] -%}
         {% for todo in (phases.triage.output.todos or [])[:inputs.max_items] | selectattr('priority', 'eq', priority) -%}
@@ -126,7 +104,7 @@ phases:
         body: "{{ phases.issue.output.body }}"
   - id: done
     remember:
-      done: "{{ phases.found.output.fingerprint }}"
+      done: "{{ phases.survey.mark }}"
       listed: "{{ (phases.triage.output.todos or []) | length }}"
   - id: result
     stop: "{{ phases.issue.output.body }}"
@@ -134,7 +112,7 @@ finally:
   - id: failed
     if: run.status != 'succeeded' and budget.spent.tokens
     remember:
-      failed: "{{ ((state.failed or []) + [phases.found.output.fingerprint])[-10:] }}"
+      failed: "{{ ((state.failed or []) + [phases.survey.mark])[-10:] }}"
 outputs:
   url: "{{ phases.publish.output.url }}"
   report: "{{ phases.issue.output.body }}"

@@ -2,37 +2,37 @@ name: update-deps
 description: Update a few outdated dependencies, in a draft pull request.
 inputs:
   check: {type: string, default: "", description: A shell command that must pass. By default the project's tests}
-  install: {type: string, default: "", description: Installs what the manifests name and refreshes the lock file. By default pip or npm}
-  outdated: {type: string, default: "", description: Prints a line for each outdated dependency. By default pip or npm}
-  max_updates: {type: integer, default: 3, description: The most dependencies in one night}
+  install: {type: string, default: "", description: Installs what the manifests name and refreshes the lock file. By default detected}
+  outdated: {type: string, default: "", description: Prints a line for each outdated dependency. By default detected}
+  max_updates: {type: integer, default: 3, min: 1, description: The most dependencies in one night}
   network: {type: boolean, default: true, description: Let your commands use the network in the sandbox}
-  from: {type: string, default: HEAD, description: The branch or commit to start at}
+  from: {type: string, default: null, description: The branch or commit to start at. By default the remote's base branch}
   base: {type: string, default: null, description: The branch that the pull request is for}
   key: {type: string, default: update-deps, description: Names the pull request and its branch}
 budget: {usd: 3, tokens: 6M}
-# No linked folders: an install would write through them into the checkout's.
-workspace: {mode: worktree, from: "{{ inputs.from }}", symlink: []}
+workspace: {fetch: true, from: "{{ inputs.from }}", base: "{{ inputs.base }}"}
 phases:
   - id: night
-    call: nightly/change.yaml
+    call: nightly-change
+    share_state: true
     with:
       title: Update dependencies
       survey: dependencies
-      batch: "{{ [inputs.max_updates, 1] | max }}"
+      batch: "{{ inputs.max_updates }}"
       install: "{{ inputs.install }}"
       outdated: "{{ inputs.outdated }}"
       check: "{{ inputs.check }}"
       network: "{{ inputs.network }}"
       base: "{{ inputs.base }}"
       key: "{{ inputs.key }}"
-      memory: "{{ state.memory }}"
       task: |
         Update each dependency below to the newer version, wherever the project's manifests name it. Keep their
         style: a pin stays a pin, and a range gets the new version as its lower bound. Add and remove no package.
-        Do not install anything or edit a generated lock file. When you finish, the workflow installs your
-        versions, which refreshes the lock file, so until then the check runs on the old ones.
-        Adapt the code only where a new version requires it. Leave a dependency as it is, and say why, if a
-        comment holds it back, if it drops a platform that the project supports, or if it needs a large migration.
+        If a range allows the new version already, you need not edit it. Do not install anything or edit a
+        generated lock file. When you finish, the workflow locks and installs the newest versions that the
+        manifests allow, so until then the check runs on the old ones.
+        Adapt the code only where a new version requires it. Keep a dependency below its new version, and say
+        why, if a comment holds it back, it drops a platform that the project supports, or it needs a large migration.
         In your reply, list each old and new version, and point out the major upgrades.
       faults: |-
         - a new direct dependency, a changed registry or download address, or a version limit simply removed;
@@ -40,10 +40,6 @@ phases:
         - code that still uses what the new version removed, or warnings silenced to make the check pass;
   - id: result
     stop: "{{ phases.night.text }}"
-finally:
-  - id: keep
-    if: phases.night.output.memory
-    remember: {memory: "{{ phases.night.output.memory }}"}
 outputs:
   url: "{{ phases.night.output.url }}"
   branch: "{{ phases.night.output.branch }}"

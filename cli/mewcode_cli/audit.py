@@ -56,7 +56,7 @@ class _Audit:
         elif record.kind == "result" and line and line["type"] == "hook":
             if record.key in self._in_flight:
                 line["outcome"] = "ok" if record.data["value"]["ok"] else "error"
-        elif name == "command" and self._kinds.get(parent) == "run":
+        elif name == "command" and self._kinds.get(parent) in ("run", "check", "upgrade"):
             self._command(record, parent)
         elif record.kind == "result" and name == "model":
             self._requests(record, parent)
@@ -111,13 +111,13 @@ class _Audit:
     def _command(self, record: Record, phase: str) -> None:
         if record.kind == "intent":
             about = {"decision": "allow", "layer": "workflow", "reason": "The workflow runs it."}
-            arguments = {"command": self._script(phase)}
+            arguments = {"command": record.data.get("command") or self._script(phase)}
             self._open(
                 record, record.key, "run", tool="run", arguments=arguments, outcome="interrupted", **about
             )
         elif record.kind == "result" and (line := self._latest.get(record.key)):
             code = record.data["value"]["exit_code"]
-            line.update(outcome="error" if code else "ok", exit_code=code)
+            line.update(outcome="ok" if code == 0 else "error", exit_code=code)
 
     def _hook(self, intent: Record) -> None:
         _, hook, event, *_ = intent.key.split("/")

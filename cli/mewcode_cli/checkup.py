@@ -6,23 +6,30 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mewcode import paths
 from mewcode.config.loader import config_files, load_config
 from mewcode.config.settings import Settings
+from mewcode.engine.launch import Launch
 from mewcode.errors import InvalidFile, MewError
 from mewcode.sandbox.bubblewrap import Unavailable, find_bubblewrap
+from mewcode.scheduler.environment import as_at_night
+from mewcode.scheduler.registry import Registry
+from mewcode.scheduler.workflows import accepted_definition, launch_of
 from mewcode.spec.loader import load_workflow
 from mewcode.spec.lookup import available_workflows
 from mewcode.units import format_tokens
-from mewcode.workspace.git import find_root
+from mewcode.workspace.git import find_root, inside_repository
+from mewcode_cli.display.text import complain
 from mewcode_cli.logs import log_file
 from mewcode_cli.running import with_store
 from mewcode_steps.agent.models.catalog import open_model
 
 OLDEST_GIT = (2, 36)
+_REHEARSED: dict[str, Literal["ok", "warn", "fail"]] = {"passed": "ok", "failing": "warn", "broken": "fail"}
 
 
 class Result(NamedTuple):
@@ -43,6 +50,34 @@ def examine(directory: Path) -> Iterator[Result]:
             load_workflow(path, has_budget=True)
         except InvalidFile:
             yield Result("warn", f"workflow {name}", f"invalid. See: mewcode flow validate {name}")
+
+
+def rehearse(directory: Path) -> Iterator[Result]:
+    """Each of this project's schedules; without any that has a check, `fix-tests` as a night."""
+    from mewcode_cli.rehearsal import Rehearsal
+
+    with Registry() as registry:
+        own = [each for each in registry.schedules() if each.project == str(paths.project_root(directory))]
+    seen: set[object] = set()
+    for each in [*own, None]:
+        subject = f"checks of {each.name}" if each else "checks"
+        try:
+            if each:
+                launch = launch_of(each, accepted_definition(each))
+            elif not seen:
+                definition = load_workflow(paths.builtin("workflows") / "fix-tests.yaml")
+                launch = Launch(definition, directory, {"publish": inside_repository(directory)})
+            else:
+                return
+            rehearsal = Rehearsal(launch, complain, partial(as_at_night, each.search_path if each else None))
+            # Most jobs of a project have the same check, which need not run for each.
+            if not (what := rehearsal.subject()) or what in seen:
+                continue
+            seen.add(what)
+            if verdict := rehearsal.carry_out():
+                yield Result(_REHEARSED[verdict.status], subject, verdict.detail)
+        except MewError as error:
+            yield Result("fail", subject, str(error))
 
 
 def _program(name: str, if_missing: Literal["warn", "fail"], why: str) -> Result:

@@ -5,6 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+_KINDS = """
+    attachment blocked budget cancelled cannot_run command configuration conflict context_overflow deadlock
+    environment expression github internal interrupted max max_turns output provider publish refusal
+    repetition reply secret setup stall timeout
+"""
+ERROR_KINDS = tuple(_KINDS.split())
+"""Of the built-in phases' failures."""
+
 
 class MewError(Exception):
     """An expected failure: shown as a message, never as a traceback."""

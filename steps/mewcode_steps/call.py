@@ -52,6 +52,8 @@ class CallPhase(Phase):
         default_factory=dict, alias="with"
     )
 
+    share_state: bool = False
+
     def inner(self) -> Sequence[Phase]:
         return self.call.top_phases
 
@@ -65,7 +67,7 @@ class CallPhase(Phase):
         except UsageError as error:
             raise PhaseFailure("configuration", f"Cannot call {self.call.name}. {error}") from None
         child = replace(context, accounts=_with_budget(context, budget))
-        ending = await run_as_child(self.call, inputs, child)
+        ending = await run_as_child(self.call, inputs, child, share_state=self.share_state)
         context.fields.update(
             output=ending.outputs, text=(ending.printed or ending.message or ending.last_text).strip()
         )
@@ -130,12 +132,15 @@ class CallPhase(Phase):
         )
 
 
-async def run_as_child(definition: Definition, inputs: Mapping[str, Any], context: Context) -> Ending:
+async def run_as_child(
+    definition: Definition, inputs: Mapping[str, Any], context: Context, *, share_state: bool = False
+) -> Ending:
     """Under `context`'s key and budgets, and in its workspace, with none of its names or results."""
     child = replace(
         context,
         definition=definition,
         workflow_key=context.key,
+        state_owner=(context.state_owner or context.definition.name) if share_state else "",
         names={"inputs": inputs, "run": context.names["run"]},
         results=ChainMap(),
         fields={},

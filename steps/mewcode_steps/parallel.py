@@ -18,7 +18,7 @@ from mewcode.files.model import FileModel
 from mewcode.journal.index import join
 from mewcode.spec.checker import Checker
 from mewcode.spec.fields import Nested, Templated
-from mewcode.spec.phase import COMMON_FIELDS, Phase, any_writes, phase_list_schema, read_phases
+from mewcode.spec.phase import COMMON_FIELDS, Phase, allows, any_writes, phase_list_schema, read_phases
 from mewcode.spec.shapes import Shape
 from mewcode_steps.isolation import BRANCHES, Isolation, rewind_branch, rewind_merges
 from mewcode_steps.keeping import require_repository
@@ -239,6 +239,8 @@ class _Fork:
                 result = self._passed[name][name] | {"ok": False, "status": "failed", "error": error}
                 self._context.fields[name] = self._context.results[name] = result
         for child in self._branches:
-            if child.id in failures and not await self._context.render(child.allow_failure):
+            if child.id in failures and not allows(
+                await self._context.render(child.allow_failure), failures[child.id].kind
+            ):
                 return failures[child.id]
         return None

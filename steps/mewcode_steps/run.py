@@ -1,61 +1,50 @@
 """`run`: a Bash script. It is not a template; values reach it through `env` and `stdin`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WrapValidator
+from pydantic import Field, WithJsonSchema, WrapValidator
 
-from mewcode.config.settings import VARIABLE, expand
 from mewcode.engine.context import Context
 from mewcode.engine.preflight import Preflight
 from mewcode.engine.waiting import Question, ask
 from mewcode.errors import PhaseFailure
 from mewcode.events import Output
-from mewcode.files.model import FileModel
+from mewcode.project.reports import last_number
 from mewcode.sandbox.hints import likely_cause
 from mewcode.sandbox.settings import SandboxChoice
 from mewcode.spec.checker import Checker
-from mewcode.spec.fields import JsonSchema, Templated, Text, is_reading
+from mewcode.spec.fields import JsonSchema, Templated, Text
 from mewcode.spec.json_schemas import parse_output
+from mewcode.spec.loader import Definition
 from mewcode.spec.phase import Phase
 from mewcode.spec.shapes import Shape, scalars, shape_of_schema
 from mewcode_steps.sandbox_options import check_network, known_choice, require_sandbox, sandbox_fact
+from mewcode_steps.scripts import MAX_OUTPUT, STRICT, Environment, expanded, sandbox_for
 
-if TYPE_CHECKING:
-    from mewcode.sandbox.sandbox import Sandbox
-
-MAX_OUTPUT = 16 * 1024 * 1024
 MAX_SCRIPT_ARGUMENT = 30_000
 _TEMPLATE = re.compile(
     r"\{\{-?\s*((\w+)(?:[.\[][^{}]*?|\s*\|[^{}]*?)?)\s*-?\}\}|\{\{-?\s*((inputs|phases)\.\w+)"
 )
 
 
-class Inherited(FileModel):
-    """`${NAME}` as written in the file. A rendered value that looks the same stays text."""
-
-    reference: str
+_OUTPUT_SCHEMA = WithJsonSchema({"anyOf": [{"type": ["object", "boolean"]}, {"const": "number"}]})
 
 
-def _env_value(value: Any, validate: Any, info: ValidationInfo) -> Any:
-    if isinstance(value, str) and is_reading(info) and VARIABLE.fullmatch(value):
-        return Inherited(reference=value)
-    return value if isinstance(value, Inherited) else validate("" if value is None else value)
+def _or_number(value: Any, validate: Callable[[Any], Any]) -> Any:
+    return "number" if value == "number" else validate(value)
 
 
-def _env_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        raise ValueError(f"'{name}' cannot name a shell variable. Use letters, digits and '_'.")
-    return name
-
-
-Environment = Annotated[
-    dict[Annotated[str, AfterValidator(_env_name)], Annotated[Text, WrapValidator(_env_value)]],
-    BeforeValidator(lambda value: value or {}),
-]
+def _folder_of(definition: Definition) -> Path:
+    """A night that an earlier release began names scripts that are no longer among the built-ins."""
+    folder = definition.path.parent
+    is_retired = (
+        definition.path.parts[-2:] == ("nightly", "change.yaml") and not (folder / "start.sh").exists()
+    )
+    return Path(__file__).with_name("retired") if is_retired else folder
 
 
 class RunPhase(Phase):
@@ -67,7 +56,7 @@ class RunPhase(Phase):
     stdin: Text | None = None
     cwd: Text | None = None
     on_interrupt: Literal["rerun", "ask", "fail"] = "rerun"
-    output: JsonSchema = None
+    output: Annotated[JsonSchema, WrapValidator(_or_number), _OUTPUT_SCHEMA] = None
     sandbox: Templated[SandboxChoice] = "off"
     network: Templated[bool | None] = None
 
@@ -87,7 +76,10 @@ class RunPhase(Phase):
         if context.fields["truncated"]:
             return "it is over the limit of 16 MiB. Write it to a file instead."
         try:
-            context.fields["output"] = parse_output(context.fields["stdout"], self.output)
+            stdout = context.fields["stdout"]
+            context.fields["output"] = (
+                last_number(stdout) if self.output == "number" else parse_output(stdout, self.output)
+            )
         except ValueError as error:
             return str(error)
         return None
@@ -96,42 +88,36 @@ class RunPhase(Phase):
         run, key = context.run, context.path("command")
         if intent := context.journal.get("intent", key):
             await self._after_interruption(context, intent.seq)
-        sandbox, argv = self._open_sandbox(context), self._argv(context)
+        argv, folder = self._argv(context), _folder_of(context.definition)
         env = context.workspace.environment(run.secrets.environment())
+        sandbox = (
+            None if self.sandbox == "off" else sandbox_for(context.workspace, self.sandbox, self.network)
+        )
         if sandbox:
             env = sandbox.environment(env)
-            sandbox.readable += [Path(argv[-1])] if len(self.run) > MAX_SCRIPT_ARGUMENT else []
+            sandbox.readable += [folder, *([Path(argv[-1])] if len(self.run) > MAX_SCRIPT_ARGUMENT else [])]
+        env |= {"MEWCODE_WORKFLOW_DIR": str(folder), "MEWCODE_RUN_ID": run.id} | expanded(self.env, self.id)
         await context.journal.intend(key, {})
-        completed = await (sandbox or run.processes).run(
-            argv,
-            cwd=context.workspace.directory / (self.cwd or ""),
-            env=env | self._environment(context),
-            stdin=(self.stdin or "").encode(errors="surrogateescape"),
-            max_output=MAX_OUTPUT,
-            on_output=lambda text: run.emit(Output(context.key, text)),
-        )
+        try:
+            completed = await (sandbox or run.processes).run(
+                argv,
+                cwd=context.workspace.directory / (self.cwd or ""),
+                env=env,
+                stdin=(self.stdin or "").encode(errors="surrogateescape"),
+                max_output=MAX_OUTPUT,
+                on_output=lambda text: run.emit(Output(context.key, text)),
+            )
+        finally:
+            if sandbox:
+                await sandbox.close()
         await context.workspace.secure()
         if completed.truncated:
             run.notify(context.key, "warning", "The command printed over 16 MiB; the middle was dropped.")
         if sandbox and completed.exit_code:
             output = completed.stdout[-10_000:] + completed.stderr[-10_000:]
-            if cause := likely_cause(output, network=sandbox.network, read_only=False):
+            if cause := likely_cause(output, network=sandbox.network):
                 run.notify(context.key, "warning", cause, once=True)
         return asdict(completed)
-
-    def _open_sandbox(self, context: Context) -> "Sandbox | None":
-        if self.sandbox == "off":
-            return None
-        from mewcode.sandbox.sandbox import open_sandbox
-        from mewcode_steps.agent.permissions.assembling import configured_rules
-        from mewcode_steps.agent.permissions.unreadable import unreadable
-
-        workspace = context.workspace
-        if sandbox := open_sandbox(workspace, self.sandbox, self.network):
-            sandbox.readable.append(context.definition.path.parent)
-            deny = configured_rules(context.run.config, "deny")
-            sandbox.is_denied = unreadable(deny, workspace.root, workspace.directory)
-        return sandbox
 
     async def _after_interruption(self, context: Context, intent: int) -> None:
         choice: str = self.on_interrupt
@@ -150,19 +136,12 @@ class RunPhase(Phase):
         context.run.notify(context.key, "warning", "The command was interrupted; running it again.")
 
     def _argv(self, context: Context) -> list[str]:
-        bash = ["bash", "--noprofile", "--norc", "-e", "-o", "pipefail"]
+        bash = ["bash", *STRICT]
         if len(self.run) <= MAX_SCRIPT_ARGUMENT:
             return [*bash, "-c", "--", self.run, self.id]
         script = context.run.folder / f"script-{context.journal.next_seq}.sh"
         script.write_text(self.run, encoding="utf-8")
         return [*bash, str(script)]
-
-    def _environment(self, context: Context) -> dict[str, str]:
-        own = {"MEWCODE_WORKFLOW_DIR": str(context.definition.path.parent), "MEWCODE_RUN_ID": context.run.id}
-        return own | {name: self._value(value) for name, value in self.env.items()}
-
-    def _value(self, value: str | Inherited) -> str:
-        return expand(value.reference, f"the phase '{self.id}'") if isinstance(value, Inherited) else value
 
     def result_fields(self) -> Mapping[str, Shape]:
         output = {"output": shape_of_schema(self.output)} if self.output else {}
@@ -184,7 +163,6 @@ class RunPhase(Phase):
 
     def preflight(self, preflight: Preflight) -> None:
         if self.condition is None:
-            for value in self.env.values():
-                self._value(value)
+            expanded(self.env, self.id)
         if (own := known_choice(preflight, self.sandbox)) not in (None, "off"):
             require_sandbox(preflight, own)

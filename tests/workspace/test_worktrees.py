@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from mewcode.workspace.editable import redirect_imports
 
 from mewcode import paths
 from mewcode.errors import InvalidFile, PhaseFailure, UsageError
 from mewcode.spec.loader import load_workflow
 from mewcode.workspace import scan
-from mewcode.workspace.editable import redirect_imports
 from mewcode.workspace.opening import check_workspace
 from mewcode.workspace.snapshots import SnapshotStore
 from support.cli import configure

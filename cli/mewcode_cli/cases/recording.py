@@ -131,10 +131,13 @@ class _Reader:
         ]
 
     def _reads(self, *, in_git: bool) -> dict[str, Any]:
-        """What expressions saw of `budget`, and outside git of `run.changed`."""
-        if in_git and not re.search(r"\bbudget[.\[]|\{\{-? *budget", str(self._definition.stored())):
-            return {}
-        return {r.key: r.data["value"] for r in self._history.under("", "result") if "@read/" in r.key}
+        """What expressions saw of `project` and `budget`, and outside git of `run.changed`."""
+        all_reads = not in_git or re.search(r"\bbudget[.\[]|\{\{-? *budget", str(self._definition.stored()))
+        return {
+            each.key: each.data["value"]
+            for each in self._history.under("", "result")
+            if each.key.split("/")[-1] == "@project" or (all_reads and "@read/" in each.key)
+        }
 
     def _leaves(self) -> list[tuple[Record, Record | None]]:
         """In the order that they ended."""

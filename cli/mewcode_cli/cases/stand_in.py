@@ -20,6 +20,7 @@ from mewcode.spec.phase import Phase, walk_deep
 from mewcode.units import format_duration
 from mewcode_cli.cases.comparing import Places, compare, differs, names_path
 from mewcode_cli.cases.model import Case, Stub
+from mewcode_steps.agent.kinds import ExecutePhase
 from mewcode_steps.agent.model import OnDelta, Reply, Request
 from mewcode_steps.agent.models.scripted import Script, ScriptedModel
 from mewcode_steps.publish.kind import PublishPhase
@@ -167,9 +168,12 @@ class StandIn:
         fields = stub.result if self._case.recorded else _completed(stub, phase)
         if stub.error:
             raise PhaseFailure(stub.error.kind, stub.error.message, fields=fields)
-        if phase.kind == "run" and fields.get("exit_code"):
-            raise PhaseFailure("command", f"The command exited with {fields['exit_code']}.", fields=fields)
-        return fields
+        if self._case.recorded and phase.kind != "run":
+            return fields
+        if phase.kind in ("run", "check") and (code := fields.get("exit_code")):
+            kind = "cannot_run" if fields.get("ran") is False else "command"
+            raise PhaseFailure(kind, f"The command exited with {code}.", fields=fields)
+        return await phase.judged(fields, context) if isinstance(phase, ExecutePhase) else fields
 
     async def _wait_for_turn(self, index: int, context: Context) -> None:
         """Recorded phases end in the order that they did, which a fan-out's outcome may depend on."""
@@ -220,7 +224,12 @@ class StandIn:
 def given_to(phase: Phase) -> dict[str, Any]:
     """The rendered keys that decide what a phase does: its prompt or script, and its options."""
     written = {key: value for key, value in meaning(phase, {}).items() if key in phase.model_fields_set}
-    given: dict[str, Any] = json.loads(json.dumps(written, default=str))
+    keys = {
+        name: field.alias for name, field in type(phase).model_fields.items() if field.alias == phase.kind
+    }
+    given: dict[str, Any] = json.loads(
+        json.dumps({keys.get(k, k): v for k, v in written.items()}, default=str)
+    )
     del given["id"]
     return {key: value for key, value in _filled(given).items() if value != {}}
 
@@ -235,10 +244,13 @@ def _completed(stub: Stub, phase: Phase) -> dict[str, Any]:
     shapes = phase.result_fields()
     fields: dict[str, Any] = {name: [] if isinstance(shape, list) else None for name, shape in shapes.items()}
     fields |= {"text": ""} if "text" in shapes else {}
-    if phase.kind == "run":
+    if phase.kind in ("run", "check"):
         stdout = str(stub.result.get("stdout", stub.result.get("text", "")))
         code = None if stub.error else 0
-        fields |= {"stderr": "", "exit_code": code, "truncated": False}
+        ran = not stub.error and stub.result.get("exit_code") not in (126, 127)
+        fields |= {"exit_code": code} | (
+            {"stderr": "", "truncated": False} if phase.kind == "run" else {"ran": ran}
+        )
         return fields | stub.result | {"stdout": stdout, "text": stdout.strip()}
     if phase.kind == "publish" and not stub.error:
         return stub.result | {"output": asdict(Published("created")) | (stub.result.get("output") or {})}

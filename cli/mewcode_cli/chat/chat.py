@@ -18,7 +18,7 @@ from mewcode.engine.signals import Failed, Stopped
 from mewcode.engine.waiting import Answer, Question
 from mewcode.errors import JournalError, MewError, PhaseFailure, UsageError
 from mewcode.journal.store import Store
-from mewcode.spec.phase import Phase
+from mewcode.spec.phase import Phase, allows
 from mewcode_cli.chat.commands.registry import find_command
 from mewcode_cli.chat.dialogs import put_question
 from mewcode_cli.chat.features.installed import chat_features
@@ -185,7 +185,7 @@ class Chat(Observer):
             self._prompt_key, self._is_in_turn, self._is_cancel_due = context.key, False, False
         elif (
             self._is_cancel_due
-            and phase.allow_failure is True
+            and allows(phase.allow_failure, CANCELLED)
             and not (phase.inner() or context.workflow_key)
         ):
             self._is_cancel_due = False

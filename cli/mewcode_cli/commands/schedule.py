@@ -1,10 +1,12 @@
 """Commands that manage schedules."""
 
+from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from mewcode.errors import UsageError
+from mewcode.errors import MewError, UsageError
 from mewcode_cli.commands import schedule_running
 from mewcode_cli.commands.options import (
     BudgetOption,
@@ -22,8 +24,10 @@ from mewcode_cli.commands.worker import TaskQueueOption
 from mewcode_cli.display.text import complain, say, say_json
 
 if TYPE_CHECKING:
+    from mewcode.engine.launch import Launch
     from mewcode.journal.store import Store
     from mewcode.scheduler.records import Registered, Slot
+    from mewcode_cli.rehearsal import Verdict
 
 commands = typer.Typer(help="Run workflows on cron schedules.", no_args_is_help=True, rich_markup_mode=None)
 commands.add_typer(schedule_running.commands)
@@ -44,6 +48,9 @@ def add(
     permission_mode: PermissionModeOption = None,
     cluster: ClusterOption = False,
     task_queue: TaskQueueOption = None,
+    rehearse: Annotated[
+        bool, typer.Option(help="Run the job's set-up and check once, with no model.")
+    ] = True,
     as_json: JsonOption = False,
 ) -> None:
     """Add a schedule to this project, or update it, and say what it still needs."""
@@ -84,10 +91,31 @@ def add(
     definition = accepted_definition(added)
     for warning in definition.warnings:
         complain(f"warning: {warning}")
+    launch = launch_of(added, definition)
+    if not as_json:
+        show_added(added, str(launch.preflight().budgets[0]), needs, cluster=cluster)
+    verdict = _rehearse(launch, added, cluster=cluster) if rehearse else None
     if as_json:
-        say_json(schedule_json(added, []) | {"needs": needs})
-    else:
-        show_added(added, str(launch_of(added, definition).preflight().budgets[0]), needs, cluster=cluster)
+        say_json(schedule_json(added, []) | {"needs": needs, "rehearsal": verdict and verdict._asdict()})
+    elif verdict:
+        say(f"Rehearsal: {verdict.detail}")
+
+
+def _rehearse(launch: "Launch", added: "Registered", *, cluster: bool) -> "Verdict | None":
+    """The schedule stands, whatever becomes of this."""
+    from mewcode.scheduler.environment import as_at_night
+    from mewcode_cli.rehearsal import Rehearsal, Verdict
+
+    try:
+        # A worker's variables are not known here; this shell's are the best guess.
+        return Rehearsal(
+            launch, complain, nullcontext if cluster else partial(as_at_night, added.search_path)
+        ).carry_out()
+    except (MewError, OSError) as error:
+        return Verdict("broken", str(error))
+    except KeyboardInterrupt:
+        complain("The rehearsal was stopped. The schedule has been added.")
+        return None
 
 
 @commands.command("list")

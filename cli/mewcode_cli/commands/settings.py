@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -23,6 +23,10 @@ STARTER_CONFIG = """\
 #     protocol: anthropic
 #     model: claude-sonnet-5-6
 #     api_key: ${ANTHROPIC_API_KEY}
+
+# How the project is set up, tested, linted and formatted is detected. To say otherwise:
+# project:
+#   test: make check
 
 permissions:
   allow: []  # such as "Bash(pytest *)"
@@ -48,6 +52,8 @@ def init() -> None:
 def config(as_json: JsonOption = False) -> None:
     """Show the merged settings, and where each came from."""
     from mewcode.config.settings import VARIABLE
+    from mewcode.project.project import project_at
+    from mewcode.project.settings import TASKS
 
     loaded = open_config()
     settings = loaded.secrets().redact(loaded.settings.model_dump(exclude_none=True))
@@ -55,8 +61,15 @@ def config(as_json: JsonOption = False) -> None:
         if not VARIABLE.fullmatch(provider.get("api_key", "${NONE}")):
             provider["api_key"] = "(hidden)"
     _hide_cluster_keys(settings["cluster"])
+    project, detected = project_at(here(), loaded), dict[tuple[str | int, ...], str]()
+    for task in TASKS:
+        command = project.command(task)
+        settings["project"][task] = command.text if command else None
+        if getattr(loaded.settings.project, task) is None:
+            detected["project", task] = command.source if command else "not detected"
     rows = [
-        (".".join(map(str, where)), value, loaded.source(where)) for where, value in _leaves(settings, ())
+        (".".join(map(str, where)), value, detected.get(where[:2]) or loaded.source(where))
+        for where, value in _leaves(settings, ())
     ]
     if as_json:
         sources = {name: source for name, _, source in rows}
@@ -89,11 +102,18 @@ def _shown(value: Any) -> str:
 
 
 @commands.command()
-def doctor(as_json: JsonOption = False) -> None:
+def doctor(
+    checks: Annotated[
+        bool, typer.Option("--checks", help="Also run the tests as a nightly job would.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
     """Check that this machine is ready. Calls no model."""
-    from mewcode_cli.checkup import examine
+    from mewcode_cli.checkup import examine, rehearse
 
     results = list(examine(here()))
+    if checks:
+        results += rehearse(here())
     if as_json:
         say_json([result._asdict() for result in results])
     else:

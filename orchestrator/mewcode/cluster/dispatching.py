@@ -25,7 +25,7 @@ from mewcode.journal.reading import History
 from mewcode.journal.store import RunEntry
 from mewcode.secrets import Secrets
 from mewcode.workspace.git import Git
-from mewcode.workspace.opening import check_workspace, workspace_settings
+from mewcode.workspace.opening import check_workspace, starts_on_remote, workspace_settings
 from mewcode.workspace.snapshots import SnapshotStore
 
 TO_BE_CARRIED_OUT = ("running", "interrupted")
@@ -62,8 +62,9 @@ async def _with_files(origin: Origin, launch: Launch, host: Host) -> tuple[Origi
             names = ", ".join(files.left_out[:10])
             host.listener(Notice("", "warning", f"Too large or unreadable, so no worker gets them: {names}"))
         await refuse_lost_helpers(launch.definition, origin, snapshots.git, files.tree)
-        wished = workspace_settings(launch.definition, inputs).from_
-        start = await git.commit_of(wished) if wished else None
+        wished = workspace_settings(launch.definition, inputs)
+        is_local = wished.from_ and not await starts_on_remote(wished, root)
+        start = await git.commit_of(wished.from_ or "") if is_local else None
         origin = await with_basis(replace(origin, head=files.head, tree=files.tree, start=start))
         wanted = [files.tree, files.head, *([start] if start else [])]
         pack = await make_pack(borrowing(git, snapshots.path / "objects"), wanted, with_trees(origin.basis))

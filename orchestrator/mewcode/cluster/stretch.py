@@ -22,7 +22,8 @@ from mewcode.journal.postgres import LeasedStore
 from mewcode.journal.reading import History, last_session
 from mewcode.journal.store import Store
 from mewcode.secrets import Secrets
-from mewcode.workspace.opening import free_branch
+from mewcode.spec.loader import restore_definition
+from mewcode.workspace.opening import free_branch, starts_on_remote, workspace_settings
 from mewcode.workspace.workspace import WORKTREE, folder_name, latest_files
 
 MAX_CRASHES = 10
@@ -100,7 +101,10 @@ class Stretch:
         store = WorkerStore(self.store, history, home, root, snapshots)
         store.directory.mkdir(parents=True, exist_ok=True)
         self.checkouts.trust_as_submitted(store.directory, root, origin)
-        branch = None if history.has(WORKTREE) else await free_branch(root, self.run_id)
+        definition = restore_definition(history.root.records["definition"].data)
+        # What starts on the remote is fetched by the engine, when the run begins.
+        fetches = await starts_on_remote(workspace_settings(definition, history.header["inputs"]), root)
+        branch = None if history.has(WORKTREE) or fetches else await free_branch(root, self.run_id)
         journal = Journal(self.store, self.run_id, history.records, self.secrets)
         about = {"name": socket.gethostname(), "home": str(home)}
         fence = {"dispatch": self.fence.dispatch, "attempt": self.fence.attempt}

@@ -24,7 +24,20 @@ ALLOW = ("permissions", "allow")
 LEFT_OUT = object()
 # A scripted model, alone or at the end of a fallback list.
 _SCRIPT = re.compile(r"(?:\A|,)\s*script:")
-_POWERS = ("run", "env", "setup", "call", "permissions", "model", "sandbox", "network", "publish")
+_POWERS = (
+    "run",
+    "check",
+    "install",
+    "outdated",
+    "env",
+    "setup",
+    "call",
+    "permissions",
+    "model",
+    "sandbox",
+    "network",
+    "publish",
+)
 # An allow-list, so that a key which is added later needs trust until someone decides otherwise.
 _ONLY_TIGHTENS: dict[Location, Callable[[Any], bool]] = {
     ("permissions", "deny"): lambda _: True,

@@ -19,6 +19,7 @@ from mewcode.config.subagents import SubAgentSettings
 from mewcode.config.teams import TeamSettings
 from mewcode.errors import UsageError, suggest
 from mewcode.files.model import FileModel, ListOf
+from mewcode.project.settings import ProjectSettings
 from mewcode.sandbox.settings import SandboxMode, SandboxPaths
 from mewcode.units import Dollars, Duration, Tokens
 from mewcode.workspace.worktree_settings import WorktreeSettings
@@ -103,6 +104,7 @@ class Settings(FileModel):
     providers: list[ProviderSettings] = Field(default_factory=list)
     permission_mode: PermissionMode = "default"
     permissions: PermissionRules = Field(default_factory=PermissionRules)
+    project: ProjectSettings = Field(default_factory=ProjectSettings)
     sandbox: SandboxMode = "auto"
     sandbox_paths: SandboxPaths = Field(default_factory=SandboxPaths)
     hooks: list[Hook] = Field(default_factory=list)

@@ -9,7 +9,7 @@ from mewcode.journal.draft import Draft
 from mewcode.journal.index import join
 from mewcode.journal.reading import last_session
 from mewcode.spec.loader import Definition
-from mewcode.spec.phase import Phase
+from mewcode.spec.phase import Phase, allows
 
 
 def keeps_places_of(old: Definition, new: Definition) -> bool:
@@ -43,7 +43,11 @@ def skip_passed(draft: Draft, phases: Sequence[Phase], key: str = "", *, is_over
 def cancel_unfinished(draft: Draft, definition: Definition, spending: Spending) -> None:
     for start in draft.under("", "start"):
         phase = definition.phases.get(start.key.rpartition("/")[2])
-        if phase and phase.allow_failure is True and not (phase.inner() or draft.get("phase", start.key)):
+        if (
+            phase
+            and allows(phase.allow_failure, CANCELLED)
+            and not (phase.inner() or draft.get("phase", start.key))
+        ):
             result = {
                 "ok": False,
                 "status": CANCELLED,

@@ -39,6 +39,8 @@ class Context:
     """The path of the workflow that this phase belongs to; empty for the run's own."""
     workspace_key: str = ""
     """The path of the isolated branch whose files these are; empty for the run's own."""
+    state_owner: str = ""
+    """The name of the calling workflow whose `state` this one shares."""
     results: ChainMap[str, Result] = field(default_factory=ChainMap)
     attempt: int = 1
     fields: dict[str, Any] = field(default_factory=dict)

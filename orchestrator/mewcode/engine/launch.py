@@ -37,13 +37,19 @@ class Launch:
     run_id: str | None = None
     fallback: Budget = field(default_factory=Budget)
     """Caps for the measures that have none. A resume does not inherit them."""
+    config: Config | None = None
+    """In place of that of the directory."""
 
     def preflight(self, config: Config | None = None) -> Preflight:
         """With the inputs resolved, and the run's whole budget as its only one."""
         inputs = resolve_inputs(self.definition.workflow.inputs, self.inputs)
         budget = self.fallback.overridden(declared_budget(self.definition, inputs)).overridden(self.budget)
         return Preflight(
-            config or load_config(self.directory), self.directory, self.options, inputs, (budget,)
+            config or self.config or load_config(self.directory),
+            self.directory,
+            self.options,
+            inputs,
+            (budget,),
         )
 
 

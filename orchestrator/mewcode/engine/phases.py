@@ -19,7 +19,7 @@ from mewcode.errors import JournalError, MewError, PhaseFailure
 from mewcode.events import PhaseEnded, PhaseStarted
 from mewcode.journal.reading import phase_ended
 from mewcode.journal.store import Record
-from mewcode.spec.phase import Phase
+from mewcode.spec.phase import Phase, allows
 from mewcode.units import format_duration
 
 log = logging.getLogger("mewcode.engine")
@@ -102,8 +102,7 @@ async def _first_result(phase: Phase, context: Context) -> Record:
     cause = (failure.kind, failure.message) if failure else None
     status = "succeeded" if not failure else CANCELLED if failure.kind == CANCELLED else "failed"
     data = _ending(phase, context, status, cause) | _files(context, after=after)
-    # `is`, because a phase whose rendering failed still holds templates.
-    if failure and phase.allow_failure is not True:
+    if failure and not allows(phase.allow_failure, failure.kind):
         data["on_resume"] = "continue" if failure.keep_progress else "restart"
         data["origin"] = failure.phase if isinstance(failure, ChildFailed) else context.key
     await _observe_end(phase, context, data)

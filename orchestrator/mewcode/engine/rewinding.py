@@ -16,7 +16,7 @@ from mewcode.journal.index import join
 from mewcode.journal.store import Record
 from mewcode.spec.fields import fill
 from mewcode.spec.meaning import limit_of, meaning
-from mewcode.spec.phase import Phase
+from mewcode.spec.phase import Phase, allows
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,8 @@ class Rewinder:
             return "its kind changed"
         if changed := [name for name in after if before[name] != after[name]]:
             return f"its {' and '.join(changed)} changed"
-        failed = ending and ending.data["result"]["status"] == "failed"
-        if failed and old.allow_failure != new.allow_failure and new.allow_failure is not True:
+        error = ending and ending.data["result"]["status"] == "failed" and ending.data["result"]["error"]
+        if error and old.allow_failure != new.allow_failure and not allows(new.allow_failure, error["kind"]):
             return "it failed, which is no longer allowed"
         if self.moves and not ending and not new.inner():
             return "it had not finished"

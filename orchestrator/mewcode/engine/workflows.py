@@ -6,7 +6,7 @@ from typing import Any
 from mewcode.engine.context import Context
 from mewcode.engine.phases import ChildFailed, run_phase, run_phases
 from mewcode.engine.signals import Parked, Signal, Stopped
-from mewcode.engine.state import read_state
+from mewcode.engine.state import read_project, read_state
 from mewcode.errors import PhaseFailure
 
 FINALLY = "@finally"
@@ -43,7 +43,8 @@ def ending_of(cause: Signal | PhaseFailure) -> Ending:
 async def run_workflow(context: Context) -> Ending:
     """Raises `Parked`, which ends nothing."""
     workflow = context.definition.workflow
-    context = replace(context, names={**context.names, "state": await read_state(context)})
+    read = {"state": await read_state(context), "project": await read_project(context)}
+    context = replace(context, names={**context.names, **read})
     try:
         await run_phases(workflow.phases, context)
         ending = Ending("succeeded")

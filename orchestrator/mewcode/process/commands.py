@@ -2,28 +2,18 @@
 
 import itertools
 import os
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from mewcode.process.child import Child
 from mewcode.process.ending import end_processes
 from mewcode.process.finding import TOKEN_VARIABLE, find_started, start_time
+from mewcode.process.pipes import Completed, Pipes
 from mewcode.process.registry import Registry
 from mewcode.process.spawning import CannotStart, spawn
 
 __all__ = ["CannotStart", "Completed", "Processes"]
-
-
-@dataclass(frozen=True)
-class Completed:
-    exit_code: int
-    """128 plus the signal's number if a signal ended it."""
-    stdout: str
-    stderr: str
-    timed_out: bool
-    truncated: bool
-    """Whether the middle of `stdout` was replaced by a note of how much is missing."""
 
 
 class Processes:
@@ -51,27 +41,31 @@ class Processes:
 
         `on_output` gets all of both streams as it arrives. Raises `CannotStart` if nothing ran.
         """
+        # Nothing is awaited between the spawn and the `try`, so a cancellation cannot lose the child.
+        process, token = self.start(
+            argv, cwd, env, stdin=subprocess.PIPE if stdin else subprocess.DEVNULL, merge_stderr=merge_stderr
+        )
+        child = Child(
+            process, token, Pipes(process.stdin, process.stdout, process.stderr, max_output, on_output)
+        )
+        exited = False
+        try:
+            exited = await child.wait(stdin, timeout)
+        finally:
+            await child.end(with_escaped=not exited)
+        return child.pipes.completed(child.exit_code, timed_out=not exited)
+
+    def start(
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], *, stdin: int, merge_stderr: bool
+    ) -> tuple[subprocess.Popen[bytes], str]:
+        """A process that the caller attends to, and the token that its descendants carry."""
         token = self._next_token()
         inherited = env.get(TOKEN_VARIABLE) or os.environ.get(TOKEN_VARIABLE, "")
         env = {**env, TOKEN_VARIABLE: f"{inherited} {token}".lstrip()}
-        # Nothing is awaited between the spawn and the `try`, so a cancellation cannot lose the child.
-        process = spawn(argv, cwd, env, has_input=bool(stdin), merge_stderr=merge_stderr)
-        child = Child(process, token, max_output, on_output)
-        exited = False
-        try:
-            if (started := start_time(process.pid)) is not None:
-                self._registry.add_child(process.pid, started)
-            child.attend(stdin)
-            exited = await child.wait(timeout)
-        finally:
-            await child.end(with_escaped=not exited)
-        return Completed(
-            child.exit_code,
-            child.stdout.text(),
-            child.stderr.text(),
-            timed_out=not exited,
-            truncated=child.stdout.truncated,
-        )
+        process = spawn(argv, cwd, env, stdin=stdin, merge_stderr=merge_stderr)
+        if (started := start_time(process.pid)) is not None:
+            self._registry.add_child(process.pid, started)
+        return process, token
 
     async def end_leftovers(self) -> int:
         """Ends whatever this run, or an earlier owner of it, left running. Returns how many."""

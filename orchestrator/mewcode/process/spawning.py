@@ -14,23 +14,29 @@ class CannotStart(MewError):
 
 
 def spawn(
-    argv: Sequence[str], cwd: Path, env: Mapping[str, str], *, has_input: bool, merge_stderr: bool
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str], *, stdin: int, merge_stderr: bool
 ) -> subprocess.Popen[bytes]:
     try:
         return subprocess.Popen(
             argv,
             cwd=cwd,
             env=env,
-            stdin=subprocess.PIPE if has_input else subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
             bufsize=0,
             start_new_session=True,
         )
-    except ValueError as error:
-        raise CannotStart(f"Cannot start {argv[0]}: {_explain_value(error, argv, env)}") from error
-    except OSError as error:
-        raise CannotStart(f"Cannot start {argv[0]}: {_explain_refusal(error, argv, cwd, env)}") from error
+    except (ValueError, OSError) as error:
+        raise cannot_start(error, argv, cwd, env) from error
+
+
+def cannot_start(
+    error: ValueError | OSError, argv: Sequence[str], cwd: Path, env: Mapping[str, str]
+) -> CannotStart:
+    if isinstance(error, OSError):
+        return CannotStart(f"Cannot start {argv[0]}: {_explain_refusal(error, argv, cwd, env)}")
+    return CannotStart(f"Cannot start {argv[0]}: {_explain_value(error, argv, env)}")
 
 
 def _values(argv: Sequence[str], env: Mapping[str, str]) -> dict[str, str]:

@@ -1,40 +1,35 @@
-"""Finds out whether bubblewrap works here, and builds its command line."""
+"""Finds out whether bubblewrap works here, and runs commands in a sandbox that it has built."""
 
+import asyncio
+import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 from mewcode import paths
+from mewcode.process.commands import CannotStart, Completed, Processes
+from mewcode.process.pipes import Pipes
+from mewcode.process.spawning import cannot_start
 
 PROBE_SECONDS = 20
-# No --new-session: every command already leads a session without a terminal, and must stay in its group.
-_ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
-# All in the sandbox die when this exits, so it gives a helper such as `> >(tee log)` time to finish.
-_SUPERVISOR = """\
-exec 3>&2 2>/dev/null
-(exec "$@" 2>&3 3>&-)
-code=$?
-for _ in 1 2 3 4 5 6 7 8 9 10; do kill -0 -1 || break; sleep 0.025; done
-exit $code"""
+ENDING_SECONDS = 5
+KILLED = 137
+# No --new-session: bubblewrap already leads a session without a terminal.
+_ISOLATION = ("--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL")
+PYTHON = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 
 
 @dataclass(frozen=True)
 class Bubblewrap:
     program: str
-    env: str | None
-    """An `env` that can shield bubblewrap from TERM, which would otherwise cut the command's grace short."""
-
-    def command(self, options: Sequence[str], argv: Sequence[str], *, network: bool) -> list[str]:
-        shield = [self.env, "--ignore-signal=TERM"] if self.env else []
-        unshield = [self.env, "--default-signal=TERM"] if self.env else []
-        isolation = [*_ISOLATION, *(["--share-net"] if network else [])]
-        inside = ["/bin/sh", "-c", _SUPERVISOR, "sandbox", *unshield, *argv]
-        return [*shield, self.program, *isolation, *options, "--", *inside]
 
 
 @dataclass(frozen=True)
@@ -60,20 +55,149 @@ def _probe(search_path: str) -> Bubblewrap | Unavailable:
         return Unavailable("it needs Linux", "Run MewCode in a Linux container or virtual machine.")
     if not (program := shutil.which("bwrap", path=search_path)):
         return Unavailable("bwrap is not on PATH", "Install bubblewrap, as with `apt install bubblewrap`.")
-    failure = ""
-    for env in ("/usr/bin/env", None):
-        candidate = Bubblewrap(os.path.realpath(program), env)
-        options = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
-        argv = candidate.command(options, ["/bin/sh", "-c", ":"], network=False)
-        try:
-            done = subprocess.run(
-                argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=PROBE_SECONDS, check=False
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            failure = type(error).__name__
-            continue
+    argv = [
+        program,
+        *_ISOLATION,
+        "--ro-bind",
+        "/",
+        "/",
+        "--dev",
+        "/dev",
+        "--proc",
+        "/proc",
+        "/bin/sh",
+        "-c",
+        ":",
+    ]
+    try:
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=PROBE_SECONDS)
         if done.returncode == 0:
-            return candidate
+            return Bubblewrap(os.path.realpath(program))
         failure = done.stderr.decode(errors="replace").strip()[:200] or f"exit code {done.returncode}"
+    except (OSError, subprocess.TimeoutExpired) as error:
+        failure = type(error).__name__
     remedy = "Allow it to create user namespaces; docs/security.md says where they are forbidden."
     return Unavailable(f"bwrap does not work here ({failure})", remedy)
+
+
+class Container:
+    """A sandbox that has been built. It runs one command at a time, through `keeper.py`."""
+
+    def __init__(self, process: subprocess.Popen[bytes], control: socket.socket) -> None:
+        self._process = process
+        self._control = control
+        self._lingering: list[Pipes] = []
+        """Those of earlier commands' background processes, which a closed pipe would kill."""
+
+    @classmethod
+    async def start(
+        cls, bubblewrap: Bubblewrap, options: Sequence[str], processes: Processes, *, network: bool
+    ) -> "Container":
+        """Raises `CannotStart`."""
+        flags = [*_ISOLATION, *(["--share-net"] if network else []), *options, "--chdir", "/"]
+        if libraries := os.environ.get("LD_LIBRARY_PATH"):
+            # Python may need it, but bubblewrap itself must not obey it before anything is confined.
+            flags += ["--setenv", "LD_LIBRARY_PATH", libraries]
+        keeper = Path(__file__).with_name("keeper.py").read_text(encoding="utf-8")
+        argv = [bubblewrap.program, *flags, "--", str(PYTHON), "-I", "-S", "-X", "utf8", "-c", keeper]
+        control, inner = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        control.setblocking(False)
+        with ExitStack() as failing:
+            failing.callback(control.close)
+            with inner:
+                process, _ = processes.start(argv, Path("/"), {}, stdin=inner.fileno(), merge_stderr=True)
+            container = cls(process, control)
+            failing.callback(container._kill)
+            if await container._answer() != b"ready":
+                assert process.stdout
+                reason = (await asyncio.to_thread(process.stdout.read, 2000)).decode(errors="replace")
+                raise CannotStart(f"The sandbox could not be built: {reason.strip()}")
+            failing.pop_all()
+        return container
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        stdin: bytes = b"",
+        timeout: float | None = None,
+        max_output: int,
+        merge_stderr: bool = False,
+        on_output: Callable[[str], None] | None = None,
+    ) -> Completed:
+        """As `Processes.run`, but what a command leaves in the background stays until `close`."""
+        with ExitStack() as theirs:
+            request = theirs.enter_context(open(os.memfd_create("request"), "wb", buffering=0))
+            request.write(json.dumps([list(argv), str(cwd), dict(env)]).encode())
+            source, feed = _pipe() if stdin else (open(os.devnull, "rb"), None)  # noqa: SIM115
+            stdout, out = _pipe()
+            stderr, err = (None, out) if merge_stderr else _pipe()
+            self._lingering.append(pipes := Pipes(feed, stdout, stderr, max_output, on_output))
+            sent = [request, *(theirs.enter_context(each) for each in (source, out, err))]
+            socket.send_fds(self._control, [b"run"], [each.fileno() for each in sent])
+        answer = asyncio.ensure_future(self._answer())
+        answer.add_done_callback(lambda _: pipes.finished.set())
+        try:
+            pipes.attend(stdin)
+            await pipes.wait(timeout)
+        finally:
+            if timed_out := not answer.done():
+                await self._end_command(answer)
+        word, _, number = (b"" if answer.cancelled() else answer.result()).partition(b" ")
+        if word in (b"errno", b"invalid"):
+            error = (
+                OSError(int(number), os.strerror(int(number))) if number else ValueError("it is not valid")
+            )
+            raise cannot_start(error, argv, cwd, env)
+        await pipes.linger()
+        if not pipes.are_open:
+            self._lingering.pop().close()
+        return pipes.completed(int(number) if number.isdigit() else KILLED, timed_out=timed_out)
+
+    async def close(self) -> None:
+        """Ends whatever still runs in it. Cancelling this cuts their grace short."""
+        try:
+            with suppress(OSError, TimeoutError):
+                self._control.shutdown(socket.SHUT_WR)
+                async with asyncio.timeout(ENDING_SECONDS):
+                    while self.is_alive:
+                        await asyncio.sleep(0.002)
+        finally:
+            self._kill()
+            self._control.close()
+            while self._lingering:
+                self._lingering.pop().close()
+
+    async def _answer(self) -> bytes:
+        try:
+            return await asyncio.get_running_loop().sock_recv(self._control, 64)
+        except ConnectionError:
+            return b""
+
+    async def _end_command(self, answer: "asyncio.Future[bytes]") -> None:
+        try:
+            with suppress(OSError):
+                self._control.send(b"end")
+            await asyncio.wait([answer], timeout=ENDING_SECONDS)
+        finally:
+            if not answer.done():
+                answer.cancel()
+                self._kill()
+                await asyncio.wait([answer])
+
+    def _kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        if self._process.stdout:
+            self._process.stdout.close()
+
+
+def _pipe() -> tuple[IO[bytes], IO[bytes]]:
+    reading, writing = os.pipe()
+    return open(reading, "rb", buffering=0), open(writing, "wb", buffering=0)

@@ -4,18 +4,19 @@ import re
 
 _NO_NETWORK = re.compile(
     r"(?i)network is unreachable|name resolution|resolve host|name or service not known"
-    r"|dns error|connection refused|(couldn't|could not|failed to) connect"
+    r"|dns error|network (connectivity|access) (is )?disabled|network was disabled"
+    r"|only-if-cached|offline mode|connection refused|(couldn't|could not|failed to) connect"
     r"|(?-i:\b(EAI_AGAIN|ENOTFOUND|ECONNREFUSED)\b)"
 )
 
 
-def likely_cause(output: str, *, network: bool, read_only: bool) -> str | None:
+def likely_cause(output: str, *, network: bool) -> str | None:
     tail = output[-20_000:]
     if re.search(r"(?i)read-only file system|(?-i:\bEROFS\b)", tail):
-        writable = (
-            "$TMPDIR" if read_only else "$TMPDIR and the workspace, without .git, .mewcode and linked folders"
+        return (
+            "The sandbox lets commands write only in the temporary and home folders and the workspace, "
+            "without .git and .mewcode. `sandbox_paths` can add folders."
         )
-        return f"The sandbox lets commands write only in {writable}. `sandbox_paths` can add folders."
     if not network and _NO_NETWORK.search(tail):
         return "The sandbox has no network, nor this machine's servers, unless the phase has `network: true`."
     return None

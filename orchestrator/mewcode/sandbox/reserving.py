@@ -42,13 +42,11 @@ def _hold(folder: Path) -> int | None:
     return None
 
 
-@contextmanager
-def kept_as_they_are(names: Iterable[Path], report: Callable[[str], None]) -> Iterator[None]:
-    """For names that are free or are links: whatever takes their place is moved aside."""
+def guard_names(names: Iterable[Path], report: Callable[[str], None]) -> Callable[[], None]:
+    """For names that are free or are links. Calling the result moves aside whatever took their place."""
     before = {path: _target(path) for path in names if os.path.islink(path) or not os.path.lexists(path)}
-    try:
-        yield
-    finally:
+
+    def put_back() -> None:
         for path, target in before.items():
             try:
                 if os.path.lexists(path) and (target is None or _target(path) != target):
@@ -58,6 +56,8 @@ def kept_as_they_are(names: Iterable[Path], report: Callable[[str], None]) -> It
                     path.symlink_to(target)
             except OSError as error:
                 report(f"A sandboxed command changed {path}. Check it: undoing that failed ({error}).")
+
+    return put_back
 
 
 def _target(path: Path) -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from mewcode.sandbox.bubblewrap import PYTHON
 from mewcode.sandbox.mounts import real
 
 _SYSTEM = """
@@ -14,39 +15,14 @@ _SYSTEM = """
 """
 SYSTEM = tuple(map(Path, _SYSTEM.split()))
 _IN_HOME = """
-    .pyenv .nvm .rustup .cargo/bin .cargo/registry .cargo/git .rbenv .nodenv .asdf .tool-versions .volta
+    .pyenv .nvm .rustup .cargo/bin .rbenv .nodenv .asdf .tool-versions .volta
     .sdkman/candidates .local/lib .local/pipx .local/share/pipx .local/share/mise .local/share/fnm
     .local/share/uv/python .local/share/uv/tools .local/share/virtualenvs .virtualenvs
-    .m2/repository go/pkg/mod
+    .yarn/releases .config/yarn/global .bun/bin
 """
 _PREFIX_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "RUSTUP_HOME", "JAVA_HOME", "GOROOT")
-_SEARCH_VARIABLES = ("PYTHONPATH", "NODE_PATH", "LD_LIBRARY_PATH", "GOMODCACHE", "SSL_CERT_FILE")
+_SEARCH_VARIABLES = ("PYTHONPATH", "NODE_PATH", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS")
 _LIBRARIES = ("lib", "lib64", "libexec")
-_CACHES = {
-    "XDG_CACHE_HOME": "",
-    "npm_config_cache": "npm",
-    "YARN_CACHE_FOLDER": "yarn",
-    "PIP_CACHE_DIR": "pip",
-    "UV_CACHE_DIR": "uv",
-    "GOCACHE": "go-build",
-    "CCACHE_DIR": "ccache",
-}
-# Installed software that lives in the cache folder, which the sandbox moves.
-_INSTALLED_IN_CACHE = {
-    "POETRY_VIRTUALENVS_PATH": "pypoetry/virtualenvs",
-    "COREPACK_HOME": "node/corepack",
-    "PLAYWRIGHT_BROWSERS_PATH": "ms-playwright",
-}
-
-
-def installed_in_cache(env: Mapping[str, str]) -> dict[str, str]:
-    cache = Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folders = {variable: cache / name for variable, name in _INSTALLED_IN_CACHE.items()}
-    return {variable: str(folder) for variable, folder in folders.items() if os.path.isdir(folder)}
-
-
-def caches_in(folder: Path) -> dict[str, str]:
-    return {variable: str(folder / name) for variable, name in _CACHES.items()}
 
 
 def listed(env: Mapping[str, str], *variables: str) -> list[Path]:
@@ -54,12 +30,17 @@ def listed(env: Mapping[str, str], *variables: str) -> list[Path]:
     return [Path(entry) for entry in dict.fromkeys(entries) if os.path.isabs(entry)]
 
 
-def toolchain(env: Mapping[str, str], home: Path, root: Path, directory: Path) -> Iterator[Path]:
-    """An agent can write in `root`, so what lies there may lead to a Python and to nothing else."""
+def toolchain(
+    env: Mapping[str, str], home: Path, root: Path, directory: Path, origin: Path
+) -> Iterator[Path]:
+    """An agent can write in `root`, so what lies there may lead to a Python and to nothing else.
+
+    `origin` is the checkout, whose code a worktree must not run.
+    """
+    yield from _python_in(PYTHON.parent.parent)
     yield from (home / name for name in _IN_HOME.split())
     cargo = Path(env.get("CARGO_HOME") or home / ".cargo").absolute()
     if not real(cargo).is_relative_to(root):
-        yield from (cargo / "registry", cargo / "git")
         yield from (file for file in [cargo / "config.toml"] if "token" not in _text(file))
     programs, prefixes = listed(env, "PATH"), listed(env, *_PREFIX_VARIABLES)
     local = [top / name for top in {root, directory} for name in (".venv", "venv")]
@@ -69,12 +50,8 @@ def toolchain(env: Mapping[str, str], home: Path, root: Path, directory: Path) -
             if environment in local and environment.is_symlink():
                 yield from (real(environment) / name for name in ("bin", "lib", "lib64", "pyvenv.cfg"))
             if not _within(environment, root):
-                yield from _editable_installs(environment)
-    yield from (
-        path
-        for path in (*prefixes, *listed(env, *_SEARCH_VARIABLES, *_INSTALLED_IN_CACHE))
-        if not _within(path, root)
-    )
+                yield from (each for each in _editable_installs(environment) if not _within(each, origin))
+    yield from (path for path in (*prefixes, *listed(env, *_SEARCH_VARIABLES)) if not _within(path, root))
     for folder in programs:
         if not _within(folder, root) and not any(map(real(folder).is_relative_to, SYSTEM)):
             yield from _installation(folder, home)
@@ -82,7 +59,7 @@ def toolchain(env: Mapping[str, str], home: Path, root: Path, directory: Path) -
                 for program in filter(os.path.islink, folder.iterdir()):
                     if not _within(real(program), root):
                         yield program
-                        yield from _installation(real(program).parent, home, beside=False)
+                        yield from _package_of(real(program), home)
 
 
 def _within(path: Path, root: Path) -> bool:
@@ -99,12 +76,23 @@ def _installation(folder: Path, home: Path, *, beside: bool = True) -> Iterator[
         yield from libraries if is_shared else [prefix]
 
 
+def _package_of(program: Path, home: Path) -> Iterator[Path]:
+    """What a program needs that was linked onto PATH, as pipx and npm do."""
+    if "node_modules" in program.parts:
+        yield Path(*program.parts[: program.parts.index("node_modules") + 1])
+    yield from _installation(program.parent, home, beside=False)
+    yield from _python_of(program.parent.parent)
+
+
 def _python_of(environment: Path) -> Iterator[Path]:
     for folder in re.findall(r"(?m)^home *= *(/[^\0\n]*?)\s*$", _text(environment / "pyvenv.cfg")):
-        prefix = Path(folder).parent
-        with suppress(OSError):
-            if any(prefix.glob("lib/*/os.py")):
-                yield from (prefix / name for name in ("bin", "include", "ssl", *_LIBRARIES))
+        yield from _python_in(Path(folder).parent)
+
+
+def _python_in(prefix: Path) -> Iterator[Path]:
+    with suppress(OSError):
+        if any(prefix.glob("lib*/*/os.py")):
+            yield from (prefix / name for name in ("bin", "include", "ssl", *_LIBRARIES))
 
 
 def _editable_installs(environment: Path) -> Iterator[Path]:

@@ -75,6 +75,13 @@ def without_the_shell() -> Iterator[None]:
         os.environ.update(before)
 
 
+@contextmanager
+def as_at_night(search_path: str | None) -> Iterator[None]:
+    with without_the_shell():
+        enter_environment(search_path)
+        yield
+
+
 def with_remedy(message: str) -> str:
     """`export` in a shell never reaches a scheduled run."""
     message = re.sub(r"Run:? (?=`?export \w+=)", lambda _: f"Put this line in {keys_file()}: ", message)

@@ -1,6 +1,5 @@
 """What a schedule still needs before it can fire, judged as a daemon would find things."""
 
-import asyncio
 import os
 import shlex
 import shutil
@@ -9,19 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from mewcode import paths
-from mewcode.errors import MewError, UsageError
+from mewcode.errors import UsageError
 from mewcode.scheduler.caps import allowance_left, within
 from mewcode.scheduler.environment import enter_environment, keys_file, with_remedy, without_the_shell
 from mewcode.scheduler.programs import programs_of
 from mewcode.scheduler.records import Registered
 from mewcode.scheduler.workflows import accepted_definition, launch_of
 from mewcode.secrets import CREDENTIAL_VARIABLES
-from mewcode.spec.loader import Definition
-from mewcode.workspace.git import Git, find_root
 from mewcode.workspace.opening import check_workspace
 
 SILENT_SECONDS = 900
-REMOTE_SECONDS = 30
 _ENDPOINTS = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "OLLAMA_HOST", "GITHUB_API_URL", "HTTPS_PROXY")
 
 
@@ -62,43 +58,10 @@ async def _check(registered: Registered, needs: list[str]) -> None:
         await check_workspace(definition, launch.directory, preflight.inputs)
     except UsageError as error:
         needs.append(str(error))
-    problem = ""
     try:
         preflight.check(definition.top_phases)
     except UsageError as error:
-        problem = str(error).removesuffix(preflight.config.notice).strip()
-    if _publishes_changes(definition) and "git ls-remote" not in problem:
-        needs += await _unreadable_remote(launch.directory, preflight.config.settings.github.remote)
-    if problem:
-        raise UsageError(problem)
-
-
-def _publishes_changes(definition: Definition) -> bool:
-    targets = (getattr(phase, "publish", None) for phase in definition.phases.values())
-    return any(getattr(each, "kind", None) in ("pull_request", "branch") for each in targets) or any(
-        map(_publishes_changes, definition.called.values())
-    )
-
-
-async def _unreadable_remote(directory: Path, configured: str | None) -> list[str]:
-    """Publishing has the token, but a script that reads the branch has only git's own credentials."""
-    if not (root := await find_root(directory)):
-        return []
-    git = Git(root, {"GIT_TERMINAL_PROMPT": "0"}, filterless=True)
-    if not (names := (await git.text("remote")).splitlines()):
-        return []
-    remote = next((name for name in (configured, "origin") if name in names), names[0])
-    try:
-        async with asyncio.timeout(REMOTE_SECONDS):
-            with without_the_shell():  # and so without the keys, which scripts do not get
-                await git.run("ls-remote", "--", remote, "HEAD")
-    except (MewError, TimeoutError):
-        return [
-            f"`git ls-remote {remote}` fails unattended, and a nightly job reads its branch that way, "
-            "without GITHUB_TOKEN. Give git credentials that need no prompt or agent, as with: "
-            "gh auth setup-git"
-        ]
-    return []
+        raise UsageError(str(error).removesuffix(preflight.config.notice).strip()) from None
 
 
 def sign_of_life() -> Path:

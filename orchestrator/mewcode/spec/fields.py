@@ -15,6 +15,7 @@ from pydantic import (
     PlainValidator,
     ValidationInfo,
     WithJsonSchema,
+    WrapValidator,
 )
 from pydantic_core import core_schema
 
@@ -79,6 +80,19 @@ def _expression(value: Any) -> Expression:
     if not isinstance(value, str) or not value.strip():
         raise ValueError("an expression is expected here. For example: phases.tests.ok")
     return Expression(value)
+
+
+def script(values: str, remedy: str) -> WrapValidator:
+    """For Bash, in which the pattern finds `values`. One may be the whole command, never a part."""
+
+    def read(text: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
+        if not (isinstance(text, str) and is_reading(info) and re.search(values, text)):
+            return validate(text)
+        if not re.fullmatch(r"\s*\{\{[^{}]*\}\}\s*", text):
+            raise ValueError(f"a command is not a template, unless it is one whole {{{{ }}}}. {remedy}")
+        return TextTemplate(text)
+
+    return WrapValidator(read)
 
 
 def _identifier(name: str) -> str:

@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Mapping, Sized
+from typing import Any, Literal, Self
 
 from pydantic import TypeAdapter, ValidationError, model_validator
 
@@ -37,6 +37,9 @@ class Input(FileModel):
     type: InputType = "string"
     default: Any = None
     choices: list[Any] | None = None
+    min: float | None = None
+    max: float | None = None
+    """Bounds on a number, or on the length of a list or of a text without its outer spaces."""
     description: str = ""
 
     @model_validator(mode="before")
@@ -53,6 +56,14 @@ class Input(FileModel):
         names = [name for name, python in _PYTHON_TYPES.items() if isinstance(plain_data(default), python)]
         return raw | {"type": names[0]} if names else raw
 
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if self.type == "boolean" and (self.min, self.max) != (None, None):
+            raise ValueError("a boolean has no `min` or `max`. Remove them.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`. Swap them.")
+        return self
+
     @property
     def required(self) -> bool:
         return "default" not in self.model_fields_set
@@ -64,6 +75,11 @@ class Input(FileModel):
         value = self.typed(value)
         if self.choices is not None and value not in (choices := [self.typed(each) for each in self.choices]):
             raise ValueError(f"cannot be '{value}'. {suggest(str(value), map(str, choices))}")
+        size = len(value.strip() if isinstance(value, str) else value) if isinstance(value, Sized) else value
+        unit = {"string": " character(s)", "list": " item(s)", "object": " key(s)"}.get(self.type, "")
+        for bound, sign, words in ((self.min, -1, "at least"), (self.max, 1, "at most")):
+            if bound is not None and (size - bound) * sign > 0:
+                raise ValueError(f"cannot be '{str(value)[:60]}'. It must be {words} {bound:g}{unit}.")
         return value
 
     def typed(self, value: Any) -> Any:

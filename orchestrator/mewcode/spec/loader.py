@@ -13,6 +13,7 @@ from mewcode.errors import InvalidFile, Problem, UsageError, suggest
 from mewcode.files.text import read_text
 from mewcode.files.validation import Finding, keys_of
 from mewcode.files.yaml_file import parse_document
+from mewcode.project.settings import TASKS
 from mewcode.spec.checker import Checker
 from mewcode.spec.lookup import look_up
 from mewcode.spec.phase import KINDS, Phase, kind_named, read_phase, walk
@@ -161,7 +162,12 @@ def _check(workflow: Workflow, reading: Reading, has_budget: bool) -> None:
     checker = Checker(reading, frozenset(phase.id for phase in everything), {"inputs": inputs})
     checker.values({"budget": workflow.budget, "workspace": workflow.workspace})
     checker = checker.inside(
-        names={"run": RUN_SHAPE, "state": ANYTHING, "budget": {"spent": _AMOUNTS, "left": _AMOUNTS}}
+        names={
+            "run": RUN_SHAPE,
+            "state": ANYTHING,
+            "project": scalars(*TASKS),
+            "budget": {"spent": _AMOUNTS, "left": _AMOUNTS},
+        }
     )
     checker = replace(checker, has_budget=has_budget or bool(_as_meant(reading.document.data, "budget")))
     checker = replace(checker, later=tuple(workflow.finally_)).sequence(workflow.phases)

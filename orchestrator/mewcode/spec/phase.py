@@ -1,13 +1,15 @@
 """The protocol that every kind of phase implements, and the options that they all have."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema, model_validator
+from pydantic_core import core_schema
 
 from mewcode import plugins
 from mewcode.budget.limits import Budget
-from mewcode.errors import suggest
+from mewcode.errors import ERROR_KINDS, suggest
 from mewcode.files.model import FileModel
 from mewcode.files.validation import Finding, keys_of
 from mewcode.spec.fields import Condition, Identifier, Nested, Templated
@@ -42,6 +44,34 @@ class Retry(FileModel):
         return {"max": value} if isinstance(value, str | int) else value
 
 
+def _allowance(value: Any, validate: Callable[[Any], bool]) -> bool | list[str]:
+    if not isinstance(value, list):
+        return validate(value)
+    for kind in value:
+        if not (isinstance(kind, str) and kind):
+            raise ValueError("'allow_failure' lists kinds of error. For example: [command, timeout]")
+        # Any other name may be another package's kind.
+        if kind not in ERROR_KINDS and (close := get_close_matches(kind, ERROR_KINDS, 1, 0.8)):
+            raise ValueError(f"there is no error of the kind '{kind}'. Did you mean '{close[0]}'?")
+    return list(map(str, value))
+
+
+def allows(allowance: bool | list[str], kind: str) -> bool:
+    """A phase whose rendering failed still holds templates, which allow nothing."""
+    return allowance is True or (isinstance(allowance, list) and kind in allowance)
+
+
+class _OrKinds:
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> core_schema.CoreSchema:
+        return core_schema.no_info_wrap_validator_function(_allowance, handler(bool))
+
+    def __get_pydantic_json_schema__(self, core: Any, handler: Any) -> dict[str, Any]:
+        return {"type": ["boolean", "array"], "items": {"type": "string"}}
+
+
+Allowance = Annotated[bool | list[str], _OrKinds()]
+
+
 class Phase(FileModel):
     """Subclass this, add a field named after the kind, and register it under `mewcode.kinds`."""
 
@@ -56,13 +86,15 @@ class Phase(FileModel):
     limits: ClassVar[frozenset[str]] = frozenset()
     """Its keys that only bound the work, so that editing them makes nothing run again."""
     keeps_own_timeout: ClassVar[bool] = False
+    reads_project: ClassVar[bool] = False
+    """Needs `project` among its context's names."""
 
     id: Identifier
     description: str = ""
     condition: Condition | None = Field(None, alias="if")
     timeout: Templated[Annotated[Duration, Field(gt=0)] | None] = None
     retry: Retry | None = None
-    allow_failure: Templated[bool] = False
+    allow_failure: Templated[Allowance] = False
     budget: Templated[Budget | None] = None
 
     async def perform(self, context: "Context") -> Mapping[str, Any]:

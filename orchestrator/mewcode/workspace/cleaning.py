@@ -12,7 +12,14 @@ from mewcode.journal.store import Store
 from mewcode.workspace.git import Git
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
 from mewcode.workspace.workspace import OPENED, files_key_of_run
-from mewcode.workspace.worktree import Worktree, layout_file, read_layout, worktrees_folder
+from mewcode.workspace.worktree import (
+    CACHES,
+    Worktree,
+    layout_file,
+    read_layout,
+    remove_folder,
+    worktrees_folder,
+)
 from mewcode.workspace.worktree_settings import WorktreeSettings
 
 log = logging.getLogger("mewcode.workspace")
@@ -78,9 +85,23 @@ async def release_run_files(home: Path, history: History, dry_run: bool = False)
     return not _worktrees_in(folder)
 
 
+async def discard_worktrees(home: Path, run_id: str) -> None:
+    """For a run that was only a trial: with their branches, and whatever they hold."""
+    folder = worktrees_folder(home, run_id)
+    for path in _worktrees_in(folder):
+        if (layout := read_layout(path)) and (origin := Path(layout.origin)).is_dir():
+            store = await SnapshotStore.open(home / "snapshots", origin)
+            await Worktree(path, store, origin, layout.branch).discard()
+            if layout.branch:
+                with suppress(MewError):  # it may never have been made
+                    await Git(origin).run("branch", "--quiet", "-D", layout.branch)
+    if folder.is_dir():
+        remove_folder(folder)
+
+
 def _worktrees_in(folder: Path) -> list[Path]:
     described = {file.with_suffix("") for file in folder.glob("*.json")}
-    return sorted(described | {each for each in folder.glob("*") if each.is_dir()})
+    return sorted(described | {each for each in folder.glob("*") if each.is_dir() and each.suffix != CACHES})
 
 
 async def _remove_saved(home: Path, history: History, *, dry_run: bool) -> list[str]:

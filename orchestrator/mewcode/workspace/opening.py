@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from mewcode.errors import PhaseFailure, UsageError
+from mewcode.errors import MewError, PhaseFailure, UsageError
 from mewcode.files.validation import explain
 from mewcode.spec.fields import fill
 from mewcode.spec.loader import Definition
 from mewcode.spec.phase import walk_deep
 from mewcode.workspace.cleaning import clean_when_due
-from mewcode.workspace.git import Git, find_root
+from mewcode.workspace.git import Git, GitError, find_root
+from mewcode.workspace.remote import find_destination
 from mewcode.workspace.settings import WorkspaceSettings
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
 from mewcode.workspace.workspace import OPENED, WORKTREE, Workspace, folder_name
@@ -39,11 +40,16 @@ def workspace_settings(definition: Definition, inputs: Mapping[str, Any]) -> Wor
 async def check_workspace(definition: Definition, directory: Path, inputs: Mapping[str, Any]) -> None:
     """Raises UsageError if a run could not get the workspace that it asks for."""
     settings = workspace_settings(definition, inputs)
+    if settings.base and not settings.fetch:
+        raise UsageError("The workspace has a `base`, which names a branch to fetch. Set `fetch: true`.")
     if settings.in_worktree:
-        await _start_commit(settings, await _repository(directory))
-    elif settings.from_:
+        root = await _repository(directory)
+        if not await starts_on_remote(settings, root):
+            await _local_start(settings, root)
+    elif settings.from_ or settings.fetch:
+        key = "from" if settings.from_ else "fetch"
         raise UsageError(
-            "The workspace has a `from`, which only a worktree can start at. Set `mode: worktree`."
+            f"The workspace has a `{key}`, which only a worktree can start at. Set `mode: worktree`."
         )
 
 
@@ -56,7 +62,43 @@ async def _repository(directory: Path) -> Path:
     )
 
 
-async def _start_commit(settings: WorkspaceSettings, root: Path) -> str | None:
+async def starts_on_remote(settings: WorkspaceSettings, root: Path) -> bool:
+    if not (settings.fetch and settings.from_):
+        return settings.fetch
+    return settings.from_.partition("/")[0] in (await Git(root, filterless=True).text("remote")).splitlines()
+
+
+async def _start_commit(checkout: Workspace) -> str | None:
+    """None for the checkout's present files."""
+    settings, root = checkout.settings, checkout.root
+    if not await starts_on_remote(settings, root):
+        return await _local_start(settings, root)
+    destination = await find_destination(checkout.run.config.settings.github, root)
+    branch = settings.base
+    if settings.from_:
+        remote, _, branch = settings.from_.partition("/")
+        destination = replace(destination, remote=remote)
+    if destination.remote:
+        branch = None if branch == "HEAD" else branch
+        own = await _current_branch(root)
+        try:
+            default, tips = await destination.tips(*filter(None, (branch, own)))
+        except GitError as error:
+            raise MewError(
+                f"Could not fetch from '{destination.remote}', so what has changed there is unknown. "
+                f"Make `git ls-remote {destination.remote}` work without a prompt.\n{error}"
+            ) from None
+        if branch and branch not in tips:
+            raise MewError(
+                f"The remote '{destination.remote}' has no branch '{branch}'. Push it, or name another."
+            )
+        # A new remote may have no default branch yet.
+        if tip := tips.get(branch or default or own or ""):
+            return tip
+    return await Git(root).commit_of(f"refs/heads/{branch}" if branch else "HEAD")
+
+
+async def _local_start(settings: WorkspaceSettings, root: Path) -> str | None:
     if not settings.from_:
         return None
     if "\0" not in settings.from_ and (commit := await Git(root).commit_of(settings.from_)):
@@ -88,7 +130,7 @@ async def open_workspace(run: "Run", definition: Definition) -> Workspace:
         base = opened and opened.data["value"]["base"]
         if not base and any(phase.writes for phase in walk_deep(definition.top_phases)):
             base = (await checkout.take()).stored()
-        workspace = replace(checkout, base=base, branch=branch)
+        workspace = replace(checkout, found=base, branch=branch)
     found = {"value": {"base": workspace.base, "branch": workspace.branch}}
     if not opened or opened.data != found:
         journal.record("result", OPENED, found)
@@ -103,7 +145,7 @@ async def _in_worktree(checkout: Workspace) -> Workspace:
     run, journal = checkout.run, checkout.run.journal
     fork = run.header.get("fork") or {}
     if not (intent := journal.get("intent", WORKTREE)):
-        source = fork.get("snapshot") or await _start_commit(checkout.settings, checkout.root)
+        source = fork.get("snapshot") or await _start_commit(checkout)
         plan = {
             "name": folder_name(checkout.root.name),
             "branch": await free_branch(checkout.root, run.id),
@@ -122,7 +164,7 @@ async def _in_worktree(checkout: Workspace) -> Workspace:
         run.notify("", "info", f"{message} To bring the changes here: mewcode flow apply {run.id}")
         return fork.get("base") or start.stored()
 
-    workspace = replace(workspace, base=await journal.effect(WORKTREE, create))
+    workspace = replace(workspace, found=await journal.effect(WORKTREE, create))
     await workspace.ensure()
     return workspace
 

@@ -49,6 +49,16 @@ async def diff_working_tree(root: Path, commit: str | None, leave_out: Sequence[
     return [_name_only(name) if name in withheld else file for name, file in files.items()]
 
 
+async def diff_commits(git: Git, old: str, new: str) -> list[FileDiff]:
+    command = ("diff-tree", "-r", *PATCH_OPTIONS, old, new)
+    files = {file.path: file for file in parse_diff(await git.run(*command, "--"))}
+    # As above: attributes must not hide a text file's change.
+    for name in [name for name, file in files.items() if file.binary]:
+        if b"\0" not in (patch := await git.run(*command, "--text", "--", name)):
+            files |= {file.path: file for file in parse_diff(patch)}
+    return list(files.values())
+
+
 def _is_text(path: Path) -> bool:
     """By git's own test, and within the size that it would diff."""
     if path.is_symlink() or not path.is_file() or path.stat().st_size > MAX_UNTRACKED_BYTES:

@@ -2,18 +2,22 @@
 
 import asyncio
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mewcode.errors import PhaseFailure
 from mewcode.journal.index import Index
+from mewcode.project.editable import redirect_imports
+from mewcode.project.folders import Folders
+from mewcode.project.project import Project
 from mewcode.workspace import replacing
 from mewcode.workspace.diffs import FileDiff, diff_texts
-from mewcode.workspace.editable import redirect_imports
-from mewcode.workspace.preparing import links_for, set_up
+from mewcode.workspace.preparing import furnish, set_up
 from mewcode.workspace.settings import WorkspaceSettings
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
+from mewcode.workspace.trees import Change, changes_between, empty_tree, with_changes
 from mewcode.workspace.worktree import Worktree, worktrees_folder
 
 if TYPE_CHECKING:
@@ -33,7 +37,7 @@ class Workspace:
     directory: Path
     root: Path
     store: SnapshotStore | None = None
-    base: Stored = None
+    found: Stored = None
     """The files as the run found them; None if none of its phases can change any."""
     branch: str | None = None
     settings: WorkspaceSettings = field(default_factory=WorkspaceSettings)
@@ -43,6 +47,17 @@ class Workspace:
     """What an isolated branch began with."""
     is_the_runs: bool = True
     """False when a command works on the checkout, so that its files are not taken for the run's."""
+
+    @property
+    def base(self) -> Stored:
+        """What the run's change is measured from: the files as found, with what it has disowned."""
+        opened = self.found and self.run.journal.get("result", OPENED)
+        return (opened and opened.data["value"]["base"]) or self.found
+
+    @property
+    def project(self) -> Project:
+        origin = self.worktree.origin if self.worktree else self.root
+        return Project(Folders(self.directory, self.root, origin), self.run.config)
 
     @property
     def linked(self) -> tuple[Path, ...]:
@@ -173,10 +188,22 @@ class Workspace:
 
     async def build(self, source: Snapshot | str, *, exact: bool) -> Snapshot:
         assert self.worktree
-        links = links_for(self.run, self.settings, self._subfolder)
-        start = await self.worktree.build(source, links, lambda: set_up(self), exact=exact)
+        start = await self.worktree.build(source, lambda: furnish(self), lambda: set_up(self), exact=exact)
         self.note_files(start)
         return start
+
+    async def disown(self, changes: Sequence[Change]) -> None:
+        """Keeps these out of the run's change, except in files that it had changed already."""
+        store, opened = self.require_git("A check"), self.run.journal.get("result", OPENED)
+        if not (opened and self.base and changes):
+            return
+        base = Snapshot(*self.base)
+        entries = {each.name: each.new for each in await changes_between(store, empty_tree(store), base.tree)}
+        tree = await with_changes(
+            store, base.tree, [each for each in changes if entries.get(each.name) == each.old]
+        )
+        value = opened.data["value"] | {"base": base._replace(tree=tree).stored()}
+        self.run.journal.record("result", OPENED, {"value": value})
 
     async def changed(self, key: str, before: Stored, after: Stored) -> list[str]:
         """What the phase at `key` changed, given the snapshots around it. Paths start at `root`."""

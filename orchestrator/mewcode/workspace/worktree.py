@@ -3,17 +3,16 @@
 import asyncio
 import json
 import os
-import re
 import shutil
 import stat
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mewcode import paths
-from mewcode.workspace.git import Git, GitError
+from mewcode.workspace.git import Git
 from mewcode.workspace.git_names import readable
 from mewcode.workspace.locks import locked, uninterrupted
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
@@ -25,6 +24,7 @@ _AUTHOR = {
     for role in ("AUTHOR", "COMMITTER")
     for what, value in (("NAME", "MewCode"), ("EMAIL", "mewcode@localhost"), ("DATE", "@0 +0000"))
 }
+CACHES = ".caches"
 
 
 def worktrees_folder(home: Path, run_id: str) -> Path:
@@ -45,6 +45,8 @@ class Layout:
     """What `setup` added, which is no one's change."""
     pinned: list[str] = field(default_factory=list)
     """Files that it was given but git would not list here, such as a submodule's ignored ones."""
+    setup: str | None = None
+    """Once the project's set-up has been tried here: why it failed, or empty."""
 
 
 class Worktree:
@@ -53,8 +55,10 @@ class Worktree:
         self.store = store
         self.origin = origin
         self.branch = branch
+        self.caches = path.with_name(f"{path.name}{CACHES}")
+        """What was installed for this worktree into tools' caches, and kept out of the user's own."""
         self.layout = read_layout(path) or Layout(str(origin), branch)
-        self._git = Git(path, {"GIT_CEILING_DIRECTORIES": str(path.parent)})
+        self.git = Git(path, {"GIT_CEILING_DIRECTORIES": str(path.parent)})
 
     @property
     def is_ready(self) -> bool:
@@ -65,16 +69,18 @@ class Worktree:
         return await self.store.take(self.path, [*layout.links, *layout.generated], layout.pinned)
 
     async def ignored_files(self) -> list[str]:
-        """What has been made here that no snapshot holds. An ignored folder counts as one."""
-        options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory")
-        names = os.fsdecode(await self._git.run("ls-files", *options)).split("\0")[:-1]
+        """What has been made here that no snapshot holds."""
         given = {*self.layout.links, *self.layout.generated, *self.layout.pinned}
-        return [readable(os.fsencode(name)) for name in names if name not in given]
+        return [
+            readable(os.fsencode(name))
+            for name in await ignored_in(self.path)
+            if name.rstrip("/") not in given
+        ]
 
     async def build(
         self,
         source: Snapshot | str,
-        links: Sequence[str],
+        furnish: Callable[[], Awaitable[None]],
         set_up: Callable[[], Awaitable[bool]],
         *,
         exact: bool,
@@ -85,15 +91,15 @@ class Worktree:
             self.path.rename(f"{self.path}-found-{os.urandom(3).hex()}")
         await self.discard()
         self.layout = Layout(str(self.origin), self.branch)
-        self._save_layout()
+        self.save_layout()
         await uninterrupted(self._register(source if isinstance(source, str) else source.head))
         if isinstance(source, str):
-            await self._git.run("reset", "--quiet", "--hard", "--no-recurse-submodules")
+            await self.git.run("reset", "--quiet", "--hard", "--no-recurse-submodules")
         else:
             files = await changes_between(self.store, empty_tree(self.store), source.tree)
             await uninterrupted(write_changes(self.store, self.path, files, self.path))
             await self._reset_index()
-        await self._link(links)
+        await furnish()
         start = await self.take()
         if not isinstance(source, str) and start.tree != source.tree:
             missing = await changes_between(self.store, source.tree, start.tree)
@@ -107,27 +113,57 @@ class Worktree:
                 await uninterrupted(write_changes(self.store, self.path, undoing, self.path))
             start = await self.take()
         self.layout.start = start.stored()
-        self._save_layout()
+        self.save_layout()
         return start
+
+    @asynccontextmanager
+    async def holding(self, tree: str) -> AsyncIterator[None]:
+        """Has those files for a while. Of what happens meanwhile only new files stay, as no one's change.
+
+        Until it ends the worktree counts as incomplete, so that it is rebuilt after a kill.
+        """
+        start, present = self.layout.start, await self.take()
+        own = await changes_between(self.store, present.tree, tree)
+
+        async def put_back() -> None:
+            made = await changes_between(self.store, tree, (await self.take()).tree)
+            known = {each.name for each in own}
+            self.layout.generated += [
+                os.fsdecode(name) for name, old, _ in made if not old and name not in known
+            ]
+            changes = await changes_between(self.store, (await self.take()).tree, present.tree)
+            await write_changes(self.store, self.path, changes, self.path)
+            self.layout.start = start
+            self.save_layout()
+
+        self.layout.start = None
+        self.save_layout()
+        try:
+            await uninterrupted(write_changes(self.store, self.path, own, self.path))
+            yield
+        finally:
+            await uninterrupted(put_back())
 
     async def reset(self, head: str | None) -> None:
         """Moves HEAD and the index. A branch that someone checked out here is left where it is."""
         if self.branch:
             ref = f"refs/heads/{self.branch}"
-            await self._git.run(
+            await self.git.run(
                 "update-ref", "-m", "MewCode: restore", *((ref, head) if head else ("-d", ref))
             )
-            await self._git.run("symbolic-ref", "HEAD", ref)
+            await self.git.run("symbolic-ref", "HEAD", ref)
         elif head:
-            await self._git.run("update-ref", "--no-deref", "HEAD", head)
+            await self.git.run("update-ref", "--no-deref", "HEAD", head)
         await self._reset_index()
 
     async def discard(self) -> None:
         """Deletes the folder and git's record of it, but not its branch."""
         if self.path.exists():
             self.layout.start = None
-            self._save_layout()
+            self.save_layout()
             await uninterrupted(asyncio.to_thread(remove_folder, self.path))
+        if self.caches.exists():
+            await uninterrupted(asyncio.to_thread(remove_folder, self.caches))
         if self.origin.is_dir():
             async with locked(self.store.path / "worktrees.lock"):
                 await self._unregister()
@@ -156,37 +192,14 @@ class Worktree:
             ref = f"refs/heads/{self.branch}"
             if head and not await origin.commit_of(ref):
                 await origin.run("update-ref", ref, head, "")
-            await self._git.run("symbolic-ref", "HEAD", ref)
+            await self.git.run("symbolic-ref", "HEAD", ref)
 
     async def _reset_index(self) -> None:
         # A command that was killed in this worktree may have left its lock.
-        (self.path / await self._git.text("rev-parse", "--git-path", "index.lock")).unlink(missing_ok=True)
-        await self._git.run("reset", "--quiet", "--mixed")
+        (self.path / await self.git.text("rev-parse", "--git-path", "index.lock")).unlink(missing_ok=True)
+        await self.git.run("reset", "--quiet", "--mixed")
 
-    async def _link(self, names: Sequence[str]) -> None:
-        for name in names:
-            link, target = self.path / name, self.origin / name
-            if target.is_dir() and not os.path.lexists(link) and link.parent.resolve() == link.parent:
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(target)
-                self.layout.links.append(name)
-                await self._hide(name)
-
-    async def _hide(self, name: str) -> None:
-        """A pattern like `node_modules/` matches no symlink, and git has no exclude file per worktree."""
-        with suppress(GitError):  # raised unless it is ignored already
-            asking = Git(self.path, {"GIT_LITERAL_PATHSPECS": "0"}, filterless=True)
-            await asking.run("check-ignore", "--quiet", f"./{name}")
-            return
-        exclude = self.path / await self._git.text("rev-parse", "--git-path", "info/exclude")
-        exclude.parent.mkdir(exist_ok=True)
-        pattern = re.sub(r"[\\*?\[ ]", r"\\\g<0>", name)
-        lines = os.fsencode(f"\n# A symlink in MewCode's worktrees\n/{pattern}\n")
-        with exclude.open("ab") as file:
-            if lines not in exclude.read_bytes():
-                file.write(lines)
-
-    def _save_layout(self) -> None:
+    def save_layout(self) -> None:
         paths.private_folder(self.path.parent)
         file = layout_file(self.path)
         draft = file.with_suffix(".draft")
@@ -195,6 +208,13 @@ class Worktree:
             output.flush()
             os.fsync(output.fileno())
         draft.replace(file)
+
+
+async def ignored_in(root: Path) -> list[str]:
+    """An ignored folder counts as one, and its name ends with a slash."""
+    options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory")
+    git = Git(root, {"GIT_CEILING_DIRECTORIES": str(root.parent)}, filterless=True)
+    return os.fsdecode(await git.run("ls-files", *options)).split("\0")[:-1]
 
 
 def layout_file(worktree: Path) -> Path:

@@ -22,5 +22,6 @@ InnerPath = Annotated[str, AfterValidator(_inner_path)]
 
 class WorktreeSettings(FileModel):
     symlink_directories: ListOf[InnerPath] = Field(default_factory=lambda: ["node_modules", ".venv"])
+    copy_files: ListOf[InnerPath] = Field(default_factory=list)
     stale_cleanup_interval: Duration = 3600
     stale_cutoff_hours: float = Field(default=24, ge=0)

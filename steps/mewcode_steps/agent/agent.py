@@ -33,6 +33,8 @@ class Agent:
     """For a file met while walking a folder that was allowed."""
     may_attach: Callable[[Path], bool] = field(default=lambda path: True)
     sandbox: Sandbox | None = None
+    checks: frozenset[str] = frozenset()
+    """Commands that its phase lets it run, exactly as they are written."""
     parent: "Agent | None" = None
     """The agent that started this one."""
     _unsaved: dict[str, Any] = field(default_factory=dict)

@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from mewcode.engine.context import Context
-from mewcode.spec.fields import Prompt
+from mewcode.engine.stretches import changed_by
+from mewcode.errors import PhaseFailure
+from mewcode.spec.fields import Prompt, Templated
 from mewcode.spec.shapes import SCALAR, Shape
 from mewcode_steps.agent.phase import AgentKind
 
 # What a kind asks of the model goes with its prompt, not into the system prompt, so that
 # phases of different kinds can continue one conversation.
 PLAN_BRIEF = """\
-This step is for planning, and you cannot change anything in it. Read the code that the task \
+This step is for planning, and nothing in the project can be changed in it. Read the code that the task \
 touches before you decide. Then reply with the plan alone, in Markdown: the cause or the approach, \
 the changes in order with their files, and how to verify them. Someone who has seen only your reply \
 will carry it out, so name files, functions and commands exactly. Prefer the smallest plan that \
@@ -41,9 +43,19 @@ class ExecutePhase(AgentKind):
     writes = True
     must_write = True
     execute: Prompt
+    must_change: Templated[bool | None] = None
 
     async def perform(self, context: Context) -> Mapping[str, Any]:
-        return await _answer(self, context, self.execute, EXECUTE_BRIEF)
+        return await self.judged(await _answer(self, context, self.execute, EXECUTE_BRIEF), context)
+
+    async def judged(self, fields: Mapping[str, Any], context: Context) -> Mapping[str, Any]:
+        if self.must_change and not await changed_by(context):
+            message = f"The agent changed nothing. {fields.get('text', '')[:2000]}".strip()
+            raise PhaseFailure("blocked", message, fields={**fields, "gave_up": True})
+        return fields
+
+    def result_fields(self) -> Mapping[str, Shape]:
+        return {**super().result_fields(), "gave_up": SCALAR}
 
 
 class PlanPhase(AgentKind):

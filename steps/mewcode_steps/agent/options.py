@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from mewcode.config.settings import OnAsk, PermissionMode, RuleText, Settings, tool_name
 from mewcode.files.model import FileModel, ListOf
 from mewcode.sandbox.settings import SandboxChoice
-from mewcode.spec.fields import JsonSchema, Prompt, Templated, Text
+from mewcode.spec.fields import Identifier, JsonSchema, Prompt, Templated, Text
 from mewcode_steps.agent.model import Effort
 
 TOOLS = "mewcode.tools"
@@ -19,6 +19,7 @@ class PhasePermissions(FileModel):
     allow: Templated[ListOf[Templated[RuleText]]] = Field(default_factory=list)
     deny: Templated[ListOf[Templated[RuleText]]] = Field(default_factory=list)
     on_ask: Templated[OnAsk | None] = None
+    run_code: Templated[bool | None] = None
 
 
 class AgentOptions(FileModel):
@@ -31,6 +32,7 @@ class AgentOptions(FileModel):
     permissions: PhasePermissions = Field(default_factory=PhasePermissions)
     sandbox: Templated[SandboxChoice | None] = None
     network: Templated[bool | None] = None
+    checks: ListOf[Identifier] = Field(default_factory=list)
     skills: Templated[ListOf[Text]] | None = None
     mcp: Templated[ListOf[Text]] | None = None
     role: Text | None = None

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from mewcode.engine.preflight import NotKnownYet, Preflight
+from mewcode.errors import suggest
 from mewcode.spec.checker import Checker
 from mewcode.spec.expressions import Template
 from mewcode.spec.phase import Phase, walk
@@ -55,6 +56,11 @@ class AgentKind(Phase, AgentOptions):
 
     def check(self, checker: Checker) -> None:
         check_network(checker, is_off=self.sandbox == "off", network=self.network)
+        known = [each.id for each in checker.reading.parsed.values() if each.kind == "check"]
+        for name in (
+            name for name in self.checks if name not in known and name not in checker.reading.flawed
+        ):
+            checker.error(("checks",), f"'{name}' is not the id of a `check` phase", suggest(name, known))
         if not self.conversation:
             return
         same = [

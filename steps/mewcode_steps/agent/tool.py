@@ -84,8 +84,6 @@ class ToolContext:
     """For tools that walk folders: false for a file that the agent must not see."""
     progress: Callable[[str], None]
     """Live output for whoever is watching."""
-    adapt_environment: Callable[[dict[str, str]], dict[str, str]] = dict
-    """Makes a command's environment fit the workspace, which may be a worktree."""
     sandbox: Sandbox | None = None
     """A tool that reports an `Access.command` must run it here, since permissions count on that."""
     phase: Context | None = None

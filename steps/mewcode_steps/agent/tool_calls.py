@@ -126,7 +126,6 @@ def tool_context(agent: Agent, call: Call) -> ToolContext:
         intend=partial(context.journal.intend, call.key),
         note_edit=partial(context.workspace.note_edit, call.key),
         may_read=agent.may_read,
-        adapt_environment=context.workspace.environment,
         sandbox=agent.sandbox,
         phase=context,
         key=call.key,

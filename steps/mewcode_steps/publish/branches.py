@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, replace
 
 from mewcode.workspace.git import Git, GitError
+from mewcode.workspace.remote import Destination
 from mewcode_steps.publish.changes import RunChanges, versions_held
-from mewcode_steps.publish.destination import Destination
 from mewcode_steps.publish.publication import (
     Action,
     Publication,
@@ -17,7 +17,7 @@ from mewcode_steps.publish.publication import (
 )
 from mewcode_steps.publish.text import printable
 
-_SEAL = "\n\nMewCode-Seal: "
+SEAL = "\n\nMewCode-Seal: "
 _TRIES = 3
 
 
@@ -37,28 +37,11 @@ class Branches:
     def _git(self) -> Git:
         return Git(self.changes.root, filterless=True)
 
-    async def tips(self, *names: str) -> tuple[str | None, dict[str, str]]:
-        """The default branch if it is known, and the tips, whose commits are then here to examine."""
-        if not self.destination.remote:
-            tips = {name: await self._git.commit_of(f"refs/heads/{name}") for name in names}
-            return None, {name: tip for name, tip in tips.items() if tip}
-        default, found = await self.destination.heads(*names)
-        if missing := [tip for tip in set(found.values()) if not await self._git.commit_of(tip)]:
-            options = (
-                "--quiet",
-                "--no-tags",
-                "--no-write-fetch-head",
-                "--no-recurse-submodules",
-                "--refmap=",
-            )
-            await self.destination.talk("fetch", *options, "--", self.destination.remote, *missing)
-        return default, found
-
     async def fork_point(self, base: str | None) -> str | None:
         """The commit to build on. Those that the base branch lacks are not the run's to publish."""
         if not (base or self.destination.remote):
             return self.changes.head
-        default, tips = await self.tips(*filter(None, [base]))
+        default, tips = await self.destination.tips(*filter(None, [base]))
         if not (tip := tips.get(base or default or "")):
             if base:
                 raise refusal(f"There is no branch '{base}' to base the changes on. Push it, or set `base`.")
@@ -70,7 +53,7 @@ class Branches:
         if tip is None:
             return True
         headers, _, message = (await self._git.text("cat-file", "commit", tip)).partition("\n\n")
-        message, _, seal = message.rpartition(_SEAL)
+        message, _, seal = message.rpartition(SEAL)
         if seal.strip() == digest(
             self.publication.key, re.findall(r"(?m)^(?:tree|parent) (\w+)$", headers), message
         ):
@@ -96,7 +79,7 @@ class Branches:
             return Published("skipped", reason="The base already has the run's changes.")
         message = printable(self.publication.redacted(message))
         for tries_left in reversed(range(_TRIES)):
-            default, tips = await self.tips(name)
+            default, tips = await self.destination.tips(name)
             await self._refuse_guarded(name, [*guarded, *([default] if default else ["main", "master"])])
             commit = await self._next_tip(name, tips.get(name), tree, parent, message)
             if commit == tips.get(name):
@@ -107,7 +90,7 @@ class Branches:
                 break
             except GitError:
                 # If the branch has moved since it was examined, it is examined again.
-                if not tries_left or (await self.tips(name))[1].get(name) == tips.get(name):
+                if not tries_left or (await self.destination.tips(name))[1].get(name) == tips.get(name):
                     raise
         context = self.publication.context
         context.journal.record(
@@ -123,7 +106,7 @@ class Branches:
                 return tip
             # The seal covers the commit's content, so one that a person amended or rebased is theirs.
             return await self._commit(
-                tree, parent, f"{message}{_SEAL}{digest(self.publication.key, parts, message)}"
+                tree, parent, f"{message}{SEAL}{digest(self.publication.key, parts, message)}"
             )
         assert tip
         changes = replace(self.changes, before=await self.changes.tree_of(parent), after=tree)

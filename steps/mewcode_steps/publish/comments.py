@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from mewcode_steps.publish.destination import find_destination
+from mewcode.workspace.remote import find_destination
 from mewcode_steps.publish.github import GitHub, Refused, on_github
 from mewcode_steps.publish.items import Items
 from mewcode_steps.publish.publication import Publication, Published, refusal

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from mewcode.errors import PhaseFailure
-from mewcode_steps.publish.destination import Destination
+from mewcode.workspace.remote import Destination
 from mewcode_steps.publish.patience import REQUEST_SECONDS, Setback, patiently, reaching, retry_after
 from mewcode_steps.publish.publication import Publication, Published, refusal
 from mewcode_steps.publish.text import printable

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mewcode_steps.publish.destination import find_destination
+from mewcode.workspace.remote import find_destination
 from mewcode_steps.publish.github import GitHub, Item, Refused, on_github
 from mewcode_steps.publish.publication import Action, Publication, Published, digest, refusal
 from mewcode_steps.publish.targets import Issue

@@ -10,8 +10,8 @@ from mewcode.errors import MewError, UsageError
 from mewcode.spec.expressions import is_template
 from mewcode.spec.fields import written_fields
 from mewcode.workspace.git import GitError
+from mewcode.workspace.remote import Destination, find_destination
 from mewcode_steps.publish.branches import branch_for
-from mewcode_steps.publish.destination import Destination, find_destination
 from mewcode_steps.publish.targets import Branch, Comment, File, PullRequest, SecretAddress, Target, Webhook
 from mewcode_steps.publish.webhooks import address_of
 

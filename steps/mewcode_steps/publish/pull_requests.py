@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from mewcode.workspace.remote import PUBLIC_API, Destination, find_destination, web_address
 from mewcode_steps.publish.branches import Branches, branch_for
 from mewcode_steps.publish.changes import changes_of_run
-from mewcode_steps.publish.destination import PUBLIC_API, Destination, find_destination, web_address
 from mewcode_steps.publish.github import Item, Refused, on_github
 from mewcode_steps.publish.items import Items
 from mewcode_steps.publish.patience import Setback
@@ -100,7 +100,7 @@ async def _free_branch(branches: Branches, usual: str, parent: str | None, taken
     """A new pull request takes over neither another's branch nor what people left on a closed one's."""
     for name in (usual, *(f"{usual}.{number}" for number in range(2, MAX_NAMES))):
         if name not in taken and await branches.is_replaceable(
-            (await branches.tips(name))[1].get(name), parent
+            (await branches.destination.tips(name))[1].get(name), parent
         ):
             return name
     raise refusal(f"The branch {usual} and its successors all hold people's commits. Delete some of them.")

@@ -1,6 +1,7 @@
 """Works out which changes a review is about."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -9,7 +10,7 @@ from mewcode.errors import MewError, suggest
 from mewcode.workspace.diffs import FileDiff
 from mewcode.workspace.git import Git
 from mewcode.workspace.snapshots import SnapshotStore
-from mewcode.workspace.working_diff import diff_working_tree
+from mewcode.workspace.working_diff import diff_commits, diff_working_tree
 
 _USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
 # Where GitHub Actions and GitLab CI name the branch that a pull request is for.
@@ -24,6 +25,8 @@ class Changes:
     """A phrase, such as "uncommitted changes"."""
     base_commit: str | None
     """What the working tree was compared with; None before the first commit."""
+    tip: str | None = None
+    """The end of a range of commits, which takes the working tree's place."""
 
 
 async def collect_changes(
@@ -39,6 +42,8 @@ async def collect_changes(
     elif head is None:
         raise MewError(f"There is no commit yet to compare with {base!r}. Leave `base` out.")
     refs = await _Refs.read(git)
+    if base and (ends := re.fullmatch(r"(.*?)\.\.\.?(.*)", base)):
+        return await _range(refs, ends[1] or "HEAD", ends[2] or "HEAD", head)
     ref = await refs.resolve(base) if base else await refs.guess_base()
     if ref is None:
         return Changes([], "uncommitted changes", head)
@@ -46,6 +51,17 @@ async def collect_changes(
     label = refs.branch or f"commit {head[:7]}"
     description = f"{label} against {_short(ref)} (merge base {fork[:7]})"
     return Changes(await diff_working_tree(root, fork, leave_out), description, fork)
+
+
+async def _range(refs: "_Refs", old: str, new: str, head: str | None) -> Changes:
+    """What the commits of `old..new` changed, as `git log` lists them."""
+    tip = await refs.git.commit_of(await refs.resolve(new))
+    assert tip
+    fork = await refs.merge_base(await refs.resolve(old), tip)
+    description = f"the commits {fork[:7]}..{tip[:7]}"
+    if tip != head:
+        description += f". The files on disk are of another commit, so read with `git show {tip[:12]}:PATH`"
+    return Changes(await diff_commits(refs.git, fork, tip), description, fork, tip)
 
 
 def _short(ref: str) -> str:
@@ -110,13 +126,15 @@ class _Refs:
         ahead = {ref: int(await self.git.text("rev-list", "--count", f"{ref}..HEAD", "--")) for ref in copies}
         return min(copies, key=ahead.__getitem__)
 
-    async def merge_base(self, ref: str) -> str:
-        if fork := await self.git.ask("merge-base", ref, "HEAD"):
+    async def merge_base(self, ref: str, tip: str = "HEAD") -> str:
+        if fork := await self.git.ask("merge-base", ref, tip):
             return fork
         if await self._is_shallow():
-            raise MewError(f"This clone is too shallow to show where HEAD left {_short(ref)}. {_FETCH_ALL}")
+            raise MewError(
+                f"This clone is too shallow to show where {tip[:12]} left {_short(ref)}. {_FETCH_ALL}"
+            )
         raise MewError(
-            f"HEAD shares no history with {_short(ref)}. Give `base` a commit that HEAD grew from."
+            f"{tip[:12]} shares no history with {_short(ref)}. Give `base` a commit that it grew from."
         )
 
     async def _is_shallow(self) -> bool:

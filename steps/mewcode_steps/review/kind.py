@@ -39,7 +39,7 @@ ANSWER_SCHEMA = {
     },
 }
 BRIEF = """\
-You are reviewing, and cannot change anything. Read the surrounding code and its callers wherever \
+You are reviewing, and cannot change the project. Read the surrounding code and its callers wherever \
 that decides whether something is a fault. Report only problems that you can point to in the code; \
 no findings is a good result when the code is sound. For each finding give the file's path from the \
 repository's root, the line in its present version (null if it has none), a one-line title, and a \
@@ -90,7 +90,11 @@ class ReviewPhase(AgentKind):
 
     def result_fields(self) -> Mapping[str, Shape]:
         finding = scalars("file", "line", "severity", "title", "detail")
-        output: Shape = {**scalars("summary", "approved", "base"), "findings": [finding], "files": [SCALAR]}
+        output: Shape = {
+            **scalars("summary", "approved", "base", "tip"),
+            "findings": [finding],
+            "files": [SCALAR],
+        }
         return {"text": SCALAR, "changed": [SCALAR], "output": output}
 
     def check(self, checker: Checker) -> None:
@@ -118,7 +122,9 @@ class ReviewPhase(AgentKind):
         return {
             "text": summary,
             "changed": [],
-            "output": output | {"files": subject["files"], "base": subject["base"]},
+            "output": output
+            | {"files": subject["files"], "base": subject["base"]}
+            | subject.get("range", {}),
         }
 
     async def _subject(self, context: Context) -> dict[str, Any]:
@@ -139,7 +145,8 @@ class ReviewPhase(AgentKind):
         room = model_for(self, context).smallest_window * 3 * WINDOW_SHARE - len(self.review.encode())
         parts = split_diff(changes.files, int(max(MIN_PART_BYTES, min(MAX_PART_BYTES, room))))
         files = [each.path for each in changes.files]
-        return {"parts": parts, "files": files, "base": changes.base_commit, "about": changes.description}
+        subject = {"parts": parts, "files": files, "base": changes.base_commit, "about": changes.description}
+        return subject | ({"range": {"tip": changes.tip}} if changes.tip else {})
 
     def _prompt(self, subject: Mapping[str, Any], part: str, number: int) -> str:
         from mewcode_steps.review.split import GUTTER_LEGEND

@@ -60,6 +60,9 @@ class PermissionGate(Feature):
             scratch=run.scratch,
             home=run.host.home,
             sandboxed=agent.sandbox is not None,
+            network=bool(agent.sandbox and agent.sandbox.network),
+            run_code=agent.options.permissions.run_code is not False,
+            programs=tuple(workspace.project.folders.programs()),
         )
         if agent.sandbox:
             agent.sandbox.is_denied = unreadable(self._current.deny, workspace.root, agent.directory)
@@ -104,22 +107,25 @@ class PermissionGate(Feature):
         if self._config is not self.agent.context.run.config:
             self._read_rules()
         current, mode = self._current, self.mode
-        if current.mode != mode or len(current.allow) != len(self._allow) + len(self._granted):
-            self._current = replace(current, mode=mode, allow=(*self._allow, *self._granted))
+        state = mode, len(self._allow) + len(self._granted), self.agent.checks
+        if (current.mode, len(current.allow), current.checks) != state:
+            self._current = replace(
+                current, mode=mode, allow=(*self._allow, *self._granted), checks=self.agent.checks
+            )
         return self._current
 
     async def before_request(self) -> Sequence[Block]:
         told, self._told = self._told, self.mode
         if (told == "plan") == (self._told == "plan"):
             return ()
-        change = "You may change files again" if told == "plan" else "From now on you can only read"
+        change = "You may change files again" if told == "plan" else "From now on you cannot change files"
         return [Text(f"The permission mode is now {self._told}. {change}.")]
 
     def _decide(self, call: Call) -> Decision:
         policy, sandbox = self.policy, self.agent.sandbox
         # Plan mode lets commands pass because it counts on a sandbox in which they cannot write.
-        if sandbox and sandbox.read_only != (policy.mode == "plan"):
-            self.agent.sandbox = replace(sandbox, read_only=policy.mode == "plan", _lasting=None)
+        if sandbox:
+            sandbox.read_only = policy.mode == "plan"
         decision = decide(policy, call.tool.name, call.tool.read_only, call.access)
         if decision.verdict != "deny" and not self.may_call(call.tool.name):
             return Decision("deny", "rule", f"{call.tool.name} is not among this agent's tools.")

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from mewcode.sandbox.sandbox import open_sandbox
-from mewcode_steps.agent.agent import Feature
+from mewcode.sandbox.sandbox import open_sandbox, warn_unconfined
+from mewcode_steps.agent.agent import Call, Feature
 from mewcode_steps.agent.features.permission_gate import PermissionGate
 from mewcode_steps.agent.messages import Block, Text
+from mewcode_steps.agent.tool import ToolOutput
 
 
 class Sandboxing(Feature):
@@ -16,14 +17,24 @@ class Sandboxing(Feature):
         agent, options = self.agent, self.agent.options
         if "Bash" not in agent.tools:
             return
-        mode = agent.feature(PermissionGate).mode
-        workspace = agent.context.workspace
-        agent.sandbox = open_sandbox(workspace, options.sandbox, options.network, read_only=mode == "plan")
+        agent.sandbox = open_sandbox(agent.context.workspace, options.sandbox, options.network)
         if agent.sandbox:
+            agent.sandbox.read_only = agent.feature(PermissionGate).mode == "plan"
             agent.sandbox.readable.append(agent.directory)
+            agent.sandbox.moves = True
+
+    async def close(self) -> None:
+        if self.agent.sandbox:
+            await self.agent.sandbox.close()
 
     async def moved(self) -> None:
+        await self.close()
         await self.setup()
+
+    async def before_tool(self, call: Call) -> ToolOutput | None:
+        if call.access.command is not None and not self.agent.sandbox:
+            warn_unconfined(self.agent.context.run, self.agent.options.sandbox, self.agent.options.network)
+        return None
 
     async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
         """Not in the system prompt, since phases that share a conversation may differ in this."""
@@ -31,11 +42,22 @@ class Sandboxing(Feature):
         return [*blocks, Text(note)] if note else blocks
 
     def _note(self) -> str:
-        if not (sandbox := self.agent.sandbox):
+        if "Bash" not in self.agent.tools:
             return ""
-        writable = "$TMPDIR" if sandbox.read_only else "$TMPDIR and the workspace, except .git and .mewcode"
-        network = "" if sandbox.network else " It has no network, but can reach a server that it starts."
+        policy, sandbox = self.agent.feature(PermissionGate).policy, self.agent.sandbox
+        if not policy.run_code or (policy.mode == "plan" and not policy.runs_anything):
+            return (
+                "In this step Bash takes commands that only read, such as git diff, and no tests or builds."
+            )
+        if not sandbox:
+            return ""
+        writes = (
+            "You may run any command, such as the tests, and nothing that it writes reaches the project."
+            if sandbox.read_only
+            else "It can change the workspace but not .git or .mewcode, so git cannot stage or commit."
+        )
+        network = "" if sandbox.network else " It has no network."
         return (
-            f"In this step Bash runs in a sandbox. It can write only in {writable}, so git can read but not "
-            f"stage or commit. Credentials and most other folders are hidden.{network}"
+            f"In this step Bash runs in a sandbox. {writes} Credentials and most other folders are hidden."
+            f"{network} A server that you start in the background stays up for your later commands."
         )

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import shutil
+import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -46,7 +47,7 @@ class ServerProcess:
             raise CannotStart("Its `command` must be the program alone. Put the rest in `args`.")
         if registry:
             registry.add_owner(self._token)
-        self._process = spawn(argv, cwd, env, has_input=True, merge_stderr=False)
+        self._process = spawn(argv, cwd, env, stdin=subprocess.PIPE, merge_stderr=False)
         started = start_time(self._process.pid)
         self._leaders = [] if started is None else [(self._process.pid, started)]
         if registry and started is not None:

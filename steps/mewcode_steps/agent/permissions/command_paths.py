@@ -88,7 +88,7 @@ class PathJudge:
             if rule := tool_rule(policy.deny, tool):
                 yield denied_by(rule, f"writing to {shown(target.text)}")
         place = self.place(target)
-        if policy.mode == "plan":
+        if policy.mode == "plan" and self.bounded:
             if not (policy.sandboxed and place and below(place.real, self.paths.scratch.real)):
                 yield self.paths.judge_write(place or Place.of("/" + target.text), "Bash")
         elif not self.bounded:

@@ -40,14 +40,14 @@ MAX_WRAPPERS = 200
 def judge_script(paths: Paths, text: str) -> list[Finding]:
     directory = os.fspath(paths.policy.directory)
     script = analyse(text, directory)
-    judge = _Judge(paths, script)
+    judge = _Judge(paths, script, text.strip() in paths.policy.checks)
     findings = judge.everything()
     if script.doubts:
         findings.append(judge.doubt())
         if danger := danger_in_text(text):
             findings.append(danger)
         # A rough reading can mistake data for a command, so what it finds is a question, not a refusal.
-        rough = _Judge(paths, rough_reading(text, directory)).everything()
+        rough = _Judge(paths, rough_reading(text, directory), judge.is_check).everything()
         findings += [
             replace(finding, verdict="ask", remedy=None)
             for finding in rough
@@ -57,13 +57,14 @@ def judge_script(paths: Paths, text: str) -> list[Finding]:
 
 
 class _Judge:
-    def __init__(self, paths: Paths, script: Script) -> None:
+    def __init__(self, paths: Paths, script: Script, is_check: bool) -> None:
         self.paths, self.script, self.policy = paths, script, paths.policy
         self.allow, self.deny = command_rules(self.policy.allow), command_rules(self.policy.deny)
         self.blanket = tool_rule(self.policy.allow, "Bash")
-        self.runs_anything = self.policy.mode == "bypass" or (
-            self.policy.mode == "acceptEdits" and self.policy.sandboxed
-        )
+        # Plan mode counts on a sandbox in which nothing is written for real.
+        self.may_run_code = self.policy.run_code and (self.policy.mode != "plan" or self.policy.sandboxed)
+        self.is_check = is_check and self.may_run_code
+        self.runs_anything = self.policy.runs_anything or self.is_check
         self.wrappers = 0
 
     def everything(self) -> list[Finding]:
@@ -79,10 +80,10 @@ class _Judge:
 
     def doubt(self) -> Finding:
         problem = f"the command cannot be checked because of {self.script.doubts[0]}"
-        if self.policy.mode == "plan":
-            return refused_in_plan(problem)
         if self.runs_anything and not self.deny:
-            return allowed_by_mode(self.policy)
+            return self._passes()
+        if self.policy.mode == "plan" or not self.may_run_code:
+            return self._refused(problem)
         return Finding("ask", "shell", f"T{problem[1:]}; write it as plain commands, or have it approved.")
 
     def _command(
@@ -103,6 +104,8 @@ class _Judge:
         passes_arguments_on = wrapping and not wrapping.guessed and command.name not in ("find", "")
         effects = Effects() if passes_arguments_on else effects_of(command)
         yield from self._touched(command, effects, rules)
+        if command.name and any((folder / command.name).is_file() for folder in self.policy.programs):
+            yield self._permission(command, Effects(), rules, outermost or command)
         if not guessed and not (wrapping and wrapping.transparent):
             yield self._permission(command, effects, rules, outermost or command)
         if wrapping is None:
@@ -153,13 +156,23 @@ class _Judge:
             return READING_PASSES
         rule = rules[0] if rules else self.blanket
         line = shown(" ".join(asked.written))
-        if self.policy.mode == "plan" and not (rule and self.policy.sandboxed):
-            return refused_in_plan(f"{line} is not known to be read-only")
+        if not self.may_run_code or (self.policy.mode == "plan" and not (rule or self.runs_anything)):
+            return self._refused(f"{line} is not known to be read-only")
         if rule:
             return allowed_by(rule)
         if self.runs_anything:
-            return allowed_by_mode(self.policy)
+            return self._passes()
         return needs_approval(f"Running {line}", f"Bash({literal_command(asked.written)})")
+
+    def _passes(self) -> Finding:
+        if self.policy.runs_anything:
+            return allowed_by_mode(self.policy)
+        return Finding("allow", "rule", "It is one of the phase's checks.")
+
+    def _refused(self, problem: str) -> Finding:
+        if self.policy.mode == "plan":
+            return refused_in_plan(problem)
+        return Finding("deny", "rule", f"This phase has `run_code: false`, and {problem}; do without it.")
 
 
 def _directory(command: Command, effects: Effects) -> str | None:

@@ -25,6 +25,19 @@ class Policy:
     """MEWCODE_HOME. `root` and `scratch` may lie inside it."""
     sandboxed: bool = False
     """Whether commands can write only to the workspace and `scratch`; in plan mode, only to `scratch`."""
+    network: bool = False
+    run_code: bool = True
+    """False lets only commands that read pass, whatever the mode and the rules."""
+    checks: frozenset[str] = frozenset()
+    """Scripts that the phase allows, exactly as they are written."""
+    programs: tuple[Path, ...] = ()
+    """The project's folders on PATH. What they hold is the project's code, under whatever name."""
+
+    @property
+    def runs_anything(self) -> bool:
+        if self.mode == "plan":
+            return self.sandboxed and self.run_code and not self.network
+        return self.run_code and (self.mode == "bypass" or (self.mode == "acceptEdits" and self.sandboxed))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Bash: one command in a fresh shell."""
 
+import tempfile
 from pathlib import Path
 
 from pydantic import Field
@@ -10,6 +11,7 @@ from mewcode.sandbox.hints import likely_cause
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 from mewcode_steps.agent.tools.paths import SystemText
+from mewcode_steps.scripts import bash, project_environment
 
 DEFAULT_TIMEOUT = 120
 MAX_TIMEOUT = 3600
@@ -47,8 +49,8 @@ class Bash(Tool[BashArguments]):
     name = "Bash"
     description = (
         "Run a bash command and get its stdout and stderr together. Each call is a new shell in the working "
-        "directory: cd and variables do not carry over. There is no terminal and no input. Background "
-        "processes end with the call, so start a server and use it in one command. Put temporary files in "
+        "directory: cd and variables do not carry over. There is no terminal and no input. Outside a "
+        "sandbox, background processes end with the call. Put temporary files in "
         "$TMPDIR. To read, search or change files, prefer the file tools."
     )
     arguments = BashArguments
@@ -64,14 +66,12 @@ class Bash(Tool[BashArguments]):
         argv, stdin = _invocation(arguments.command)
         context.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         progress = _Progress(context)
-        sandbox, env = context.sandbox, context.adapt_environment(context.secrets.environment())
+        sandbox = context.sandbox
         try:
             done = await (sandbox or context.processes).run(
                 argv,
                 cwd=context.directory,
-                env=(sandbox.environment(env) if sandbox else env)
-                | UNATTENDED
-                | {"TMPDIR": str(context.scratch)},
+                env=_environment(context),
                 stdin=stdin,
                 timeout=arguments.timeout,
                 max_output=MAX_OUTPUT_BYTES,
@@ -88,9 +88,7 @@ class Bash(Tool[BashArguments]):
             )
         elif done.exit_code:
             ending = f"[Exit code {done.exit_code}]"
-            if sandbox and (
-                cause := likely_cause(done.stdout, network=sandbox.network, read_only=sandbox.read_only)
-            ):
+            if sandbox and (cause := likely_cause(done.stdout, network=sandbox.network)):
                 ending = f"[{cause} Do without, or report it.]\n{ending}"
         else:
             return ToolOutput(done.stdout if done.stdout.strip() else "[No output. Exit code 0]")
@@ -98,11 +96,22 @@ class Bash(Tool[BashArguments]):
         return ToolOutput(f"{output}\n{ending}" if output else ending, is_error=True)
 
 
+def _environment(context: ToolContext) -> dict[str, str]:
+    phase = context.phase
+    env = (
+        project_environment(phase.workspace, context.sandbox) if phase else context.secrets.environment()
+    ) | UNATTENDED
+    if context.sandbox:
+        return env
+    # Below the run's folder, pytest's temporary paths would be too long for a socket.
+    return {"PYTEST_DEBUG_TEMPROOT": tempfile.gettempdir()} | env | {"TMPDIR": str(context.scratch)}
+
+
 def _invocation(command: str) -> tuple[list[str], bytes]:
     """The argv and stdin that run `command`. An argument's size is limited, so a long one is piped in."""
     if len(command) <= MAX_ARGUMENT_CHARACTERS:
-        return ["bash", "-c", "--", command], b""
-    return ["bash", "-c", 'eval -- "$(cat)" </dev/null'], command.encode(errors="surrogateescape")
+        return [bash(), "-c", "--", command], b""
+    return [bash(), "-c", 'eval -- "$(cat)" </dev/null'], command.encode(errors="surrogateescape")
 
 
 class _Progress:

@@ -4,7 +4,6 @@ They have a journal of their own, so that nothing lists them as work, counts the
 or resumes one without its confinement.
 """
 
-from contextlib import suppress
 from pathlib import Path
 
 from mewcode.engine.collecting import Wanted, remove_run
@@ -13,9 +12,8 @@ from mewcode.journal.reading import History
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.paths import run_folder
 from mewcode.process.commands import Processes
-from mewcode.workspace.git import Git
-from mewcode.workspace.snapshots import SnapshotStore
-from mewcode.workspace.worktree import Worktree, read_layout, remove_folder, worktrees_folder
+from mewcode.workspace.cleaning import discard_worktrees
+from mewcode.workspace.worktree import remove_folder
 
 
 class Bench:
@@ -60,14 +58,4 @@ class Bench:
 
     async def _discard_worktrees(self, run_id: str) -> None:
         await Processes(run_folder(self._home, run_id) / "processes").end_leftovers()
-        folder = worktrees_folder(self._home, run_id)
-        for path in sorted(file.with_suffix("") for file in folder.glob("*.json")):
-            if (layout := read_layout(path)) is None or not (origin := Path(layout.origin)).is_dir():
-                continue
-            snapshots = await SnapshotStore.open(self._home / "snapshots", origin)
-            await Worktree(path, snapshots, origin, layout.branch).discard()
-            if layout.branch:
-                with suppress(MewError):  # it may never have been made
-                    await Git(origin).run("branch", "--quiet", "-D", layout.branch)
-        if folder.is_dir():
-            remove_folder(folder)
+        await discard_worktrees(self._home, run_id)

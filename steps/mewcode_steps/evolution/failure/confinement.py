@@ -19,12 +19,21 @@ from mewcode_steps.run import RunPhase
 # Allow-lists, since nothing is known of what another package's kinds and tools do.
 # `publish` and `remember` do nothing in any fork.
 KINDS = frozenset(
-    {"agent", "plan", "execute", "review", "run", "set", "stop", "fail", "wait"}
-    | {"loop", "for_each", "parallel", "call", "publish", "remember"}
+    {"agent", "plan", "execute", "review", "run", "check", "set", "stop", "fail", "wait"}
+    | {"loop", "for_each", "parallel", "call", "survey", "carry", "upgrade", "publish", "remember"}
 )
 TOOLS = frozenset(
     {"ReadFile", "ListDir", "Glob", "Grep", "RepoMap", "WriteFile", "EditFile", "Bash"}
-    | {"LoadSkill", "SearchMemory", "ToolSearch", "CallTool", "SyntheticOutput", "Agent", "SendMessage"}
+    | {
+        "LoadSkill",
+        "SearchMemory",
+        "ToolSearch",
+        "CallTool",
+        "SyntheticOutput",
+        "GiveUp",
+        "Agent",
+        "SendMessage",
+    }
     | {"TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskStop"}
 )
 SANDBOXED = {"sandbox": "required", "network": False}
@@ -35,10 +44,12 @@ async def perform_confined(phase: Phase, context: Context) -> Mapping[str, Any]:
         raise PhaseFailure("configuration", f"A `{phase.kind}` phase cannot run in an evaluation.")
     if phase.kind == "wait":
         return {}
-    _close_writable_paths(context.run)
+    _close_ways_out(context.run)
     if isinstance(phase, RunPhase):
         # Confined, a command that was cut short can have done no harm.
         phase = phase.model_copy(update=SANDBOXED | {"on_interrupt": "rerun"})
+    elif phase.kind in ("check", "survey", "upgrade"):
+        phase = phase.model_copy(update=SANDBOXED)
     elif isinstance(phase, AgentKind):
         permissions = phase.permissions.model_copy(update={"on_ask": "deny"})
         memory = "recall" if phase.memory == "learn" else phase.memory
@@ -46,12 +57,20 @@ async def perform_confined(phase: Phase, context: Context) -> Mapping[str, Any]:
     return await phase.perform(context)
 
 
-def _close_writable_paths(run: Run) -> None:
-    """`sandbox_paths.write` may name the very folder that a deployment writes to."""
+def _close_ways_out(run: Run) -> None:
+    """`sandbox_paths.write` may name the very folder that a deployment writes to; a set-up is online."""
     settings = run.config.settings
-    if (added := settings.sandbox_paths).write:
-        closed = added.model_copy(update={"read": [*added.read, *added.write], "write": []})
-        run.config = replace(run.config, settings=settings.model_copy(update={"sandbox_paths": closed}))
+    if (
+        (added := settings.sandbox_paths).write
+        or settings.project.setup != ""
+        or settings.sandbox != "required"
+    ):
+        closed = {
+            "sandbox": "required",
+            "sandbox_paths": added.model_copy(update={"read": [*added.read, *added.write], "write": []}),
+            "project": settings.project.model_copy(update={"setup": ""}),
+        }
+        run.config = replace(run.config, settings=settings.model_copy(update=closed))
 
 
 class Confinement(Feature):

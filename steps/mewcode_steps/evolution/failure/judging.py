@@ -13,7 +13,7 @@ from mewcode_steps.agent.phase import AgentKind
 from mewcode_steps.evolution.failure.confinement import KINDS
 from mewcode_steps.evolution.traces import tasks_of
 
-CHECKS = ("run", "review")
+CHECKS = ("run", "check", "review")
 
 
 def fork_point(source: History) -> str:

@@ -2,7 +2,7 @@
 . "$MEWCODE_WORKFLOW_DIR/common.sh"
 cd "$(git rev-parse --show-toplevel)"
 export GIT_TERMINAL_PROMPT=0
-git() { command git -c core.hooksPath=/dev/null "$@"; }
+export GIT_CONFIG_PARAMETERS="'core.hooksPath=/dev/null'"
 
 remote=$(git remote | matching -x origin)
 remote=${remote:-$(git remote | sed -n 1p)}

@@ -6,6 +6,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from mewcode.project.folders import read_data
 
 
 def redirect_imports(
@@ -14,6 +17,10 @@ def redirect_imports(
     """PYTHONPATH comes before whatever an editable install adds, be it a path or an import hook."""
     shared = [folder for folder in linked if (folder / "pyvenv.cfg").is_file()]
     active = [Path(env[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if env.get(name)]
+    # A schedule keeps only the PATH of the environment that was active.
+    active += [
+        each.parent for each in map(Path, os.get_exec_path(env)) if (each.parent / "pyvenv.cfg").is_file()
+    ]
     environments = [folder.resolve() for folder in (*shared, *active)]
 
     def moved(folder: Path) -> str | None:
@@ -29,9 +36,11 @@ def redirect_imports(
     changed = dict(env)
     if search:
         changed["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(search))
+    # Or `uv run` and `pnpm run` would point the user's dependencies at this worktree.
     if shared:
-        # Or `uv run` would point the user's environment at this worktree.
         changed.setdefault("UV_NO_SYNC", "1")
+    if any((folder / ".pnpm").is_dir() for folder in linked):
+        changed.setdefault("pnpm_config_verify_deps_before_run", "false")
     return changed
 
 
@@ -44,6 +53,12 @@ def _import_roots(environment: Path) -> Iterator[Path]:
         for file in sorted(packages.glob("__editable__*finder.py")):
             with suppress(OSError, ValueError, SyntaxError):
                 yield from _mapped_roots(file.read_text(encoding="utf-8"))
+        for file in sorted(packages.glob("*.dist-info/direct_url.json")):
+            # After `pip install .`, the environment has a copy of the checkout's code.
+            source = read_data(file)
+            if source.get("dir_info") == {} and (url := urlsplit(str(source.get("url")))).scheme == "file":
+                project = Path(unquote(url.path))
+                yield project / "src" if (project / "src").is_dir() else project
 
 
 def _mapped_roots(finder: str) -> Iterator[Path]:

@@ -96,6 +96,24 @@ class Destination:
                 tips[default] = value
         return default, tips
 
+    async def tips(self, *names: str) -> tuple[str | None, dict[str, str]]:
+        """As `heads`, and the commits are then here. No ref moves. Without a remote, the local branches'."""
+        git = Git(self.require_root(), filterless=True)
+        if not self.remote:
+            tips = {name: await git.commit_of(f"refs/heads/{name}") for name in names}
+            return None, {name: tip for name, tip in tips.items() if tip}
+        default, found = await self.heads(*names)
+        if missing := [tip for tip in set(found.values()) if not await git.commit_of(tip)]:
+            options = (
+                "--quiet",
+                "--no-tags",
+                "--no-write-fetch-head",
+                "--no-recurse-submodules",
+                "--refmap=",
+            )
+            await self.talk("fetch", *options, "--", self.remote, *missing)
+        return default, found
+
 
 async def find_destination(settings: GitHubSettings, directory: Path) -> Destination:
     api, root = _api_address(settings), await find_root(directory)

@@ -1,0 +1,67 @@
+"""Tells an agent the project's commands and its phase's checks, and has a worktree set up for them."""
+
+from collections.abc import Sequence
+
+from mewcode.engine.context import Context
+from mewcode_steps.agent.agent import ENVIRONMENT, Call, Feature, Section
+from mewcode_steps.agent.messages import Block, Text
+from mewcode_steps.agent.tool import ToolOutput
+from mewcode_steps.kinds.check import CheckPhase, command_of
+from mewcode_steps.scripts import set_up
+
+
+class ProjectCommands(Feature):
+    # After permissions, so that only a command that will run has the worktree set up.
+    order = 210
+
+    async def setup(self) -> None:
+        context = self.agent.context
+        self._checks: list[str] = []
+        for phase in map(context.definition.phases.get, self.agent.options.checks):
+            if isinstance(phase, CheckPhase) and not _is_ruled_out(phase, context):
+                command = command_of(await context.render(phase.command), context.names["project"])
+                self._checks += [command] if command and command not in self._checks else []
+        # Released workflows told agents to wrap a check like this, and their scripts still do.
+        wrapped = ["bash -c '" + each.replace("'", "'\\''") + "'" for each in self._checks]
+        self.agent.checks = frozenset([*self._checks, *wrapped])
+
+    async def system_prompt(self) -> Sequence[Section]:
+        workspace = self.agent.context.workspace
+        commands = workspace.run.shared(("commands", workspace.directory), workspace.project.commands)
+        lines = [
+            f"{task.capitalize()}: {text}" for task, text in commands.items() if text and task != "setup"
+        ]
+        if not (lines and "Bash" in self.agent.tools):
+            return ()
+        heading = "# The project's commands\nIts environment is active in Bash already."
+        return [Section(ENVIRONMENT + 1, "\n".join([heading, *lines]))]
+
+    async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
+        if not (self._checks and "Bash" in self.agent.tools):
+            return blocks
+        return [
+            *blocks,
+            Text("\n".join(["These commands judge the work. You may run each, exactly so:", *self._checks])),
+        ]
+
+    async def before_tool(self, call: Call) -> ToolOutput | None:
+        agent, context = self.agent, self.agent.context
+        decision = context.journal.get("decision", call.key)
+        if call.access.command is None or (decision and decision.data["layer"] == "read-only"):
+            return None
+        # Without a sandbox, leave to run one command is not leave to run a project's installers.
+        may_install = (
+            agent.sandbox or context.run.config.settings.project.setup or call.access.command in agent.checks
+        )
+        own = True if agent.options.sandbox is None else agent.options.sandbox
+        if may_install and await set_up(context.workspace, own) and agent.sandbox:
+            await agent.sandbox.close()
+        return None
+
+
+def _is_ruled_out(phase: CheckPhase, context: Context) -> bool:
+    """By a condition that the inputs and the project settle."""
+    condition = phase.condition
+    if condition is None or any(each[0] not in ("inputs", "project") for each in condition.references):
+        return False
+    return not condition.evaluate(context.names)

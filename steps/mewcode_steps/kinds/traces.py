@@ -1,0 +1,174 @@
+"""Keeps what a check writes out of the run's change, and never takes a person's edit with it.
+
+A worktree is the run's own, so its files are put back. In the checkout, somebody may be editing: there the
+sandbox takes the check's writes aside. Where it cannot, they stay, and only the run disowns them.
+"""
+
+import asyncio
+import filecmp
+import os
+import shutil
+import stat
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mewcode.engine.context import Context
+from mewcode.engine.stretches import note_stretch
+from mewcode.workspace.git import Git, GitError
+from mewcode.workspace.git_names import readable
+from mewcode.workspace.locks import uninterrupted
+from mewcode.workspace.replacing import Plan, replace_files
+from mewcode.workspace.snapshots import Snapshot
+from mewcode.workspace.trees import Change, changes_between, true_changes, with_changes
+from mewcode.workspace.worktree import remove_folder
+
+Command = Callable[[Path | None], Awaitable[dict[str, Any]]]
+"""Given a folder that may take its writes."""
+LITTER = "@litter"
+
+
+async def without_trace(context: Context, command: Command, keep: set[str]) -> dict[str, Any]:
+    """The command's result, with the files that it `touched`. Its writes to those in `keep` stay."""
+    workspace = context.workspace
+    if workspace.store is None:
+        return await command(None) | {"touched": []}
+    await _remove_litter(context)
+    return await (_in_worktree if workspace.worktree else _in_checkout)(context, command, keep)
+
+
+async def _in_worktree(context: Context, command: Command, keep: set[str]) -> dict[str, Any]:
+    workspace, run = context.workspace, context.run
+    # Checks that run together are undone together, by the last to end.
+    company = run.shared(("checks", workspace.root), list[tuple[Any, set[str]]])
+    keeping = run.shared(("kept by checks", workspace.root), set[str])
+
+    async def found() -> Any:
+        return company[0][0] if company else await workspace.snapshot()
+
+    async with run.shared(("checks' turn", workspace.root), asyncio.Lock):
+        before = Snapshot(*await context.journal.effect(context.path("before"), found))
+        company.append(own := (before.stored(), keep))
+        keeping |= keep
+    touched: list[Change] = []
+
+    async def undo(present: Snapshot) -> tuple[list[Change], dict[str, Any]]:
+        assert workspace.store
+        touched.extend(await true_changes(workspace.store, workspace.root, present, before))
+        return [each for each in touched if not company and readable(each.name) not in keeping], {}
+
+    async def put_back() -> None:
+        async with run.shared(("checks' turn", workspace.root), asyncio.Lock):
+            company.remove(own)
+            done = await _replace(context, "undo", undo)
+            if any(readable(each.name) in keep for each in touched):
+                note_stretch(context, context.key, before.stored(), done["goal"])
+            if not company:
+                keeping.clear()
+
+    try:
+        result = await command(None)
+    finally:
+        await uninterrupted(put_back())
+    _note_litter(context, [readable(each.name) for each in touched if not each.new])
+    return result | {"touched": [readable(each.name) for each in touched]}
+
+
+async def _in_checkout(context: Context, command: Command, keep: set[str]) -> dict[str, Any]:
+    workspace, layer = context.workspace, context.run.folder / f"check-{os.urandom(6).hex()}"
+    assert workspace.store
+    before = Snapshot(*await workspace.snapshot())
+    try:
+        result = await command(layer)
+        written = await _take_ignored(layer / "files", workspace.root, keep)
+    finally:
+        with suppress(FileNotFoundError):
+            await uninterrupted(asyncio.to_thread(remove_folder, layer))
+    _note_litter(context, [name for name in written if not os.path.lexists(workspace.root / name)])
+    changes = await changes_between(workspace.store, before.tree, (await workspace.snapshot())[0])
+    await workspace.disown([each for each in changes if readable(each.name) not in keep])
+    if kept := [each for each in changes if readable(each.name) in keep]:
+        after = before._replace(tree=await with_changes(workspace.store, before.tree, kept))
+        note_stretch(context, context.key, before.stored(), after.stored())
+    return result | {"touched": sorted({*written, *(readable(each.name) for each in changes)})}
+
+
+async def _take_ignored(written: Path, root: Path, keep: set[str]) -> list[str]:
+    """Brings over what git ignores, such as a build, which later commands may need. Returns the rest."""
+    files, replaced = await asyncio.to_thread(_list_layer, written)
+    ignored: set[str] = set()
+    with suppress(GitError):  # raised if none is ignored
+        asked = b"".join(b"./%b\0" % os.fsencode(name) for name in (*replaced, *files))
+        git = Git(root, {"GIT_LITERAL_PATHSPECS": "0"}, filterless=True)
+        answer = await git.run("check-ignore", "-z", "--stdin", stdin=asked) if asked else b""
+        ignored = {name.removeprefix("./") for name in os.fsdecode(answer).split("\0")}
+
+    def take() -> None:
+        for name in (name for name in (*replaced, *files) if name in ignored or name in keep):
+            source, target = written / name, root / name
+            if target.parent.resolve() != target.parent or {".git", ".mewcode"} & {*Path(name).parts}:
+                continue
+            if target.is_dir() and not target.is_symlink():
+                remove_folder(target)
+            # An overlay marks a deleted file with a device.
+            if name in replaced or not (source.is_symlink() or source.is_file()):
+                target.unlink(missing_ok=True)
+            else:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.unlink(missing_ok=True)
+                shutil.move(source, target)
+
+    await uninterrupted(asyncio.to_thread(take))
+    return [name for name in files if name not in ignored and not _is_unchanged(written / name, root / name)]
+
+
+def _list_layer(written: Path) -> tuple[list[str], list[str]]:
+    """Its files, and the folders that were removed and made anew."""
+    files, replaced = [], []
+    for folder, inner, names in os.walk(written):
+        links = [name for name in inner if os.path.islink(os.path.join(folder, name))]
+        files += [os.path.relpath(os.path.join(folder, name), written) for name in (*names, *links)]
+        with suppress(OSError):
+            if os.getxattr(folder, "user.overlay.opaque") == b"y":
+                replaced.append(os.path.relpath(folder, written))
+    return files, replaced
+
+
+def _is_unchanged(copy: Path, original: Path) -> bool:
+    with suppress(OSError):
+        return stat.S_ISREG(copy.lstat().st_mode) and filecmp.cmp(copy, original, shallow=False)
+    return False
+
+
+def _note_litter(context: Context, names: list[str]) -> None:
+    if names:
+        context.journal.record("litter", f"{LITTER}/{context.journal.next_seq}", {"names": names})
+
+
+async def _remove_litter(context: Context) -> None:
+    """What a check has made is made again when an agent runs the same command, and is no more its work."""
+    workspace = context.workspace
+    names = {name for record in context.journal.under(LITTER, "litter") for name in record.data["names"]}
+
+    async def plan(present: Snapshot) -> tuple[list[Change], dict[str, Any]]:
+        assert workspace.store
+        changes = await changes_between(workspace.store, present.tree, workspace.base[0])
+        return [each for each in changes if not each.new and readable(each.name) in names], {}
+
+    if workspace.base and any(os.path.lexists(workspace.root / name) for name in names):
+        await _replace(context, "litter", plan)
+
+
+async def _replace(context: Context, step: str, plan: Plan) -> dict[str, Any]:
+    """Under a new key each time, since a check that was cut off runs again."""
+    workspace, key = context.workspace, context.path(f"@{step}", context.journal.next_seq)
+    done = await replace_files(workspace, workspace.require_git("A check"), key, "", plan)
+    if number := done.get("number"):
+        names = await workspace.changed(key, done["saved"], done["goal"])
+        listed = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
+        again = f"mewcode flow apply {context.run.id} --saved {number}"
+        context.run.notify(
+            context.key, "info", f"Undid what the check wrote: {listed}. To get that back: {again}"
+        )
+    return done
