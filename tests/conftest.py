@@ -5,6 +5,7 @@ import tempfile
 import pytest
 from hypothesis import settings
 
+from mewcode.sandbox.bubblewrap import Unavailable, find_bubblewrap
 from support.cli import Project
 from support.engine import Engine
 
@@ -48,3 +49,9 @@ def project(tmp_path):
 @pytest.fixture
 def engine(project):
     return Engine(project)
+
+
+@pytest.fixture
+def bubblewrap(tmp_path):
+    if isinstance(found := find_bubblewrap(tmp_path), Unavailable):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"No sandbox: {found.reason}")

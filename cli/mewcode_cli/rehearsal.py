@@ -21,6 +21,8 @@ from mewcode.engine.run import Host
 from mewcode.errors import MewError, PhaseFailure
 from mewcode.events import Event, Notice, Output
 from mewcode.journal.sqlite import SqliteStore
+from mewcode.process.terminal import as_shown
+from mewcode.project.reports import is_worse
 from mewcode.sandbox.credentials import credential_paths, without_secrets
 from mewcode.sandbox.hints import likely_cause
 from mewcode.sandbox.toolchain import SYSTEM
@@ -33,6 +35,7 @@ from mewcode.workspace.opening import workspace_settings
 from mewcode.workspace.preparing import DEPENDENCY_FOLDERS
 from mewcode.workspace.settings import WorkspaceSettings
 from mewcode.workspace.worktree import ignored_in, remove_folder
+from mewcode_cli.logs import start_logging
 from mewcode_cli.running import interrupt_on_signals
 from mewcode_steps.kinds.check import CheckPhase
 from mewcode_steps.kinds.survey import SurveyPhase
@@ -69,6 +72,7 @@ class Rehearsal:
 
     def carry_out(self) -> Verdict | None:
         """None for a job with no check."""
+        start_logging()
         phases, workspace, config = self._parts()
         return asyncio.run(_Search(self, phases, workspace, config).verdict()) if phases else None
 
@@ -121,26 +125,29 @@ class _Search:
         if error["phase"] != self._check.id or not command:
             return Verdict("broken", error["message"])
         self._rehearsal.tell("It did not pass. Trying it in your checkout.")
-        if own := await self._attempt(None):
-            if error["kind"] == own["kind"] == "command":
-                return Verdict("failing", f"It fails, and so it does in your checkout. {error['message']}")
-            return Verdict("broken", own["message"] if own["kind"] != "command" else error["message"])
-        self._rehearsal.tell("It passes there. Looking for the difference.")
+        self._own = await self._attempt(None)
+        if self._own and self._own["kind"] != "command":
+            return Verdict("broken", self._own["message"])
+        if not self._is_worse(error):
+            return Verdict("failing", f"It fails, and so it does in your checkout. {error['message']}")
+        self._rehearsal.tell("It does better there. Looking for the difference.")
         if workspace.fetch or workspace.from_:
             self._workspace = workspace.model_copy(
                 update={"mode": "worktree", "fetch": False, "from_": None, "base": None}
             )
-            if not await self._attempt(self._workspace):
+            if await self._passes(()):
                 start = workspace.from_ or "the remote's base branch"
-                return Verdict(
-                    "failing",
-                    f"It fails at {start}, where the job starts, but not on your files. {error['message']}",
-                )
-        return Verdict(
-            "broken",
-            f"It passes in your checkout, but not as the job will run it. "
-            f"{error['message']}\n{await self._cause(error['text'])}",
-        )
+                detail = f"It fails at {start}, where the job starts, unlike on your own files."
+                return Verdict("failing", f"{detail} {error['message']}")
+        how = "More fails" if self._own else "It passes in your checkout, but fails"
+        cause = await self._cause(error["text"])
+        return Verdict("broken", f"{how} as the job will run it. {error['message']}\n{cause}")
+
+    def _is_worse(self, error: dict[str, str]) -> bool:
+        """Than in the checkout, where the tests may be failing too."""
+        if not (error and self._own):
+            return bool(error)
+        return error["kind"] != "command" or is_worse(error["text"], self._own["text"])
 
     async def _cause(self, output: str) -> str:
         changes = [each async for each in self._differences(output)]
@@ -186,7 +193,7 @@ class _Search:
         return [*first, *await self._narrowed([*needed, *first], halves[1])]
 
     async def _passes(self, changes: Sequence[Change]) -> bool:
-        return not await self._attempt(self._workspace, changes)
+        return not self._is_worse(await self._attempt(self._workspace, changes))
 
     async def _attempt(
         self, workspace: WorkspaceSettings | None, changes: Sequence[Change] = ()
@@ -260,7 +267,7 @@ async def _run_aside(launch: Launch, interrupt: asyncio.Event, tell: Callable[[s
         remove_folder(home)
     if outcome.status == "interrupted":
         raise KeyboardInterrupt
-    return outcome.error | {"text": "".join(output)[-200_000:]} if outcome.error else {}
+    return outcome.error | {"text": as_shown("".join(output))} if outcome.error else {}
 
 
 def _paths_in(output: str) -> Iterator[Path]:
@@ -312,7 +319,5 @@ def _remedy(changes: Sequence[Change], shell: dict[str, str]) -> str:
     if names("network"):
         causes.append("It needs the network, or a server on this machine. Give the job `-i network=true`.")
     if settings:
-        causes.append(
-            "It passed with this, which goes in .mewcode/config.local.yaml; then run `mewcode trust`:"
-        )
+        causes.append("This mends it. Put it in .mewcode/config.local.yaml, and run `mewcode trust`:")
     return "\n".join([" ".join(causes), *(f"  {each}" for each in settings)])

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from mewcode.engine.context import Context
+from mewcode.engine.context import SKIPPED, Context
 from mewcode.engine.phases import ChildFailed, run_phases
 from mewcode.engine.preflight import Preflight
 from mewcode.engine.rewinding import Rewinder
@@ -15,7 +16,7 @@ from mewcode.errors import PhaseFailure, UsageError
 from mewcode.journal.index import join
 from mewcode.spec.checker import Checker
 from mewcode.spec.expressions import Expression
-from mewcode.spec.phase import Phase, walk_deep
+from mewcode.spec.phase import Phase, visible_shapes, walk_deep
 from mewcode.workspace.git import inside_repository
 
 TRIAL = "@trial"
@@ -108,8 +109,12 @@ class _Trial:
 
     async def _judge(self) -> bool:
         context = self._context
+        # A phase that this round did not reach must not be read from the round before.
+        own = dict.fromkeys(visible_shapes(self._body), SKIPPED) | context.own_results
         try:
-            keep = bool(await context.evaluate(self._keep_if))
+            keep = bool(
+                await replace(context, results=context.results.new_child(own)).evaluate(self._keep_if)
+            )
         except PhaseFailure:
             await self._cut()
             raise

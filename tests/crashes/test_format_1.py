@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sqlite3
-import subprocess
+import tarfile
 import zlib
 from contextlib import closing
 from pathlib import Path
@@ -20,7 +20,9 @@ MARKS = ["finished", "large", "prepare 1", "prepare 2", "bash", "before"]
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
     root = tmp_path.resolve()
-    subprocess.run(["tar", "-xf", ARCHIVE, "-C", root], check=True)
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extraction_filter = getattr(tarfile, "fully_trusted_filter", None)
+        archive.extractall(root)
     relocate(root)
     monkeypatch.setenv("MEWCODE_HOME", str(root / "home"))
     project = Project(root / "project")

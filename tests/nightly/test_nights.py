@@ -1,11 +1,13 @@
 """Several nights in a row, with real state, git and commands."""
 
+import json
 import os
 import shutil
 from pathlib import Path
 
 import pytest
 
+import mewcode_steps
 from support.repos import commit, git, make_repo
 
 BRANCH = "mewcode/sync-docs"
@@ -66,11 +68,83 @@ def test_a_failed_night_is_tried_once_more_and_then_left(repo, night):
 
 
 @pytest.mark.exhaustive
-def test_unpushed_commits_stop_the_night_before_any_model_call(repo, night, tmp_path):
+def test_a_night_starts_from_the_remote_unless_told_to_start_at_unpushed_commits(repo, night, tmp_path):
     git(tmp_path, "clone", "--quiet", "--bare", repo, "remote.git")
     git(repo, "remote", "add", "origin", tmp_path / "remote.git")
     commit(repo, {"app.py": "a = 2\n"})
-    assert "HEAD has commits that" in night("sync-docs", expect=1, **CHECK).stderr
+    assert "HEAD has commits that" in night("sync-docs", expect=1, **CHECK, **{"from": "HEAD"}).stderr
+    night("sync-docs", {"a.md": "a is 1\n"}, **CHECK)
+    assert git(tmp_path / "remote.git", "diff", "--name-only", "main", BRANCH) == "a.md"
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("inputs", [{}, {"from": "origin/main"}, {"base": "main"}])
+def test_a_night_fetches_what_a_colleague_broke_and_moves_no_ref(repo, night, tmp_path, inputs):
+    git(tmp_path, "clone", "--quiet", "--bare", repo, "remote.git")
+    git(tmp_path, "clone", "--quiet", "remote.git", "other")
+    git(repo, "remote", "add", "--fetch", "origin", tmp_path / "remote.git")
+    commit(tmp_path / "other", {"a.md": "wrong\n"})
+    git(tmp_path / "other", "push", "--quiet")
+    night("fix-tests", {"a.md": "right\n"}, publish=True, test_command=CHECK["check"], **inputs)
+    assert git(tmp_path / "remote.git", "diff", "--name-only", "main", "mewcode/fix-tests") == "a.md"
+    assert git(repo, "rev-parse", "origin/main") == git(repo, "rev-parse", "main")
+
+
+async def test_a_fetch_that_fails_fails_the_run(repo, engine, tmp_path):
+    git(repo, "remote", "add", "origin", tmp_path / "missing.git")
+    done = await engine.run("{workspace: {fetch: true}, phases: [{id: idle, stop: Nothing to do.}]}")
+    assert done.status == "failed" and "Could not fetch from 'origin'" in done.error["message"]
+
+
+@pytest.mark.exhaustive
+def test_a_night_has_the_checkouts_submodules(repo, night, tmp_path):
+    git(
+        repo,
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "add",
+        make_repo(tmp_path / "data", {"case": "x"}),
+        "data",
+    )
+    commit(repo, {})
+    assert night("fix-tests", publish=True, test_command="cat data/case").stdout.startswith("Nothing to do")
+
+
+@pytest.mark.exhaustive
+def test_the_digest_shows_why_an_agent_gave_up(repo, project):
+    script = project.write("../script.yaml", "- calls: [{GiveUp: {reason: The database is down.}}]")
+    project.run(
+        "schedule",
+        "add",
+        "fix-tests",
+        "-i",
+        "test_command=false",
+        "--model",
+        f"script:{script}",
+        "--no-rehearse",
+    )
+    project.run("schedule", "run", "fix-tests", expect=1)
+    [item] = project.run("schedule", "digest", "--json").json[0]["items"]
+    assert (item["result"], item["detail"]) == ("blocked", "The database is down.")
+
+
+@pytest.mark.exhaustive
+def test_a_night_of_the_first_release_resumes_and_its_state_holds(repo, night, project, tmp_path):
+    """`released` has that release's workflows, which its journals hold. An upgrade takes its scripts away."""
+    old = shutil.copytree(Path(__file__).with_name("released"), tmp_path / "workflows")
+    shutil.copytree(Path(mewcode_steps.__file__).with_name("retired"), old / "nightly", dirs_exist_ok=True)
+    night(old / "sync-docs.yaml", expect=1, **CHECK)
+    shutil.rmtree(old)
+    edit = {
+        "phase": "edit",
+        "turns": [{"calls": [{"WriteFile": {"file_path": "c.md", "content": "c"}}]}, "Edited."],
+    }
+    approved = {"phase": "review", "turns": [{"output": {"summary": "Sound.", "findings": []}}]}
+    (tmp_path / "script.json").write_text(json.dumps({"replies": [edit, approved]}))
+    project.run("flow", "resume")
+    assert git(repo, "diff", "--name-only", "main", BRANCH) == "c.md"
+    assert night("sync-docs", **CHECK).stdout.startswith("Nothing to do")
 
 
 @pytest.mark.exhaustive

@@ -282,7 +282,7 @@ def test_protected_files_ask_whatever_the_rules(world, command):
 
 def test_modes(world):
     assert [world.bash("make", mode) for mode in MODES] == ["ask", "ask", "deny", "allow"]
-    assert [world.bash("make", mode, sandboxed=True) for mode in MODES] == ["ask", "allow", "deny", "allow"]
+    assert [world.bash("make", mode, sandboxed=True) for mode in MODES] == ["ask", "allow", "allow", "allow"]
     assert [world.bash("echo x > new", mode) for mode in MODES] == ["ask", "allow", "deny", "allow"]
     assert world.bash("ls", "bypass", deny=["Bash"]) == "deny"
     assert world.bash("echo x > new", "acceptEdits", deny=["WriteFile"]) == "deny"
@@ -293,7 +293,9 @@ def test_plan_mode_runs_allowed_commands_only_where_they_cannot_write(world):
     assert world.bash("pytest", "plan", **rules) == "deny"
     assert world.bash("pytest", "plan", sandboxed=True, **rules) == "allow"
     assert world.bash(f"pytest > {world.scratch}/log", "plan", sandboxed=True, **rules) == "allow"
-    assert world.bash("pytest > log", "plan", sandboxed=True, **rules) == "deny"
+    assert world.bash("pytest > log", "plan", sandboxed=True, network=True, **rules) == "deny"
+    assert world.bash("make", "plan", sandboxed=True, network=True, **rules) == "deny"
+    assert world.bash("pytest", "bypass", sandboxed=True, run_code=False, **rules) == "deny"
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,11 @@
 """Every secret and listener here is the test's own."""
 
 import json
-import os
 import shutil
 import socket
 from pathlib import Path
 
 import pytest
-
-from mewcode.sandbox.bubblewrap import Unavailable, find_bubblewrap
-
-
-@pytest.fixture
-def bubblewrap(tmp_path):
-    if isinstance(found := find_bubblewrap(tmp_path), Unavailable):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"No sandbox: {found.reason}")
 
 
 @pytest.fixture(autouse=True)
@@ -43,5 +34,19 @@ def inside(bubblewrap, engine):
         outcome = await engine.run(json.dumps({"phases": [phase], **(top or {})}), directory=directory)
         assert outcome.status == "succeeded", outcome
         return await engine.result("it")
+
+    return run
+
+
+@pytest.fixture
+def act(bubblewrap, engine):
+    """Has the scripted model run each command, and returns what it was told of each."""
+
+    async def run(*commands, kind="execute", **options):
+        calls = [{"Bash": {"command": each} if isinstance(each, str) else each} for each in commands]
+        workflow = json.dumps({"phases": [{"id": "it", kind: "Go.", **options}]})
+        await engine.run(workflow, model=engine.script([{"calls": calls}, "Done."]))
+        history = await engine.history()
+        return [json.dumps(history.get("result", each.key).data) for each in history.under("it", "decision")]
 
     return run

@@ -1,4 +1,3 @@
-import json
 import os
 import select
 import shutil
@@ -8,15 +7,6 @@ import pytest
 from mewcode.errors import InvalidFile
 from mewcode.spec.lookup import find_workflow
 from support.cli import configure
-
-
-async def act(engine, *commands, kind="execute", **options):
-    """Has the scripted model run each command, and returns what it was told of each."""
-    model = engine.script([{"calls": [{"Bash": {"command": each}} for each in commands]}, "Done."])
-    await engine.run(json.dumps({"phases": [{"id": "it", kind: "Go.", **options}]}), model=model)
-    history = await engine.history()
-    results = [history.get("result", record.key) for record in history.under("it", "decision")]
-    return [json.dumps(result.data) for result in results]
 
 
 def was_reached(listener):
@@ -29,15 +19,15 @@ def connect(listener):
 
 @pytest.mark.parametrize("sandbox", ["auto", "off"])
 async def test_a_model_can_write_outside_read_a_key_and_connect_only_without_the_sandbox(
-    bubblewrap, engine, project, home, listener, sandbox
+    act, project, home, listener, sandbox
 ):
     configure(sandbox=sandbox)
     # In a script, so that the sandbox is what stops them, and not a rule.
-    project.write("write.sh", f"echo x > {project.path.parent}/outside; echo x > {home}/outside")
+    project.write("write.sh", f"echo x > {home}/outside; echo x > {project.path.parent}/outside")
     project.write("read.sh", "cat ~/.ssh/id_test")
     project.write("connect.sh", connect(listener))
     wrote, read, connected = await act(
-        engine, "bash write.sh", "bash read.sh", "bash connect.sh", permissions={"mode": "bypass"}
+        "bash write.sh", "bash read.sh", "bash connect.sh", permissions={"mode": "bypass"}
     )
     happened = [
         (project.path.parent / "outside").exists(),
@@ -50,11 +40,9 @@ async def test_a_model_can_write_outside_read_a_key_and_connect_only_without_the
     assert ["write only in" in wrote, "has no network" in connected] == [sandbox == "auto"] * 2
 
 
-async def test_execute_runs_commands_without_asking_and_may_be_given_the_network(
-    bubblewrap, engine, project, listener
-):
+async def test_execute_runs_commands_without_asking_and_may_be_given_the_network(act, project, listener):
     project.write("connect.sh", connect(listener))
-    await act(engine, "mkdir made && bash connect.sh", network=True)
+    await act("mkdir made && bash connect.sh", network=True)
     assert was_reached(listener)
     assert sorted(os.listdir(project.path)) == ["connect.sh", "made"]
 
@@ -63,24 +51,24 @@ async def test_execute_runs_commands_without_asking_and_may_be_given_the_network
 async def test_a_built_in_check_has_the_network_only_if_allowed(
     bubblewrap, engine, project, listener, inputs
 ):
-    built_in = find_workflow("fix-tests", project.path)
-    workflow = built_in.read_text().replace("call: nightly/", f"call: {built_in.parent}/nightly/")
+    workflow = find_workflow("fix-tests", project.path).read_text()
     model = engine.script({"replies": [{"phase": "no_such_phase", "turns": ["unused"]}]})
     await engine.run(workflow, {"test_command": connect(listener), **inputs}, model=model)
     assert (await engine.result("baseline"))["ok"] == was_reached(listener) == bool(inputs)
 
 
-async def test_plan_can_write_only_in_the_temporary_folder(bubblewrap, engine, project):
-    project.write("try.sh", 'echo $((6 * 7))x > "$TMPDIR/a"; cat "$TMPDIR/a"; touch made')
-    (told,) = await act(engine, "bash try.sh", kind="plan", permissions={"allow": "Bash(bash try.sh)"})
-    assert "42x" in told and "Read-only file system" in told
+@pytest.mark.parametrize("network", [False, True])
+async def test_plan_runs_any_command_and_writes_nothing_for_real(act, project, network):
+    project.write("try.sh", "echo $((6 * 7))x > made")
+    told = await act("bash try.sh > log; rm try.sh", "cat made", kind="plan", network=network)
+    assert ("42x" in told[1], "Plan mode" in told[0]) == (not network, network)
     assert os.listdir(project.path) == ["try.sh"]
 
 
-async def test_a_denied_file_cannot_be_read_or_moved_from_under_its_rule(bubblewrap, engine, project):
+async def test_a_denied_file_cannot_be_read_or_moved_from_under_its_rule(act, project):
     project.write("conf/live.txt", "planted-value")
     project.write("try.sh", "cat conf/live.txt; mv conf other; ln conf/live.txt copy; cat other/* copy")
-    told = await act(engine, "bash try.sh", "bash try.sh", permissions={"deny": "ReadFile(conf/live.txt)"})
+    told = await act("bash try.sh", "bash try.sh", permissions={"deny": "ReadFile(conf/live.txt)"})
     assert "Permission denied" in told[0] and "planted-value" not in "".join(told)
     assert project.read("conf/live.txt") == "planted-value"
 

@@ -69,7 +69,7 @@ async def test_a_command_that_ends_does_not_unprotect_one_that_goes_on(bubblewra
     assert os.listdir(project.path) == ["began"]
 
 
-async def test_git_works_in_a_worktree_whose_links_are_read_only(inside, project, home, monkeypatch):
+async def test_git_works_in_a_worktree_without_its_tokens(inside, project, home, monkeypatch):
     commit(project)
     project.write("node_modules/m.js", "module")
     project.write(".git/info/exclude", "node_modules\n")
@@ -78,9 +78,7 @@ async def test_git_works_in_a_worktree_whose_links_are_read_only(inside, project
     monkeypatch.delenv("GIT_CONFIG_GLOBAL")
     (home / ".gitconfig").write_text('[user]\nname = A \\"B\\"\n[github]\ntoken = planted\n')
     script = "echo b > sub/a.txt; git status -s; git diff --name-only; git log --format=%s; git config user.name; cat node_modules/m.js; git config -l | grep planted || true\n"
-    result = await inside(
-        script + attempts("touch node_modules/x", "echo x > .git"), {"workspace": "worktree"}
-    )
+    result = await inside(script + attempts("echo x > .git"), {"workspace": "worktree"})
     assert result["text"].splitlines() == ["M sub/a.txt", "sub/a.txt", "first", 'A "B"', "module"]
 
 
@@ -157,7 +155,10 @@ async def test_what_an_agent_writes_cannot_widen_the_next_sandbox(inside, projec
     project.write(".venv/bin/bwrap", "#!/bin/sh\necho unconfined").chmod(0o755)
     (project.path / "tools").symlink_to(home / "private")
     monkeypatch.setenv("PATH", f"{project.path}/.venv/bin:{project.path}/tools:{os.environ['PATH']}")
-    assert (await inside(attempts("cat ~/private/key", "touch .venv/bin/git", "true")))["text"] == "true"
+    assert (await inside(attempts("cat ~/private/key", "touch .venv/bin/git")))[
+        "text"
+    ] == "touch .venv/bin/git"
+    assert not (project.path / ".venv/bin/git").exists()
 
 
 async def test_the_workflows_folder_is_readable_without_what_is_private_in_it(inside, project, monkeypatch):

@@ -36,12 +36,13 @@ def test_a_run_that_succeeds_keeps_only_unsaved_work(project, phases, worktrees,
 
 
 @pytest.mark.parametrize(("phases", "count"), [(PUBLISH, 1), (EDIT, 0)])
-async def test_a_remote_that_only_a_key_opens_is_still_needed(project, phases, count):
+async def test_a_remote_must_open_with_the_schedules_keys(project, phases, count):
     added = add(project, phases)
     assert not await still_needed(added)
     git(project.path, "remote", "add", "origin", str(project.path))
     assert not await still_needed(added)
     git(project.path, "config", "remote.origin.uploadpack", 'test -n "$MY_KEY" && git-upload-pack')
+    assert any("git ls-remote" in need for need in await still_needed(added)) == bool(count)
     keys_file().write_text("MY_KEY=a-value-that-is-secret")
     keys_file().chmod(0o600)
-    assert ["gh auth setup-git" in need for need in await still_needed(added)] == [True] * count
+    assert not await still_needed(added)

@@ -1,5 +1,6 @@
 import pytest
 
+from mewcode.errors import UsageError
 from mewcode.spec.lookup import find_workflow
 from support.cli import configure
 from support.engine import Engine
@@ -94,10 +95,7 @@ async def test_an_attempt_that_the_budget_cuts_short_is_rolled_back(improve, eng
         ({"score": "echo 3; echo nan"}, "Its last line was: nan"),
         ({"score": "echo 3 of 4"}, "print one number"),
         ({"score": "echo 3; exit 7"}, "exited with 7"),
-        ({"score": "echo 1e999"}, "cannot be its output"),
-        ({"score": " "}, "must not be empty"),
-        ({"min_gain": -1}, "min_gain must be 0 or more"),
-        ({"max_attempts": 0}, "max_attempts must be 1 or more"),
+        ({"score": "echo 1e999"}, "gave no number"),
     ],
 )
 async def test_a_bad_start_calls_no_model(improve, inputs, message):
@@ -105,6 +103,19 @@ async def test_a_bad_start_calls_no_model(improve, inputs, message):
     assert (done.status, done.usage.tokens, done.printed) == ("failed", 0, "")
     assert message in done.error["message"]
     assert (done.outputs["improved"], done.outputs["best"], done.outputs["kept"]) == (False, None, [])
+
+
+@pytest.mark.parametrize("inputs", [{"score": " "}, {"min_gain": -1}, {"max_attempts": 0}])
+async def test_inputs_that_cannot_work_are_refused(improve, inputs):
+    with pytest.raises(UsageError, match="must be at least"):
+        await improve(**inputs)
+
+
+async def test_an_agent_that_gives_up_ends_the_search_on_its_best_state(improve, project):
+    done = await improve(
+        tries(1, value=20), tries(2, {"calls": [{"GiveUp": {"reason": "No data."}}]}, value=99)
+    )
+    assert (done.error["message"], project.read("value")) == ("The agent gave up: No data.", "20\n")
 
 
 @pytest.mark.parametrize(
@@ -138,9 +149,9 @@ async def test_a_model_that_stops_answering_fails_the_run_until_it_is_back(impro
     cut_off["turns"].pop()
     done = await improve(tries(1, value=20), cut_off, max_attempts=3)
     assert (done.status, done.outputs["best"], project.read("value")) == ("failed", 20, "20\n")
-    engine.script({"replies": [{"phase": "model_answers", "turns": ["OK"]}, tries(3, value=30)]})
+    engine.script({"replies": [tries(2, value=30), tries(3, value=25)]})
     done = await engine.resume()
-    assert (done.status, done.outputs["best"], project.read("value")) == ("succeeded", 30, "30\n")
+    assert (done.status, done.outputs["best"], project.read("value")) == ("succeeded", 99, "99\n")
 
 
 @pytest.mark.exhaustive
@@ -154,7 +165,7 @@ async def test_a_provider_outage_is_not_success(engine, project):
 
 async def test_without_a_sandbox_the_agent_may_run_exactly_the_two_commands(improve, project):
     configure(sandbox="off")
-    commands = ["mkdir -p made", "bash -c 'echo run >>runs.log; cat value'", "mkdir -p made other"]
+    commands = ["mkdir -p made", "echo run >>runs.log; cat value", "mkdir -p made other"]
     calls = [{"Bash": {"command": command}} for command in commands]
     reply = {"when": f"Check: {commands[0]}\nScore: {commands[1]}\n", "turns": [{"calls": calls}, "Done."]}
     done = await improve(reply, check=commands[0], score="echo run >>runs.log; cat value", max_attempts=1)

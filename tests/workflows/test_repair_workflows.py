@@ -33,7 +33,7 @@ def test_passing_tests_need_no_model(flow):
 @pytest.mark.parametrize("command", ["no-such-test-runner", "./check.sh", " "])
 def test_a_test_command_that_cannot_run_is_an_error(flow, command):
     result = flow("fix-tests", [], "--json", test_command=command, expect=1).json
-    assert "-i test_command=" in result["error"]["message"]
+    assert result["error"]["kind"] == "cannot_run"
     assert result["outputs"]["passed"] is False
 
 
@@ -79,7 +79,7 @@ def test_without_a_sandbox_the_agent_may_run_the_check_and_no_variation(flow, pr
     configure(sandbox="off")
     given = check if check == "sh check.sh a" else "bash -c '" + check.replace("'", "'\\''") + "'"
     others = [f"{given} more", "sh check.sh other", given.replace("*", "x").replace("sh a", "sh ax")]
-    replies = [PLAN, writes("build", "done", when=given, commands=[given, *others]), APPROVES]
+    replies = [PLAN, writes("build", "done", when=check, commands=[given, *others]), APPROVES]
     flow("implement", replies, task="Do it.", check=check)
     by_agent, by_workflow = project.lines("runs.log")
     assert by_agent == by_workflow

@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from mewcode.workspace.editable import redirect_imports
 
 from mewcode import paths
 from mewcode.errors import InvalidFile, PhaseFailure, UsageError
+from mewcode.project.editable import redirect_imports
 from mewcode.spec.loader import load_workflow
 from mewcode.workspace import scan
 from mewcode.workspace.opening import check_workspace
@@ -32,7 +32,7 @@ async def test_a_dirty_checkout_is_copied_and_left_alone(sessions, project, file
     assert workspace.directory == paths.home() / "worktrees/r1/project/app"
     assert workspace.branch == git(workspace.root, "branch", "--show-current") == "mewcode/r1"
     assert workspace.base == (await workspace.store.take(project.path)).stored()
-    assert (workspace.directory / "node_modules").is_symlink()
+    assert workspace.worktree.layout.links
     assert workspace.linked == (project.path / "app/node_modules",)
     assert git(workspace.root, "status", "--porcelain").split() == ["M", "app/a", "D", "gone", "??", "new"]
     write_files(workspace.root, {"app/a": "3", "module/kept.log": "changed"})

@@ -16,11 +16,14 @@ cases:
       phases: {verify: succeeded, publish: succeeded, keep: succeeded}
 
   - name: a change that fails the check is not published
-    stubs: [{phase: edit, files: {sum.txt: bad}, usage: {output_tokens: 100}}]
+    stubs:
+      - {phase: 1/edit, files: {sum.txt: bad}, usage: {output_tokens: 100}}
+      - {phase: 2/edit, files: {sum.txt: worse}}
+      - {phase: 3/edit, files: {sum.txt: worst}}
     expect:
       error: {phase: night/exhausted}
       phases: {verify: failed, review: skipped, publish: skipped, keep: succeeded}
 
   - name: finding no fix is a failure
     stubs: [{phase: edit, result: {text: The database is down.}}]
-    expect: {error: {phase: night/unfixed}, outputs: {passed: false}}
+    expect: {error: {kind: blocked, message: {contains: The database is down.}}, outputs: {passed: false}}

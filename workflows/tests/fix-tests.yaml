@@ -12,7 +12,15 @@ cases:
 
   - name: a missing command costs no model call
     stubs: [{phase: baseline, result: {exit_code: 127}}]
-    expect: {error: {phase: cannot_run}}
+    expect: {error: {kind: cannot_run, phase: baseline}}
+
+  - name: an agent that changes nothing is not asked again
+    stubs:
+      - {phase: plan}
+      - {phase: fix, given: {execute: {contains: expected 4}}, result: {text: The database is down.}}
+    expect:
+      error: {kind: blocked, message: {contains: The database is down.}}
+      outputs: {passed: false, attempts: 1}
 
   - name: a weakened test is sent back
     stubs:

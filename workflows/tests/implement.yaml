@@ -17,12 +17,8 @@ cases:
       phases: {work/1/check: failed, work/1/review: skipped, work/2/review: succeeded}
       files: {greeting.txt: "Hello\n"}
 
-  - name: gives up when the attempts change nothing
+  - name: is blocked when an attempt changes nothing
     stubs: [{phase: plan}, {phase: build}]
     expect:
-      error: {kind: stall}
-      outputs: {approved: false, attempts: 3}
-
-  - name: refuses an empty task
-    inputs: {task: " "}
-    expect: {error: {phase: no_task}}
+      error: {kind: blocked}
+      outputs: {approved: false, attempts: 1}

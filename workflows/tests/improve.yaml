@@ -21,4 +21,4 @@ cases:
 
   - name: a check that fails at the start costs no model call
     uncommitted: {broken: ""}
-    expect: {error: {phase: baseline_check}}
+    expect: {error: {phase: already_red}}

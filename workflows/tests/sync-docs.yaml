@@ -25,5 +25,5 @@ cases:
   - name: code is not its to change
     stubs: [{phase: edit, files: {app.py: good}}]
     expect:
-      error: {phase: night/exhausted}
-      phases: {scope: failed, publish: skipped}
+      error: {phase: night/exhausted, message: {contains: the limits on files}}
+      phases: {verify: skipped, publish: skipped}

@@ -34,5 +34,5 @@ cases:
         result: {output: {todos: [{file: app.py, line: 1, priority: high, next_step: Made up.}]}}
     expect:
       error: {phase: attempts}
-      phases: {verify: failed, publish: skipped}
+      phases: {review: skipped, publish: skipped}
       state: {done: null}

@@ -20,7 +20,8 @@ _LISTS = {
     "uv": "uv tree --frozen --outdated --all-groups --depth=1",
     "poetry": "poetry show --outdated --top-level --no-ansi",
     "pip": "python -m pip list --outdated --exclude-editable --disable-pip-version-check --format=json",
-    "npm": "npm outdated --json",
+    # Out of reach of its registry, npm would answer from its cache.
+    "npm": 'npm outdated --json --cache="$(mktemp -d)"',
     "pnpm": "pnpm outdated --recursive --format=json",
     "yarn": "yarn outdated --json",
     # Yarn has had no such command since version 2, so it is asked for each package's latest.
@@ -101,6 +102,8 @@ class Manager:
                 found = list(self._read(stdout))
             # Node's tools exit with 1 for a finding too.
             if code and not (found and self.toolchain.name in ("npm", "pnpm", "yarn")):
+                raise ValueError
+            if not found and re.search("Retrying|Could not fetch URL", stderr):  # pip only warns
                 raise ValueError
         except (ValueError, LookupError, TypeError, AttributeError):
             said = (stderr.strip() or stdout.strip())[-1000:]

@@ -24,7 +24,7 @@ _OBSTACLES = {
     _MISSING: (
         r": (command )?not found$|Command not found: |Failed to spawn|\bError 127$|no such command: "
         r"|is not installed for the toolchain|^\S*python\S*: No module named|^env: .*No such file"
-        r"|spawn \S+ ENOENT"
+        r"|spawn \S+ ENOENT|requires cgo|C compiler .* not found|linker .* not found"
     ),
     "there are no such tests": (
         r"Missing script|Couldn't find a script|No rule to make target .test|^no tests ran in"
@@ -69,7 +69,8 @@ def excerpt(text: str, limit: int) -> str:
     ]
     keep(backward, 0.2)
     keep(failures, 0.3)
-    keep([each for at in failures for each in (*range(at, at + _AFTER), *range(at, at - _BEFORE, -1))])
+    around = (each for at in failures for each in (*range(at, at + _AFTER), *range(at, at - _BEFORE, -1)))
+    keep([each for each in around if 0 <= each < len(lines) and not _PASS.search(lines[each])])
     keep(range(len(lines)), 0.05 if failures else 0)
     keep(backward)
     shown, last = [], -1
@@ -78,6 +79,17 @@ def excerpt(text: str, limit: int) -> str:
             shown.append(f"[... {number - last - 1:,} line(s) left out]")
         shown.append(lines[last := number])
     return "\n".join(shown) or lines[-1][-limit:]
+
+
+def is_worse(report: str, other: str) -> bool:
+    """Of two runs that failed: whether more tests fail in the first, or it did not get as far as any."""
+
+    def count(pattern: str, text: str) -> int:
+        return sum(int(number or 1) for number in re.findall(pattern, text, re.MULTILINE))
+
+    failed = r"\b(\d{1,9}) (?:failed|failing|errors?)\b|^\s*(?:--- FAIL|FAIL:|ERROR:|not ok )"
+    passed = r"\b(\d{1,9}) (?:passed|passing)\b"
+    return count(failed, report) > count(failed, other) or count(passed, report) == 0 < count(passed, other)
 
 
 def why_not_run(exit_code: int, text: str, folders: Folders) -> str | None:

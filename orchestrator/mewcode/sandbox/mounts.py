@@ -94,6 +94,8 @@ class Mounts:
                 mounts.setdefault(Path(*path.parts[:3]), Mount("hidden"))
         options, sealed = [], ["/"]
         for path, mount in sorted(mounts.items()):
+            if mount.kind == "temporary" and self.is_visible(path.parent) and not path.is_dir():
+                continue  # there is nothing to mount it on
             name = str(
                 moved[1] / path.relative_to(moved[0]) if moved and path.is_relative_to(moved[0]) else path
             )

@@ -6,6 +6,8 @@ from contextlib import suppress
 
 from mewcode.engine.preflight import NotKnownYet, Preflight
 from mewcode.errors import PhaseFailure
+from mewcode.project.project import project_at
+from mewcode.project.settings import TASKS
 from mewcode.spec.loader import Definition
 
 _BUILTINS = (
@@ -19,6 +21,8 @@ _BUILTINS = (
 def programs_of(definition: Definition, preflight: Preflight | None) -> list[str]:
     found: set[str] = set()
     for phase in definition.phases.values():
+        if preflight and phase.kind == "check":
+            found.update(_beyond_the_project(getattr(phase, "command", ""), preflight))
         if not isinstance(script := getattr(phase, "run", None), str):
             continue
         found.update(_named_in(script))
@@ -30,6 +34,16 @@ def programs_of(definition: Definition, preflight: Preflight | None) -> list[str
     for child in definition.called.values():
         found.update(programs_of(child, None))
     return sorted(found)
+
+
+def _beyond_the_project(written: str, preflight: Preflight) -> Iterator[str]:
+    """A check has the project's own programs too."""
+    folders = project_at(preflight.directory, preflight.config).folders.programs()
+    with suppress(NotKnownYet, PhaseFailure):
+        if (command := preflight.render(written).strip()) not in TASKS:
+            yield from (
+                name for name in _named_in(command) if not any((each / name).exists() for each in folders)
+            )
 
 
 def _named_in(script: str) -> Iterator[str]:

@@ -11,6 +11,7 @@ from pydantic import Field
 from mewcode.engine.context import Context
 from mewcode.errors import MewError, PhaseFailure, suggest
 from mewcode.project.dependencies import install_command, managers
+from mewcode.sandbox.home import OFFLINE
 from mewcode.spec.fields import Templated, Text
 from mewcode.spec.phase import Phase
 from mewcode.spec.shapes import ANYTHING, SCALAR, Shape
@@ -148,7 +149,10 @@ class SurveyPhase(Phase):
 
         async def ask(command: str) -> tuple[int, str, str]:
             sandbox = sandbox_for(workspace, True, self.network)
-            done = await run_in_project(workspace, sandbox, command, merge_stderr=False)
+            # Told that it is offline, a tool would list what its cache knows.
+            done = await run_in_project(
+                workspace, sandbox, command, env=dict.fromkeys(OFFLINE, ""), merge_stderr=False
+            )
             return done.exit_code, done.stdout, done.stderr
 
         if self.outdated.strip():
