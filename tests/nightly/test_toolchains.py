@@ -97,10 +97,12 @@ PROJECTS = {
 def registry(tmp_path, monkeypatch, bubblewrap):
     """A person's machine: an empty home, whose tools know of this registry alone."""
     home = tmp_path / "home"
-    monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME") or str(Path.home() / ".rustup"))
+    home.mkdir()
+    if (rustup := Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")).is_dir():
+        (home / ".rustup").symlink_to(rustup)
     for name in list(os.environ):
         if name.upper().startswith(
-            ("PIP_", "UV_", "NPM_", "XDG_", "POETRY_", "PYTEST_", "YARN_", "CARGO_", "VIRTUAL_")
+            ("PIP_", "UV_", "NPM_", "XDG_", "POETRY_", "PYTEST_", "YARN_", "CARGO_", "RUSTUP_", "VIRTUAL_")
         ):
             monkeypatch.delenv(name)
     # Not this environment's programs, or its pytest would stand in for the project's.
@@ -292,7 +294,7 @@ def test_a_night_formats_and_lints_its_own_change_alone(cloned, project, tmp_pat
 @pytest.mark.parametrize(
     ("tool", "command"),
     [
-        ("uv", "touch pyproject.toml; rm -r .venv; uv run --frozen pytest"),
+        ("uv", "touch pyproject.toml; rm -r .venv; uv run --frozen pytest -q"),
         ("pnpm", "rm -r node_modules; pnpm install; pnpm -r test"),
     ],
 )

@@ -20,9 +20,9 @@ _LISTS = {
     "uv": "uv tree --frozen --outdated --all-groups --depth=1",
     "poetry": "poetry show --outdated --top-level --no-ansi",
     "pip": "python -m pip list --outdated --exclude-editable --disable-pip-version-check --format=json",
-    # Out of reach of its registry, npm would answer from its cache.
+    # Out of reach of their registry, these two would answer from their caches.
     "npm": 'npm outdated --json --cache="$(mktemp -d)"',
-    "pnpm": "pnpm outdated --recursive --format=json",
+    "pnpm": 'pnpm outdated --recursive --format=json --config.cache-dir="$(mktemp -d)"',
     "yarn": "yarn outdated --json",
     # Yarn has had no such command since version 2, so it is asked for each package's latest.
     "berry": "yarn info --all --name-only --json",
@@ -36,7 +36,6 @@ _INSTALLS = {
 _UPGRADES = {
     "npm": "npm update --no-audit --no-fund",
     "pnpm": "pnpm update --recursive --no-save",
-    "yarn": "yarn upgrade",
     "berry": "yarn up --recursive",
     "poetry": "poetry update --no-interaction",
 }
@@ -75,15 +74,23 @@ class Manager:
     def _has_lock(self) -> bool:
         return "lock" in self.toolchain.file.name or "shrinkwrap" in self.toolchain.file.name
 
+    def _names(self, items: Sequence[str]) -> list[str]:
+        found = (_ITEM.fullmatch(item) for item in items if self._has_lock)
+        return [each[2] for each in found if each and each[1] == self.family]
+
     def upgrade(self, items: Sequence[str]) -> str:
         """Moves these in the lock file to the newest versions that the manifests allow."""
-        name = self.toolchain.name
-        names = [found[2] for item in items if (found := _ITEM.fullmatch(item)) and found[1] == self.family]
-        if not (names and self._has_lock):
-            return ""
-        if name == "uv":
+        name, names = self.toolchain.name, self._names(items)
+        if name == "uv" and names:
             return self._here(shlex.join(["uv", "lock", *(f"--upgrade-package={each}" for each in names)]))
-        return self._here(f"{_UPGRADES[name]} {shlex.join(names)}")
+        return self._here(f"{_UPGRADES[name]} {shlex.join(names)}") if names and name in _UPGRADES else ""
+
+    def unlock(self, items: Sequence[str]) -> None:
+        """For Yarn 1, whose own command would add a workspace's dependency to the top manifest instead."""
+        lock = self.toolchain.file
+        if self.toolchain.name == "yarn" and (names := self._names(items)) and not lock.is_symlink():
+            entry = rf'(?m)^"?({"|".join(map(re.escape, names))})@.*\n( .*\n)*'
+            lock.write_bytes(re.sub(entry.encode(), b"", lock.read_bytes()))
 
     async def outdated(self, ask: Ask) -> list[str]:
         """A listing that cannot be read is an error, since it must never pass for an empty one."""

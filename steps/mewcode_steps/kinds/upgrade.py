@@ -41,6 +41,8 @@ class UpgradePhase(Phase):
 
         async def run() -> dict[str, Any]:
             await context.journal.intend(context.path("command"), {"command": command})
+            for each in managers(project):
+                each.unlock(self.upgrade)
             failure = await install(workspace, sandbox_for(workspace, True, self.network), command)
             await workspace.secure()
             return {"exit_code": int(bool(failure)), "failure": failure}
