@@ -15,6 +15,7 @@ budget: {usd: 10, tokens: 20M}
 workspace: "{{ inputs.workspace }}"
 phases:
   - id: plan
+    checks: [check]
     plan: |
       Plan this task. Find how the project does similar things, and build on what it has. Include the
       tests and docs that the task calls for. Nobody can answer questions: where the task is unclear,

@@ -1,14 +1,17 @@
 """Runs a job's set-up and check as a night would, with no model, and finds out why it fails there alone."""
 
 import asyncio
+import filecmp
 import glob
 import json
 import os
 import re
+import shlex
+import shutil
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -23,6 +26,7 @@ from mewcode.events import Event, Notice, Output
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.process.terminal import as_shown
 from mewcode.project.reports import is_worse
+from mewcode.sandbox.bubblewrap import throwaway_view
 from mewcode.sandbox.credentials import credential_paths, without_secrets
 from mewcode.sandbox.hints import likely_cause
 from mewcode.sandbox.toolchain import SYSTEM
@@ -30,7 +34,7 @@ from mewcode.scheduler.environment import keys_file
 from mewcode.spec.phase import Phase
 from mewcode.spec.workflow import Workflow
 from mewcode.workspace.cleaning import discard_worktrees
-from mewcode.workspace.git import find_root
+from mewcode.workspace.git import Git, GitError, find_root
 from mewcode.workspace.opening import workspace_settings
 from mewcode.workspace.preparing import DEPENDENCY_FOLDERS
 from mewcode.workspace.settings import WorkspaceSettings
@@ -39,8 +43,10 @@ from mewcode_cli.logs import start_logging
 from mewcode_cli.running import interrupt_on_signals
 from mewcode_steps.kinds.check import CheckPhase
 from mewcode_steps.kinds.survey import SurveyPhase
+from mewcode_steps.scripts import NOT_SET_UP, STRICT, bash
 
 SEARCH_SECONDS = 600
+_ONLY_SET_UP = {"kind": "only the set-up failed"}
 _SHELLS_OWN = re.compile(r"_|PWD|OLDPWD|SHLVL|PATH|HOME|TMPDIR|PS\d|LS_COLORS|MEWCODE_.*|.*\W.*")
 _NEVER_NEEDED = re.compile(r"(^|/)(__pycache__|target|\.mewcode|\.tox|\.nox|\.idea|\.vscode|\.\w*_?cache)$")
 
@@ -120,14 +126,21 @@ class _Search:
         self._interrupt = interrupt_on_signals()
         workspace, command = self._workspace, self._check.command
         self._rehearsal.tell(f"Rehearsing `{command or 'the tests'}`, with no model. Ctrl-C stops this.")
-        if not (error := await self._attempt(workspace)):
+        error = await self._attempt(workspace)
+        if error == _ONLY_SET_UP:
+            return await self._without_set_up()
+        if not error:
             return Verdict("passed", f"`{command}` passes, as the job will run it.")
         if error["phase"] != self._check.id or not command:
             return Verdict("broken", error["message"])
         self._rehearsal.tell("It did not pass. Trying it in your checkout.")
         self._own = await self._attempt(None)
         if self._own and self._own["kind"] != "command":
-            return Verdict("broken", self._own["message"])
+            if error["kind"] != "command" or self._own["kind"] != "cannot_run":
+                return Verdict("broken", error["message"])
+            return Verdict(
+                "failing", f"It fails, and your checkout is not set up to run it. {error['message']}"
+            )
         if not self._is_worse(error):
             return Verdict("failing", f"It fails, and so it does in your checkout. {error['message']}")
         self._rehearsal.tell("It does better there. Looking for the difference.")
@@ -143,6 +156,15 @@ class _Search:
         cause = await self._cause(error["text"])
         return Verdict("broken", f"{how} as the job will run it. {error['message']}\n{cause}")
 
+    async def _without_set_up(self) -> Verdict:
+        """It passed, but perhaps only by skipping the tests of what could not be built."""
+        self._own, self._deadline = {}, time.monotonic() + SEARCH_SECONDS
+        said = f"`{self._check.command}` passes, but the set-up before it fails as the job will run it."
+        variables = [each async for each in self._differences("") if each.kind == "variable"]
+        if variables and await self._passes(variables):
+            return Verdict("broken", f"{said}\n{_remedy(await self._narrowed((), variables), self._shell)}")
+        return Verdict("passed", f"{said} Correct `project.setup`.")
+
     def _is_worse(self, error: dict[str, str]) -> bool:
         """Than in the checkout, where the tests may be failing too."""
         if not (error and self._own):
@@ -156,6 +178,8 @@ class _Search:
         for candidates in dict.fromkeys(
             map(tuple, (likely, changes, [] if self._is_required else [Change("sandbox")]))
         ):
+            if time.monotonic() > self._deadline:
+                return "The search for the cause ran out of time. docs/project.md lists the usual ones."
             if candidates and await self._passes(candidates):
                 return _remedy(await self._narrowed((), candidates), self._shell)
         return (
@@ -208,7 +232,8 @@ class _Search:
             if "network" in kinds
             else {}
         )
-        phases = [*(self._phases[:-1] if workspace else ()), self._check.model_copy(update=update)]
+        check = self._check.model_copy(update=update)
+        phases = [*(self._phases[:-1] if workspace else ()), check]
         definition = rehearsal.launch.definition
         workflow = Workflow.model_construct(
             phases=phases, workspace=workspace or WorkspaceSettings(), inputs=definition.workflow.inputs
@@ -220,7 +245,14 @@ class _Search:
             config=self._with(changes),
         )
         with rehearsal.surroundings() if workspace else nullcontext():
-            return await _run_aside(launch, self._interrupt, rehearsal.tell)
+            if workspace and workspace.in_worktree:
+                return await _run_aside(launch, self._interrupt, rehearsal.tell)
+            root = await find_root(launch.directory) or launch.directory
+            if is_free and (wrapper := throwaway_view(root, launch.directory)):
+                command = shlex.join([*wrapper, bash(), *STRICT, "-c", check.command])
+                phases[-1] = check.model_copy(update={"command": command})
+            async with _copies_kept(root, rehearsal.tell):
+                return await _run_aside(launch, self._interrupt, rehearsal.tell)
 
     def _with(self, changes: Sequence[Change]) -> Config:
         settings = self._config.settings
@@ -247,12 +279,13 @@ async def _run_aside(launch: Launch, interrupt: asyncio.Event, tell: Callable[[s
     """With a journal of its own, so that it is no run of the user's."""
     home = Path(tempfile.mkdtemp(prefix="rehearsal-", dir=paths.private_folder(paths.home() / "tmp")))
     run_id = f"rehearsal-{os.urandom(3).hex()}"
-    store, output = SqliteStore(home), list[str]()
+    store, output, warnings = SqliteStore(home), list[str](), list[str]()
 
     def listen(event: Event) -> None:
         if isinstance(event, Output):
             output.append(event.text)
         elif isinstance(event, Notice) and event.level == "warning":
+            warnings.append(event.message)
             tell(event.message)
 
     try:
@@ -267,7 +300,29 @@ async def _run_aside(launch: Launch, interrupt: asyncio.Event, tell: Callable[[s
         remove_folder(home)
     if outcome.status == "interrupted":
         raise KeyboardInterrupt
-    return outcome.error | {"text": as_shown("".join(output))} if outcome.error else {}
+    if outcome.error:
+        return outcome.error | {"text": as_shown("".join(output))}
+    return _ONLY_SET_UP if any(each.startswith(NOT_SET_UP) for each in warnings) else {}
+
+
+@asynccontextmanager
+async def _copies_kept(root: Path, tell: Callable[[str], None]) -> AsyncIterator[None]:
+    """Of the uncommitted files that a check rewrites, where nothing can keep it from that."""
+    listed = b""
+    with suppress(GitError):
+        listed = await Git(root).run("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+    names = [name for name in os.fsdecode(listed).split("\0") if (root / name).is_file()]
+    copies = paths.home() / "rewritten" / time.strftime(f"%Y%m%d-%H%M%S-{os.urandom(2).hex()}")
+    for name in names:
+        shutil.copy2(root / name, paths.private_folder((copies / name).parent))
+    try:
+        yield
+    finally:
+        _, rewritten, removed = filecmp.cmpfiles(root, copies, names, shallow=False)
+        if lost := [*rewritten, *removed]:
+            tell(f"The check has rewritten {', '.join(lost)}. Your uncommitted files are kept in {copies}.")
+        elif names:
+            remove_folder(copies)
 
 
 def _paths_in(output: str) -> Iterator[Path]:

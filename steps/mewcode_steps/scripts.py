@@ -17,17 +17,31 @@ from mewcode.process.commands import Completed
 from mewcode.process.terminal import as_shown
 from mewcode.project.folders import read_file
 from mewcode.project.reports import excerpt
+from mewcode.project.toolchains import run_in
 from mewcode.sandbox.sandbox import Sandbox, open_sandbox, warn_unconfined
 from mewcode.sandbox.settings import Mode
 from mewcode.spec.fields import Text, is_reading
-from mewcode.workspace.preparing import DEPENDENCY_FOLDERS, link, package_folders, remove_dependencies
+from mewcode.workspace.preparing import (
+    DEPENDENCY_FOLDERS,
+    furnish,
+    link,
+    package_folders,
+    remove_dependencies,
+)
 from mewcode.workspace.workspace import Workspace
 from mewcode.workspace.worktree import Worktree, ignored_in
 
 MAX_OUTPUT = 16 * 1024 * 1024
 SUMMARY_CHARACTERS = 1500
 INSTALL_SECONDS = 1800
+NOT_SET_UP = "The worktree could not be set up"
 STRICT = ("--noprofile", "--norc", "-e", "-o", "pipefail")
+_COMPILED = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".rs")
+_REBUILDS = {
+    "uv": "uv pip install --quiet --offline --no-deps --reinstall --editable .",
+    "poetry": "poetry install --quiet --only-root",
+    "pip": "python -m pip install --quiet --no-deps --no-build-isolation --editable .",
+}
 
 
 class Inherited(FileModel):
@@ -177,28 +191,35 @@ async def set_up(
         if tree.layout.setup is not None or (judged and not force):
             return False
         judged.append(True)
-        detected = workspace.project.command("setup")
-        command = command or (detected.text if detected else "")
-        if not (command and (force or await _needs_set_up(workspace, tree, can_retry))):
+        if not (command or workspace.project.command("setup")):
             return False
-        run.notify("", "info", f"Setting the worktree up: {command}")
-        links = _linked_dependencies(tree)
+        if not (force or await _needs_set_up(workspace, tree, can_retry)):
+            return False
         await workspace.snapshot()
         await run.journal.flush()
         async with workspace.turn, tree.holding(workspace.base[0]):
-            if failure := await install(workspace, sandbox_for(workspace, own, network), command):
-                # Half an environment would hide one that works.
-                installed = [
-                    each.installs_into for each in workspace.project.toolchains if each.installs_into
-                ]
-                halves = [
-                    str(each.relative_to(tree.path)) for each in installed if each.is_relative_to(tree.path)
-                ]
-                await remove_dependencies(tree, [*links, *halves])
-                await link(tree, links)
-                run.notify("", "warning", f"The worktree could not be set up, as {failure}")
-            tree.layout.setup = failure
+            await furnish(workspace)
+            found = workspace.project.command("setup")
+            if command := command or (found.text if found else ""):
+                run.notify("", "info", f"Setting the worktree up: {command}")
+                tree.layout.setup = await _install_or_undo(
+                    workspace, tree, sandbox_for(workspace, own, network), command
+                )
     return True
+
+
+async def _install_or_undo(
+    workspace: Workspace, tree: Worktree, sandbox: Sandbox | None, command: str
+) -> str:
+    links = _linked_dependencies(tree)
+    if failure := await install(workspace, sandbox, command):
+        # Half an environment would hide one that works.
+        installed = filter(None, (each.installs_into for each in workspace.project.toolchains))
+        halves = [str(each.relative_to(tree.path)) for each in installed if each.is_relative_to(tree.path)]
+        await remove_dependencies(tree, [*links, *halves])
+        await link(tree, links)
+        workspace.run.notify("", "warning", f"{NOT_SET_UP}, as {failure}")
+    return failure
 
 
 async def _needs_set_up(workspace: Workspace, tree: Worktree, can_retry: bool) -> bool:
@@ -214,4 +235,21 @@ async def _needs_set_up(workspace: Workspace, tree: Worktree, can_retry: bool) -
     if toolchain.name != "pip" and read_file(toolchain.file) != read_file(theirs):
         return True
     # Compiled from the checkout's code, so the worktree has to build its own.
-    return any(Path(name).suffix in (".so", ".pyd") for name in await ignored_in(tree.origin))
+    return await _has_extensions(tree.origin)
+
+
+async def _has_extensions(root: Path) -> bool:
+    return any(Path(name).suffix in (".so", ".pyd") for name in await ignored_in(root))
+
+
+async def rebuilding(workspace: Workspace) -> str:
+    """What must precede a check once the run has edited the source of a compiled Python extension."""
+    tree, toolchain = workspace.worktree, workspace.project.toolchain_for("setup")
+    if not (tree and tree.layout.setup == "" and toolchain and toolchain.name in _REBUILDS):
+        return ""
+    # An edit that was taken back is still in the last build.
+    edited = workspace.run.shared(("compiled sources", tree.path), set[str])
+    edited.update(name for name in await workspace.changed_in_run() if name.endswith(_COMPILED))
+    if not (edited and await _has_extensions(tree.path)):
+        return ""
+    return f"({run_in(toolchain.file.parent, workspace.project.folders, _REBUILDS[toolchain.name])})\n"

@@ -1,5 +1,6 @@
 """Schedules that Temporal keeps time for."""
 
+import json
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -125,3 +126,22 @@ async def test_a_schedule_that_keeps_failing_pauses_itself(site):
 
     found = await statuses(site, "failing", 4, lose_the_remote, pause_after_failures=2)
     assert found == ["running", "broken", "broken", "skipped"]
+
+
+def test_a_night_on_a_worker_fetches_sets_the_project_up_and_publishes_the_fix(site):
+    setup = "mkdir -p node_modules/.bin && install check.sh node_modules/.bin/verify"
+    site.project.write(".mewcode/config.yaml", json.dumps({"project": {"setup": setup, "test": "verify"}}))
+    site.project.write("check.sh", "#!/bin/sh\ngrep -q good README.md\n")
+    site.push()
+    site.project.run("trust", "--yes")
+    site.git("switch", "-q", "-c", "mine")
+    site.project.write("private.txt", "Not pushed.")
+    site.commit()
+    calls = [{"Bash": {"command": "echo good >README.md; verify"}}]
+    approved = {"output": {"summary": "Sound.", "findings": []}}
+    replies = [{"phase": "edit", "turns": [{"calls": calls}, "Fixed."]}, {"turns": [approved]}]
+    script = site.project.write("../script.json", json.dumps({"replies": replies}))
+    site.start_worker("first")
+    options = ("--model", f"script:{script}", "--permission-mode", "bypass", "--cluster")
+    site.project.run("flow", "run", "fix-tests", "-i", "publish=true", *options)
+    assert site.git("-C", "../remote.git", "diff", "--name-only", "main", "mewcode/fix-tests") == "README.md"

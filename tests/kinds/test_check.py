@@ -65,6 +65,21 @@ async def test_what_an_agents_own_run_of_the_check_leaves_goes_too(engine, sandb
     assert done.outputs["changed"] == ["c.txt"]
 
 
+async def test_a_file_that_the_agent_wrote_stays_though_a_check_once_made_its_like(engine, sandbox):
+    write = {"WriteFile": {"file_path": "table.txt", "content": "meant"}}
+    done = await engine.run(
+        flow({"check": "touch table.txt"}, {"execute": "Go."}, {"check": "true"}, workspace="worktree"),
+        model=engine.script([{"calls": [write]}, "Done."]),
+    )
+    assert done.outputs["changed"] == ["table.txt"]
+
+
+async def test_no_agent_starts_on_work_that_nothing_could_judge(engine):
+    phases = {"execute": "Go.", "checks": "p1"}, {"check": "no-such-tool -v"}
+    done = await engine.run(flow(*phases), model=engine.script(["Done."]))
+    assert (done.error["kind"], done.usage.tokens) == ("cannot_run", 0)
+
+
 async def test_checks_that_run_together_or_time_out_leave_nothing(engine, sandbox):
     both = [
         {"id": "short", "check": "touch one"},
@@ -173,16 +188,18 @@ async def test_a_program_of_the_projects_is_not_read_only_by_its_name(engine, pr
 async def test_the_set_up_runs_once_on_the_files_as_the_run_found_them(engine, sandbox):
     configure(
         sandbox=sandbox,
-        project={"setup": "mkdir node_modules; cat a.txt >>node_modules/seen; echo x >b.txt; touch made"},
+        project={
+            "setup": "mkdir node_modules; cat a.txt >>node_modules/seen; test ! -e build; echo x >b.txt; touch made"
+        },
     )
     phases = [
-        {"run": "echo edited >a.txt"},
+        {"run": "echo edited >a.txt; echo ignored >build"},
         {"check": "true"},
-        {"check": "cat node_modules/seen a.txt b.txt made"},
+        {"check": "cat node_modules/seen a.txt b.txt made build"},
     ]
     done = await engine.run(flow(*phases, workspace="worktree"))
     assert ((await engine.result("p2"))["text"].split(), done.outputs["changed"]) == (
-        ["a", "edited", "b"],
+        ["a", "edited", "b", "ignored"],
         ["a.txt"],
     )
 

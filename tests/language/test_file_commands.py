@@ -63,6 +63,16 @@ def test_new_list_and_validate(project, monkeypatch):
 
 @pytest.mark.exhaustive
 def test_a_copy_of_a_workflow_brings_the_folder_that_it_calls_into(project):
-    project.run("flow", "new", "mine", "--from", "simplify")
-    assert (project.path / ".mewcode/workflows/nightly/common.sh").exists()
-    assert "nightly/change.yaml" in project.run("flow", "run", "mine", "--dry-run").stdout
+    project.write("theirs/top.yaml", "phases: [{id: it, call: parts/inner.yaml}]")
+    project.write("theirs/parts/inner.yaml", "phases: [{id: it, run: 'true'}]")
+    project.write("theirs/parts/common.sh", "")
+    project.run("flow", "new", "mine.yaml", "--from", "theirs/top.yaml")
+    assert (project.path / "parts/common.sh").exists()
+    project.run("flow", "run", "mine.yaml")
+
+
+@pytest.mark.exhaustive
+def test_a_copy_of_a_nightly_job_is_one_file(project):
+    project.run("flow", "new", "mine", "--from", "fix-tests")
+    assert [each.name for each in (project.path / ".mewcode/workflows").iterdir()] == ["mine.yaml"]
+    project.run("flow", "validate", "mine")

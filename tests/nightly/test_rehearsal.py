@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from mewcode import paths
+from mewcode.sandbox.bubblewrap import throwaway_view
+from support.cli import configure
 from support.repos import commit, git, make_repo, write_files
 
 pytestmark = pytest.mark.exhaustive
@@ -72,6 +74,29 @@ def test_a_check_that_cannot_run_is_named_and_the_schedule_is_added(add, project
     assert add("no-such-tool", "--no-rehearse") is None
     assert [each["name"] for each in project.run("schedule", "list", "--json").json] == ["fix-tests"]
     assert project.run("flow", "runs", "--json").json == []
+
+
+@pytest.mark.parametrize("has_overlays", [True, False])
+def test_uncommitted_work_outlives_a_check_that_rewrites_it(
+    add, project, tmp_path, monkeypatch, has_overlays
+):
+    if not (has_overlays and throwaway_view(project.path, project.path)):
+        has_overlays = False
+        write_files(tmp_path, {"bin/bwrap": "#!/bin/sh\nexit 1"})
+        (tmp_path / "bin/bwrap").chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    commit(project.path, {"Makefile": "test:\n\techo formatted >a.txt; false\n"})
+    project.write("a.txt", "mine\n")
+    assert project.run("schedule", "add", "fix-tests", "--json").json["rehearsal"]["status"] == "failing"
+    kept = project.path / "a.txt" if has_overlays else next(paths.home().glob("rewritten/*/a.txt"))
+    assert kept.read_text() == "mine\n"
+
+
+def test_it_names_the_variable_that_only_the_set_up_needs(add, monkeypatch):
+    monkeypatch.setenv("CA_FILE", "ours.pem")
+    configure(project={"setup": 'test -n "$CA_FILE"'})
+    found = add("true")
+    assert found["status"] == "broken" and found["detail"].endswith('{env: {"CA_FILE": "ours.pem"}}')
 
 
 def test_it_runs_nothing_of_a_workflow_but_its_check(project):

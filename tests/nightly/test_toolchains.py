@@ -159,7 +159,7 @@ def cloned(project, registry, tmp_path):
         commit(repo, {}, "Lock")
         git(tmp_path, "clone", "--quiet", "--bare", repo, "remote.git")
         git(tmp_path, "clone", "--quiet", "remote.git", "other")
-        git(repo, "remote", "add", "origin", tmp_path / "remote.git")
+        git(repo, "remote", "add", "origin", "../remote.git")
         return repo
 
     return clone
@@ -211,6 +211,35 @@ def test_fix_tests_as_a_night_and_by_hand(tool, cloned, project, tmp_path):
     git(repo, "pull", "--quiet", "origin", "main")
     assert project.run("flow", "run", "fix-tests", *script, "--json").json["outputs"]["changed"] == [name]
     assert git(repo, "status", "--porcelain") == f"M {name}"
+
+
+BACKEND = """import pathlib, shutil, zipfile
+
+def build_editable(folder, config_settings=None, metadata_directory=None):
+    shutil.copy("sum.c", "sum.so")
+    with zipfile.ZipFile(pathlib.Path(folder, name := "app-1-py3-none-any.whl"), "w") as wheel:
+        wheel.writestr("app-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: app\\nVersion: 1\\n")
+        wheel.writestr("app-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+        wheel.writestr("app-1.dist-info/RECORD", "")
+    return name
+"""
+
+
+@pytest.mark.parametrize(
+    ("tool", "setup"),
+    [("uv", "uv sync"), ("python3", "python3 -m venv .venv; .venv/bin/pip install -e . pytest")],
+)
+def test_an_edit_of_a_compiled_extension_is_what_gets_tested(tool, setup, registry, project, tmp_path):
+    require(tool)
+    manifest = UV.replace('["uv_build"]', "[]").replace('"uv_build"', '"backend"\nbackend-path = ["."]')
+    test = 'def test_sum():\n    assert open("sum.so").read() == "a + b"\n'
+    files = {"backend.py": BACKEND, "sum.c": "a * b", "test_sum.py": test, ".gitignore": "*.so\n.venv\n"}
+    shell(make_repo(project.path, files | {"pyproject.toml": manifest}), setup)
+    commit(project.path, {}, "Lock")
+    script = model(tmp_path, editing("edit", "sum.c", "a * b", "a + b"))
+    project.run("flow", "run", "fix-tests", "-i", "publish=true", *script)
+    assert git(project.path, "show", "mewcode/fix-tests:sum.c") == "a + b"
+    assert project.read("sum.so") == "a * b"
 
 
 @pytest.mark.parametrize("tool", ["uv", "poetry", "npm", "pnpm"])

@@ -56,6 +56,8 @@ def detect(project, tmp_path, monkeypatch):
         ({"manage.py": "", "shop/tests.py": ""}, "", "python manage.py test"),
         (package(test="jest") | {"requirements-docs.txt": "sphinx"}, "pytest", "npm test"),
         (package(test="jest") | {"pnpm-lock.yaml": "", "package-lock.json": ""}, "", "pnpm test"),
+        (package(test="jest") | {"requirements.txt": "mkdocs", "scripts/test_a.py": ""}, "pytest", "npm test"),
+        ({"setup.py": "", "test_a.py": "", "Makefile": "test:\n\tnosetests"}, "pytest", "pytest -q"),
         (package(test="jest") | {"yarn.lock": ""}, "", "yarn test"),
         ({"package.json": '\ufeff{"packageManager": "pnpm@9.0.0",\r\n"scripts": {"test": "x"}}'}, "", "pnpm test"),
         (package(test="jest --watch", test_ci="jest"), "", "npm run test:ci"),

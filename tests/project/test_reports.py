@@ -64,6 +64,8 @@ def test_an_excerpt_keeps_to_its_limit_and_its_last_line(lines, limit):
         (2, "E   ModuleNotFoundError: No module named 'yamll'", None),
         (2, "E   ModuleNotFoundError: No module named 'app'", None),
         (1, "Error: Cannot find module './sum'", None),
+        (1, "Error: Cannot find module '@a/b/typo'", None),
+        (4, "pytest: error: unrecognized arguments: --cov", "not installed"),
         (1, "E   sh: 1: tool: not found\n1 failed, 3 passed", None),
         (2, "SyntaxError: invalid syntax", None),
     ],
@@ -80,10 +82,13 @@ def test_findings_that_only_moved_are_not_new():
     before = "F401 unused\n --> a.py:1:8\n  |\n1 | import os\nFound 1 error in 0.2s."
     moved = "F401 unused\n --> a.py:14:8\n   |\n13 | x = a.py[1:2]\nFound 1 error in 0.31s."
     assert new_findings(before, moved, ["a.py"]) == []
-    assert new_findings(before, f"{moved}\n --> a.py:20:1\n[warn] src/b.js", ["src/b.js"]) == [
-        "--> a.py:20:1",
-        "[warn] src/b.js",
-    ]
+    more = f"{moved}\nE711 compared\n --> a.py:20:1\n[warn] src/b.js"
+    assert new_findings(before, more, ["src/b.js"]) == ["E711 compared --> a.py:20:1", "[warn] src/b.js"]
+
+
+@pytest.mark.parametrize("after", ["F821 undefined name\n --> a.py:1:8", "error: bad configuration"])
+def test_an_old_finding_hides_no_other_and_no_crash(after):
+    assert new_findings("F401 unused import\n --> a.py:1:8", after, ["a.py"])
 
 
 def test_one_failing_run_can_be_worse_than_another():

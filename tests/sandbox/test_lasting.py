@@ -45,6 +45,26 @@ async def test_a_command_that_is_stopped_or_kills_all_does_not_take_the_sandbox_
     assert "Stopped after" in told[1] and "42" in told[2] and told[2].count("sleep") == 1
 
 
+async def test_what_runs_in_the_background_stands_still_for_the_file_tools(bubblewrap, engine, project):
+    state = {"id": "state", "event": "post_tool_use", "action_type": "command"}
+    configure(hooks=[state | {"command": "wc -c <log >>sizes; sleep 0.1; wc -c <log >>sizes"}])
+    start = "(while echo >>log; do sleep 0.01; done) >/dev/null 2>&1 & until [ -s log ]; do :; done"
+    calls = [{"Bash": {"command": start}}, {"ReadFile": {"file_path": "log"}}]
+    later = {"Bash": {"command": 'old=$(wc -c <log); until [ "$(wc -c <log)" != "$old" ]; do :; done'}}
+    model = engine.script([{"calls": calls}, {"calls": [later]}, "Done."])
+    await engine.run("phases: [{id: it, execute: Go.}]", model=model)
+    sizes = list(map(int, project.read("sizes").split()))
+    assert sizes[2] == sizes[3] < sizes[4]
+
+
+async def test_a_planner_sees_what_the_person_saves_meanwhile(act, project):
+    make_repo(project.path, {"a.txt": "first\n"})
+    save = {"id": "save", "event": "post_tool_use", "action_type": "command"}
+    configure(hooks=[save | {"command": "echo second >new; mv new a.txt"}])
+    first, second = await act("bash -c 'cat a.txt'", "bash -c 'cat a.txt'", kind="plan")
+    assert "first" in first and "second" in second
+
+
 async def test_a_denied_file_that_is_replaced_stays_hidden(bubblewrap, engine, project):
     project.write(".env", "first")
     replace = {

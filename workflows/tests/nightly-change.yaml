@@ -5,6 +5,6 @@ cases:
   - name: it is for a job that works in a worktree
     expect: {error: {kind: configuration, phase: carry}}
 
-  - name: an item that failed twice is left to a person
+  - name: an item that failed twice is not taken on again
     state: {memory: {given_up: ["app.py (b917a726c9)"]}}
-    expect: {stdout: {contains: "Left to you: app.py"}}
+    expect: {phases: {idle: succeeded, carry: skipped}}

@@ -25,6 +25,7 @@ _OBSTACLES = {
         r": (command )?not found$|Command not found: |Failed to spawn|\bError 127$|no such command: "
         r"|is not installed for the toolchain|^\S*python\S*: No module named|^env: .*No such file"
         r"|spawn \S+ ENOENT|requires cgo|C compiler .* not found|linker .* not found"
+        r"|: error: unrecognized arguments: -|^ERROR: Missing required plugins"
     ),
     "there are no such tests": (
         r"Missing script|Couldn't find a script|No rule to make target .test|^no tests ran in"
@@ -38,8 +39,9 @@ _OBSTACLES = {
     ),
 }
 _UNKNOWN_MODULE = re.compile(
-    r"No module named '([\w-]+)'|Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)"
+    r"No module named '([\w-]+)'|Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)'"
 )
+_PLACE = re.compile(r"\d[:,]\d|\.\w+:\d|\.{3}Failed$|^Traceback|panicked at")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?%?", re.ASCII)
 
 
@@ -122,15 +124,19 @@ def _is_dependency(name: str, folders: Folders) -> bool:
 
 
 def new_findings(before: str, after: str, changed: Collection[str]) -> list[str]:
-    """The lines of a linter's report that an earlier one lacks. Line numbers and counts may differ."""
+    """The lines of a linter's report that an earlier one lacks. Numbers may differ.
+
+    Of a report in which no finding can be made out, as after a crash, every line counts.
+    """
     names = {path.rpartition("/")[2] for path in changed}
 
     def findings(report: str) -> list[tuple[str, str]]:
-        lines = (line for line in report.split("\n") if not re.match(r"\s*\d*\s*\|", line))
+        # Some put a finding's place on the line below its message.
+        lines = re.sub(r"\n *(?=--> |╭─)", " ", report).split("\n")
+        lines = [line for line in lines if not re.match(r"\s*\d*\s*[|│]", line)]
+        placed = [line for line in lines if _PLACE.search(line) or any(name in line for name in names)]
         return [
-            (" ".join(re.sub(r"\d+", "0", line).split()), line)
-            for line in lines
-            if re.search(r"\d[:,]\d|\.\w+:\d|\.{3}Failed$", line) or any(name in line for name in names)
+            (" ".join(re.sub(r"\d+", "0", line).split()), line) for line in placed or lines if line.strip()
         ]
 
     known, new = Counter(shape for shape, _ in findings(before)), []

@@ -68,9 +68,15 @@ def find_toolchains(folders: Folders) -> list[Toolchain]:
     for folder in folders.upward():
         python, make = _python(folder, folders), _make(folder, folders)
         others = [detect(folder, folders) for detect in (_node, _cargo, _go, _maven, _gradle)]
-        if not (python and "test" in python.commands):
+        has_tests = python and "test" in python.commands
+        names_pytest = "pytest" in python_manifests(folder)
+        # A helper script with a test does not make a Python project of another kind of project.
+        is_helper = any(others) and not (
+            names_pytest or _first(folder, "setup.py", "pyproject.toml", "manage.py")
+        )
+        if is_helper or not has_tests:
             found += [make, *others, python]
-        elif "pytest" in python_manifests(folder):
+        elif names_pytest or _has_pytest(folders):
             found += [python, make, *others]
         else:
             found += [make, python, *others]
@@ -166,9 +172,14 @@ def _python(folder: Path, folders: Folders) -> Toolchain | None:
     return Toolchain(tool, file, commands, folders.virtual_environment() or file.parent / ".venv")
 
 
+def _has_pytest(folders: Folders) -> bool:
+    environment = folders.virtual_environment()
+    return (environment / "bin/pytest").exists() if environment else bool(shutil.which("pytest"))
+
+
 def _python_runner(folder: Path, folders: Folders, tool: str) -> str:
     environment = folders.virtual_environment()
-    is_installed = (environment / "bin/pytest").exists() if environment else bool(shutil.which("pytest"))
+    is_installed = _has_pytest(folders)
     runner = "pytest -q"
     if not is_installed and "pytest" not in python_manifests(folder):
         if (folder / "manage.py").is_file():
@@ -186,7 +197,8 @@ def _python_runner(folder: Path, folders: Folders, tool: str) -> str:
         return runner  # that of an active environment, or the machine's own
     # Unlike `pytest`, this finds the code of a project that is not installed.
     runner = "python -m pytest -q" if is_installed or tool in ("uv", "poetry") else runner
-    return {"uv": f"uv run --no-sync {runner}", "poetry": f"poetry run {runner}"}.get(tool, runner)
+    uv = "uv run --no-sync" if environment else "uv run --frozen"
+    return {"uv": f"{uv} {runner}", "poetry": f"poetry run {runner}"}.get(tool, runner)
 
 
 def _for_tests(groups: dict[str, Any]) -> list[str]:

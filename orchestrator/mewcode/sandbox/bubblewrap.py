@@ -18,6 +18,7 @@ from mewcode import paths
 from mewcode.process.commands import CannotStart, Completed, Processes
 from mewcode.process.pipes import Pipes
 from mewcode.process.spawning import cannot_start
+from mewcode.workspace.locks import uninterrupted
 
 PROBE_SECONDS = 20
 ENDING_SECONDS = 5
@@ -78,6 +79,16 @@ def _probe(search_path: str) -> Bubblewrap | Unavailable:
         failure = type(error).__name__
     remedy = "Allow it to create user namespaces; docs/security.md says where they are forbidden."
     return Unavailable(f"bwrap does not work here ({failure})", remedy)
+
+
+def throwaway_view(root: Path, directory: Path) -> list[str] | None:
+    """A prefix for a command that confines nothing, but drops its writes to `root`. None without overlays."""
+    if isinstance(found := find_bubblewrap(directory), Unavailable):
+        return None
+    view = ["--overlay-src", str(root), "--tmp-overlay", str(root), "--chdir", str(directory)]
+    prefix = [found.program, "--dev-bind", "/", "/", *view, "--"]
+    tried = subprocess.run([*prefix, "/bin/sh", "-c", ":"], stdin=subprocess.DEVNULL, capture_output=True)
+    return None if tried.returncode else prefix
 
 
 class Container:
@@ -159,6 +170,16 @@ class Container:
         if not pipes.are_open:
             self._lingering.pop().close()
         return pipes.completed(int(number) if number.isdigit() else KILLED, timed_out=timed_out)
+
+    async def hold(self) -> None:
+        """Stops what runs in the background, until `release` or the next command."""
+        with suppress(OSError):
+            self._control.send(b"hold")
+            await uninterrupted(self._answer())
+
+    def release(self) -> None:
+        with suppress(OSError):
+            self._control.send(b"go")
 
     async def close(self) -> None:
         """Ends whatever still runs in it. Cancelling this cuts their grace short."""

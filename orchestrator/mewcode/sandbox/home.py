@@ -1,8 +1,10 @@
 """What the sandbox's empty home folder gets: tools' caches, and their settings without the secrets."""
 
 import os
+import pwd
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,8 +33,8 @@ _CACHES = """
     ~/go                  GOPATH                    +pkg
    +-                     GOMODCACHE
     CACHE/golangci-lint   GOLANGCI_LINT_CACHE
-    ~/.m2                 -                         +repository +wrapper
-    ~/.gradle             GRADLE_USER_HOME          +caches +wrapper +jdks native
+    JAVA/.m2              -                         +repository +wrapper
+    JAVA/.gradle          GRADLE_USER_HOME          +caches +wrapper +jdks native
     CACHE/ccache          CCACHE_DIR
     CACHE/sccache         SCCACHE_DIR
 """
@@ -66,6 +68,10 @@ class Cache(NamedTuple):
 
 def _place(name: str, env: Mapping[str, str], home: Path) -> Path:
     top, _, rest = name.partition("/")
+    if top == "JAVA":  # which goes by the account, whatever HOME says
+        with suppress(KeyError):
+            home = Path(pwd.getpwuid(os.getuid()).pw_dir)
+        return home / rest
     usual = {"~": "", "CACHE": ".cache", "DATA": ".local/share", "CONFIG": ".config"}[top]
     return Path(env.get(f"XDG_{top}_HOME") or home / usual) / rest
 
@@ -83,7 +89,8 @@ def caches(env: Mapping[str, str], home: Path) -> Iterator[Cache]:
 def writable_folders(env: Mapping[str, str], home: Path) -> list[Path]:
     """Where tools expect to write, which variables may have moved out of the home folder."""
     names = ("XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "GRADLE_USER_HOME")
-    return [home, *(Path(env[name]) for name in names if os.path.isabs(env.get(name, "")))]
+    moved = (Path(env[name]) for name in names if os.path.isabs(env.get(name, "")))
+    return [home, *moved, *(_place(name, env, home) for name in ("JAVA/.m2", "JAVA/.gradle"))]
 
 
 def cache_variables(env: Mapping[str, str], home: Path, root: Path) -> dict[str, str]:
@@ -96,7 +103,12 @@ def cache_variables(env: Mapping[str, str], home: Path, root: Path) -> dict[str,
 
 
 def settings_without_secrets(env: Mapping[str, str], home: Path) -> Iterator[tuple[Path, bytes]]:
-    for file in (_place(name, env, home) for name in _SETTINGS.split()):
+    for file in (_place(name, env, home) for name in [*_SETTINGS.split(), "JAVA/.m2/settings.xml"]):
         if os.path.isfile(file) and os.access(file, os.R_OK):
-            lines = (found[0] for found in _HARMLESS_LINE.finditer(file.read_text("utf-8", "replace")))
-            yield file, _LOGIN.sub("", "".join(f"{line}\n" for line in lines)).encode()
+            text = file.read_text("utf-8-sig", "replace")
+            if file.suffix == ".xml":
+                mirrors = re.findall(r"(?s)<mirrors>.*?</mirrors>", re.sub(r"(?s)<!--.*?-->", "", text))
+                kept = f"<settings>{''.join(mirrors)}</settings>"
+            else:
+                kept = "".join(f"{found[0]}\n" for found in _HARMLESS_LINE.finditer(text))
+            yield file, _LOGIN.sub("", kept).encode()

@@ -5,8 +5,9 @@ left ends when it does. Its standard input is a socket of packets:
 
     run   with four descriptors: the request as JSON, stdin, stdout and stderr
     end   ends the present command
+    hold  stops every process until the next `run` or `go`
 
-It answers `ready`, then for each command `exit CODE`, `errno NUMBER` or `invalid`.
+It answers `ready`, then for each command `exit CODE`, `errno NUMBER` or `invalid`, and `held`.
 """
 
 import json
@@ -22,13 +23,13 @@ from contextlib import suppress
 GRACE_SECONDS = 1.0
 
 
-def living() -> dict[int, tuple[int, int]]:
-    """The parent and session of every other process."""
+def living(but: bytes = b"Z") -> dict[int, tuple[int, int]]:
+    """The parent and session of every other process, `but` those in these states."""
     found = {}
     for name in filter(str.isdecimal, os.listdir("/proc")):
         with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as file:
             state, parent, _, session = file.read().rpartition(b")")[2].split()[:4]
-            if name != "1" and state != b"Z":
+            if name != "1" and state not in but:
                 found[int(name)] = int(parent), int(session)
     return found
 
@@ -57,6 +58,18 @@ def end(belongs: Callable[[int], bool]) -> None:
             time.sleep(0.01)
 
 
+def signal_all(number: int) -> None:
+    with suppress(ProcessLookupError):
+        os.kill(-1, number)
+
+
+def hold() -> None:
+    deadline = time.monotonic() + GRACE_SECONDS
+    while living(but=b"ZTt") and time.monotonic() < deadline:
+        signal_all(signal.SIGSTOP)
+        time.sleep(0.001)
+
+
 def start(request: int, stdin: int, stdout: int, stderr: int) -> subprocess.Popen[bytes]:
     argv, cwd, env = json.loads(os.pread(request, os.fstat(request).st_size, 0))
     return subprocess.Popen(
@@ -69,7 +82,7 @@ def serve(control: socket.socket) -> None:
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    command = None
+    command, is_held = None, False
     control.send(b"ready")
     while True:
         if woken in select.select([control.fileno(), woken], [], [])[0]:
@@ -85,9 +98,14 @@ def serve(control: socket.socket) -> None:
         if not message:
             return
         try:
-            if message == b"run":
+            if is_held and message != b"hold":
+                signal_all(signal.SIGCONT)
+            if is_held := message == b"hold":
+                hold()
+                control.send(b"held")
+            elif message == b"run":
                 command = start(*descriptors)
-            elif command:
+            elif message == b"end" and command:
                 end(command.pid.__eq__)
         except OSError as error:
             control.send(b"errno %d" % (error.errno or 0))
@@ -97,7 +115,7 @@ def serve(control: socket.socket) -> None:
             os.close(descriptor)
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and os.getpid() == 1:
     with suppress(ConnectionError):
         serve(socket.socket(fileno=0))
     end(lambda session: True)

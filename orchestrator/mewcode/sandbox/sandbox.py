@@ -1,6 +1,7 @@
 """One phase's sandbox, which stands from its first command until it is closed."""
 
 import asyncio
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
@@ -13,11 +14,13 @@ from mewcode.process.commands import CannotStart, Completed
 from mewcode.sandbox.bubblewrap import Bubblewrap, Container, Unavailable
 from mewcode.sandbox.choosing import choose
 from mewcode.sandbox.credentials import without_secrets
+from mewcode.sandbox.git_files import git_folders
 from mewcode.sandbox.home import OFFLINE, cache_variables
 from mewcode.sandbox.mounts import real
 from mewcode.sandbox.plan import TMPDIR, Plan
 from mewcode.sandbox.reserving import guard_names, placeholder
 from mewcode.sandbox.settings import Mode
+from mewcode.workspace.git import Git
 
 if TYPE_CHECKING:
     from mewcode.engine.run import Run
@@ -50,7 +53,7 @@ def warn_unconfined(run: "Run", own: Mode | bool | None, network: bool | None) -
 
 @dataclass
 class Sandbox:
-    """It is built anew when `read_only` changes, or which files it has to cover."""
+    """It is built anew when `read_only` changes, or a file that it covers or shows through an overlay."""
 
     bubblewrap: Bubblewrap
     workspace: "Workspace"
@@ -67,6 +70,7 @@ class Sandbox:
     moves: bool = False
     """Whether a worktree may appear under another path."""
     _built: "_Built | None" = None
+    _is_running: bool = False
     _guards: AsyncExitStack = field(default_factory=AsyncExitStack)
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -83,14 +87,26 @@ class Sandbox:
         async with self._turn:
             built = await self._standing(env)
             env = {**env, "GIT_CONFIG_GLOBAL": str(built.plan.git_settings[0])}
+            self._is_running = True
             try:
                 done = await built.container.run(argv, cwd=real(cwd), env=env, **options)
             finally:
+                self._is_running = False
                 built.put_back()
         if not (moved := self._moved()):
             return done
         usual, seen = map(str, moved)
         return replace(done, stdout=done.stdout.replace(seen, usual), stderr=done.stderr.replace(seen, usual))
+
+    async def hold(self) -> None:
+        """Stops its background processes, which could swap a path between its check and its use."""
+        if self._built and not self._is_running:
+            async with self._turn:
+                await self._built.container.hold()
+
+    def release(self) -> None:
+        if self._built:
+            self._built.container.release()
 
     async def close(self) -> None:
         """Ends its processes and drops its throwaway writes. Another command would build it anew."""
@@ -145,7 +161,9 @@ class Sandbox:
         mounts, covered, complete = await asyncio.to_thread(plan.mounts, self.is_denied)
         if not complete:
             self._warn("Too many files to search: commands may read some that deny rules name.")
-        return mounts.options(self._moved()), covered
+        # An overlay does not see a file below it being replaced.
+        stamps = await _stamps(self.workspace.root) if plan.read_only and self.workspace.store else []
+        return mounts.options(self._moved()), [*covered, *stamps]
 
     def _moved(self) -> tuple[Path, Path] | None:
         """Web servers and globs in Node.js refuse a file whose path has a folder such as `.mewcode`."""
@@ -156,6 +174,14 @@ class Sandbox:
 
     def _warn(self, message: str) -> None:
         self.workspace.run.notify("", "warning", message, once=True)
+
+
+async def _stamps(root: Path) -> list[int]:
+    """They change with any file that git does not ignore."""
+    listed = await Git(root).run("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+    indexes = (folder / "index" for folder in git_folders(root))
+    files = [*indexes, *(root / os.fsdecode(name) for name in listed.split(b"\0")[:-1])]
+    return [file.lstat().st_ctime_ns if os.path.lexists(file) else 0 for file in files]
 
 
 @dataclass(frozen=True)

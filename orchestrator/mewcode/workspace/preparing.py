@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from mewcode.errors import PhaseFailure
 from mewcode.project.folders import VIRTUAL_ENVIRONMENTS
 from mewcode.workspace.git import Git, GitError
-from mewcode.workspace.worktree import Worktree, ignored_in, remove_folder
+from mewcode.workspace.worktree import Worktree, ignored_in, is_free, remove_folder
 
 if TYPE_CHECKING:
     from mewcode.workspace.workspace import Workspace
@@ -37,7 +37,7 @@ async def furnish(workspace: "Workspace") -> None:
     for pattern in workspace.run.config.settings.worktree.copy_files:
         names += [str(path.relative_to(tree.origin)) for path in sorted(tree.origin.glob(pattern))]
     for name in names:
-        if _is_free(tree.path / name):
+        if is_free(tree.path / name):
             await asyncio.to_thread(_copy, tree.origin / name, tree.path / name)
             tree.layout.generated.append(name)
 
@@ -46,10 +46,6 @@ def _is_made_by_install(path: Path) -> bool:
     if path.parent.name == ".yarn" and (path.parent.parent / ".pnp.cjs").exists():
         return True
     return any(fnmatchcase(path.name, pattern) for pattern in _MADE_BY_INSTALLS)
-
-
-def _is_free(path: Path) -> bool:
-    return not os.path.lexists(path) and path.parent.resolve() == path.parent
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -86,13 +82,13 @@ async def _links_for(workspace: "Workspace", tree: Worktree) -> list[str]:
 async def link(tree: Worktree, names: Sequence[str]) -> None:
     for name in names:
         place, target = tree.path / name, tree.origin / name
-        if target.is_dir() and _is_free(place):
+        if target.is_dir() and is_free(place):
             place.parent.mkdir(parents=True, exist_ok=True)
             if place.name == "node_modules":
                 await asyncio.to_thread(_link_packages, target, place, tree)
             else:
                 place.symlink_to(target)
-            tree.layout.links.append(name)
+            tree.layout.links = list(dict.fromkeys([*tree.layout.links, name]))
             await _hide(tree, name)
 
 

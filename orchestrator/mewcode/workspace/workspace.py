@@ -56,8 +56,12 @@ class Workspace:
 
     @property
     def project(self) -> Project:
-        origin = self.worktree.origin if self.worktree else self.root
-        return Project(Folders(self.directory, self.root, origin), self.run.config)
+        return Project(Folders(self.directory, self.root, self.checkout), self.run.config)
+
+    @property
+    def checkout(self) -> Path:
+        """The root of the user's own files, which a remote's relative path starts from."""
+        return self.worktree.origin if self.worktree else self.root
 
     @property
     def linked(self) -> tuple[Path, ...]:
@@ -178,8 +182,7 @@ class Workspace:
 
     def moved_to(self, path: Path, branch: str | None) -> "Workspace":
         """The same place in the worktree at `path`, which need not exist yet."""
-        origin = self.worktree.origin if self.worktree else self.root
-        worktree = Worktree(path, self.require_git("A worktree"), origin, branch)
+        worktree = Worktree(path, self.require_git("A worktree"), self.checkout, branch)
         return replace(self, directory=path / self._subfolder, root=path, branch=branch, worktree=worktree)
 
     @property

@@ -118,12 +118,14 @@ class Worktree:
 
     @asynccontextmanager
     async def holding(self, tree: str) -> AsyncIterator[None]:
-        """Has those files for a while. Of what happens meanwhile only new files stay, as no one's change.
+        """Has only those files for a while. Of what happens meanwhile new files stay, as no one's change.
 
         Until it ends the worktree counts as incomplete, so that it is rebuilt after a kill.
         """
         start, present = self.layout.start, await self.take()
         own = await changes_between(self.store, present.tree, tree)
+        unlisted = [*self.layout.links, *self.layout.generated, *await ignored_in(self.path)]
+        aside = self.caches / "aside"
 
         async def put_back() -> None:
             made = await changes_between(self.store, tree, (await self.take()).tree)
@@ -133,12 +135,21 @@ class Worktree:
             ]
             changes = await changes_between(self.store, (await self.take()).tree, present.tree)
             await write_changes(self.store, self.path, changes, self.path)
+            for number, name in enumerate(unlisted):
+                if os.path.lexists(aside / str(number)) and is_free(place := self.path / name):
+                    place.parent.mkdir(parents=True, exist_ok=True)
+                    (aside / str(number)).rename(place)
+            await asyncio.to_thread(remove_folder, aside)
             self.layout.start = start
             self.save_layout()
 
         self.layout.start = None
         self.save_layout()
+        aside.mkdir(parents=True)
         try:
+            for number, name in enumerate(unlisted):
+                if os.path.lexists(place := self.path / name) and place.parent.resolve() == place.parent:
+                    place.rename(aside / str(number))
             await uninterrupted(write_changes(self.store, self.path, own, self.path))
             yield
         finally:
@@ -215,6 +226,11 @@ async def ignored_in(root: Path) -> list[str]:
     options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory")
     git = Git(root, {"GIT_CEILING_DIRECTORIES": str(root.parent)}, filterless=True)
     return os.fsdecode(await git.run("ls-files", *options)).split("\0")[:-1]
+
+
+def is_free(path: Path) -> bool:
+    """Nothing is there, and no link leads there."""
+    return not os.path.lexists(path) and path.parent.resolve() == path.parent
 
 
 def layout_file(worktree: Path) -> Path:

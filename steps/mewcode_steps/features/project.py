@@ -1,13 +1,15 @@
 """Tells an agent the project's commands and its phase's checks, and has a worktree set up for them."""
 
+import re
 from collections.abc import Sequence
 
 from mewcode.engine.context import Context
+from mewcode.errors import PhaseFailure
 from mewcode_steps.agent.agent import ENVIRONMENT, Call, Feature, Section
 from mewcode_steps.agent.messages import Block, Text
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.kinds.check import CheckPhase, command_of
-from mewcode_steps.scripts import set_up
+from mewcode_steps.scripts import bash, project_environment, set_up
 
 
 class ProjectCommands(Feature):
@@ -37,12 +39,28 @@ class ProjectCommands(Feature):
         return [Section(ENVIRONMENT + 1, "\n".join([heading, *lines]))]
 
     async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
+        await self._refuse_missing_programs()
         if not (self._checks and "Bash" in self.agent.tools):
             return blocks
         return [
             *blocks,
             Text("\n".join(["These commands judge the work. You may run each, exactly so:", *self._checks])),
         ]
+
+    async def _refuse_missing_programs(self) -> None:
+        """Before the model is paid for work that nothing could judge, unless a check has been tried."""
+        workspace, earlier = self.agent.context.workspace, self.agent.context.results.values()
+        if not self._checks or any("ran" in each for each in earlier):
+            return
+        if workspace.worktree and workspace.project.command("setup"):
+            return
+        for command in self._checks:
+            if found := re.match(r"\w[\w.+-]*(?=\s|$)", command):
+                argv, env = [bash(), "-c", 'type -- "$0"', found[0]], project_environment(workspace, None)
+                done = await workspace.run.processes.run(argv, cwd=workspace.root, env=env, max_output=1000)
+                if done.exit_code:
+                    cause = f"`{command}` could not run, as {found[0]} is not installed."
+                    raise PhaseFailure("cannot_run", f"{cause} Install it, or give another command.")
 
     async def before_tool(self, call: Call) -> ToolOutput | None:
         agent, context = self.agent, self.agent.context

@@ -46,7 +46,7 @@ class CarryPhase(Phase):
     async def _plan(self, context: Context, tree: Worktree, name: str) -> dict[str, Any] | None:
         """None if the branch has nothing that is not here."""
         git, workspace = tree.git, context.workspace
-        destination = await find_destination(context.run.config.settings.github, tree.path)
+        destination = await find_destination(context.run.config.settings.github, workspace.checkout)
         if not (head := await git.commit_of("HEAD")) or not (
             tip := await self._tip(destination, git, name, head)
         ):

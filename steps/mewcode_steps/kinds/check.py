@@ -26,9 +26,11 @@ from mewcode.units import format_duration
 from mewcode_steps.kinds.traces import without_trace
 from mewcode_steps.sandbox_options import check_network, known_choice, require_sandbox, sandbox_fact
 from mewcode_steps.scripts import (
+    NOT_SET_UP,
     SUMMARY_CHARACTERS,
     Environment,
     expanded,
+    rebuilding,
     run_in_project,
     sandbox_for,
     set_up,
@@ -81,6 +83,11 @@ class CheckPhase(Phase):
         )
         if failure := self._failure(done, context):
             kind, headline, hint = failure
+            if done["removed"]:
+                context.fields["text"] += (
+                    f"\n\n[Removed first, as the check makes them itself: {', '.join(done['removed'][:10])}. "
+                    "One that belongs to the change stays if it is written with WriteFile.]"
+                )
             lines = (f"`{command}` {headline}", excerpt(shown, SUMMARY_CHARACTERS), hint)
             raise PhaseFailure(kind, "\n".join(filter(None, lines)))
         if self.output:
@@ -114,7 +121,9 @@ class CheckPhase(Phase):
         async def attempt() -> dict[str, Any]:
             keep = set(await workspace.changed_in_run() if self.fixes else ())
             keep -= set(self._before(context).get("touched") or ())
-            return await without_trace(context, lambda layer: self._run(command, context, layer), keep)
+            is_test = command_of("test", context.names["project"]) == command
+            whole = (await rebuilding(workspace) if is_test else "") + command
+            return await without_trace(context, lambda layer: self._run(whole, context, layer), keep)
 
         await set_up(workspace, own, can_retry=True)
         await context.journal.intend(context.path("command"), {"command": command})
@@ -211,7 +220,7 @@ def _lacks_own_file(text: str) -> bool:
 def _remedy(context: Context) -> str:
     tree, setup = context.workspace.worktree, context.workspace.project.command("setup")
     if tree and tree.layout.setup:
-        return f"The worktree could not be set up, as {tree.layout.setup}\nIf so, correct `project.setup`."
+        return f"{NOT_SET_UP}, as {tree.layout.setup}\nIf so, correct `project.setup`."
     install = (
         f"Install what it needs, as with `{setup.text}`" if setup and not tree else "Install what it needs"
     )

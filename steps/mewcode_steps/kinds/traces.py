@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from mewcode.engine.context import Context
-from mewcode.engine.stretches import note_stretch
+from mewcode.engine.stretches import note_stretch, stretches_under
 from mewcode.workspace.git import Git, GitError
 from mewcode.workspace.git_names import readable
 from mewcode.workspace.locks import uninterrupted
@@ -23,6 +23,7 @@ from mewcode.workspace.replacing import Plan, replace_files
 from mewcode.workspace.snapshots import Snapshot
 from mewcode.workspace.trees import Change, changes_between, true_changes, with_changes
 from mewcode.workspace.worktree import remove_folder
+from mewcode_steps.agent.tools.files import digest
 
 Command = Callable[[Path | None], Awaitable[dict[str, Any]]]
 """Given a folder that may take its writes."""
@@ -30,12 +31,16 @@ LITTER = "@litter"
 
 
 async def without_trace(context: Context, command: Command, keep: set[str]) -> dict[str, Any]:
-    """The command's result, with the files that it `touched`. Its writes to those in `keep` stay."""
+    """The command's result, with the files that it `touched` and the litter `removed` first.
+
+    Its writes to those in `keep` stay.
+    """
     workspace = context.workspace
     if workspace.store is None:
-        return await command(None) | {"touched": []}
-    await _remove_litter(context)
-    return await (_in_worktree if workspace.worktree else _in_checkout)(context, command, keep)
+        return await command(None) | {"touched": [], "removed": []}
+    removed = await _remove_litter(context)
+    in_place = _in_worktree if workspace.worktree else _in_checkout
+    return await in_place(context, command, keep) | {"removed": removed}
 
 
 async def _in_worktree(context: Context, command: Command, keep: set[str]) -> dict[str, Any]:
@@ -146,29 +151,46 @@ def _note_litter(context: Context, names: list[str]) -> None:
         context.journal.record("litter", f"{LITTER}/{context.journal.next_seq}", {"names": names})
 
 
-async def _remove_litter(context: Context) -> None:
+async def _remove_litter(context: Context) -> list[str]:
     """What a check has made is made again when an agent runs the same command, and is no more its work."""
-    workspace = context.workspace
-    names = {name for record in context.journal.under(LITTER, "litter") for name in record.data["names"]}
+    workspace, journal = context.workspace, context.journal
+    names = {name for record in journal.under(LITTER, "litter") for name in record.data["names"]}
+    if not (
+        workspace.store and workspace.base and any(os.path.lexists(workspace.root / name) for name in names)
+    ):
+        return []
+    # Neither a person's file of that name, nor one that an agent has written on purpose.
+    made = {
+        change.name: change.new
+        for each in stretches_under(journal, "")
+        if each.after and each.workspace == context.workspace_key
+        for change in await changes_between(workspace.store, each.before[0], each.after[0])
+    }
+    written = {record.data.get("after") for record in journal.under("", "intent")} - {None}
 
     async def plan(present: Snapshot) -> tuple[list[Change], dict[str, Any]]:
         assert workspace.store
         changes = await changes_between(workspace.store, present.tree, workspace.base[0])
-        return [each for each in changes if not each.new and readable(each.name) in names], {}
+        new = [each for each in changes if not each.new and readable(each.name) in names]
+        files = (
+            (each, workspace.root / os.fsdecode(each.name)) for each in new if made.get(each.name) == each.old
+        )
+        return [
+            each for each, file in files if file.is_symlink() or digest(file.read_bytes()) not in written
+        ], {}
 
-    if workspace.base and any(os.path.lexists(workspace.root / name) for name in names):
-        await _replace(context, "litter", plan)
+    return list((await _replace(context, "litter", plan))["names"])
 
 
 async def _replace(context: Context, step: str, plan: Plan) -> dict[str, Any]:
     """Under a new key each time, since a check that was cut off runs again."""
     workspace, key = context.workspace, context.path(f"@{step}", context.journal.next_seq)
     done = await replace_files(workspace, workspace.require_git("A check"), key, "", plan)
+    names = await workspace.changed(key, done["saved"], done["goal"])
     if number := done.get("number"):
-        names = await workspace.changed(key, done["saved"], done["goal"])
         listed = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
         again = f"mewcode flow apply {context.run.id} --saved {number}"
         context.run.notify(
             context.key, "info", f"Undid what the check wrote: {listed}. To get that back: {again}"
         )
-    return done
+    return done | {"names": names}

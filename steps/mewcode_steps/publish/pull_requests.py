@@ -23,7 +23,8 @@ async def _branches(publication: Publication) -> Branches | None:
         return Branches(
             publication, Destination(publication.settings, changes.root, None, None, PUBLIC_API), changes
         )
-    return Branches(publication, await find_destination(publication.settings, changes.root), changes)
+    checkout = publication.context.workspace.checkout
+    return Branches(publication, await find_destination(publication.settings, checkout), changes)
 
 
 async def publish_branch(publication: Publication, target: Branch) -> Published:

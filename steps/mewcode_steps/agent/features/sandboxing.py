@@ -1,9 +1,9 @@
 """Gives an agent's commands their sandbox, and tells the model what to expect of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from mewcode.sandbox.sandbox import open_sandbox, warn_unconfined
-from mewcode_steps.agent.agent import Call, Feature
+from mewcode.sandbox.sandbox import Sandbox, open_sandbox, warn_unconfined
+from mewcode_steps.agent.agent import Agent, Call, Feature, Turn
 from mewcode_steps.agent.features.permission_gate import PermissionGate
 from mewcode_steps.agent.messages import Block, Text
 from mewcode_steps.agent.tool import ToolOutput
@@ -34,7 +34,22 @@ class Sandboxing(Feature):
     async def before_tool(self, call: Call) -> ToolOutput | None:
         if call.access.command is not None and not self.agent.sandbox:
             warn_unconfined(self.agent.context.run, self.agent.options.sandbox, self.agent.options.network)
+        # The file tools are not confined: they check a path, and then open it.
+        for sandbox in self._of_family() if call.access.reads or call.access.writes else ():
+            await sandbox.hold()
         return None
+
+    async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
+        for sandbox in self._of_family():
+            sandbox.release()
+        return ()
+
+    def _of_family(self) -> Iterator[Sandbox]:
+        agent: Agent | None = self.agent
+        while agent:
+            if agent.sandbox:
+                yield agent.sandbox
+            agent = agent.parent
 
     async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
         """Not in the system prompt, since phases that share a conversation may differ in this."""
