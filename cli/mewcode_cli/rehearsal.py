@@ -158,7 +158,7 @@ class _Search:
 
     async def _without_set_up(self) -> Verdict:
         """It passed, but perhaps only by skipping the tests of what could not be built."""
-        self._own, self._deadline = {}, time.monotonic() + SEARCH_SECONDS
+        self._own, self._deadline = _ONLY_SET_UP, time.monotonic() + SEARCH_SECONDS
         said = f"`{self._check.command}` passes, but the set-up before it fails as the job will run it."
         variables = [each async for each in self._differences("") if each.kind == "variable"]
         if variables and await self._passes(variables):
@@ -167,6 +167,8 @@ class _Search:
 
     def _is_worse(self, error: dict[str, str]) -> bool:
         """Than in the checkout, where the tests may be failing too."""
+        if _ONLY_SET_UP in (error, self._own):
+            return error == self._own
         if not (error and self._own):
             return bool(error)
         return error["kind"] != "command" or is_worse(error["text"], self._own["text"])

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -38,7 +39,7 @@ NOT_SET_UP = "The worktree could not be set up"
 STRICT = ("--noprofile", "--norc", "-e", "-o", "pipefail")
 _COMPILED = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".rs")
 _REBUILDS = {
-    "uv": "uv pip install --quiet --offline --no-deps --reinstall --editable .",
+    "uv": "{uv} pip install --quiet --offline --no-deps --reinstall --editable .",
     "poetry": "poetry install --quiet --only-root",
     "pip": "python -m pip install --quiet --no-deps --no-build-isolation --editable .",
 }
@@ -252,4 +253,6 @@ async def rebuilding(workspace: Workspace) -> str:
     edited.update(name for name in await workspace.changed_in_run() if name.endswith(_COMPILED))
     if not (edited and await _has_extensions(tree.path)):
         return ""
-    return f"({run_in(toolchain.file.parent, workspace.project.folders, _REBUILDS[toolchain.name])})\n"
+    # Not a uv in the project's environment, which may be too old to read the set-up's cache.
+    command = _REBUILDS[toolchain.name].format(uv=shlex.quote(shutil.which("uv") or "uv"))
+    return f"({run_in(toolchain.file.parent, workspace.project.folders, command)})\n"

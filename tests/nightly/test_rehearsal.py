@@ -92,10 +92,11 @@ def test_uncommitted_work_outlives_a_check_that_rewrites_it(
     assert kept.read_text() == "mine\n"
 
 
-def test_it_names_the_variable_that_only_the_set_up_needs(add, monkeypatch):
+@pytest.mark.parametrize("test", ["true", "test ! -e built"])
+def test_it_names_the_variable_that_only_the_set_up_needs(add, monkeypatch, test):
     monkeypatch.setenv("CA_FILE", "ours.pem")
-    configure(project={"setup": 'test -n "$CA_FILE"'})
-    found = add("true")
+    configure(project={"setup": 'test -n "$CA_FILE"; touch built'})
+    found = add(test)
     assert found["status"] == "broken" and found["detail"].endswith('{env: {"CA_FILE": "ours.pem"}}')
 
 

@@ -46,7 +46,7 @@ _HARMLESS_LINE = re.compile(
     r"(?im)^[ \t]*(\[[\w.\[\]-]+\]|((@[\w.-]+:)?registry|(extra-)?index-url|url|name|default|explicit"
     r"|native-tls|system-certs|cafile|cert|node-linker|omit-lockfile-registry-resolved|legacy-peer-deps"
     r"|ignore-scripts|manage-package-manager-versions"
-    r"|exclude-newer|GO(PROXY|FLAGS|PRIVATE|NOSUMDB|TOOLCHAIN))[ \t]*[= ][^?\[\n]*)$"
+    r"|exclude-newer|CGO_ENABLED|CC|CXX|GO(PROXY|FLAGS|PRIVATE|NOSUMDB|TOOLCHAIN))[ \t]*[= ][^?\[\n]*)$"
 )
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 # Told so, a tool uses what it has cached instead of waiting for its registry.
