@@ -4,11 +4,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from cronsim import CronSim
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mewcode.errors import InvalidFile
 from mewcode.scheduler.cron import checked_cron, machine_zone, times_after
+from mewcode.scheduler.expression import parse_cron
 from mewcode.scheduler.model import builtin_schedules, read_schedule
 
 START, END = datetime(2027, 1, 1, tzinfo=UTC), datetime(2028, 1, 1, tzinfo=UTC)
@@ -48,6 +49,42 @@ def test_lord_howes_repeated_half_hour():
     assert [f"{each:%R}" for each in times] == ["14:30", "15:00", "16:00"]
     six = next(times_after("0 */6 * * *", "Australia/Lord_Howe", datetime(2027, 4, 3, 14, tzinfo=UTC)))
     assert f"{six:%R}" == "19:30"
+
+
+def fields_from(low, high):
+    number = st.integers(low, high)
+    span = st.tuples(number, number).map(lambda ends: "{}-{}".format(*sorted(ends)))
+    stepped = st.builds(
+        "{}/{}".format, span.filter(lambda it: len(set(it.split("-"))) > 1) | st.just("*"), st.integers(1, 13)
+    )
+    return st.just("*") | st.lists(number.map(str) | span | stepped, min_size=1, max_size=3).map(",".join)
+
+
+@given(
+    st.tuples(*(fields_from(*ends) for ends in [(0, 59), (0, 23), (1, 28), (1, 12), (0, 7)])).map(" ".join)
+)
+@example("0 9-9 * * *")
+@example("5-5 * * * *")
+@example("0 0 */2 * 1")
+@example("0 0 1-31 * 1")
+@example("0 0 L * *")
+@example("0 0 * Jan-MAR fri#2")
+def test_any_expression_agrees_with_another_library(cron):
+    assert list(islice(times_after(checked_cron(cron), "UTC", START), 8)) == list(
+        islice(CronSim(cron, START), 8)
+    )
+
+
+@pytest.mark.parametrize(
+    ("cron", "plain"),
+    [
+        ("0 22-1 * * *", "0 22,23,0,1 * * *"),
+        ("0 0 * * sat-mon", "0 0 * * 6,0,1"),
+        ("0 0 * * 1/2", "0 0 * * 1,3,5"),
+    ],
+)
+def test_forms_that_vixie_cron_lacks(cron, plain):
+    assert parse_cron(cron) == parse_cron(plain)
 
 
 FIELD = st.sampled_from(

@@ -230,3 +230,13 @@ def test_a_newer_format_is_refused():
     db.close()
     with Registry() as registry, pytest.raises(JournalError, match="newer MewCode"):
         registry.schedules()
+
+
+async def test_a_pass_with_the_clock_a_year_ahead_costs_only_the_night_that_it_ran(night):
+    night.add("0 2 * * *", daily_budget={"usd": 1})
+    assert await night.tick("succeeded", usd=1, days=365) == ["job-20271231T0200Z"]
+    assert await night.tick(days=-365) == []
+    assert "The clock has gone back from 2027-12-31" in str(night.news[-1])
+    assert await night.tick("succeeded", hours=2) == ["job-20270101T0200Z"]
+    assert len(night.statuses()) == 1
+    assert await night.tick("succeeded", days=360) == ["job-20271227T0200Z"]

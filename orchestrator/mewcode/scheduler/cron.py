@@ -5,55 +5,24 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
-from functools import cache, lru_cache
+from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from zoneinfo import ZoneInfo, available_timezones
 
 from mewcode.errors import UsageError, suggest
+from mewcode.scheduler.expression import Expression, parse_cron
 
-ALIASES = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
-_FIELDS = {
-    "minute": ("0 to 59", r"\d+"),
-    "hour": ("0 to 23", r"\d+"),
-    "day of the month": ("1 to 31, or L for the last", r"\d+|l"),
-    "month": ("1 to 12, or jan to dec", r"\d+|[a-z]{3}"),
-    "day of the week": ("0 to 7, or sun to sat", r"(?:\d+|[a-z]{3})(?:#\d)?"),
-}
 _MINUTE, _DAY = timedelta(minutes=1), timedelta(days=1)
 
 
-@lru_cache(maxsize=256)
 def checked_cron(text: str) -> str:
     """Raises ValueError, with a hint after the first sentence."""
-    from croniter import croniter
-
-    text = " ".join(text.split())
-    if text.startswith("@") and text.lower() not in ALIASES:
-        raise ValueError(f"there is no alias '{text[:60]}'. {suggest(text, ALIASES)}")
-    fields = _fields(text)
-    if len(fields) != len(_FIELDS) or len(text) > 500:
-        raise ValueError(
-            f"'{text[:60]}' is not five cron fields. Write minute, hour, day, month and weekday, "
-            'such as "0 2 * * *", or an alias such as "@daily".'
-        )
-    for index, (field, (name, (allowed, value))) in enumerate(zip(fields, _FIELDS.items(), strict=True)):
-        # croniter also takes random and hashed fields, on which two schedulers would disagree.
-        part = rf"(?:\*|(?:{value})(?:-(?:{value}))?)(?:/\d+)?"
-        alone = " ".join(field if place == index else "*" for place in range(len(fields)))
-        if not re.fullmatch(rf"{part}(?:,{part})*", field, re.A | re.I) or not croniter.is_valid(alone):
-            raise ValueError(f"the {name} cannot be '{field[:60]}'. Use {allowed}, with *, commas, - or /.")
+    expression = parse_cron(text := " ".join(text.split()))
     try:
-        _day_after(" ".join(fields[2:]), date(2000, 1, 1))
-    except ValueError:
-        raise ValueError(f"'{text}' never comes. Check its day against its month.") from None
+        expression.day_after(date(2000, 1, 1))
+    except ValueError as error:
+        raise ValueError(f"'{text}' {error}") from None
     return text
 
 
@@ -86,23 +55,19 @@ def machine_zone() -> str:
 
 
 def times_after(cron: str, zone: str, after: datetime) -> Iterator[datetime]:
-    """In UTC, strictly increasing.
-
-    croniter sees only dates and fields: given a zone, it fires a fixed time twice in a repeated hour.
-    """
-    minutes, hours, *days = _fields(cron)
+    """In UTC, strictly increasing."""
+    expression = parse_cron(cron)
     day, last = after.astimezone(ZoneInfo(zone)).date() - 2 * _DAY, after
     while True:
-        day = _day_after(" ".join(days), day)
-        for moment in _times_on(minutes, hours, zone, day):
+        day = expression.day_after(day)
+        for moment in _times_on(expression, zone, day):
             if moment > last:
                 yield (last := moment)
 
 
 def clock_times(cron: str, zone: str, day: date) -> list[time]:
     """What the zone's clock would show at each firing on that day, whichever days the expression names."""
-    minutes, hours, *_ = _fields(cron)
-    return [moment.astimezone(ZoneInfo(zone)).time() for moment in _times_on(minutes, hours, zone, day)]
+    return [moment.astimezone(ZoneInfo(zone)).time() for moment in _times_on(parse_cron(cron), zone, day)]
 
 
 def latest_times(cron: str, zone: str, after: datetime, until: datetime, limit: int) -> list[datetime]:
@@ -130,36 +95,12 @@ def parse_time(text: str, zone: str) -> datetime:
     )
 
 
-def _fields(cron: str) -> list[str]:
-    return ALIASES.get(cron.lower(), cron).split()
-
-
-@lru_cache(maxsize=1024)
-def _day_after(days: str, day: date) -> date:
-    from croniter import croniter
-
-    found: datetime = croniter(f"0 0 {days}", datetime.combine(day, time())).get_next(datetime)
-    return found.date()
-
-
-@cache
-def _clock_times(minutes: str, hours: str) -> list[time]:
-    from croniter import croniter
-
-    fields = croniter.expand(f"{minutes} {hours} * * *")[0]
-    each_minute, each_hour = (
-        range(size) if "*" in values else [int(value) for value in values]
-        for values, size in zip(fields, (60, 24), strict=False)
-    )
-    return [time(hour, minute) for hour in each_hour for minute in each_minute]
-
-
 @lru_cache(maxsize=256)
-def _times_on(minutes: str, hours: str, zone: str, day: date) -> list[datetime]:
-    """As in Vixie cron, a job has a fixed time unless its minute or hour starts with `*`."""
-    is_fixed, found = "*" not in (minutes[0], hours[0]), set()
-    for clock in _clock_times(minutes, hours):
-        wall = datetime.combine(day, clock, ZoneInfo(zone))
+def _times_on(expression: Expression, zone: str, day: date) -> list[datetime]:
+    """As in Vixie cron, a job with a fixed time fires once, however the clock changes."""
+    is_fixed, found = expression.has_fixed_time, set()
+    for hour, minute in product(expression.hours, expression.minutes):
+        wall = datetime.combine(day, time(hour, minute), ZoneInfo(zone))
         while is_fixed and not _instants(wall):
             wall += _MINUTE
         found.update(_instants(wall)[: 1 if is_fixed else 2])

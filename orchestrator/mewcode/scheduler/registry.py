@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
@@ -38,6 +39,8 @@ MIGRATIONS = [
     """
 ]
 _TABLES: dict[type, str] = {Registered: "schedules", Slot: "slots", Attempts: "attempts"}
+CLOCK_SLACK = 3600
+"""What lies more seconds than this in the future was written by a wrong clock."""
 _MAPPINGS = ("written", "accepted", "caps", "spent")
 
 
@@ -72,15 +75,17 @@ class Registry:
 
     def slots(self, name: str, since: datetime | None = None) -> list[Slot]:
         """Those recorded since then, oldest first, as the last scheduler left them."""
-        clause = "WHERE schedule = ? AND recorded >= ? ORDER BY recorded, at"
-        return self._select(Slot, clause, name, since.timestamp() if since else 0)
+        return self._past(name, "AND recorded >= ? ORDER BY recorded, at", since.timestamp() if since else 0)
 
     def latest_slots(self, name: str, count: int) -> list[Slot]:
-        return self._select(Slot, "WHERE schedule = ? ORDER BY recorded DESC, at DESC LIMIT ?", name, count)
+        return self._past(name, "ORDER BY recorded DESC, at DESC LIMIT ?", count)
 
     def latest_runs(self, name: str, count: int) -> list[Slot]:
-        clause = "WHERE schedule = ? AND run_id IS NOT NULL ORDER BY recorded DESC LIMIT ?"
-        return self._select(Slot, clause, name, count)
+        return self._past(name, "AND run_id IS NOT NULL ORDER BY recorded DESC LIMIT ?", count)
+
+    def _past(self, name: str, clause: str, value: float) -> list[Slot]:
+        where = f"WHERE schedule = ? AND recorded <= ? {clause}"
+        return self._select(Slot, where, name, time.time() + CLOCK_SLACK, value)
 
     def slot(self, name: str, at: int) -> Slot | None:
         return next(iter(self._select(Slot, "WHERE schedule = ? AND at = ?", name, at)), None)

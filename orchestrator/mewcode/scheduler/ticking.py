@@ -15,6 +15,7 @@ from mewcode.scheduler.cron import latest_times
 from mewcode.scheduler.following import Follower, News
 from mewcode.scheduler.readiness import sign_of_life
 from mewcode.scheduler.records import GOING, Attempts, Registered, Slot
+from mewcode.scheduler.registry import CLOCK_SLACK
 from mewcode.scheduler.workers import WorkerProcesses
 
 ON_TIME_SECONDS = 300
@@ -63,6 +64,10 @@ class Scheduler(Follower):
             claimed = self.registry.slot(slot.schedule, slot.at)
             self.registry.save(replace(registered, paused=problem), claimed or slot)
             raise UsageError(problem)
+        if registered.served_until > (now := time.time()) + CLOCK_SLACK:
+            ahead = f"{datetime.fromtimestamp(registered.served_until, UTC):%Y-%m-%d %H:%M} UTC"
+            self.tell(News(registered.name, f"The clock has gone back from {ahead}. Going on from now."))
+            self.registry.save(registered := replace(registered, served_until=now - ON_TIME_SECONDS))
         due = self._due_slots(registered)
         if not due and not any(slot.status == "queued" for slot in self.registry.open_slots(registered.name)):
             return
@@ -108,7 +113,12 @@ class Scheduler(Follower):
                 decided[-1] = replace(latest, status="skipped", reason=full.strip())
             else:
                 decided[-1] = replace(latest, status="queued", reason=blocked)
-        return [slot for slot in decided if not self.registry.slot(slot.schedule, slot.at)]
+        return [slot for slot in decided if not self._is_taken(slot)]
+
+    def _is_taken(self, slot: Slot) -> bool:
+        """What a clock that was ahead has noted as missed is still to come."""
+        known = self.registry.slot(slot.schedule, slot.at)
+        return bool(known and (known.run_id or known.recorded <= time.time()))
 
     async def counted_slots(self, registered: Registered) -> list[Slot]:
         """Those that bear on the next one. A person may have resumed a run that had ended."""
