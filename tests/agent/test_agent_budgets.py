@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.model_server import Call, Say
+from support.model_server import Call, Cut, HttpError, Say, Stall
 
 BRANCHES = json.dumps(
     {"phases": [{"id": "all", "parallel": [{"id": f"b{n}", "agent": f"Go {n}"} for n in range(20)]}]}
@@ -55,3 +55,21 @@ async def test_until_budget_uses_most_of_a_budget_worth_fifty_calls(engine, serv
     outcome = await engine.run(GROWING % "until: budget", budget=f"tokens={cap}")
     assert (outcome.status, (await engine.result("work"))["reason"]) == ("succeeded", "budget")
     assert 0.8 * cap <= server.usage.tokens <= cap
+
+
+async def test_a_cancelled_call_costs_cents_and_is_marked(engine, serve):
+    server = serve(lambda request: Stall(Say("word " * 200)))
+    outcome = await engine.interrupt_when(
+        lambda: any(getattr(each, "channel", "") == "text" for each in engine.events),
+        engine.run("phases: [{id: it, agent: Go.}]", budget="usd=1"),
+    )
+    assert dollars(server.usage) <= outcome.usage.usd < 0.15
+    assert outcome.to_json()["usage"]["estimated_tokens"] == outcome.usage.tokens
+
+
+@pytest.mark.parametrize("answer", [HttpError(504), Cut()])
+async def test_an_outage_never_ends_until_budget_well(engine, serve, answer):
+    server = serve(lambda request: answer)
+    outcome = await engine.run(GROWING % "until: budget", budget="tokens=30k")
+    assert (outcome.status, outcome.error["kind"]) == ("failed", "provider")
+    assert "no further attempt" in outcome.error["message"] and server.usage.tokens <= outcome.usage.tokens

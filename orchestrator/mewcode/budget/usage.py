@@ -37,7 +37,7 @@ class Usage(NamedTuple):
             "cache_read_tokens": self.cache_read_tokens,
             "cache_write_tokens": self.cache_write_tokens,
             "usd": None if self.unpriced_tokens else round(self.usd, 8),
-        }
+        } | ({"estimated_tokens": self.estimated_tokens} if self.estimated_tokens else {})
 
 
 @dataclass(frozen=True)

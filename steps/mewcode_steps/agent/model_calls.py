@@ -1,5 +1,6 @@
 """One model call: reserved against the budget, failed over or retried with backoff, and journaled."""
 
+import math
 import time
 from dataclasses import replace
 from typing import Literal, cast
@@ -7,6 +8,7 @@ from typing import Literal, cast
 from mewcode.budget.ledger import MIN_USEFUL_OUTPUT, Quote, Reservation
 from mewcode.budget.usage import Usage, priced
 from mewcode.engine.observers import observed
+from mewcode.engine.signals import BudgetSpent
 from mewcode.engine.waiting import sleep
 from mewcode.errors import PhaseFailure
 from mewcode.events import ModelFailed, ModelText, Spent
@@ -21,6 +23,8 @@ from mewcode_steps.agent.routing.failover import Setback, Size, after_failure, u
 from mewcode_steps.agent.routing.route import Route
 
 BYTES_PER_TOKEN = 3
+FASTEST_OUTPUT = 1000
+"""Tokens a second."""
 # The least that a summary and the latest messages need.
 SUMMARY_ROOM = 2000
 
@@ -51,6 +55,11 @@ async def _call_until_answered(agent: Agent, key: str) -> Step:
             await sleep(context, f"{key}/wait/{record.seq}", setback["wait"], attended_too=True)
         try:
             return await _call_in_turn(agent, route, key, setback)
+        except BudgetSpent as spent:
+            if not (setback and setback["kind"] == "transient"):
+                raise
+            message = f"{setback['message']} There can be no further attempt. {spent.message}"
+            context.journal.record("setback", key, {**setback, "message": message, "wait": None})
         except ModelError as error:
             failed, scheduled = route.current, "schedule" in context.run.options
             setback = after_failure(route, error, setback, _size(agent), scheduled=scheduled)
@@ -111,10 +120,12 @@ async def _call_once(agent: Agent, key: str) -> Step:
     room = max(MIN_USEFUL_OUTPUT, info.context_window - likely_input)
     quote = Quote(info.name, counted + unseen, min(info.max_output_tokens, room), info.price)
     reservation = await context.run.ledger.reserve(key, context.key, context.accounts, quote)
-    # Until something better is known: a call that is cut off or cancelled may have been billed in full.
     call = ModelActivity(key, agent.model.current, _request(agent, reservation), reservation.worst)
+    began, streamed, reported = time.time(), 0, None
 
     def on_delta(channel: Literal["text", "thinking"], text: str) -> None:
+        nonlocal streamed
+        streamed += len(text.encode(errors="replace"))
         call.first_text_at = call.first_text_at or time.time()
         context.run.emit(ModelText(context.key, channel, text))
 
@@ -122,13 +133,16 @@ async def _call_once(agent: Agent, key: str) -> Step:
         try:
             await context.journal.flush()
             reply = call.reply = await agent.model.stream(call.request, on_delta)
-            call.usage = priced(reply.usage or _estimate(agent, likely_input, reply, reservation), info.price)
+            reported = reply.usage or _estimate(agent, likely_input, reply, reservation)
         except ModelError as error:
             context.run.emit(ModelFailed(context.key))
-            if error.usage or not error.billed:
-                call.usage = priced(error.usage or Usage(), info.price)
+            reported = error.usage or (None if error.billed else Usage())
             raise
         finally:
+            # The most that a broken call can have been billed, reasoning that was never shown included.
+            output = max(streamed, math.ceil((time.time() - began) * FASTEST_OUTPUT))
+            at_most = quote.worst(min(output, reservation.worst.output_tokens))
+            call.usage = at_most if reported is None else priced(reported, info.price)
             context.run.ledger.settle(reservation, call.usage)
             context.run.emit(Spent(context.key, call.usage))
     return {
