@@ -11,13 +11,14 @@ from mewcode.engine.phases import ChildFailed, run_phases
 from mewcode.engine.preflight import Preflight
 from mewcode.engine.rewinding import Rewinder
 from mewcode.engine.signals import BudgetSpent, Failed, Stopped
-from mewcode.engine.stretches import note_stretch, stretches_under, without
+from mewcode.engine.stretches import note_stretch, spans, stretches_under, take_back
 from mewcode.errors import PhaseFailure, UsageError
 from mewcode.journal.index import join
 from mewcode.spec.checker import Checker
 from mewcode.spec.expressions import Expression
 from mewcode.spec.phase import Phase, visible_shapes, walk_deep
 from mewcode.workspace.git import inside_repository
+from mewcode.workspace.git_names import listed
 
 TRIAL = "@trial"
 VERDICT = "@verdict"
@@ -88,24 +89,33 @@ class _Trial:
         return self._context.path(TRIAL, self._round, *steps)
 
     async def _cut(self) -> tuple[Any, Any]:
-        self._context.run.undo.pop(self._context.key, None)
-        return await self._roll_back(self._key("cut"))
-
-    async def _roll_back(self, key: str) -> tuple[Any, Any]:
         """Returns the files without this round's changes, and with them."""
+        self._context.run.undo.pop(self._context.key, None)
+        done = await self._roll_back(self._key("cut"))
+        return done["goal"], done["saved"]
+
+    async def _roll_back(self, key: str) -> dict[str, Any]:
         context, began = self._context, self._context.journal.get("round", self._key())
         assert began
-
-        async def find_target() -> Any:
-            own = stretches_under(context.journal, context.key, since=began.seq)
-            pairs = [(each.before, each.after) for each in own if each.workspace == context.workspace_key]
-            return await without(pairs, context)
-
-        target = await context.journal.effect(f"{key}/target", find_target)
-        saved = await context.workspace.restore(key, target)
+        own = stretches_under(context.journal, context.key, since=began.seq)
+        done = await take_back(
+            context, key, spans([each for each in own if each.workspace == context.workspace_key])
+        )
         if not _is_noted(context, key):
-            note_stretch(context, key, saved, target)
-        return target, saved
+            note_stretch(context, key, done["saved"], [done["goal"][0], done.get("head", done["goal"][1])])
+        return done
+
+    def _report(self, stuck: list[str]) -> None:
+        """Once, so that a resume goes on."""
+        context = self._context
+        if not context.journal.get("result", key := context.path(VERDICT, "told")):
+            context.journal.record("result", key, {"value": stuck})
+            raise PhaseFailure(
+                "conflict",
+                f"Changes that did not pass `keep_if` are still in {listed(stuck)}, since someone else has "
+                "changed the same lines. Take them out yourself, and resume.",
+                keep_progress=True,
+            )
 
     async def _judge(self) -> bool:
         context = self._context
@@ -119,8 +129,8 @@ class _Trial:
             await self._cut()
             raise
         context.run.undo.pop(context.key, None)
-        if not keep:
-            await self._roll_back(context.path(VERDICT))
+        if not keep and (stuck := (await self._roll_back(context.path(VERDICT)))["kept"]):
+            self._report(stuck)
         return keep
 
 

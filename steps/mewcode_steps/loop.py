@@ -63,6 +63,9 @@ class LoopPhase(Phase):
     def children(self) -> Sequence[Phase]:
         return self.loop.phases
 
+    def is_open_ended(self) -> bool:
+        return self.loop.max == math.inf and self.loop.until is None
+
     def result_fields(self) -> Mapping[str, Shape]:
         shape = self.loop.iteration_shape
         return {"iterations": SCALAR, "reason": SCALAR, "results": [shape], "kept": shape}

@@ -3,6 +3,8 @@
 import subprocess
 from pathlib import Path
 
+from mewcode.workspace.snapshots import Snapshot
+
 
 def git(path, *args) -> str:
     """Runs git in `path` and returns its output, trimmed."""
@@ -17,6 +19,13 @@ def write_files(path, files: dict) -> None:
         file = Path(path, name)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+async def restore(workspace, key, target):
+    """Takes back all that differs from `target`. Returns the files as they were."""
+    async with workspace.turn:
+        present = await workspace.take()
+    return (await workspace.undo(key, [(Snapshot(*target), present)]))["saved"]
 
 
 def commit(path, files: dict, message="Change files") -> str:

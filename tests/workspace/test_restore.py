@@ -7,7 +7,7 @@ import pytest
 
 from mewcode.errors import PhaseFailure
 from mewcode.workspace import scan, writing
-from support.repos import commit, git, make_repo, write_files
+from support.repos import commit, git, make_repo, restore, write_files
 
 ODD = os.fsdecode(b'odd "na\nme\xff*')
 LINES = "".join(f"line {number}\n" for number in range(20))
@@ -43,7 +43,7 @@ async def test_every_kind_of_change_is_undone_and_redone(sessions, project, file
     head = commit(project.path, {})
     disturbed, index = files_in(project.path), (project.path / ".git/index").read_bytes()
 
-    saved = await workspace.restore("undo", workspace.base)
+    saved = await restore(workspace, "undo", workspace.base)
 
     assert files_in(project.path) == original
     assert (tmp_path / "outside/x").read_text() == "not ours"
@@ -52,9 +52,9 @@ async def test_every_kind_of_change_is_undone_and_redone(sessions, project, file
         index,
     )
     assert "mewcode flow apply r1 --saved 1" in sessions.notices
-    await workspace.restore("redo", saved)
+    await restore(workspace, "redo", saved)
     assert files_in(project.path) == disturbed
-    assert await (await sessions.open()).restore("undo", workspace.base) == saved
+    assert await restore(await sessions.open(), "undo", workspace.base) == saved
     assert files_in(project.path) == disturbed
 
 
@@ -72,9 +72,9 @@ async def test_a_restore_that_dies_ends_the_same(sessions, project, files_in, tm
 
     with monkeypatch.context() as patch, pytest.raises(RuntimeError):
         patch.setattr(writing, "_write_new", dying)
-        await workspace.restore("undo", workspace.base)
+        await restore(workspace, "undo", workspace.base)
 
-    assert await (await sessions.open()).restore("undo", workspace.base) == disturbed
+    assert await restore(await sessions.open(), "undo", workspace.base) == disturbed
     assert files_in(project.path) == original
 
 
@@ -88,7 +88,7 @@ async def test_files_that_a_snapshot_left_out_are_never_touched(sessions, projec
     newer = {"notes": "newer", "grows": "y" * 200, "shrinks": "small", "out/made": "ignored"}
     write_files(project.path, {".gitignore": "notes\nout/\n", "junk": "", **newer})
 
-    await workspace.restore("undo", workspace.base)
+    await restore(workspace, "undo", workspace.base)
 
     kept = {".gitignore": ".env\ncache/\n", ".env": "key", "cache/a": "a", **newer}
     assert {name: project.read(name) for name in kept} == kept
@@ -99,7 +99,7 @@ async def test_files_that_a_snapshot_left_out_are_never_touched(sessions, projec
 async def test_a_restore_that_changes_nothing_is_silent(sessions, project):
     make_repo(project.path, {"a": "1"})
     workspace = await sessions.open()
-    assert await workspace.restore("undo", workspace.base) == workspace.base
+    assert await restore(workspace, "undo", workspace.base) == workspace.base
     assert sessions.notices == ""
 
 
@@ -184,11 +184,11 @@ async def test_any_state_can_follow_any_other(sessions, project, files_in):
                 path.chmod(chance.choice([0o644, 0o755]))
 
     for number in range(8):
-        await workspace.restore(f"empty/{number}", workspace.base)
+        await restore(workspace, f"empty/{number}", workspace.base)
         grow(project.path, 2)
         states.append((await workspace.snapshot(), files_in(project.path)))
     for number, (snapshot, files) in enumerate(chance.choices(states, k=15)):
-        await workspace.restore(f"step/{number}", snapshot)
+        await restore(workspace, f"step/{number}", snapshot)
         assert files_in(project.path) == files
 
 
@@ -196,7 +196,7 @@ async def test_a_cancelled_restore_is_completed_first(sessions, project):
     make_repo(project.path, {"a": "1"})
     workspace = await sessions.open()
     write_files(project.path, {"a": "2"})
-    task = asyncio.create_task(workspace.restore("undo", workspace.base))
+    task = asyncio.create_task(restore(workspace, "undo", workspace.base))
     while not sessions.run.journal.get("intent", "undo"):
         await asyncio.sleep(0)
     task.cancel()

@@ -14,7 +14,7 @@ from mewcode.workspace import scan
 from mewcode.workspace.opening import check_workspace
 from mewcode.workspace.snapshots import SnapshotStore
 from support.cli import configure
-from support.repos import commit, git, make_repo, write_files
+from support.repos import commit, git, make_repo, restore, write_files
 
 
 async def test_a_dirty_checkout_is_copied_and_left_alone(sessions, project, files_in, monkeypatch):
@@ -76,7 +76,7 @@ async def test_a_restore_resets_only_the_worktrees_own_branch(sessions, project,
     git(workspace.root, "switch", "--quiet", "--create", "other")
     other = commit(workspace.root, {"c": "3"})
 
-    await workspace.restore("undo", workspace.base)
+    await restore(workspace, "undo", workspace.base)
 
     assert await workspace.snapshot() == workspace.base == [workspace.base[0], start]
     assert git(workspace.root, "branch", "--show-current") == "mewcode/r1"
@@ -174,3 +174,11 @@ def test_the_import_hook_of_setuptools_is_read(tmp_path):
     write_files(origin, {".venv/pyvenv.cfg": "", finder: f"MAPPING: dict[str, str] = {mapping!r}\n"})
     env = redirect_imports({"PYTHONPATH": f"{origin}/tools:/opt"}, origin, root, [origin / ".venv"])
     assert env == {"PYTHONPATH": f"{root}/tools:/opt:{root}/lib", "UV_NO_SYNC": "1"}
+
+
+async def test_a_worktrees_stat_cache_goes_with_it(sessions, project):
+    make_repo(project.path, {"a": "1"})
+    workspace = await sessions.open("worktree")
+    cached = len(os.listdir(workspace.store.path / "shadow"))
+    await workspace.worktree.discard()
+    assert len(os.listdir(workspace.store.path / "shadow")) == cached - 1

@@ -7,15 +7,16 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from mewcode.engine.context import Context
-from mewcode.engine.stretches import note_stretch, stretches_under
+from mewcode.engine.stretches import note_stretch, spans, stretches_under
 from mewcode.workspace.git_names import readable
 from mewcode.workspace.locks import uninterrupted
-from mewcode.workspace.replacing import restore
+from mewcode.workspace.replacing import replace_files
 from mewcode.workspace.snapshots import Snapshot
-from mewcode.workspace.trees import Change, Entry, changes_between, with_changes
+from mewcode.workspace.trees import Change, changes_between, true_changes, with_changes
+from mewcode.workspace.undoing import plan_undo
 from mewcode_steps.agent.tools.files import digest
 
 Chosen = Callable[[int, str], bool]
@@ -26,7 +27,7 @@ class Undoing(Protocol):
     names: list[str]
     """The files that would change."""
     touched: list[str]
-    """Those of them that someone else has changed as well."""
+    """Those of them that someone else has changed in the same lines."""
     lost: list[str]
     """Files that cannot be restored."""
 
@@ -55,35 +56,19 @@ class _OfSnapshots(_Plan):
     async def plan(self, chosen: Chosen) -> None:
         context, store = self.context, self.context.workspace.require_git("Undoing changes")
         self._present = present = Snapshot(*await context.workspace.snapshot())
-        original: dict[bytes, Entry | None] = {}
-        latest: dict[bytes, Entry | None] = {}
-        foreign, left_out, tree = set[bytes](), set(present.left_out), None
-        for each in stretches_under(context.journal, ""):
-            if each.workspace or not chosen(each.order, each.key):
-                continue
-            tree = (each.after or present)[0]
-            left_out.update(Snapshot(*each.before).left_out)
-            for name, old, new in (
-                await changes_between(store, each.before[0], tree) if tree != each.before[0] else ()
-            ):
-                if latest.get(name, old) != old:
-                    foreign.add(name)
-                original.setdefault(name, old)
-                latest[name] = new
-        as_left = await with_changes(
-            store, present.tree, [Change(name, None, latest[name]) for name in latest]
+        own = [each for each in stretches_under(context.journal, "") if not each.workspace]
+        pairs = spans([each for each in own if chosen(each.order, each.key)])
+        undo = await plan_undo(
+            store, [(Snapshot(*old), Snapshot(*(new or present))) for old, new in pairs], present
         )
-        now = latest | {name: new for name, _, new in await changes_between(store, as_left, present.tree)}
-        for name, old in sorted(original.items()):
-            if now[name] == old:
-                continue
+        for change in sorted([*undo.changes, *undo.conflicts]):
             # Absent from a snapshot that left it out, so it would seem to be the chat's own creation.
-            if (shown := readable(name)) in left_out:
+            if (shown := readable(change.name)) in undo.left_out:
                 self.lost.append(shown)
                 continue
-            self._changes[shown] = Change(name, now[name], old)
+            self._changes[shown] = change
             self.names.append(shown)
-            if name in foreign or now[name] != latest[name]:
+            if change in undo.conflicts:
                 self.touched.append(shown)
 
     async def carry_out(self, key: str, names: list[str]) -> list[str]:
@@ -91,12 +76,19 @@ class _OfSnapshots(_Plan):
 
     async def _restore(self, key: str, names: list[str]) -> list[str]:
         workspace = self.context.workspace
-        store, present = workspace.require_git("Undoing changes"), Snapshot(*await workspace.snapshot())
-        # A file may have been saved while the question was on the screen.
-        newer = {each.name for each in await changes_between(store, self._present.tree, present.tree)}
-        changes = [self._changes[name] for name in names if self._changes[name].name not in newer]
-        target = present._replace(tree=await with_changes(store, present.tree, changes))
-        before, after = await restore(workspace, store, key, target, verb=""), await workspace.snapshot()
+        store = workspace.require_git("Undoing changes")
+
+        async def plan(present: Snapshot) -> tuple[list[Change], dict[str, Any]]:
+            # A file may have been saved while the question was on the screen.
+            newer = {each.name for each in await changes_between(store, self._present.tree, present.tree)}
+            changes = [self._changes[name] for name in names if self._changes[name].name not in newer]
+            target = present._replace(tree=await with_changes(store, present.tree, changes))
+            return await true_changes(store, workspace.root, present, target), {}
+
+        before, after = (
+            (await replace_files(workspace, store, key, "", plan))["saved"],
+            await workspace.snapshot(),
+        )
         note_stretch(self.context, key, before, after)
         return await workspace.changed(key, before, after)
 

@@ -1,6 +1,7 @@
 """Makes a new run from the finished part of another."""
 
 import asyncio
+import math
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +81,18 @@ async def _files_at_fork(plan: ResumePlan, host: Host) -> dict[str, Any]:
     if not base:
         # A run that cannot write took no snapshot, so the checkout is all there is.
         base = (await store.take(root)).stored()
-    kept = [each.after for each in stretches_under(plan.draft, "") if each.after and not each.workspace]
-    dropped = [before for before, _ in plan.rewinder.file_changes().get("", ())]
-    return {"base": base, "snapshot": (dropped or kept[-1:] or [base])[0]}
+    own = [each for each in stretches_under(plan.history, "") if not each.workspace]
+    kept = [each for each in stretches_under(plan.draft, "") if each.after and not each.workspace]
+    if dropped := plan.rewinder.file_changes().get(""):
+        snapshot = dropped[0][0]
+        standing = {each.key for each in kept}
+        moment = next((each.order for each in own if each.key not in standing), math.inf)
+    else:
+        snapshot, moment = (kept[-1].after, kept[-1].closed) if kept else (base, math.inf)
+    # As it was then: what the run has disowned since is not in those files either.
+    bases = [
+        each.data["value"]["base"]
+        for each in plan.history.records
+        if (each.kind, each.key) == ("result", OPENED) and each.seq < moment
+    ]
+    return {"base": (bases and bases[-1]) or base, "snapshot": snapshot}

@@ -9,7 +9,7 @@ from typing import Any
 
 from mewcode.engine.context import Context
 from mewcode.engine.reopening import again
-from mewcode.engine.stretches import Stretch, stretches_under, without
+from mewcode.engine.stretches import Stretch, spans, stretches_under, take_back
 from mewcode.errors import PhaseFailure
 from mewcode.journal.draft import Draft
 from mewcode.journal.index import join
@@ -115,10 +115,10 @@ class Rewinder:
 
     def file_changes(self) -> dict[str, list[list[Any]]]:
         """By workspace, the snapshots before and after each change that was taken back, oldest first."""
-        changes: dict[str, list[list[Any]]] = defaultdict(list)
+        undone = defaultdict(list)
         for stretch in sorted(self._undone):
-            changes[stretch.workspace].append([stretch.before, stretch.after])
-        return changes
+            undone[stretch.workspace].append(stretch)
+        return {workspace: spans(stretches) for workspace, stretches in undone.items()}
 
     def plan_file_rewinds(self) -> None:
         for workspace, changes in self.file_changes().items():
@@ -136,7 +136,5 @@ async def rewind_files(context: Context) -> None:
     journal = context.journal
     plan = journal.get("rewind", "")
     if plan and not journal.get("rewound", ""):
-        key = f"@rewind/{plan.seq}"
-        target = await journal.effect(f"{key}/target", lambda: without(plan.data["changes"], context))
-        await context.workspace.restore(key, target)
+        await take_back(context, f"@rewind/{plan.seq}", plan.data["changes"])
         journal.record("rewound", "", {})

@@ -84,6 +84,9 @@ class Run:
         self.observers = [*installed_observers(), *host.observers]
         self.surely_dead_at = records[-1].at + HEARTBEAT_SECONDS + 1 if records else math.inf
         """By this time the previous owner had stopped, or it would have written again."""
+        self.was_killed = [each.kind for each in records if each.kind in ("session", "end")][-1:] == [
+            "session"
+        ]
         self.pausing = False
         self.parked: dict[str, Record] = {}
         """The questions and timers that branches are parked on, by key."""

@@ -16,7 +16,7 @@ from mewcode.engine.outcome import Outcome
 from mewcode.engine.rewinding import rewind_files
 from mewcode.engine.run import HEARTBEAT_SECONDS, Run
 from mewcode.engine.signals import Parked
-from mewcode.engine.stretches import close_killed_stretches
+from mewcode.engine.takeover import take_over
 from mewcode.engine.waiting import can_go_on, describe_wait
 from mewcode.engine.workflows import Ending, run_workflow
 from mewcode.errors import JournalError, MewError
@@ -82,12 +82,15 @@ class Session:
         if leftovers := await run.processes.end_leftovers():
             run.notify("", "info", f"Ended {leftovers} leftover process(es) of the interrupted run.")
         try:
-            self._workspace = workspace = await open_workspace(run, self._definition)
+            workspace = await open_workspace(run, self._definition)
             started = datetime.fromtimestamp(self._entry.created, UTC).isoformat(timespec="seconds")
             about = {"id": run.id, "started": started, "status": "running", "error": None}
             names = {"inputs": run.header["inputs"], "run": about | {"branch": workspace.branch}}
             context = Context(run, self._definition, workspace, names, (Account("", self._budget),))
-            await close_killed_stretches(context)
+            if resumed:
+                await take_over(context)
+            # Only now may the session's end take the files for the run's.
+            self._workspace = workspace
             await rewind_files(context)
             for observer in run.observers:
                 await observer.run_started(context, resumed=resumed)

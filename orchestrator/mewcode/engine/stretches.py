@@ -5,9 +5,11 @@ as `changed` or taken back, so what a person edits while a run is stopped stays 
 kept apart from the phases, because a retry supersedes a phase's records but not its changes.
 """
 
+import math
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mewcode.journal.index import Index, join
@@ -27,12 +29,15 @@ class Stretch(NamedTuple):
     before: Any
     after: Any
     """None while it lasts, or if the process was killed in it."""
+    closed: int = 0
+    """The number of its last record."""
 
 
 def stretches_under(journal: Index, key: str, since: int = 0) -> list[Stretch]:
     """Oldest first."""
     found = [
-        Stretch(key=record.key, **record.data) for record in journal.under(join(STRETCHES, key), "change")
+        Stretch(key=record.key, closed=record.seq, **record.data)
+        for record in journal.under(join(STRETCHES, key), "change")
     ]
     return sorted(each for each in found if each.order >= since)
 
@@ -45,7 +50,7 @@ def note_stretch(context: "Context", key: str, before: Any, after: Any) -> Stret
 
 
 def _store(context: "Context", stretch: Stretch) -> None:
-    data = {name: value for name, value in stretch._asdict().items() if name != "key"}
+    data = {name: value for name, value in stretch._asdict().items() if name not in ("key", "closed")}
     context.journal.record("change", stretch.key, data)
 
 
@@ -81,19 +86,27 @@ async def changed_by(context: "Context") -> list[str]:
     return sorted(paths)
 
 
-async def without(changes: Sequence[Sequence[Any]], context: "Context") -> Any:
-    """The present files, with each path that differs in a pair of snapshots as it was before the first."""
-    workspace = context.workspace
-    store, present = workspace.require_git("Undoing changes"), Snapshot(*await workspace.snapshot())
-    undone: dict[bytes, Change] = {}
-    left_out = set(present.left_out)
-    for before, after in changes:
-        left_out.update(Snapshot(*before).left_out)
-        after = after or await _as_the_kill_left_it(before, context)
-        for name, old, new in await changes_between(store, before[0], after[0]):
-            undone.setdefault(name, Change(name, new, old))
-    tree = await with_changes(store, present.tree, list(undone.values()))
-    return Snapshot(tree, changes[0][0][1] if changes else present.head, sorted(left_out)).stored()
+def spans(stretches: Sequence[Stretch]) -> list[list[Any]]:
+    """Their snapshots before and after, oldest first. Those that ran at the same time make one pair."""
+    found: list[list[Any]] = []
+    end = -math.inf
+    for each in sorted(stretches):
+        closed = each.closed if each.after else math.inf
+        if each.order > end:
+            found.append([each.before, each.after])
+        elif closed > end:
+            found[-1][1] = each.after
+        end = max(end, closed)
+    return found
+
+
+async def take_back(context: "Context", key: str, changes: Sequence[Sequence[Any]]) -> dict[str, Any]:
+    """Undoes what differs in each pair of snapshots. See `Workspace.undo`."""
+    pairs = [
+        (Snapshot(*before), Snapshot(*(after or await _as_the_kill_left_it(before, context))))
+        for before, after in (() if context.journal.get("intent", key) else changes)
+    ]
+    return await context.workspace.undo(key, pairs)
 
 
 async def close_killed_stretches(context: "Context") -> None:
@@ -104,18 +117,35 @@ async def close_killed_stretches(context: "Context") -> None:
 
 
 async def _as_the_kill_left_it(before: Any, context: "Context") -> Any:
-    """A kill leaves no snapshot. Files written well after the last sign of life are not the run's."""
     workspace = context.workspace
-    store, present = workspace.require_git("Undoing changes"), Snapshot(*await workspace.snapshot())
-    sources = {path.resolve() for path in context.definition.sources()}
+    await workspace.ensure()
+    async with workspace.turn:
+        store, present = workspace.require_git("Undoing changes"), await workspace.take()
+    own, _ = split_at_kill(await changes_between(store, before[0], present.tree), context)
+    # Whoever moved HEAD, a commit is never taken for the run's on a guess.
+    return present._replace(tree=await with_changes(store, before[0], own), head=before[1]).stored()
 
-    def is_foreign(name: bytes) -> bool:
-        path = workspace.root / os.fsdecode(name)
-        return path in sources or (
-            os.path.lexists(path) and path.lstat().st_mtime > context.run.surely_dead_at
-        )
 
-    own = [
-        each for each in await changes_between(store, before[0], present.tree) if not is_foreign(each.name)
+def split_at_kill(changes: Sequence[Change], context: "Context") -> tuple[list[Change], list[Change]]:
+    """The run's own, and the others. A kill leaves no snapshot, so this goes by the last sign of life."""
+    root, sources = context.workspace.root, {path.resolve() for path in context.definition.sources()}
+    dead_at, store = context.run.surely_dead_at, context.workspace.require_git("Undoing changes")
+    # Nothing writes this file twice, so all has been copied since, as from a backup.
+    is_copy = (store.path / "config").stat().st_ctime > dead_at
+
+    def is_late(path: Path) -> bool:
+        # `mv` keeps the time of the content, but not that of the last change of status.
+        about = path.lstat()
+        return about.st_mtime > dead_at or (about.st_ctime > dead_at and not is_copy)
+
+    def is_foreign(change: Change) -> bool:
+        path = root / os.fsdecode(change.name)
+        present = [each for each in (path, *path.parents) if os.path.lexists(each)]
+        # A deleted file leaves its time on its folder, and so does one that came with its folder.
+        folders = [each for each in present[1:] if root in each.parents] if not change.old else []
+        return path in sources or any(map(is_late, [present[0], *folders]))
+
+    foreign = {each.name for each in changes if is_foreign(each)}
+    return [each for each in changes if each.name not in foreign], [
+        each for each in changes if each.name in foreign
     ]
-    return present._replace(tree=await with_changes(store, before[0], own)).stored()

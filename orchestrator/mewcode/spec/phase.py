@@ -114,6 +114,10 @@ class Phase(FileModel):
         """The phases that it runs, also from other files."""
         return self.children()
 
+    def is_open_ended(self) -> bool:
+        """It goes on for as long as a person likes, who is free to discard what it has changed."""
+        return False
+
     def may_write(self) -> bool:
         return self.writes
 

@@ -11,7 +11,7 @@ from mewcode.journal.reading import History
 from mewcode.journal.store import Store
 from mewcode.workspace.git import Git
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
-from mewcode.workspace.workspace import OPENED, files_key_of_run
+from mewcode.workspace.workspace import DISOWNED, OPENED, files_key_of_run
 from mewcode.workspace.worktree import (
     CACHES,
     Worktree,
@@ -155,10 +155,12 @@ async def _is_saved(worktree: Worktree, history: History) -> bool:
     present, opened = await worktree.take(), history.get("result", OPENED)
     if present.left_out or not opened:
         return False
-    if any(each.data["snapshot"] == present.tree for each in history.under("", "published")):
+    # Neither a publication nor a merge takes a person's edits along.
+    is_own = not history.get("result", DISOWNED)
+    if is_own and any(each.data["snapshot"] == present.tree for each in history.under("", "published")):
         return True
     base = Snapshot(*(opened.data["value"]["base"] or worktree.layout.start))
-    saved = {base.tree, *_merged_trees(history)}
+    saved = {base.tree, *_merged_trees(history)} if is_own else set()
     if not worktree.branch:
         own = files_key_of_run(history)
         saved |= {each.data["snapshot"][0] for each in history.records if each.key == own}

@@ -1,6 +1,7 @@
 """File names, which are bytes, as git quotes them and as people read them."""
 
 import re
+from collections.abc import Sequence
 
 _ESCAPED = dict(zip(b"abtnvfr", b"\a\b\t\n\v\f\r", strict=True))
 
@@ -26,3 +27,7 @@ def unquote(name: bytes) -> bytes:
         return bytes([int(code, 8) if len(code) == 3 else _ESCAPED.get(code[0], code[0])])
 
     return re.sub(rb"\\([0-3][0-7]{2}|.)", unescape, name[1:-1]) if name.startswith(b'"') else name
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

@@ -18,15 +18,22 @@ async def plan_merge(
     changes, conflicts = [], []
     for name, original, their in await true_changes(store, root, base, theirs):
         our = our_entries.get(name, original)
-        if our == their:
-            continue
-        if our == original:
-            changes.append(Change(name, our, their))
-        elif not (original and our and their and (merged := await _merge_file(store, original, our, their))):
+        is_clean, merged = await merge_entries(store, original, our, their)
+        if not is_clean:
             conflicts.append(readable(name))
         elif merged != our:
             changes.append(Change(name, our, merged))
     return changes, sorted([*conflicts, *await find_obstacles(store, root, changes)])
+
+
+async def merge_entries(
+    store: SnapshotStore, base: Entry | None, ours: Entry | None, theirs: Entry | None
+) -> tuple[bool, Entry | None]:
+    """Whether they merge, and the result, or else ours."""
+    if ours in (base, theirs):
+        return True, theirs
+    merged = await _merge_file(store, base, ours, theirs) if base and ours and theirs else None
+    return bool(merged), merged or ours
 
 
 async def _merge_file(store: SnapshotStore, base: Entry, ours: Entry, theirs: Entry) -> Entry | None:

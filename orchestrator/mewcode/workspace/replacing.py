@@ -1,13 +1,15 @@
 """Restores and merges as journaled effects: plan, record the intent, write, record the result."""
 
 import shlex
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from mewcode.workspace.git_names import listed, readable
 from mewcode.workspace.locks import uninterrupted
 from mewcode.workspace.merging import plan_merge
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
 from mewcode.workspace.trees import Change, changes_between, true_changes, with_changes
+from mewcode.workspace.undoing import Span, plan_undo
 from mewcode.workspace.writing import write_changes
 
 if TYPE_CHECKING:
@@ -18,17 +20,22 @@ Plan = Callable[[Snapshot], Awaitable[tuple[list[Change], dict[str, Any]]]]
 """Given the present files: the changes to make, and what else the result holds."""
 
 
-async def restore(
-    workspace: "Workspace", store: SnapshotStore, key: str, target: Snapshot, verb: str = "Restored"
-) -> Any:
-    """With no `verb`, the caller tells the user."""
+async def undo(
+    workspace: "Workspace", store: SnapshotStore, key: str, spans: Sequence[Span]
+) -> dict[str, Any]:
+    """Returns the files as they were (`saved`), as they are (`goal`), and those in conflict (`kept`)."""
 
     async def plan(present: Snapshot) -> tuple[list[Change], dict[str, Any]]:
-        changes = await true_changes(store, workspace.root, present, target)
-        moves = workspace.worktree and (changes or present.head != target.head)
-        return changes, {"head": target.head} if moves else {}
+        undoing = await plan_undo(store, spans, present)
+        tree = await with_changes(store, present.tree, undoing.changes)
+        changes = await true_changes(
+            store, workspace.root, present, Snapshot(tree, undoing.head, undoing.left_out)
+        )
+        moves = workspace.worktree and (changes or present.head != undoing.head)
+        kept = {"kept": [readable(each.name) for each in undoing.conflicts]}
+        return changes, kept | ({"head": undoing.head} if moves else {})
 
-    return (await replace_files(workspace, store, key, verb, plan))["saved"]
+    return {"kept": []} | await replace_files(workspace, store, key, "Restored", plan)
 
 
 async def merge(
@@ -83,12 +90,19 @@ async def _carry_out(workspace: "Workspace", store: SnapshotStore, key: str, ver
             await workspace.worktree.reset(intent["head"])
         workspace.note_files(await workspace.take())
     path = key.partition("@")[0].rstrip("/")
-    if verb and (count := len(changes) - len(blocked)):
+    if verb and (done := [name for each in changes if (name := readable(each.name)) not in blocked]):
         command = f"mewcode flow apply {shlex.quote(run.id)} --saved {intent['number']}"
-        run.notify(path, "info", f"{verb} {count} file(s). To get back what was replaced: {command}")
+        run.notify(
+            path,
+            "info",
+            f"{verb} {len(done)} file(s): {listed(done)}. To get back what was replaced: {command}",
+        )
     if saved.head and intent.get("head", saved.head) != saved.head:
         run.notify(path, "info", f"Moved the worktree's HEAD back from commit {saved.head[:12]}.")
     if blocked:
-        names = ", ".join(blocked[:10]) + (", ..." if len(blocked) > 10 else "")
-        run.notify(path, "warning", f"Left as they are, since no snapshot holds what is there: {names}")
+        message = f"Left as they are, since no snapshot holds what is there: {listed(blocked)}"
+        run.notify(path, "warning", message)
+    if kept := intent.get("kept"):
+        message = f"Not taken back, since someone else has changed the same lines: {listed(kept)}"
+        run.notify(path, "warning", message)
     run.journal.record("result", key, {"value": intent | {"skipped": blocked}})

@@ -105,6 +105,11 @@ class SnapshotStore:
                 head.cancel()
                 await asyncio.gather(head, return_exceptions=True)
 
+    def forget(self, root: Path) -> None:
+        """Drops what is cached of a working tree that has gone."""
+        self._indexes.pop(root := root.resolve(), None)
+        (self.path / "shadow" / _key(root)).unlink(missing_ok=True)
+
     async def changed(self, old: Snapshot, new: Snapshot) -> list[str]:
         """The paths that differ, sorted. A rename counts as both of its names."""
         names = await self.compare(old, new, "-z", "--name-only", "--no-renames")

@@ -42,6 +42,12 @@ async def changes_between(store: SnapshotStore, old: str, new: str) -> list[Chan
     return changes
 
 
+async def entries_of(store: SnapshotStore, tree: str, names: Collection[bytes]) -> dict[bytes, Entry | None]:
+    everything = await changes_between(store, empty_tree(store), tree) if names else []
+    entries = {each.name: each.new for each in everything}
+    return {name: entries.get(name) for name in names}
+
+
 def _entry(mode: str, blob: str) -> Entry | None:
     return Entry(mode, blob) if int(mode) else None
 
@@ -100,7 +106,9 @@ async def true_changes(store: SnapshotStore, root: Path, old: Snapshot, new: Sna
     left_out = tuple(f"{name}/" for name in new.left_out)
     unseen = {name for name in gone if f"{readable(name)}/".startswith(left_out)}
     if gone and any(_is_ignore_file(change) for change in changes):
-        ignored = await _ignored(store, root, new.tree, gone) - await _ignored(store, root, old.tree, gone)
+        ignored = await ignored_by(store, root, new.tree, gone) - await ignored_by(
+            store, root, old.tree, gone
+        )
         if ignored and new.head and await Git(root).commit_of(new.head):
             tracked = await Git(root).run("ls-tree", "-r", "-z", "--name-only", new.head)
             ignored -= set(tracked.split(b"\0"))
@@ -112,7 +120,7 @@ def _is_ignore_file(change: Change) -> bool:
     return os.path.basename(change.name) == b".gitignore"
 
 
-async def _ignored(store: SnapshotStore, root: Path, tree: str, names: Collection[bytes]) -> set[bytes]:
+async def ignored_by(store: SnapshotStore, root: Path, tree: str, names: Collection[bytes]) -> set[bytes]:
     """Which of the names the .gitignore files of `tree` would ignore."""
     everything = await changes_between(store, empty_tree(store), tree)
     rules = {each.name: each.new.blob for each in everything if each.new and _is_ignore_file(each)}

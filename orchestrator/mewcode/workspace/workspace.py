@@ -14,10 +14,13 @@ from mewcode.project.folders import Folders
 from mewcode.project.project import Project
 from mewcode.workspace import replacing
 from mewcode.workspace.diffs import FileDiff, diff_texts
+from mewcode.workspace.git_names import readable
+from mewcode.workspace.merging import merge_entries
 from mewcode.workspace.preparing import furnish, set_up
 from mewcode.workspace.settings import WorkspaceSettings
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
-from mewcode.workspace.trees import Change, changes_between, empty_tree, with_changes
+from mewcode.workspace.trees import Change, entries_of, with_changes
+from mewcode.workspace.undoing import Span
 from mewcode.workspace.worktree import Worktree, worktrees_folder
 
 if TYPE_CHECKING:
@@ -26,6 +29,9 @@ if TYPE_CHECKING:
 Stored = Any
 """A snapshot as the journal holds it, or None outside git."""
 OPENED, WORKTREE = "@workspace", "@worktree"
+DISOWNED = "@disowned"
+INVITED = "@invited"
+"""The files that the run has asked a person to mend, whose edits there join its change."""
 _CHECKOUT = "@checkout"
 
 
@@ -132,9 +138,8 @@ class Workspace:
                 await self.snapshot()
                 await journal.flush()
 
-    async def restore(self, key: str, target: Stored) -> Stored:
-        """Makes the files equal to `target`, and returns a snapshot of them as they were."""
-        return await replacing.restore(self, self.require_git("Restoring files"), key, Snapshot(*target))
+    async def undo(self, key: str, spans: Sequence[Span]) -> dict[str, Any]:
+        return await replacing.undo(self, self.require_git("Undoing changes"), key, spans)
 
     async def merge(self, key: str, base: Stored, theirs: Stored) -> list[str]:
         """Brings in what changed from `base` to `theirs`; or changes nothing and returns the conflicts."""
@@ -196,17 +201,32 @@ class Workspace:
         return start
 
     async def disown(self, changes: Sequence[Change]) -> None:
-        """Keeps these out of the run's change, except in files that it had changed already."""
-        store, opened = self.require_git("A check"), self.run.journal.get("result", OPENED)
-        if not (opened and self.base and changes):
+        """Moves another's changes under the run's own. Files in which they cannot be told apart are mixed."""
+        store, journal = self.require_git("A check"), self.run.journal
+        if not ((opened := journal.get("result", OPENED)) and self.base and changes):
             return
-        base = Snapshot(*self.base)
-        entries = {each.name: each.new for each in await changes_between(store, empty_tree(store), base.tree)}
-        tree = await with_changes(
-            store, base.tree, [each for each in changes if entries.get(each.name) == each.old]
-        )
-        value = opened.data["value"] | {"base": base._replace(tree=tree).stored()}
-        self.run.journal.record("result", OPENED, {"value": value})
+        base, moved, mixed = Snapshot(*self.base), [], self.mixed
+        entries = await entries_of(store, base.tree, [each.name for each in changes])
+        for name, old, new in changes:
+            path = readable(name)
+            if path in mixed and mixed[path] == (new and list(new)):
+                del mixed[path]
+                continue
+            is_clean, merged = await merge_entries(store, old, entries[name], new)
+            moved.append(Change(name, entries[name], merged))
+            if merged == new:
+                mixed.pop(path, None)
+            elif not is_clean:
+                mixed.setdefault(path, old and list(old))
+        value = {"base": base._replace(tree=await with_changes(store, base.tree, moved)).stored()}
+        journal.record("result", OPENED, {"value": opened.data["value"] | value})
+        journal.record("result", DISOWNED, {"value": mixed})
+
+    @property
+    def mixed(self) -> dict[str, list[str] | None]:
+        """The files in which someone has changed the run's own lines, each as the run had left it."""
+        record = self.run.journal.get("result", DISOWNED)
+        return dict(record.data["value"]) if record else {}
 
     async def changed(self, key: str, before: Stored, after: Stored) -> list[str]:
         """What the phase at `key` changed, given the snapshots around it. Paths start at `root`."""

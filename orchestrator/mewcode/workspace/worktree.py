@@ -173,6 +173,7 @@ class Worktree:
             self.layout.start = None
             self.save_layout()
             await uninterrupted(asyncio.to_thread(remove_folder, self.path))
+        self.store.forget(self.path)
         if self.caches.exists():
             await uninterrupted(asyncio.to_thread(remove_folder, self.caches))
         if self.origin.is_dir():

@@ -56,6 +56,9 @@ async def _command(firing: Firing) -> str:
         max_output=MAX_OUTPUT,
         merge_stderr=True,
     )
+    if event["event"] in ("phase_end", "run_end") and firing.context.workspace.base:
+        # No phase may follow to see these edits, and a resume would take them for a person's.
+        await firing.context.workspace.snapshot()
     if done.exit_code:
         raise HookFailed(f"The command exited with {done.exit_code}.\n{done.stdout.strip()}".strip())
     return done.stdout.strip()

@@ -9,13 +9,13 @@ from mewcode.spec.fields import Text
 from mewcode.spec.phase import Phase
 from mewcode.spec.shapes import Shape, scalars
 from mewcode.workspace.git import Git
+from mewcode.workspace.git_names import listed
 from mewcode.workspace.remote import Destination, find_destination
 from mewcode.workspace.trees import empty_tree
 from mewcode.workspace.worktree import Worktree
 from mewcode_steps.kinds.upgrade import require_worktree
 from mewcode_steps.publish.branches import SEAL, branch_for
 from mewcode_steps.publish.changes import RunChanges
-from mewcode_steps.publish.publication import listed
 
 
 class CarryPhase(Phase):

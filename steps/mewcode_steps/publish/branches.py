@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from mewcode.workspace.git import Git, GitError
+from mewcode.workspace.git_names import listed
 from mewcode.workspace.remote import Destination
 from mewcode_steps.publish.changes import RunChanges, versions_held
 from mewcode_steps.publish.publication import (
@@ -11,7 +12,6 @@ from mewcode_steps.publish.publication import (
     Publication,
     Published,
     digest,
-    listed,
     refusal,
     refusal_of_files,
 )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mewcode.workspace.git import Git, GitError
-from mewcode.workspace.git_names import readable
+from mewcode.workspace.git_names import listed, readable
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
 from mewcode.workspace.trees import (
     EXECUTABLE,
@@ -18,11 +18,12 @@ from mewcode.workspace.trees import (
     Change,
     Entry,
     empty_tree,
+    ignored_by,
     read_blobs,
     true_changes,
 )
-from mewcode.workspace.workspace import files_key_of_run
-from mewcode_steps.publish.publication import Publication, listed, refusal_of_files
+from mewcode.workspace.workspace import INVITED, files_key_of_run
+from mewcode_steps.publish.publication import Publication, refusal_of_files
 
 # A sparse checkout would hide paths from the private index, and a split one would write beside the user's.
 _PLAIN_INDEX = ("core.sparseCheckout=false", "core.splitIndex=false", "index.sparse=false")
@@ -86,8 +87,14 @@ async def changes_of_run(publication: Publication) -> RunChanges | None:
     base = Snapshot(*workspace.base)
     if left_out := sorted(set(now.left_out) - set(base.left_out)):
         publication.tell(f"Not published, as too large or unreadable: {listed(left_out)}", "warning")
-    if not (changes := await true_changes(store, workspace.root, base, now)):
+    changes = await true_changes(store, workspace.root, base, now)
+    if not (changes := await _without_private(publication, store, changes)):
         return None
+    if mixed := [name for each in changes if (name := readable(each.name)) in workspace.mixed]:
+        raise refusal_of_files(
+            f"Nothing was published, as someone else has changed the run's own lines in: {listed(mixed)}. "
+            "Undo that edit and resume, or commit the files yourself."
+        )
     _refuse_protected(publication, changes)
     await _refuse_secrets(publication, store, changes)
     with _private_index(workspace.root) as git:
@@ -100,6 +107,19 @@ async def changes_of_run(publication: Publication) -> RunChanges | None:
     if before == after:
         return None
     return RunChanges(workspace.root, base.head, before, after, empty_tree(store), now.tree)
+
+
+async def _without_private(
+    publication: Publication, store: SnapshotStore, changes: list[Change]
+) -> list[Change]:
+    """What git ignored at the start stays private, whatever the run has done to the rules or the index."""
+    workspace = publication.context.workspace
+    if not (added := [each.name for each in changes if not each.old]):
+        return changes
+    if private := await ignored_by(store, workspace.root, workspace.base[0], added):
+        names = listed(sorted(map(readable, private)))
+        publication.tell(f"Not published, as git ignored them when the run began: {names}", "warning")
+    return [each for each in changes if each.name not in private]
 
 
 async def versions_held(publication: Publication) -> set[tuple[bytes, Entry]]:
@@ -172,6 +192,7 @@ async def _merge_file(git: Git, entries: Sequence[Entry]) -> Entry | None:
 
 def _refuse_protected(publication: Publication, changes: Sequence[Change]) -> None:
     if names := publication.protected(readable(each.name) for each in changes):
+        publication.context.journal.record("result", INVITED, {"value": names})
         raise refusal_of_files(
             f"Nothing was published, as the run changed protected paths: {listed(names)}. "
             "Look at them with `mewcode flow diff`; to allow them, set github.protected_paths.",
@@ -190,6 +211,7 @@ async def _refuse_secrets(publication: Publication, store: SnapshotStore, change
     if names := [
         readable(name) for name, _, new in changes if new and (new.blob in leaking or has_secret(name))
     ]:
+        publication.context.journal.record("result", INVITED, {"value": names})
         raise refusal_of_files(
             f"Nothing was published, as a key or token stands in: {listed(names)}. Take it out and resume.",
             "secret",

@@ -76,7 +76,3 @@ def refusal(message: str, kind: str = "publish") -> PhaseFailure:
 def refusal_of_files(message: str, kind: str = "publish") -> PhaseFailure:
     """Resuming starts the phase over, so that it sees what was mended meanwhile."""
     return PhaseFailure(kind, message)
-
-
-def listed(names: list[str]) -> str:
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
