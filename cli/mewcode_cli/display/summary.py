@@ -9,6 +9,7 @@ from mewcode.budget.usage import Usage
 from mewcode.engine.outcome import Outcome
 from mewcode.quoting import text_or_json
 from mewcode.units import format_dollars, format_duration, format_tokens
+from mewcode.workspace.git_names import listed
 from mewcode_cli.display.text import complain, harmless, one_line, say_json
 
 MAX_LISTED = 10
@@ -79,6 +80,8 @@ def summary_lines(outcome: Outcome) -> list[str]:
     if outcome.usage.estimated_tokens:
         count = format_tokens(outcome.usage.estimated_tokens)
         lines.append(f"  ~ {count} tokens are an estimate, for calls that were cut off or reported no usage.")
+    if outcome.unchanged:
+        lines.append(f"  No file was changed by: {listed(outcome.unchanged)}")
     if denials := _denials(outcome):
         lines += [f"{len(denials)} tool call(s) were denied:", *list(dict.fromkeys(denials))[:MAX_LISTED]]
     if outcome.worktree:

@@ -7,6 +7,7 @@ from mewcode.budget.usage import Usage
 from mewcode.events import Notice
 from mewcode.journal.reading import History, last_session, notice_of
 
+UNCHANGED = "The agent changed no file."
 EXIT_CODES = {
     "succeeded": 0,
     "failed": 1,
@@ -39,14 +40,20 @@ class Outcome:
         """A run is still `running` for a command that was interrupted while it followed."""
         return EXIT_CODES["interrupted" if self.status == "running" else self.status]
 
+    @property
+    def unchanged(self) -> list[str]:
+        """The phases that were to change files and did not, whatever they replied."""
+        return list(dict.fromkeys(each.path for each in self.notices if each.message == UNCHANGED))
+
     def to_json(self) -> dict[str, Any]:
+        sometimes = {"waiting": self.waiting, "unchanged": self.unchanged}
         return {
             "run_id": self.run_id,
             "status": self.status,
             "outputs": self.outputs,
             "error": self.error,
             "usage": self.usage.public(),
-        } | ({"waiting": self.waiting} if self.waiting else {})
+        } | {name: value for name, value in sometimes.items() if value}
 
 
 def recorded_outcome(history: History) -> Outcome:

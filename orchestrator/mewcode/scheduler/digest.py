@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from mewcode.budget.usage import Usage
-from mewcode.engine.outcome import Outcome, recorded_outcome
+from mewcode.engine.outcome import UNCHANGED, Outcome, recorded_outcome
 from mewcode.errors import JournalError
 from mewcode.journal.reading import History
 from mewcode.journal.store import Store
@@ -147,6 +147,7 @@ def _verdict(outcome: Outcome, history: History, *, has_published: bool) -> tupl
         if denials and not (said or has_published):
             return "blocked", denials[0], command("show")
         if has_published or outcome.usage.tokens:
+            said = f"{said} {UNCHANGED}".strip() if outcome.unchanged else said
             return "changed" if has_published else "reported", said, command("show")
         return "nothing to do", said, ""
     message = outcome.error["message"] if outcome.error else ""

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from mewcode.errors import PhaseFailure
+from mewcode.spec.effort import bounded
 
 if TYPE_CHECKING:
     from mewcode.spec.programs import Program
@@ -44,7 +45,9 @@ class Template(str):
 
     def evaluate(self, names: Mapping[str, Any]) -> Any:
         try:
-            return _compile(self.source).evaluate(names, as_text=isinstance(self, TextTemplate))
+            program = _compile(self.source)
+            with bounded("Do this work in a `run` phase."):
+                return program.evaluate(names, as_text=isinstance(self, TextTemplate))
         except Exception as error:
             shown = self.strip() if len(self) < 200 else self.strip()[:80] + "..."
             raise PhaseFailure("expression", f"Cannot evaluate `{shown}`: {error}") from error

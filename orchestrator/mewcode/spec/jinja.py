@@ -57,6 +57,8 @@ def to_data(value: Any) -> Any:
         return str(value)
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{value} is not a finite number")
+    if isinstance(value, int) and value.bit_length() > 14_000:
+        raise ValueError("the number has more digits than a result can hold")
     if isinstance(value, int | float):
         return value
     if isinstance(value, Mapping):

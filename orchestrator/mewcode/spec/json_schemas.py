@@ -7,8 +7,10 @@ from itertools import islice
 from typing import Any
 
 from mewcode.errors import suggest
+from mewcode.spec.effort import bounded
 
 _TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
+MAX_DEPTH = 200
 
 
 def check_schema(schema: Any) -> Any:
@@ -89,12 +91,27 @@ def _finite(text: str) -> float:
     return number
 
 
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        lists = (
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        )
+        if not (level := [item for each in lists for item in each]):
+            return False
+    return True
+
+
 def parse_output(text: str, schema: Any) -> Any:
     """The JSON value in `text`. Raises ValueError, saying how it fails to be one that fits `schema`."""
     try:
         value = json.loads(text.lstrip("\ufeff"), parse_constant=_finite, parse_float=_finite)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is not valid JSON: {error}") from None
+    if _is_too_deep(value):
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep. Make it flatter")
     if isinstance(schema, dict):
         from jsonschema import Draft202012Validator, validators
         from referencing import Registry
@@ -102,6 +119,8 @@ def parse_output(text: str, schema: Any) -> Any:
         validator = validators.validator_for(schema, default=Draft202012Validator)(
             schema, registry=Registry()
         )
-        if errors := [f"{e.json_path}: {e.message[:300]}" for e in islice(validator.iter_errors(value), 10)]:
+        with bounded("Simplify the schema's patterns: one such as (a+)+ can take years."):
+            errors = [f"{e.json_path}: {e.message[:300]}" for e in islice(validator.iter_errors(value), 10)]
+        if errors:
             raise ValueError(f"it does not match the schema: {'; '.join(errors)}")
     return value

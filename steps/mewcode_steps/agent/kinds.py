@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mewcode.engine.context import Context
+from mewcode.engine.outcome import UNCHANGED
 from mewcode.engine.stretches import changed_by
 from mewcode.errors import PhaseFailure
 from mewcode.spec.fields import Prompt, Templated
@@ -49,9 +50,14 @@ class ExecutePhase(AgentKind):
         return await self.judged(await _answer(self, context, self.execute, EXECUTE_BRIEF), context)
 
     async def judged(self, fields: Mapping[str, Any], context: Context) -> Mapping[str, Any]:
-        if self.must_change and not await changed_by(context):
+        if await changed_by(context):
+            return fields
+        if self.must_change:
             message = f"The agent changed nothing. {fields.get('text', '')[:2000]}".strip()
             raise PhaseFailure("blocked", message, fields={**fields, "gave_up": True})
+        # Outside git, what its commands have changed is not known.
+        if context.workspace.store:
+            context.run.notify(context.key, "info", UNCHANGED)
         return fields
 
     def result_fields(self) -> Mapping[str, Shape]:

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ConfigDict
 
 from mewcode.config.mcp import McpServerSettings
+from mewcode.spec.effort import bounded
 from mewcode_steps.agent.mcp.errors import OutcomeUnknown
 from mewcode_steps.agent.mcp.naming import is_set_read_only
 from mewcode_steps.agent.mcp.results import tool_output
@@ -61,7 +62,8 @@ class ServerTool(Tool[AnyArguments]):
             kind = validators.validator_for(self._schema, default=Draft202012Validator)
             # An empty registry, so that a reference to an address is never fetched.
             errors = kind(self._schema, registry=Registry()).iter_errors(values)
-            return [(list(each.absolute_path), each.message[:300]) for each in islice(errors, 10)]
+            with bounded("A pattern of the schema is too slow."):
+                return [(list(each.absolute_path), each.message[:300]) for each in islice(errors, 10)]
         except Exception as error:
             # A faulty schema fails in any number of ways, and the server still judges the call.
             log.warning("The schema of %s cannot be applied: %s", self.name, error)

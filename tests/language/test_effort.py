@@ -1,0 +1,36 @@
+"""Nothing that a user or a model writes may keep the event loop for ever."""
+
+import pytest
+
+from mewcode.errors import PhaseFailure
+from mewcode.spec import effort
+from mewcode.spec.expressions import Template
+from mewcode.spec.json_schemas import parse_output
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    monkeypatch.setattr(effort, "MAX_SECONDS", 0.2)
+
+
+def test_a_pattern_that_backtracks_is_stopped():
+    with pytest.raises(ValueError, match="Simplify the schema's patterns"):
+        parse_output(f'"{"abcdefgh " * 20}!"', {"pattern": r"^(\w+\s?)+$"})
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        ("{% for a in range(99999) %}" * 3 + "{% endfor %}" * 3, "still computing"),
+        ("{{ 2**40000 }}", "digits"),
+    ],
+)
+def test_an_expression_that_is_too_much_fails(source, said):
+    with pytest.raises(PhaseFailure, match=said):
+        Template(source).evaluate({})
+
+
+def test_json_that_is_nested_too_deep_is_refused():
+    assert parse_output("[" * 200 + "]" * 200, True)
+    with pytest.raises(ValueError, match="nested more than 200"):
+        parse_output("[" * 700 + "]" * 700, True)
