@@ -3,14 +3,13 @@
 import asyncio
 import filecmp
 import glob
-import json
 import os
 import re
 import shlex
 import shutil
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,10 +26,7 @@ from mewcode.journal.sqlite import SqliteStore
 from mewcode.process.terminal import as_shown
 from mewcode.project.reports import is_worse
 from mewcode.sandbox.bubblewrap import throwaway_view
-from mewcode.sandbox.credentials import credential_paths, without_secrets
-from mewcode.sandbox.hints import likely_cause
-from mewcode.sandbox.toolchain import SYSTEM
-from mewcode.scheduler.environment import keys_file
+from mewcode.sandbox.credentials import without_secrets
 from mewcode.spec.phase import Phase
 from mewcode.spec.workflow import Workflow
 from mewcode.workspace.cleaning import discard_worktrees
@@ -39,6 +35,7 @@ from mewcode.workspace.opening import workspace_settings
 from mewcode.workspace.preparing import DEPENDENCY_FOLDERS
 from mewcode.workspace.settings import WorkspaceSettings
 from mewcode.workspace.worktree import ignored_in, remove_folder
+from mewcode_cli.differences import Change, hidden_paths, is_hinted, remedy
 from mewcode_cli.logs import start_logging
 from mewcode_cli.running import interrupt_on_signals
 from mewcode_steps.kinds.check import CheckPhase
@@ -55,13 +52,6 @@ class Verdict(NamedTuple):
     status: Literal["passed", "failing", "broken"]
     """`failing` is the code's fault, and a night's work. `broken` needs the user."""
     detail: str
-
-
-class Change(NamedTuple):
-    """Something that the checkout has and a night lacks."""
-
-    kind: Literal["variable", "file", "path", "network", "sandbox"]
-    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -162,7 +152,7 @@ class _Search:
         said = f"`{self._check.command}` passes, but the set-up before it fails as the job will run it."
         variables = [each async for each in self._differences("") if each.kind == "variable"]
         if variables and await self._passes(variables):
-            return Verdict("broken", f"{said}\n{_remedy(await self._narrowed((), variables), self._shell)}")
+            return Verdict("broken", f"{said}\n{remedy(await self._narrowed((), variables), self._shell)}")
         return Verdict("passed", f"{said} Correct `project.setup`.")
 
     def _is_worse(self, error: dict[str, str]) -> bool:
@@ -175,7 +165,7 @@ class _Search:
 
     async def _cause(self, output: str) -> str:
         changes = [each async for each in self._differences(output)]
-        likely = [each for each in changes if _is_hinted(each, output)]
+        likely = [each for each in changes if is_hinted(each, output)]
         self._deadline = time.monotonic() + SEARCH_SECONDS
         for candidates in dict.fromkeys(
             map(tuple, (likely, changes, [] if self._is_required else [Change("sandbox")]))
@@ -183,7 +173,7 @@ class _Search:
             if time.monotonic() > self._deadline:
                 return "The search for the cause ran out of time. docs/project.md lists the usual ones."
             if candidates and await self._passes(candidates):
-                return _remedy(await self._narrowed((), candidates), self._shell)
+                return remedy(await self._narrowed((), candidates), self._shell)
         return (
             "The cause is the worktree itself. If the checkout's dependencies do not work from another "
             "folder, set `project.setup` to a command that installs and builds the project. If the tests "
@@ -202,7 +192,7 @@ class _Search:
         for name in self._shell:
             if name not in present and not _SHELLS_OWN.fullmatch(name):
                 yield Change("variable", name)
-        for path in dict.fromkeys(_paths_in(output)):
+        for path in dict.fromkeys(hidden_paths(output)):
             yield Change("path", str(path))
         if not self._check.network:
             yield Change("network")
@@ -325,56 +315,3 @@ async def _copies_kept(root: Path, tell: Callable[[str], None]) -> AsyncIterator
             tell(f"The check has rewritten {', '.join(lost)}. Your uncommitted files are kept in {copies}.")
         elif names:
             remove_folder(copies)
-
-
-def _paths_in(output: str) -> Iterator[Path]:
-    """Those that are there for the user, and that a sandbox hides."""
-    home = Path.home()
-    shown = (*SYSTEM, paths.home(), Path("/dev"), Path("/proc"), *credential_paths(home))
-    for name in re.findall(r"(?<![\w.:/])~?(?:/[\w.@+-]+){2,}", output)[:500]:
-        path = Path(os.path.normpath(os.path.expanduser(name)))
-        if (
-            os.path.exists(path)
-            and not home.is_relative_to(path)
-            and not any(map(path.is_relative_to, shown))
-        ):
-            yield path
-
-
-def _is_hinted(change: Change, output: str) -> bool:
-    if change.kind == "network":
-        return "network" in (likely_cause(output, network=False) or "")
-    return bool(re.search(rf"(?<!\w){re.escape(os.path.basename(change.name))}(?!\w)", output))
-
-
-def _remedy(changes: Sequence[Change], shell: dict[str, str]) -> str:
-    def names(kind: str) -> list[str]:
-        return [each.name for each in changes if each.kind == kind]
-
-    causes, settings = [], []
-    if files := names("file"):
-        causes.append(f"A worktree lacks what git ignores, and it needs {', '.join(files)}.")
-        causes.append(
-            "If a build makes that, set `project.setup` to a command that installs and builds instead."
-        )
-        settings.append(f"worktree: {{copy_files: {json.dumps(list(map(glob.escape, files)))}}}")
-    if variables := names("variable"):
-        plain = without_secrets(shell)
-        causes.append(f"It needs your shell's {', '.join(variables)}.")
-        if any(name not in plain for name in variables):
-            causes.append(
-                f"For a schedule, put the secret values in {keys_file()}. Agents can read them then."
-            )
-        values = {name: plain.get(name, f"${{{name}}}") for name in variables}
-        settings.append(f"project: {{env: {json.dumps(values)}}}")
-    if hidden := names("path"):
-        causes.append(f"The sandbox hides {', '.join(hidden)}.")
-        settings.append(f"sandbox_paths: {{read: {json.dumps(hidden)}}}")
-    if names("sandbox"):
-        causes.append("The sandbox stops it. Add what it uses under `sandbox_paths`, or do without one.")
-        settings.append("sandbox: off")
-    if names("network"):
-        causes.append("It needs the network, or a server on this machine. Give the job `-i network=true`.")
-    if settings:
-        causes.append("This mends it. Put it in .mewcode/config.local.yaml, and run `mewcode trust`:")
-    return "\n".join([" ".join(causes), *(f"  {each}" for each in settings)])

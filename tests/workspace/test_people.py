@@ -2,12 +2,16 @@
 
 import json
 import os
+import random
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
 from mewcode import paths
+from mewcode.engine.forking import fork_run
+from mewcode.engine.resuming import Resume
 from mewcode.engine.run import HEARTBEAT_SECONDS
 from mewcode.workspace.changes import patch_of
 from support.cli import configure
@@ -137,3 +141,63 @@ def test_what_is_moved_in_or_removed_after_a_kill_outlives_the_rollback(project,
     git(repo, "rm", "--quiet", "b.txt")
     project.run("flow", "resume", "it")
     assert git(repo, "status", "--porcelain").split() == ["D", "b.txt", "??", "folder/", "??", "old.txt"]
+
+
+async def test_a_fork_from_before_the_persons_edit_does_not_take_it_back(park, engine):
+    folder = await park(FIX, ASK, {"id": "more", "run": "echo more >c.txt"})
+    write_files(folder, {"b.txt": "mine\n"})
+    await engine.answer("yes")
+    parent = engine.run_id
+    await engine.session(
+        lambda host: fork_run(parent, Resume(start_at="fix", moves=True), host, engine.interrupt)
+    )
+    patch = (await patch_of(paths.home(), await engine.history())).decode()
+    assert "+fixed" in patch and "b.txt" not in patch
+
+
+def marking(file, line, text):
+    return f"sed -i.old '{line}s/.*/{text}/' {file}; rm {file}.old"
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(2), *(pytest.param(each, marks=pytest.mark.exhaustive) for each in range(2, 10))]
+)
+async def test_any_work_at_any_park_stays_the_persons(park, engine, repo, seed):
+    chance, phases, kept = random.Random(seed), [], set()
+    write_files(repo, {"a.txt": "".join(f"{number}\n" for number in range(40))})
+    git(repo, "commit", "--quiet", "--all", "--amend", "--no-edit")
+    lines = chance.sample(range(1, 40, 3), 12)
+    for number in range(3):
+        keep = number == 0 or chance.random() < 0.5
+        edits = [marking("a.txt", lines.pop(), f"run-{number}-{part}") for part in "ab"]
+        body = [
+            {"id": f"a{number}", "run": edits[0]},
+            ASK | {"id": f"ask{number}"},
+            {"id": f"b{number}", "run": edits[1]},
+        ]
+        phases.append(
+            {"id": f"try{number}", "loop": {"max": 1, "keep_if": str(keep).lower(), "phases": body}}
+        )
+        kept |= {f"run-{number}-{part}" for part in "ab" if keep}
+    folder, written = await park(*phases, PUBLISH), set()
+    for number in range(3):
+        steps = [marking("a.txt", lines.pop(), f"mine-{number}"), f"echo mine-file-{number} >new{number}.txt"]
+        steps += chance.sample(
+            [
+                "git mv -k b.txt moved.txt",
+                "git add --all",
+                "git commit -qam Mine",
+                f"git switch -qc mine{number}",
+            ],
+            2,
+        )
+        subprocess.run(["bash", "-ec", "\n".join(steps)], cwd=folder, check=True)
+        written |= {f"mine-{number}", f"mine-file-{number}"}
+        head, done = git(folder, "rev-parse", "HEAD"), await engine.answer("yes")
+        assert git(folder, "rev-parse", "HEAD") == head
+    assert done.status == "succeeded", done.error
+    words = {word for file in folder.glob("*.txt") for word in file.read_text().split() if "-" in word}
+    assert words == written | kept
+    assert {
+        word for text in (await published(engine, repo)).values() for word in text.split() if "-" in word
+    } == kept
