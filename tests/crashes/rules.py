@@ -133,14 +133,15 @@ def _check_tool_results(trial):
 
 
 def _check_spending(trial, cap):
-    """The run owns up to each finished call at the model's own figure, and to each lost one in full."""
+    """A finished call counts at the model's figure, a lost one in full, and a cut one by its input at least."""
     settled = {record.data["reserve"] for record in trial.records if record.kind == "settle"}
-    lost = sum(
-        Usage(**record.data["usage"]).tokens
-        for record in trial.records
-        if record.kind == "reserve" and (record.seq not in settled or _is_endless(record.key))
-    )
+    reserved = [
+        (record, Usage(**record.data["usage"])) for record in trial.records if record.kind == "reserve"
+    ]
+    lost = sum(usage.tokens for record, usage in reserved if record.seq not in settled)
+    cut = [usage for record, usage in reserved if record.seq in settled and _is_endless(record.key)]
     bills = [(session, bill) for session in trial.sessions for bill in session.seen("billed")]
     paid = sum(bill["tokens"] for session, bill in bills if session.committed("result")[bill["key"]])
-    assert trial.outcome["tokens"] == paid + lost
+    rest = trial.outcome["tokens"] - paid - lost
+    assert sum(each.input_tokens for each in cut) <= rest <= sum(each.tokens for each in cut)
     assert sum(bill["tokens"] for _, bill in bills) <= trial.outcome["tokens"] <= (cap or float("inf"))
