@@ -56,6 +56,7 @@ async def test_a_turn_shows_its_calls_and_diff_and_nothing_of_the_built_in_phase
 
 
 async def test_a_refusal_is_shown_once_and_is_no_failure(project, engine):
+    configure(sandbox="off")
     script = "[{calls: [{Bash: {command: rm a.txt}}]}, Okay.]"
     async with chatting(project, model=engine.script(script), permission_mode="default") as talk:
         await talk.say("go", "no")

@@ -4,6 +4,7 @@ from mewcode.events import Output, ToolStarted
 from mewcode_cli.chat import history
 from mewcode_cli.chat.frontend import Opened
 from support.chat import chatting
+from support.cli import configure
 from support.drawing import Screen
 
 SCRIPT = """
@@ -49,6 +50,7 @@ async def test_the_history_looks_as_the_chat_did(project, engine):
 
 
 async def test_a_cancelled_call_is_shown_as_such(project, engine):
+    configure(sandbox="off")
     async with talking(project, engine) as talk:
         talk.type("linger")
         await talk.until(lambda: any(isinstance(each, Output) for each in talk.events))
