@@ -30,6 +30,7 @@ async def run_trial(body: Sequence[Phase], keep_if: Expression | None, context: 
         await run_phases(body, context)
         return True
     context.workspace.require_git("keep_if")
+    await context.workspace.reserve_rollbacks()
     return await _Trial(body, keep_if, context).run()
 
 
@@ -99,7 +100,9 @@ class _Trial:
         assert began
         own = stretches_under(context.journal, context.key, since=began.seq)
         done = await take_back(
-            context, key, spans([each for each in own if each.workspace == context.workspace_key])
+            context,
+            key,
+            spans(context.journal, [each for each in own if each.workspace == context.workspace_key]),
         )
         if not _is_noted(context, key):
             note_stretch(context, key, done["saved"], [done["goal"][0], done.get("head", done["goal"][1])])
@@ -136,11 +139,10 @@ class _Trial:
 
 async def merge(context: Context, key: str, base: Any, theirs: Any) -> list[str]:
     """Returns the files in conflict, with nothing changed if there are any."""
-    before = await context.journal.effect(f"{key}/before", context.workspace.snapshot)
-    conflicts = await context.workspace.merge(f"{key}/merge", base, theirs)
-    if not conflicts and not _is_noted(context, key):
-        note_stretch(context, key, before, await context.workspace.snapshot())
-    return conflicts
+    done = await context.workspace.merge(f"{key}/merge", base, theirs)
+    if not done["conflicts"] and not _is_noted(context, key):
+        note_stretch(context, key, done["saved"], done["goal"])
+    return list(done["conflicts"])
 
 
 def _is_noted(context: Context, key: str) -> bool:

@@ -22,6 +22,7 @@ from mewcode.spec.json_schemas import parse_output
 from mewcode.spec.loader import Definition
 from mewcode.spec.phase import Phase
 from mewcode.spec.shapes import Shape, scalars, shape_of_schema
+from mewcode.workspace.authorship import Act
 from mewcode_steps.sandbox_options import check_network, known_choice, require_sandbox, sandbox_fact
 from mewcode_steps.scripts import MAX_OUTPUT, STRICT, Environment, expanded, sandbox_for
 
@@ -59,6 +60,9 @@ class RunPhase(Phase):
     output: Annotated[JsonSchema, WrapValidator(_or_number), _OUTPUT_SCHEMA] = None
     sandbox: Templated[SandboxChoice] = "off"
     network: Templated[bool | None] = None
+
+    def act(self) -> Act:
+        return Act.of_command(self.run)
 
     async def perform(self, context: Context) -> Mapping[str, Any]:
         done = await context.journal.effect(context.path("command"), lambda: self._execute(context))

@@ -1,10 +1,9 @@
-"""A person works in the same files while a run is parked or dead."""
+"""A person works in the same files as a run."""
 
+import asyncio
 import json
 import os
-import random
-import subprocess
-import time
+import shutil
 from pathlib import Path
 
 import pytest
@@ -12,9 +11,8 @@ import pytest
 from mewcode import paths
 from mewcode.engine.forking import fork_run
 from mewcode.engine.resuming import Resume
-from mewcode.engine.run import HEARTBEAT_SECONDS
 from mewcode.workspace.changes import patch_of
-from support.cli import configure
+from support.cli import configure, finish, wait_until
 from support.repos import commit, git, make_repo, write_files
 
 LINES = "".join(f"{number}\n" for number in range(1, 10))
@@ -122,7 +120,6 @@ async def test_a_run_whose_work_was_stashed_stops_once(park, engine, repo, pops)
     assert not pops or await published(engine, repo) == {"a.txt": FIXED}
 
 
-@pytest.mark.exhaustive
 def test_what_is_moved_in_or_removed_after_a_kill_outlives_the_rollback(project, repo, tmp_path):
     dies = {"id": "dies", "run": 'test -e .env || { touch .env; kill -9 "$(cat ../pid)"; }'}
     loop = {
@@ -135,7 +132,7 @@ def test_what_is_moved_in_or_removed_after_a_kill_outlives_the_rollback(project,
     process = project.start("flow", "run", tmp_path / "w.yaml", "--run-id", "it")
     write_files(tmp_path, {"pid": str(process.pid)})
     process.communicate()
-    time.sleep(HEARTBEAT_SECONDS + 1.5)
+    wait_until(lambda: list(paths.home().glob("runs/*/alive-until")))
     for name in ("old.txt", "folder"):
         os.rename(tmp_path / name, repo / name)
     git(repo, "rm", "--quiet", "b.txt")
@@ -155,49 +152,103 @@ async def test_a_fork_from_before_the_persons_edit_does_not_take_it_back(park, e
     assert "+fixed" in patch and "b.txt" not in patch
 
 
-def marking(file, line, text):
-    return f"sed -i.old '{line}s/.*/{text}/' {file}; rm {file}.old"
+@pytest.mark.parametrize("returns", [True, False])
+async def test_a_run_stops_once_on_another_branch(park, engine, returns):
+    folder = await park(FIX, ASK, {"id": "more", "run": "echo more >c.txt"})
+    git(folder, "switch", "--quiet", "--create", "mine")
+    assert "is now on the branch mine" in (await engine.answer("yes")).error["message"]
+    assert not (folder / "c.txt").exists()
+    if returns:
+        git(folder, "switch", "--quiet", "-")
+    assert (await engine.resume()).status == "succeeded"
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(2), *(pytest.param(each, marks=pytest.mark.exhaustive) for each in range(2, 10))]
-)
-async def test_any_work_at_any_park_stays_the_persons(park, engine, repo, seed):
-    chance, phases, kept = random.Random(seed), [], set()
-    write_files(repo, {"a.txt": "".join(f"{number}\n" for number in range(40))})
-    git(repo, "commit", "--quiet", "--all", "--amend", "--no-edit")
-    lines = chance.sample(range(1, 40, 3), 12)
-    for number in range(3):
-        keep = number == 0 or chance.random() < 0.5
-        edits = [marking("a.txt", lines.pop(), f"run-{number}-{part}") for part in "ab"]
-        body = [
-            {"id": f"a{number}", "run": edits[0]},
-            ASK | {"id": f"ask{number}"},
-            {"id": f"b{number}", "run": edits[1]},
-        ]
-        phases.append(
-            {"id": f"try{number}", "loop": {"max": 1, "keep_if": str(keep).lower(), "phases": body}}
-        )
-        kept |= {f"run-{number}-{part}" for part in "ab" if keep}
-    folder, written = await park(*phases, PUBLISH), set()
-    for number in range(3):
-        steps = [marking("a.txt", lines.pop(), f"mine-{number}"), f"echo mine-file-{number} >new{number}.txt"]
-        steps += chance.sample(
-            [
-                "git mv -k b.txt moved.txt",
-                "git add --all",
-                "git commit -qam Mine",
-                f"git switch -qc mine{number}",
-            ],
-            2,
-        )
-        subprocess.run(["bash", "-ec", "\n".join(steps)], cwd=folder, check=True)
-        written |= {f"mine-{number}", f"mine-file-{number}"}
-        head, done = git(folder, "rev-parse", "HEAD"), await engine.answer("yes")
-        assert git(folder, "rev-parse", "HEAD") == head
-    assert done.status == "succeeded", done.error
-    words = {word for file in folder.glob("*.txt") for word in file.read_text().split() if "-" in word}
-    assert words == written | kept
-    assert {
-        word for text in (await published(engine, repo)).values() for word in text.split() if "-" in word
-    } == kept
+async def test_a_run_may_switch_branches_and_commit_by_itself(park, engine, repo):
+    await park({"id": "own", "run": f"git switch -c own; {FIX['run']}; git commit -am Fix"}, ASK, PUBLISH)
+    assert (await engine.answer("yes")).status == "succeeded"
+    assert await published(engine, repo) == {"a.txt": FIXED}
+
+
+@pytest.mark.parametrize("is_repository", [True, False])
+async def test_a_run_stops_in_a_folder_that_was_replaced(engine, repo, is_repository):
+    await engine.run(json.dumps({"phases": [FIX, ASK, {"id": "more", "run": "echo more >c.txt"}]}))
+    shutil.rmtree(repo / ".git")
+    if is_repository:
+        make_repo(repo, {"other.txt": ""})
+    for outcome in (await engine.answer("yes"), await engine.resume()):
+        assert "no longer in the repository that the run began in" in outcome.error["message"]
+    assert not (repo / "c.txt").exists()
+
+
+async def test_a_new_clone_under_a_worktree_run_is_named_and_its_work_is_kept(engine, repo, tmp_path):
+    done = await engine.run(json.dumps({"workspace": "worktree", "phases": [FIX, ASK, PUBLISH]}))
+    repo.rename(tmp_path / "old")
+    git(tmp_path, "clone", "--quiet", "old", str(repo))
+    assert "has been replaced" in (await engine.answer("yes")).error["message"]
+    assert b"+fixed" in await patch_of(paths.home(), await engine.history())
+    Path(done.worktree).rename(tmp_path / "aside")
+    assert (await engine.resume()).status == "succeeded"
+    assert await published(engine, repo) == {"a.txt": FIXED}
+
+
+WAITS = "touch ../began; until [ -e ../go ]; do sleep 0.02; done"
+
+
+async def beside(session, tmp_path, work):
+    """Does `work` while the session is in the command `WAITS`."""
+    task = asyncio.create_task(session)
+    while not ((tmp_path / "began").exists() or task.done()):
+        await asyncio.sleep(0.01)
+    await asyncio.to_thread(work)
+    (tmp_path / "go").touch()
+    return await task
+
+
+async def test_a_commit_during_a_command_is_the_persons(engine, repo, tmp_path):
+    session = engine.run(json.dumps({"phases": [{"id": "slow", "run": f"{WAITS}; {FIX['run']}"}, PUBLISH]}))
+    await beside(session, tmp_path, lambda: commit(repo, {"b.txt": "mine\n"}))
+    assert await published(engine, repo) == {"a.txt": FIXED}
+    assert b"mine" not in await patch_of(paths.home(), await engine.history(), "slow")
+
+
+async def test_an_edit_while_the_agent_runs_the_tests_is_the_persons(engine, repo, tmp_path):
+    configure(project={"test": "sh ../tests.sh"})
+    write_files(tmp_path, {"tests.sh": WAITS})
+    calls = [{"Bash": {"command": each}} for each in (FIX["run"], "sh ../tests.sh -k one 2>&1 | tail -5")]
+    agent = {"id": "fix", "execute": "Go.", "sandbox": "off", "permissions": {"mode": "bypass"}}
+    trial = {"id": "try", "loop": {"max": 1, "keep_if": "false", "phases": [agent]}}
+    session = engine.run(json.dumps({"phases": [trial]}), model=engine.script([{"calls": calls}, "Done."]))
+    await beside(session, tmp_path, lambda: write_files(repo, {"b.txt": "mine\n"}))
+    assert (await engine.result("try/1/fix"))["changed"] == ["a.txt"]
+    assert [(repo / name).read_text() for name in ("a.txt", "b.txt")] == [LINES, "mine\n"]
+
+
+async def test_what_an_agent_makes_and_then_ignores_is_not_missed(engine):
+    calls = [{"WriteFile": {"file_path": name, "content": "out\n"}} for name in ("d/out", "d/.gitignore")]
+    model = engine.script([{"calls": calls}, "Done."])
+    assert (await engine.run("phases: [{id: it, execute: Go.}]", model=model)).status == "succeeded"
+
+
+async def test_what_a_hook_writes_in_a_trial_is_rolled_back_with_it(engine, repo):
+    hook = {"id": "tidy", "event": "phase_end", "command": "sed -i.env s/fixed/Fixed/ a.txt; rm a.txt.env"}
+    configure(hooks=[hook])
+    await engine.run(json.dumps({"phases": [TRIAL]}))
+    assert (await engine.answer("yes")).status == "succeeded"
+    assert (repo / "a.txt").read_text() == LINES
+
+
+@pytest.mark.parametrize("rolls_back", [False, True])
+def test_a_second_run_waits_for_a_trials_command_and_keeps_its_fix(project, repo, tmp_path, rolls_back):
+    slow = {"max": 1, "keep_if": "false", "phases": [{"id": "slow", "run": f"{FIX['run']}; {WAITS}"}]}
+    other = {"id": "other", "run": "echo other >b.txt"}
+    if rolls_back:
+        other = {"id": "try", "loop": {"max": 1, "keep_if": "true", "phases": [other]}}
+    for name, phase in (("a.yaml", {"id": "try", "loop": slow}), ("b.yaml", other)):
+        write_files(tmp_path, {name: json.dumps({"phases": [phase]})})
+    first = project.start("flow", "run", "../a.yaml")
+    wait_until((tmp_path / "began").exists)
+    second = project.start("flow", "run", "../b.yaml")
+    waited = any("Waiting for another run" in line for line in second.stderr)
+    (tmp_path / "go").touch()
+    finish(first), finish(second)
+    assert waited and [(repo / name).read_text() for name in ("a.txt", "b.txt")] == [LINES, "other\n"]

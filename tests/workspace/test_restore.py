@@ -7,6 +7,7 @@ import pytest
 
 from mewcode.errors import PhaseFailure
 from mewcode.workspace import scan, writing
+from mewcode.workspace.authorship import Act
 from support.repos import commit, git, make_repo, restore, write_files
 
 ODD = os.fsdecode(b'odd "na\nme\xff*')
@@ -36,6 +37,10 @@ def disturb(root, outside):
     )
 
 
+async def merge(workspace, *args):
+    return (await workspace.merge(*args))["conflicts"]
+
+
 async def test_every_kind_of_change_is_undone_and_redone(sessions, project, files_in, tmp_path):
     make_varied(project.path)
     workspace, original = await sessions.open(), files_in(project.path)
@@ -62,7 +67,8 @@ async def test_every_kind_of_change_is_undone_and_redone(sessions, project, file
 async def test_a_restore_that_dies_ends_the_same(sessions, project, files_in, tmp_path, monkeypatch, writes):
     make_varied(project.path)
     workspace, original = await sessions.open(), files_in(project.path)
-    disturb(project.path, tmp_path / "outside")
+    async with workspace.acting(Act()):
+        disturb(project.path, tmp_path / "outside")
     disturbed, write, left = await workspace.snapshot(), writing._write_new, iter(range(writes))
 
     def dying(*args, **options):
@@ -121,9 +127,9 @@ async def test_branches_merge_by_line_and_a_conflict_changes_nothing(sessions, p
     )
     ends = [await branch.snapshot() for branch in (one, two, three)]
 
-    assert await asyncio.gather(*(workspace.merge(f"m{n}", base, ends[n]) for n in (0, 1))) == [[], []]
+    assert await asyncio.gather(*(merge(workspace, f"m{n}", base, ends[n]) for n in (0, 1))) == [[], []]
     merged = files_in(project.path)
-    assert await workspace.merge("m2", base, ends[2]) == ["src/gone", "src/new/x", "src/text"]
+    assert await merge(workspace, "m2", base, ends[2]) == ["src/gone", "src/new/x", "src/text"]
 
     assert files_in(project.path) == merged
     assert project.read("src/text") == LINES.replace("line 1\n", "one\n").replace("line 18\n", "two\n")
@@ -138,8 +144,8 @@ async def test_a_merge_spares_ignored_files(sessions, project):
     write_files(one.root, {".gitignore": "", "local": "theirs"})
     write_files(two.root, {".gitignore": "local\nnotes\n"})
 
-    assert await workspace.merge("m1", workspace.base, await one.snapshot()) == ["local"]
-    assert await workspace.merge("m2", workspace.base, await two.snapshot()) == []
+    assert await merge(workspace, "m1", workspace.base, await one.snapshot()) == ["local"]
+    assert await merge(workspace, "m2", workspace.base, await two.snapshot()) == []
     assert (project.read("local"), project.read("notes")) == ("mine", "mine")
 
 
@@ -153,14 +159,14 @@ async def test_isolation_nests_and_replays_without_its_folder(sessions, project)
     inner = await outer.isolate("inner", base)
     write_files(inner.root, {"b": (inner.root / "a").read_text()})
     theirs = await inner.snapshot()
-    assert await outer.merge("merge", base, theirs) == []
+    assert await merge(outer, "merge", base, theirs) == []
     for branch in (inner, inner, outer):
         await branch.remove()
     assert len(git(project.path, "worktree", "list").splitlines()) == 1
 
     outer = await (await sessions.open()).isolate("outer", workspace.base)
     inner = await outer.isolate("inner", base)
-    assert await outer.merge("merge", base, theirs) == []
+    assert await merge(outer, "merge", base, theirs) == []
     assert not outer.root.exists() and not inner.root.exists()
     await outer.ensure()
     assert (outer.root / "b").read_text() == "2"

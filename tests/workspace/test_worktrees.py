@@ -11,6 +11,7 @@ from mewcode.errors import InvalidFile, PhaseFailure, UsageError
 from mewcode.project.editable import redirect_imports
 from mewcode.spec.loader import load_workflow
 from mewcode.workspace import scan
+from mewcode.workspace.authorship import Act
 from mewcode.workspace.opening import check_workspace
 from mewcode.workspace.snapshots import SnapshotStore
 from support.cli import configure
@@ -72,9 +73,10 @@ async def test_a_restore_resets_only_the_worktrees_own_branch(sessions, project,
     git(project.path, "init", "--quiet")
     start = commit(project.path, {"a": "1"}) if committed else None
     workspace = await sessions.open("worktree")
-    commit(workspace.root, {"b": "2"})
-    git(workspace.root, "switch", "--quiet", "--create", "other")
-    other = commit(workspace.root, {"c": "3"})
+    async with workspace.acting(Act()):
+        undone = commit(workspace.root, {"b": "2"})
+        git(workspace.root, "switch", "--quiet", "--create", "other")
+        other = commit(workspace.root, {"c": "3"})
 
     await restore(workspace, "undo", workspace.base)
 
@@ -82,6 +84,7 @@ async def test_a_restore_resets_only_the_worktrees_own_branch(sessions, project,
     assert git(workspace.root, "branch", "--show-current") == "mewcode/r1"
     assert git(workspace.root, "status", "--porcelain") == ""
     assert git(project.path, "rev-parse", "other") == other
+    assert git(project.path, "rev-parse", f"refs/mewcode/undone/{undone[:12]}") == undone
 
 
 async def test_a_worktree_that_has_gone_is_rebuilt(sessions, project):

@@ -16,9 +16,10 @@ from mewcode.journal.reading import History, last_session
 from mewcode.journal.store import Record
 from mewcode.spec.loader import Definition, restore_definition
 from mewcode.spec.phase import COMMON_FIELDS, walk_deep
+from mewcode.workspace.authorship import OPENED
+from mewcode.workspace.changes import ends_of_phase
 from mewcode.workspace.snapshots import SnapshotStore
 from mewcode.workspace.trees import LINK, Entry, changes_between, read_blobs
-from mewcode.workspace.workspace import OPENED
 from mewcode_cli.cases.comparing import Places, differs, observe
 from mewcode_cli.cases.model import Case, StubUsage
 from mewcode_cli.cases.running import run_case
@@ -159,7 +160,7 @@ class _Reader:
             "phase": start.key,
             "result": {name: value for name, value in result.items() if name not in COMMON_FIELDS},
             "error": result["error"],
-            "files": await self._changes(start.data.get("before"), end.data.get("after")),
+            "files": await self._changes(start.key),
             "usage": {name: amount for name, amount in usage.items() if amount},
         }
         if end.kind == "unwound":
@@ -185,7 +186,8 @@ class _Reader:
             for number, message in enumerate(causes[-retries:], 1):
                 yield {"phase": key, "attempt": number, "error": message}
 
-    async def _changes(self, before: Any, after: Any) -> dict[str, str | None]:
+    async def _changes(self, key: str) -> dict[str, str | None]:
+        before, after = await ends_of_phase(self._store, self._history, key) if self._store else (None, None)
         if not (self._store and before and after):
             return {}
         changes = [

@@ -18,6 +18,7 @@ from mewcode.spec.loader import Definition
 from mewcode.spec.meaning import meaning
 from mewcode.spec.phase import Phase, walk_deep
 from mewcode.units import format_duration
+from mewcode.workspace.authorship import Act
 from mewcode_cli.cases.comparing import Places, compare, differs, names_path
 from mewcode_cli.cases.model import Case, Stub
 from mewcode_steps.agent.kinds import ExecutePhase
@@ -160,7 +161,8 @@ class StandIn:
             context.run.ledger.settle(paid, Usage(**dict(stub.usage)))
         self.given[index] = self._places(given_to(phase))
         self._faults += self._check(stub, self.given[index], phase, context.key)
-        write_files(context.workspace.root, stub.files)
+        async with context.workspace.own_act(Act() if stub.files else None):
+            write_files(context.workspace.root, stub.files)
         if "changed" in stub.result:
             self.changed[context.key] = stub.result["changed"]
         if stub.out_of_budget is not None:

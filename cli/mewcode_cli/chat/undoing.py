@@ -57,7 +57,7 @@ class _OfSnapshots(_Plan):
         context, store = self.context, self.context.workspace.require_git("Undoing changes")
         self._present = present = Snapshot(*await context.workspace.snapshot())
         own = [each for each in stretches_under(context.journal, "") if not each.workspace]
-        pairs = spans([each for each in own if chosen(each.order, each.key)])
+        pairs = spans(context.journal, [each for each in own if chosen(each.order, each.key)])
         undo = await plan_undo(
             store, [(Snapshot(*old), Snapshot(*(new or present))) for old, new in pairs], present
         )
@@ -85,12 +85,10 @@ class _OfSnapshots(_Plan):
             target = present._replace(tree=await with_changes(store, present.tree, changes))
             return await true_changes(store, workspace.root, present, target), {}
 
-        before, after = (
-            (await replace_files(workspace, store, key, "", plan))["saved"],
-            await workspace.snapshot(),
-        )
-        note_stretch(self.context, key, before, after)
-        return await workspace.changed(key, before, after)
+        done = await replace_files(workspace, store, key, "", plan)
+        note_stretch(self.context, key, done["saved"], done["goal"])
+        planned = await workspace.changed(key, done["saved"], done["goal"])
+        return [name for name in planned if name not in done["skipped"]]
 
 
 @dataclass

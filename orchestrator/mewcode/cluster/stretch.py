@@ -14,7 +14,6 @@ from mewcode.engine.branches import first_of
 from mewcode.engine.outcome import recorded_outcome
 from mewcode.engine.resuming import resume_run
 from mewcode.engine.run import Host
-from mewcode.engine.stretches import stretches_under
 from mewcode.engine.workflows import Ending
 from mewcode.errors import JournalError, MewError
 from mewcode.journal.journal import Journal
@@ -24,7 +23,7 @@ from mewcode.journal.store import Store
 from mewcode.secrets import Secrets
 from mewcode.spec.loader import restore_definition
 from mewcode.workspace.opening import free_branch, starts_on_remote, workspace_settings
-from mewcode.workspace.workspace import WORKTREE, folder_name, latest_files
+from mewcode.workspace.workspace import WORKTREE, folder_name
 
 MAX_CRASHES = 10
 MAX_FETCH_ATTEMPTS = 4
@@ -113,10 +112,6 @@ class Stretch:
             # In a worktree, the engine itself rebuilds the files from their latest snapshot.
             plan = {"name": folder_name(root.name), "branch": branch, "source": origin.source}
             journal.record("intent", WORKTREE, plan)
-        for each in stretches_under(history, ""):
-            # The engine would go by the files' times, which a rebuilt worktree does not have.
-            if not (each.after or each.workspace) and (record := history.get("change", each.key)):
-                journal.record("change", each.key, record.data | {"after": latest_files(history)})
         await journal.flush()
         return store
 

@@ -13,10 +13,11 @@ from mewcode.engine.session import Session
 from mewcode.engine.stretches import stretches_under
 from mewcode.errors import UsageError
 from mewcode.journal.reading import History
+from mewcode.workspace.authorship import OPENED
 from mewcode.workspace.changes import open_snapshots
 from mewcode.workspace.git import find_root
 from mewcode.workspace.replacing import SAVED
-from mewcode.workspace.workspace import OPENED, WORKTREE
+from mewcode.workspace.workspace import WORKTREE
 
 # The fork pays for nothing that it inherits, and has its own sessions and workspace.
 _LEFT_BEHIND = frozenset(
@@ -54,11 +55,12 @@ async def _branch_off(
     check_machine(plan.definition, plan.preflight, host)
     run_id = new_id(plan.definition.name) if run_id is None else checked_id(run_id)
     places = {SAVED, "@apply", "@rewind", *((OPENED, WORKTREE) if "fork" in origin else ())}
+    kinds = _LEFT_BEHIND | ({"authors"} if "fork" in origin else set())
     async with owning(host, run_id, new=True):
         run = Run(run_id, host, plan.preflight.config, [])
         # Every record keeps its number, because some refer to others by it.
         for _, kind, key, _, _, data in plan.history.records:
-            own = kind in _LEFT_BEHIND or key.partition("/")[0] in places
+            own = kind in kinds or key.partition("/")[0] in places
             run.journal.record(*(("omitted", "", {}) if own else (kind, key, data)), redact=False)
         plan.draft.commit_to(run.journal)
         run.journal.supersede("", kinds=["rewind"], children=False)

@@ -14,7 +14,7 @@ from mewcode.engine.context import SKIPPED, Context, Result
 from mewcode.engine.deadlines import CANCELLED, cancellable, deadline, time_budget
 from mewcode.engine.observers import observed
 from mewcode.engine.signals import BudgetSpent, Parked, Signal
-from mewcode.engine.stretches import changed_by, changing, stretches_under
+from mewcode.engine.stretches import changed_by, changing
 from mewcode.errors import JournalError, MewError, PhaseFailure
 from mewcode.events import PhaseEnded, PhaseStarted
 from mewcode.journal.reading import phase_ended
@@ -82,26 +82,18 @@ async def _first_result(phase: Phase, context: Context) -> Record:
         if not start and phase.condition and not await context.evaluate(phase.condition):
             return journal.record("phase", context.key, {"kind": phase.kind, "result": SKIPPED})
         phase = await context.resolve(phase)
-        before = None
-        if not start:
-            before = await context.workspace.snapshot() if phase.writes else None
-            start = journal.record(
-                "start", context.key, {"kind": phase.kind} | _files(context, before=before)
-            )
+        start = start or journal.record("start", context.key, {"kind": phase.kind} | _place(context))
         context.run.emit(PhaseStarted(context.key, phase.kind))
-        async with changing(context, start.seq, before) if phase.writes else nullcontext():
-            for observer in context.run.observers:
-                await observer.phase_started(phase, context)
-            await _try_until_done(phase, context, start)
+        for observer in context.run.observers:
+            await observer.phase_started(phase, context)
+        await _try_until_done(phase, context, start)
     except Exception as error:
         failure = _as_failure(error, context)
-    after = None
     if phase.writes and start:
         context.fields["changed"] = await changed_by(context)
-        after = next((each.after for each in reversed(stretches_under(journal, context.key))), None)
     cause = (failure.kind, failure.message) if failure else None
     status = "succeeded" if not failure else CANCELLED if failure.kind == CANCELLED else "failed"
-    data = _ending(phase, context, status, cause) | _files(context, after=after)
+    data = _ending(phase, context, status, cause) | _place(context)
     if failure and not allows(phase.allow_failure, failure.kind):
         data["on_resume"] = "continue" if failure.keep_progress else "restart"
         data["origin"] = failure.phase if isinstance(failure, ChildFailed) else context.key
@@ -114,8 +106,8 @@ async def _observe_end(phase: Phase, context: Context, data: dict[str, Any]) -> 
         await observer.phase_ended(phase, context, data["result"])
 
 
-def _files(context: Context, **snapshot: Any) -> dict[str, Any]:
-    return snapshot | ({"workspace": context.workspace_key} if context.workspace_key else {})
+def _place(context: Context) -> dict[str, Any]:
+    return {"workspace": context.workspace_key} if context.workspace_key else {}
 
 
 async def _try_until_done(phase: Phase, context: Context, start: Record) -> None:
@@ -153,7 +145,10 @@ async def _try_once(phase: Phase, context: Context, begins: float) -> None:
         while (delay := begins - context.journal.clock) > 0.001:
             context.run.checkpoint(context.key)
             await asyncio.sleep(min(delay, 1))
-        async with _timeout(phase, context, begins):
+        async with (
+            _timeout(phase, context, begins),
+            changing(context, phase.act()) if phase.writes else nullcontext(),
+        ):
             stand_in = context.run.host.stand_in
             context.fields.update(await (stand_in(phase, context) if stand_in else phase.perform(context)))
 

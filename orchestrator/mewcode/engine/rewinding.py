@@ -118,7 +118,7 @@ class Rewinder:
         undone = defaultdict(list)
         for stretch in sorted(self._undone):
             undone[stretch.workspace].append(stretch)
-        return {workspace: spans(stretches) for workspace, stretches in undone.items()}
+        return {workspace: spans(self.draft, stretches) for workspace, stretches in undone.items()}
 
     def plan_file_rewinds(self) -> None:
         for workspace, changes in self.file_changes().items():

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -82,11 +81,10 @@ class Run:
         self.cleanup.enter_context(self.secrets.kept_out_of_logs())
         self.notices = [notice_of(record) for record in records if record.kind == "notice"]
         self.observers = [*installed_observers(), *host.observers]
-        self.surely_dead_at = records[-1].at + HEARTBEAT_SECONDS + 1 if records else math.inf
-        """By this time the previous owner had stopped, or it would have written again."""
-        self.was_killed = [each.kind for each in records if each.kind in ("session", "end")][-1:] == [
-            "session"
-        ]
+        self.last_written = records[-1].at if records else 0
+        """By the previous owner."""
+        self.obstacle: str | None = None
+        """Why nothing new may start: the run's files are not as it left them."""
         self.pausing = False
         self.parked: dict[str, Record] = {}
         """The questions and timers that branches are parked on, by key."""
@@ -125,6 +123,12 @@ class Run:
         """Call before starting anything new."""
         if self.pausing:
             raise Parked("The run was paused.", path)
+        self.stop_at_obstacle(path)
+
+    def stop_at_obstacle(self, path: str = "") -> None:
+        """As a park, which neither fails a phase nor rolls anything back."""
+        if self.obstacle:
+            raise Parked(self.obstacle, path)
 
     async def abandon(self, key: str) -> None:
         for inner in sorted((each for each in self.undo if is_within(each, key)), reverse=True):

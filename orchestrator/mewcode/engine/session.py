@@ -101,7 +101,7 @@ class Session:
             return ending
         except JournalError:
             raise
-        except (MewError, OSError) as error:
+        except (MewError, OSError, Parked) as error:
             return _failed("environment", error)
 
     async def _until_ended_or_parked(self, context: Context) -> Ending:
@@ -109,8 +109,16 @@ class Session:
         while True:
             run.parked.clear()
             try:
-                return await run_workflow(context.nested())
+                run.stop_at_obstacle()
+                ending = await run_workflow(context.nested())
+                if ending.status == "succeeded" and context.workspace.authorship:
+                    await context.workspace.snapshot()
+                    run.stop_at_obstacle()
+                return ending
             except Parked:
+                if run.obstacle and (authorship := context.workspace.authorship):
+                    authorship.keep("told", run.obstacle)
+                    return _failed("environment", MewError(run.obstacle))
                 if run.pausing:
                     return Ending("paused")
                 if not can_go_on(context):
@@ -174,11 +182,11 @@ class Session:
                 await self._workspace.finish()
         except JournalError:
             raise
-        except (MewError, OSError) as error:
+        except (MewError, OSError, Parked) as error:
             self._run.notify("", "warning", f"The run's files could not be put in order: {error}")
 
 
-def _failed(kind: str, error: Exception) -> Ending:
+def _failed(kind: str, error: BaseException) -> Ending:
     return Ending("failed", {"kind": kind, "message": str(error), "phase": ""})
 
 

@@ -1,20 +1,18 @@
 """Which changes to files are the run's own.
 
-A stretch is a pair of snapshots around some work. Only what differs within stretches is ever reported
-as `changed` or taken back, so what a person edits while a run is stopped stays theirs. Stretches are
+A stretch is a pair of snapshots around some work. Only what differs within stretches, less the foreign
+steps in them, is ever reported as `changed` or taken back. Stretches are
 kept apart from the phases, because a retry supersedes a phase's records but not its changes.
 """
 
-import math
-import os
+import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mewcode.journal.index import Index, join
+from mewcode.workspace.authorship import Act, foreign_steps
 from mewcode.workspace.snapshots import Snapshot
-from mewcode.workspace.trees import Change, changes_between, with_changes
 
 if TYPE_CHECKING:
     from mewcode.engine.context import Context
@@ -55,21 +53,25 @@ def _store(context: "Context", stretch: Stretch) -> None:
 
 
 @asynccontextmanager
-async def changing(context: "Context", since: int, before: Any = None) -> AsyncIterator[None]:
-    """Makes a stretch of the block, however it ends. One that a kill left open is continued."""
-    if context.workspace.store is None:
-        yield
-        return
-    unclosed = [each for each in stretches_under(context.journal, context.key, since) if not each.after]
-    stretch = (
-        unclosed[0]
-        if unclosed
-        else note_stretch(context, context.key, before or await context.workspace.snapshot(), None)
-    )
+async def changing(context: "Context", act: Act) -> AsyncIterator[None]:
+    """Makes a stretch of the block, however it ends."""
+    workspace, stretch = context.workspace, None
     try:
-        yield
+        async with workspace.acting(act):
+            if workspace.store:
+                close_stretches(context, workspace.latest)
+                stretch = note_stretch(context, context.key, workspace.latest, None)
+            yield
     finally:
-        _store(context, stretch._replace(after=await context.workspace.snapshot()))
+        if stretch:
+            _store(context, stretch._replace(after=workspace.latest))
+
+
+def close_stretches(context: "Context", after: Any) -> None:
+    """Those that a kill has left open, at and below the context."""
+    for each in stretches_under(context.journal, context.key):
+        if not each.after and each.workspace == context.workspace_key:
+            _store(context, each._replace(after=after))
 
 
 async def changed_by(context: "Context") -> list[str]:
@@ -77,75 +79,43 @@ async def changed_by(context: "Context") -> list[str]:
     workspace, start = context.workspace, context.journal.get("start", context.key)
     if workspace.store is None:
         return await workspace.changed(context.key, None, None)
+    # A sub-agent may have worked in a worktree that was never merged.
+    place = start.data.get("workspace", "") if start else context.workspace_key
+    own = [
+        each
+        for each in stretches_under(context.journal, context.key, start.seq if start else 0)
+        if each.workspace == place
+    ]
+    present = None if all(each.after for each in own) else await workspace.snapshot()
     paths: set[str] = set()
-    for each in stretches_under(context.journal, context.key, start.seq if start else 0):
-        # A sub-agent may have worked in a worktree that was never merged.
-        if each.workspace == (start.data.get("workspace", "") if start else context.workspace_key):
-            after = each.after or await workspace.snapshot()
-            paths.update(await workspace.changed(context.key, each.before, after))
+    for before, after in spans(context.journal, own):
+        paths.update(await workspace.changed(context.key, before, after or present))
     return sorted(paths)
 
 
-def spans(stretches: Sequence[Stretch]) -> list[list[Any]]:
-    """Their snapshots before and after, oldest first. Those that ran at the same time make one pair."""
-    found: list[list[Any]] = []
-    end = -math.inf
-    for each in sorted(stretches):
-        closed = each.closed if each.after else math.inf
-        if each.order > end:
-            found.append([each.before, each.after])
-        elif closed > end:
-            found[-1][1] = each.after
-        end = max(end, closed)
+def spans(journal: Index, stretches: Sequence[Stretch]) -> list[list[Any]]:
+    """The snapshots around their work in one workspace, oldest first, without what others did meanwhile."""
+    joined: list[Stretch] = []
+    for each in sorted(each if each.after else each._replace(closed=sys.maxsize) for each in stretches):
+        if not joined or each.order > joined[-1].closed:
+            joined.append(each)
+        elif each.closed > joined[-1].closed:
+            joined[-1] = joined[-1]._replace(after=each.after, closed=each.closed)
+    steps, found = foreign_steps(journal), []
+    for each in joined:
+        ends = [each.before]
+        for number, before, after in () if each.workspace else steps:
+            if each.order < number < each.closed:
+                ends += [before, after]
+        ends.append(each.after)
+        found += [ends[at : at + 2] for at in range(0, len(ends), 2)]
     return found
 
 
 async def take_back(context: "Context", key: str, changes: Sequence[Sequence[Any]]) -> dict[str, Any]:
     """Undoes what differs in each pair of snapshots. See `Workspace.undo`."""
     pairs = [
-        (Snapshot(*before), Snapshot(*(after or await _as_the_kill_left_it(before, context))))
+        (Snapshot(*before), Snapshot(*(after or await context.workspace.snapshot())))
         for before, after in (() if context.journal.get("intent", key) else changes)
     ]
     return await context.workspace.undo(key, pairs)
-
-
-async def close_killed_stretches(context: "Context") -> None:
-    """In the run's own workspace, where a person may have worked since."""
-    for stretch in stretches_under(context.journal, ""):
-        if not (stretch.after or stretch.workspace):
-            _store(context, stretch._replace(after=await _as_the_kill_left_it(stretch.before, context)))
-
-
-async def _as_the_kill_left_it(before: Any, context: "Context") -> Any:
-    workspace = context.workspace
-    await workspace.ensure()
-    async with workspace.turn:
-        store, present = workspace.require_git("Undoing changes"), await workspace.take()
-    own, _ = split_at_kill(await changes_between(store, before[0], present.tree), context)
-    # Whoever moved HEAD, a commit is never taken for the run's on a guess.
-    return present._replace(tree=await with_changes(store, before[0], own), head=before[1]).stored()
-
-
-def split_at_kill(changes: Sequence[Change], context: "Context") -> tuple[list[Change], list[Change]]:
-    """The run's own, and the others. A kill leaves no snapshot, so this goes by the last sign of life."""
-    root, sources = context.workspace.root, {path.resolve() for path in context.definition.sources()}
-    dead_at, store = context.run.surely_dead_at, context.workspace.require_git("Undoing changes")
-    # Nothing writes this file twice, so all has been copied since, as from a backup.
-    is_copy = (store.path / "config").stat().st_ctime > dead_at
-
-    def is_late(path: Path) -> bool:
-        # `mv` keeps the time of the content, but not that of the last change of status.
-        about = path.lstat()
-        return about.st_mtime > dead_at or (about.st_ctime > dead_at and not is_copy)
-
-    def is_foreign(change: Change) -> bool:
-        path = root / os.fsdecode(change.name)
-        present = [each for each in (path, *path.parents) if os.path.lexists(each)]
-        # A deleted file leaves its time on its folder, and so does one that came with its folder.
-        folders = [each for each in present[1:] if root in each.parents] if not change.old else []
-        return path in sources or any(map(is_late, [present[0], *folders]))
-
-    foreign = {each.name for each in changes if is_foreign(each)}
-    return [each for each in changes if each.name not in foreign], [
-        each for each in changes if each.name in foreign
-    ]

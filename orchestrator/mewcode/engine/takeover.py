@@ -1,65 +1,92 @@
 """What a resumed run does first: it sets aside what people did to its files while no process owned it."""
 
+import os
+from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mewcode.engine.stretches import close_killed_stretches, split_at_kill
-from mewcode.errors import MewError
-from mewcode.spec.phase import walk_deep
+from mewcode.engine.run import HEARTBEAT_SECONDS
+from mewcode.engine.stretches import close_stretches, stretches_under
+from mewcode.workspace.authorship import Authorship, covered_by
+from mewcode.workspace.git import current_branch
 from mewcode.workspace.git_names import listed, readable
-from mewcode.workspace.snapshots import Snapshot, SnapshotStore
-from mewcode.workspace.trees import Change, entries_of, true_changes, with_changes
-from mewcode.workspace.workspace import INVITED, latest_files
+from mewcode.workspace.snapshots import Snapshot
+from mewcode.workspace.trees import Change, changes_between
+from mewcode.workspace.workspace import Stored
 
 if TYPE_CHECKING:
     from mewcode.engine.context import Context
 
-_MISSED = "@missed"
-
 
 async def take_over(context: "Context") -> None:
-    workspace, run, journal = context.workspace, context.run, context.journal
-    store, tree = workspace.store, workspace.worktree
-    # Nobody works beside a worker, and a worktree that has gone is rebuilt when it is needed.
-    if not (store and workspace.base) or run.host.may_lose_files or (tree and not tree.is_ready):
-        await close_killed_stretches(context)
-        return
+    workspace, journal = context.workspace, context.journal
+    is_cut = any(not each.after and not each.workspace for each in stretches_under(journal, ""))
+    plan = None if journal.get("rewound", "") else journal.get("rewind", "")
+    if authorship := workspace.authorship:
+        own = await _set_aside(context, authorship, is_cut=is_cut, rewinds=bool(plan))
+    else:
+        own = await workspace.snapshot() if is_cut or plan else None
+    close_stretches(context, workspace.latest)
+    if plan and not all(after for _, after in plan.data["changes"]):
+        journal.record("rewind", "", {"changes": [[old, new or own] for old, new in plan.data["changes"]]})
+
+
+async def _set_aside(context: "Context", authorship: Authorship, *, is_cut: bool, rewinds: bool) -> Stored:
+    """Returns the files as the run had left them."""
+    workspace, run = context.workspace, context.run
+    last, reach = Snapshot(*workspace.latest), authorship.recall("reach", None if is_cut else [])
+    by_run, invited = (
+        _before_the_kill(context, authorship, reach),
+        covered_by(authorship.recall("invited", ())),
+    )
     async with workspace.turn:
-        present, last = await workspace.take(), Snapshot(*latest_files(journal))
-    foreign = await true_changes(store, workspace.root, last, present)
-    if run.was_killed:
-        own, foreign = split_at_kill(foreign, context)
-        workspace.note_files(last._replace(tree=await with_changes(store, last.tree, own)))
-    await close_killed_stretches(context)
-    if invited := journal.get("result", INVITED):
-        foreign = [each for each in foreign if readable(each.name) not in invited.data["value"]]
-    await _miss_own_work(context, store, foreign)
-    await workspace.disown(foreign)
-    workspace.note_files(present)
-    if invited:
-        journal.supersede(INVITED)
-    if foreign and not _is_open_ended(context):
-        names = listed([readable(each.name) for each in foreign])
-        doubt = ". As it was killed, they may also hold unverified work of its own." * run.was_killed
-        message = f"Changed while the run was stopped, and no part of its change: {names}{doubt}"
-        run.notify("", "warning" if doubt else "info", message)
-
-
-def _is_open_ended(context: "Context") -> bool:
-    return any(phase.is_open_ended() for phase in walk_deep(context.definition.top_phases))
-
-
-async def _miss_own_work(context: "Context", store: SnapshotStore, foreign: list[Change]) -> None:
-    """Stops once if finished work is no longer in the files, as after `git stash`."""
-    journal = context.journal
-    if _is_open_ended(context) or (journal.get("rewind", "") and not journal.get("rewound", "")):
-        return
-    original = await entries_of(store, context.workspace.base[0], [each.name for each in foreign])
-    gone = [readable(each.name) for each in foreign if each.new == original[each.name]]
-    told = journal.get("result", _MISSED)
-    if gone and not (told and told.data["value"] == gone):
-        journal.record("result", _MISSED, {"value": gone})
-        raise MewError(
-            f"The run's changes to these files are no longer in {context.workspace.root}: {listed(gone)}. "
-            "Bring them back, as with `git stash pop` or `git switch`, and resume. "
-            "To go on without them, resume again."
+        present, branch = await workspace.take(), await current_branch(workspace.root)
+        own = await authorship.attribute(last, present, branch, lambda each: invited(each) or by_run(each))
+        workspace.note_files(present)
+    authorship.keep("invited", [], [])
+    authorship.keep("reach", [])
+    if reach is None:
+        changes = await changes_between(workspace.require_git("Snapshots"), last.tree, own.tree)
+        authorship.doubt(readable(each.name) for each in changes)
+    if late := sorted(each for each in authorship.unreported if reach is None or each in reach):
+        message = (
+            "The run was killed while it changed files. These changed later, so they stay and are no part "
+            f"of its change, though they may also hold unverified work of its own: {listed(late)}"
         )
+        run.notify("", "warning", message)
+        authorship.unreported.difference_update(late)
+    authorship.report("while the run was stopped")
+    if rewinds or workspace.is_open_ended or run.obstacle == authorship.recall("told"):
+        await authorship.accept(present, branch)
+    authorship.keep("told", None, None)
+    return own.stored()
+
+
+def _before_the_kill(
+    context: "Context", authorship: Authorship, reach: list[str] | None
+) -> Callable[[Change], bool]:
+    """Whether an act that was under way made the change. With no sign that it did, it is a person's."""
+    root, covers = context.workspace.root, covered_by(reach)
+    sources = {path.resolve() for path in context.definition.sources()}
+    if authorship.recall("reach", False) is False:
+        # An earlier release left only its last record to go by.
+        times, alive = ["st_mtime"], context.run.last_written + HEARTBEAT_SECONDS + 1
+    else:
+        # `mv` keeps a file's time of modification, but nothing keeps that of its last change of status.
+        times, alive = ["st_mtime", "st_ctime"], authorship.last_alive
+
+    def is_early(path: Path) -> bool:
+        return all(getattr(path.lstat(), each) < alive for each in times)
+
+    def is_own(change: Change) -> bool:
+        path = root / os.fsdecode(change.name)
+        if not covers(change) or path in sources:
+            return False
+        if reach is not None:
+            return not os.path.lexists(path) or is_early(path)
+        # A deleted file leaves its time on its folder, and so does one that came with its folder.
+        found, *above = (each for each in (path, *path.parents) if os.path.lexists(each))
+        folders = [] if change.old else [each for each in above if root in each.parents]
+        return all(map(is_early, [found, *folders]))
+
+    return is_own

@@ -13,7 +13,8 @@ from mewcode.journal.store import Store
 from mewcode.scheduler.cron import times_after
 from mewcode.scheduler.records import GOING, OPEN, Registered, Slot
 from mewcode.scheduler.registry import Registry
-from mewcode.workspace.workspace import OPENED, latest_files
+from mewcode.workspace.authorship import OPENED
+from mewcode.workspace.workspace import latest_files
 
 # A scheduler that is running starts a slot well within this.
 OVERDUE = timedelta(minutes=5)

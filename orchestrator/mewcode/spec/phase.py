@@ -16,6 +16,7 @@ from mewcode.spec.fields import Condition, Identifier, Nested, Templated
 from mewcode.spec.reading import Reading
 from mewcode.spec.shapes import ANYTHING, SCALAR, Shape, scalars
 from mewcode.units import Duration
+from mewcode.workspace.authorship import Act
 
 if TYPE_CHECKING:
     from mewcode.engine.context import Context
@@ -117,6 +118,10 @@ class Phase(FileModel):
     def is_open_ended(self) -> bool:
         """It goes on for as long as a person likes, who is free to discard what it has changed."""
         return False
+
+    def act(self) -> Act:
+        """What a phase that `writes` can change by itself. A change beyond it is taken for a person's."""
+        return Act()
 
     def may_write(self) -> bool:
         return self.writes

@@ -2,20 +2,23 @@
 
 import tempfile
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from mewcode.config.loader import load_config
 from mewcode.engine.run import Host, Run
-from mewcode.engine.stretches import stretches_under
+from mewcode.engine.stretches import spans, stretches_under
 from mewcode.errors import UsageError
 from mewcode.journal.index import is_within
 from mewcode.journal.reading import History
+from mewcode.workspace.authorship import OPENED
 from mewcode.workspace.git import Git, find_root
 from mewcode.workspace.replacing import SAVED, replace_files
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
 from mewcode.workspace.trees import Change, changes_between, true_changes, with_changes
-from mewcode.workspace.workspace import OPENED, WORKTREE, Workspace, latest_files
+from mewcode.workspace.undoing import plan_undo
+from mewcode.workspace.workspace import WORKTREE, Workspace, latest_files
 from mewcode.workspace.worktree import Worktree, worktrees_folder
 
 APPLY = "@apply"
@@ -45,21 +48,29 @@ async def _ends_of_run(home: Path, history: History, root: Path, store: Snapshot
     base = opened and opened.data["value"]["base"]
     if base and made:
         worktree = Worktree(worktrees_folder(home, history.entry.id) / made.data["name"], store, root, None)
-        if worktree.is_ready:
+        if worktree.is_ready and not worktree.is_orphan:
             return base, (await worktree.take()).stored()
     return base, latest_files(history)
 
 
-def _ends_of_phase(history: History, key: str) -> tuple[Any, Any]:
+async def ends_of_phase(store: SnapshotStore, history: History, key: str) -> tuple[Any, Any]:
     """Spans the phase's children, and the merges and rollbacks in it, but no other workspace."""
     start = history.get("start", key)
     own = start.data.get("workspace", "") if start else ""
     steps = [
         each for each in stretches_under(history, key, start.seq if start else 0) if each.workspace == own
     ]
-    if not steps:
+    pairs = [
+        (Snapshot(*before), Snapshot(*(after or (before if own else latest_files(history)))))
+        for before, after in spans(history, steps)
+    ]
+    if not pairs:
         return None, None
-    return steps[0].before, steps[-1].after or (steps[-1].before if own else latest_files(history))
+    first, last = pairs[0][0], pairs[-1][1]
+    if any(earlier[1].tree != later[0].tree for earlier, later in pairwise(pairs)):
+        undo = await plan_undo(store, pairs, last)
+        first = first._replace(tree=await with_changes(store, last.tree, [*undo.changes, *undo.conflicts]))
+    return first.stored(), last.stored()
 
 
 async def patch_of(home: Path, history: History, key: str = "", *, stat: bool = False) -> bytes:
@@ -70,7 +81,9 @@ async def patch_of(home: Path, history: History, key: str = "", *, stat: bool = 
     root, store = await _open_store(home, history)
     async with store.in_use():
         before, after = (
-            _ends_of_phase(history, key) if key else await _ends_of_run(home, history, root, store)
+            await ends_of_phase(store, history, key)
+            if key
+            else await _ends_of_run(home, history, root, store)
         )
         if not before:
             return b""

@@ -9,9 +9,10 @@ from mewcode.errors import MewError
 from mewcode.journal.combined import local_part
 from mewcode.journal.reading import History
 from mewcode.journal.store import Store
+from mewcode.workspace.authorship import OPENED, foreign_steps
 from mewcode.workspace.git import Git
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
-from mewcode.workspace.workspace import DISOWNED, OPENED, files_key_of_run
+from mewcode.workspace.workspace import files_key_of_run
 from mewcode.workspace.worktree import (
     CACHES,
     Worktree,
@@ -156,7 +157,7 @@ async def _is_saved(worktree: Worktree, history: History) -> bool:
     if present.left_out or not opened:
         return False
     # Neither a publication nor a merge takes a person's edits along.
-    is_own = not history.get("result", DISOWNED)
+    is_own = not foreign_steps(history)
     if is_own and any(each.data["snapshot"] == present.tree for each in history.under("", "published")):
         return True
     base = Snapshot(*(opened.data["value"]["base"] or worktree.layout.start))

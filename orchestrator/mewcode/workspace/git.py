@@ -194,6 +194,11 @@ def inside_repository(directory: Path) -> bool:
     return any(os.path.lexists(folder / ".git") for folder in (directory, *directory.parents))
 
 
+async def current_branch(root: Path) -> str | None:
+    ref = await Git(root, filterless=True).ask("symbolic-ref", "--quiet", "HEAD")
+    return ref and ref.removeprefix("refs/heads/")
+
+
 async def find_root(directory: Path) -> Path | None:
     """The top of the working tree around `directory`; None outside git, or when git is not installed."""
     if not inside_repository(directory):

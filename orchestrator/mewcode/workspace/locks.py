@@ -2,8 +2,8 @@
 
 import asyncio
 import fcntl
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,6 +23,33 @@ async def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Asyn
                 break
             await asyncio.sleep(0.01)
         yield held
+
+
+class SharedLock:
+    """A lock between processes, which the tasks of one hold together."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._holders = 0
+        self._entering = asyncio.Lock()
+        self._stack = AsyncExitStack()
+
+    @asynccontextmanager
+    async def held(self, *, alone: bool, on_wait: Callable[[], None]) -> AsyncIterator[None]:
+        async with self._entering:
+            if not self._holders:
+                late = asyncio.get_running_loop().call_later(1, on_wait)
+                try:
+                    await self._stack.enter_async_context(locked(self._path, shared=not alone))
+                finally:
+                    late.cancel()
+            self._holders += 1
+        try:
+            yield
+        finally:
+            self._holders -= 1
+            if not self._holders:
+                await self._stack.aclose()
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:

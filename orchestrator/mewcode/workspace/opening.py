@@ -14,12 +14,13 @@ from mewcode.files.validation import explain
 from mewcode.spec.fields import fill
 from mewcode.spec.loader import Definition
 from mewcode.spec.phase import walk_deep
+from mewcode.workspace.authorship import OPENED
 from mewcode.workspace.cleaning import clean_when_due
-from mewcode.workspace.git import Git, GitError, find_root
+from mewcode.workspace.git import Git, GitError, current_branch, find_root
 from mewcode.workspace.remote import find_destination
 from mewcode.workspace.settings import WorkspaceSettings
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
-from mewcode.workspace.workspace import OPENED, WORKTREE, Workspace, folder_name
+from mewcode.workspace.workspace import WORKTREE, Workspace, folder_name
 from mewcode.workspace.worktree import worktrees_folder
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ async def _start_commit(checkout: Workspace) -> str | None:
         destination = replace(destination, remote=remote)
     if destination.remote:
         branch = None if branch == "HEAD" else branch
-        own = await _current_branch(root)
+        own = await current_branch(root)
         try:
             default, tips = await destination.tips(*filter(None, (branch, own)))
         except GitError as error:
@@ -116,19 +117,23 @@ async def open_workspace(run: "Run", definition: Definition) -> Workspace:
     opened = journal.get("result", OPENED)
     apart = "fork" in run.header or journal.has(WORKTREE) or (settings.in_worktree and not opened)
     root = await _repository(directory) if apart else await find_root(directory)
+    if opened and not run.host.may_lose_files:
+        await _require_same_repository(directory, root, opened.data["value"]["base"])
     if root is None:
         return Workspace(run, directory, directory)
     store = await SnapshotStore.open(run.host.home / "snapshots", root)
     await run.cleanup.enter_async_context(store.in_use())
     if not opened:
         await clean_when_due(run.host.home, run.host.store, run.config.settings.worktree)
-    checkout = Workspace(run, directory, root, store, settings=settings)
+    phases = list(walk_deep(definition.top_phases))
+    is_open_ended = any(phase.is_open_ended() for phase in phases)
+    checkout = Workspace(run, directory, root, store, settings=settings, is_open_ended=is_open_ended)
     if apart:
         workspace = await _in_worktree(checkout)
     else:
-        branch = opened.data["value"]["branch"] if opened else await _current_branch(root)
+        branch = opened.data["value"]["branch"] if opened else await current_branch(root)
         base = opened and opened.data["value"]["base"]
-        if not base and any(phase.writes for phase in walk_deep(definition.top_phases)):
+        if not base and any(phase.writes for phase in phases):
             base = (await checkout.take()).stored()
         workspace = replace(checkout, found=base, branch=branch)
     found = {"value": {"base": workspace.base, "branch": workspace.branch}}
@@ -137,8 +142,12 @@ async def open_workspace(run: "Run", definition: Definition) -> Workspace:
     return workspace
 
 
-async def _current_branch(root: Path) -> str | None:
-    return await Git(root).ask("symbolic-ref", "--quiet", "--short", "HEAD")
+async def _require_same_repository(directory: Path, root: Path | None, base: Any) -> None:
+    if base and not (root and (not base[1] or await Git(root).commit_of(base[1]))):
+        raise MewError(
+            f"{directory} is no longer in the repository that the run began in. "
+            "Put that one back and resume, or start a new run."
+        )
 
 
 async def _in_worktree(checkout: Workspace) -> Workspace:

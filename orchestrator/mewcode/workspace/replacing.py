@@ -2,14 +2,17 @@
 
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
+from mewcode.workspace.authorship import Act, foreign_steps
 from mewcode.workspace.git_names import listed, readable
 from mewcode.workspace.locks import uninterrupted
 from mewcode.workspace.merging import plan_merge
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
 from mewcode.workspace.trees import Change, changes_between, true_changes, with_changes
 from mewcode.workspace.undoing import Span, plan_undo
+from mewcode.workspace.worktree import UNDONE
 from mewcode.workspace.writing import write_changes
 
 if TYPE_CHECKING:
@@ -31,7 +34,9 @@ async def undo(
         changes = await true_changes(
             store, workspace.root, present, Snapshot(tree, undoing.head, undoing.left_out)
         )
-        moves = workspace.worktree and (changes or present.head != undoing.head)
+        # Where a person has worked, the index and the branch may be theirs.
+        is_alone = not (workspace.authorship and foreign_steps(workspace.run.journal))
+        moves = workspace.worktree and ((changes and is_alone) or present.head != undoing.head)
         kept = {"kept": [readable(each.name) for each in undoing.conflicts]}
         return changes, kept | ({"head": undoing.head} if moves else {})
 
@@ -40,12 +45,12 @@ async def undo(
 
 async def merge(
     workspace: "Workspace", store: SnapshotStore, key: str, base: Snapshot, theirs: Snapshot
-) -> list[str]:
+) -> dict[str, Any]:
     async def plan(present: Snapshot) -> tuple[list[Change], dict[str, Any]]:
         changes, conflicts = await plan_merge(store, workspace.root, base, present, theirs)
         return ([], {"conflicts": conflicts}) if conflicts else (changes, {"merged": theirs.stored()})
 
-    return list((await replace_files(workspace, store, key, "Merged", plan)).get("conflicts", ()))
+    return {"conflicts": []} | await replace_files(workspace, store, key, "Merged", plan)
 
 
 async def replace_files(
@@ -54,26 +59,41 @@ async def replace_files(
     journal = workspace.run.journal
     if not journal.get("result", key):
         await workspace.ensure()
-        async with workspace.turn:
+        async with workspace.access(), workspace.turn:
+            present = await workspace.look()
+            workspace.run.stop_at_obstacle()
             if not journal.get("intent", key):
-                await _intend(workspace, store, key, plan)
+                await _intend(workspace, store, key, present, plan)
             await uninterrupted(_carry_out(workspace, store, key, verb))
     result = journal.get("result", key)
     assert result
     return dict(result.data["value"])
 
 
-async def _intend(workspace: "Workspace", store: SnapshotStore, key: str, plan: Plan) -> None:
+async def _intend(
+    workspace: "Workspace", store: SnapshotStore, key: str, present: Snapshot, plan: Plan
+) -> None:
     journal = workspace.run.journal
-    present = await workspace.take()
     changes, more = await plan(present)
     goal = Snapshot(await with_changes(store, present.tree, changes), present.head)
     intent = {"saved": present.stored(), "goal": goal.stored(), **more}
     if changes:
         # Kept apart from `key`, so that the number outlives a retry or a rewind.
         intent["number"] = len(journal.under(SAVED, "saved")) + 1
-        journal.record("saved", f"{SAVED}/{intent['number']}", intent | {"by": key})
+        unsure = [] if "merged" in more else _unsure(workspace, changes)
+        journal.record("saved", f"{SAVED}/{intent['number']}", intent | {"by": key, "unsure": unsure})
     journal.record("intent", key, intent)
+
+
+def _unsure(workspace: "Workspace", changes: Sequence[Change]) -> list[str]:
+    """The files that are about to lose what may be a person's edit."""
+    names = {readable(each.name) for each in changes if each.old}
+    if not workspace.is_the_runs:
+        return sorted(names)
+    authorship = workspace.authorship
+    if not authorship or (workspace.worktree and not foreign_steps(workspace.run.journal)):
+        return []
+    return sorted(names & {*authorship.commanded, *authorship.mixed})
 
 
 async def _carry_out(workspace: "Workspace", store: SnapshotStore, key: str, verb: str) -> None:
@@ -84,11 +104,18 @@ async def _carry_out(workspace: "Workspace", store: SnapshotStore, key: str, ver
     changes = await changes_between(store, saved.tree, Snapshot(*intent["goal"]).tree)
     blocked: list[str] = []
     if changes or "head" in intent:
-        await run.journal.flush()
-        blocked = await write_changes(store, workspace.root, changes, workspace.directory)
-        if workspace.worktree and "head" in intent:
-            await workspace.worktree.reset(intent["head"])
-        workspace.note_files(await workspace.take())
+        act = Act({readable(each.name) for each in changes}, "head" in intent)
+        if authorship := workspace.authorship:
+            await authorship.watch()
+        with authorship.doing(act) if authorship else nullcontext():
+            await run.journal.flush()
+            try:
+                blocked = await write_changes(store, workspace.root, changes, workspace.directory)
+                act.paths = {*(act.paths or ())} - {*blocked}
+                if workspace.worktree and "head" in intent:
+                    await workspace.worktree.reset(intent["head"])
+            finally:
+                await workspace.look()
     path = key.partition("@")[0].rstrip("/")
     if verb and (done := [name for each in changes if (name := readable(each.name)) not in blocked]):
         command = f"mewcode flow apply {shlex.quote(run.id)} --saved {intent['number']}"
@@ -98,11 +125,17 @@ async def _carry_out(workspace: "Workspace", store: SnapshotStore, key: str, ver
             f"{verb} {len(done)} file(s): {listed(done)}. To get back what was replaced: {command}",
         )
     if saved.head and intent.get("head", saved.head) != saved.head:
-        run.notify(path, "info", f"Moved the worktree's HEAD back from commit {saved.head[:12]}.")
+        run.notify(
+            path, "info", f"Moved the worktree's HEAD back. What it was is kept as {UNDONE}/{saved.head[:12]}"
+        )
     if blocked:
         message = f"Left as they are, since no snapshot holds what is there: {listed(blocked)}"
         run.notify(path, "warning", message)
     if kept := intent.get("kept"):
+        if workspace.authorship:
+            workspace.authorship.keep(
+                "unwanted", sorted({*kept, *workspace.authorship.recall("unwanted", ())})
+            )
         message = f"Not taken back, since someone else has changed the same lines: {listed(kept)}"
         run.notify(path, "warning", message)
     run.journal.record("result", key, {"value": intent | {"skipped": blocked}})

@@ -85,6 +85,9 @@ class SnapshotStore:
         """Keeps pruning away, which cannot see the snapshots that no journal holds yet."""
         return locked(self.path / "use.lock", shared=True)
 
+    def lock_of(self, root: Path, name: str) -> Path:
+        return self.path / f"{name}-{_key(root.resolve())}.lock"
+
     def own_paths(self, root: Path) -> list[str]:
         """What of MEWCODE_HOME lies inside `root`, relative to it."""
         root, folder = root.resolve(), self.path.parent

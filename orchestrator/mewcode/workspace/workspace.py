@@ -1,8 +1,10 @@
 """The files that a run works on, and what it has changed in them."""
 
 import asyncio
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,13 +15,13 @@ from mewcode.project.editable import redirect_imports
 from mewcode.project.folders import Folders
 from mewcode.project.project import Project
 from mewcode.workspace import replacing
+from mewcode.workspace.authorship import OPENED, Act, Authorship
 from mewcode.workspace.diffs import FileDiff, diff_texts
-from mewcode.workspace.git_names import readable
-from mewcode.workspace.merging import merge_entries
+from mewcode.workspace.git import current_branch
+from mewcode.workspace.locks import SharedLock, uninterrupted
 from mewcode.workspace.preparing import furnish, set_up
 from mewcode.workspace.settings import WorkspaceSettings
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
-from mewcode.workspace.trees import Change, entries_of, with_changes
 from mewcode.workspace.undoing import Span
 from mewcode.workspace.worktree import Worktree, worktrees_folder
 
@@ -28,10 +30,7 @@ if TYPE_CHECKING:
 
 Stored = Any
 """A snapshot as the journal holds it, or None outside git."""
-OPENED, WORKTREE = "@workspace", "@worktree"
-DISOWNED = "@disowned"
-INVITED = "@invited"
-"""The files that the run has asked a person to mend, whose edits there join its change."""
+WORKTREE = "@worktree"
 _CHECKOUT = "@checkout"
 
 
@@ -53,6 +52,8 @@ class Workspace:
     """What an isolated branch began with."""
     is_the_runs: bool = True
     """False when a command works on the checkout, so that its files are not taken for the run's."""
+    is_open_ended: bool = False
+    """The run goes on for as long as a person likes, who is free to discard what it has changed."""
 
     @property
     def base(self) -> Stored:
@@ -79,6 +80,13 @@ class Workspace:
     def turn(self) -> asyncio.Lock:
         return self.run.shared(("workspace turn", self.root), asyncio.Lock)
 
+    @property
+    def authorship(self) -> Authorship | None:
+        """None where nobody else works: on a worker, in an isolated branch, or in an agent's worktree."""
+        if not (self.found and self.is_the_runs) or self.seed or self.run.host.may_lose_files:
+            return None
+        return self.run.shared(Authorship, lambda: Authorship(self))
+
     def environment(self, env: dict[str, str]) -> dict[str, str]:
         """`env` for a command that runs here."""
         return redirect_imports(env, self.worktree.origin, self.root, self.linked) if self.worktree else env
@@ -94,14 +102,65 @@ class Workspace:
             return None
         await self.ensure()
         async with self.turn:
-            snapshot = await self.take()
-            self.note_files(snapshot)
-        return snapshot.stored()
+            return (await self.look()).stored()
+
+    @asynccontextmanager
+    async def acting(self, act: Act) -> AsyncIterator[None]:
+        """What changes during the block, within the act's reach, is the run's own. Snapshots both ends."""
+        if self.store is None:
+            yield
+            return
+        async with AsyncExitStack() as stack:
+            if act.paths is None or act.paths:
+                # Another run's edit during a command would be rolled back with it.
+                await stack.enter_async_context(self.access(alone=act.paths is None and bool(self.run.undo)))
+                if self.authorship:
+                    await self.authorship.watch()
+            await self.snapshot()
+            self.run.stop_at_obstacle()
+            with self.authorship.doing(act) if self.authorship else nullcontext():
+                try:
+                    yield
+                finally:
+                    await uninterrupted(self.snapshot())
+
+    def own_act(self, act: Act | None) -> AbstractAsyncContextManager[None]:
+        """Like `acting`, but takes no snapshots where they would decide nothing."""
+        return self.acting(act) if act and self.authorship else nullcontext()
+
+    def access(self, *, alone: bool = False) -> AbstractAsyncContextManager[None]:
+        """The right to change the checkout's files, beside other runs or alone."""
+        return self._lock("files", "is changing", alone)
+
+    async def reserve_rollbacks(self) -> None:
+        """Until the session ends, since two runs would each judge the other's unverified changes."""
+        await self.run.cleanup.enter_async_context(self._lock("rollbacks", "may roll back", alone=True))
+
+    def _lock(self, name: str, deed: str, alone: bool) -> AbstractAsyncContextManager[None]:
+        # A run that another's command has started works within that command's turn.
+        if self.worktree or "MEWCODE_RUN_ID" in os.environ:
+            return nullcontext()
+        path = self.require_git("A lock").lock_of(self.root, name)
+        message = f"Waiting for another run, which {deed} files in {self.root}."
+        lock = self.run.shared(path, lambda: SharedLock(path))
+        return lock.held(alone=alone, on_wait=lambda: self.run.notify("", "info", message, once=True))
 
     async def secure(self) -> None:
         """Call before recording the result of what may have changed files, since that is never run again."""
         if self.run.host.may_lose_files:
             await self.snapshot()
+        elif self.authorship:
+            self.authorship.mark_alive()
+
+    async def look(self) -> Snapshot:
+        """Takes a snapshot and records it. For whoever holds `turn`."""
+        if not self.authorship:
+            present = await self.take()
+        else:
+            present, branch = await asyncio.gather(self.take(), current_branch(self.root))
+            await self.authorship.attribute(Snapshot(*self.latest), present, branch)
+        self.note_files(present)
+        return present
 
     async def take(self) -> Snapshot:
         """For whoever holds `turn`."""
@@ -115,34 +174,32 @@ class Workspace:
 
     def note_files(self, snapshot: Snapshot) -> None:
         """The latest snapshot of each workspace is kept apart from the phases, which can be superseded."""
-        if self.is_the_runs and snapshot.stored() != self._latest():
+        if self.is_the_runs and snapshot.stored() != self.latest:
             self.run.journal.record("files", self._files_key, {"snapshot": snapshot.stored()})
 
     @property
     def _files_key(self) -> str:
         return f"@files/{self.root.name if self.worktree else _CHECKOUT}"
 
-    def _latest(self) -> Stored:
+    @property
+    def latest(self) -> Stored:
         record = self.run.journal.get("files", self._files_key)
         return record.data["snapshot"] if record else self.seed or self.base
 
     async def finish(self) -> None:
-        """Records the files as the session leaves them. In the checkout, only after a phase was cut short."""
-        journal = self.run.journal
-        cut_short = any(
-            start.data.get("before") and not journal.get("phase", start.key)
-            for start in journal.under("", "start")
-        )
-        if self.store and (self.worktree.is_ready if self.worktree else self.base and cut_short):
+        """Records a worktree's files as the session leaves them."""
+        if self.store and self.worktree and self.worktree.is_ready:
             async with self.store.in_use():
                 await self.snapshot()
-                await journal.flush()
+                await self.run.journal.flush()
+        if self.authorship:
+            self.authorship.report("by others while the run was at work")
 
     async def undo(self, key: str, spans: Sequence[Span]) -> dict[str, Any]:
         return await replacing.undo(self, self.require_git("Undoing changes"), key, spans)
 
-    async def merge(self, key: str, base: Stored, theirs: Stored) -> list[str]:
-        """Brings in what changed from `base` to `theirs`; or changes nothing and returns the conflicts."""
+    async def merge(self, key: str, base: Stored, theirs: Stored) -> dict[str, Any]:
+        """Brings in what changed from `base` to `theirs`; or changes nothing and names the `conflicts`."""
         store = self.require_git("Merging files")
         return await replacing.merge(self, store, key, Snapshot(*base), Snapshot(*theirs))
 
@@ -167,7 +224,7 @@ class Workspace:
         """Deletes an isolated branch's worktree, unless it has files that no merge can carry."""
         if not (self.worktree and self.seed):
             return
-        if self.worktree.is_ready and (left_out := Snapshot(*self._latest()).left_out):
+        if self.worktree.is_ready and (left_out := Snapshot(*self.latest).left_out):
             message = (
                 f"Kept {self.root}, which has files that snapshots leave out: {', '.join(left_out[:10])}"
             )
@@ -182,7 +239,10 @@ class Workspace:
         if self.worktree and not self.worktree.is_ready:
             async with self.turn:
                 if not self.worktree.is_ready:
-                    await self.build(Snapshot(*self._latest()), exact=True)
+                    await self._build(Snapshot(*self.latest), exact=True)
+                    if self.authorship:
+                        self.authorship.keep("branch", self.branch, self.branch)
+                    await self.look()
                     self.run.notify("", "info", f"Rebuilt {self.root} from its latest snapshot.")
 
     def moved_to(self, path: Path, branch: str | None) -> "Workspace":
@@ -195,38 +255,12 @@ class Workspace:
         return (self.directory if self.worktree else self.directory.resolve()).relative_to(self.root)
 
     async def build(self, source: Snapshot | str, *, exact: bool) -> Snapshot:
-        assert self.worktree
-        start = await self.worktree.build(source, lambda: furnish(self), lambda: set_up(self), exact=exact)
-        self.note_files(start)
+        self.note_files(start := await self._build(source, exact=exact))
         return start
 
-    async def disown(self, changes: Sequence[Change]) -> None:
-        """Moves another's changes under the run's own. Files in which they cannot be told apart are mixed."""
-        store, journal = self.require_git("A check"), self.run.journal
-        if not ((opened := journal.get("result", OPENED)) and self.base and changes):
-            return
-        base, moved, mixed = Snapshot(*self.base), [], self.mixed
-        entries = await entries_of(store, base.tree, [each.name for each in changes])
-        for name, old, new in changes:
-            path = readable(name)
-            if path in mixed and mixed[path] == (new and list(new)):
-                del mixed[path]
-                continue
-            is_clean, merged = await merge_entries(store, old, entries[name], new)
-            moved.append(Change(name, entries[name], merged))
-            if merged == new:
-                mixed.pop(path, None)
-            elif not is_clean:
-                mixed.setdefault(path, old and list(old))
-        value = {"base": base._replace(tree=await with_changes(store, base.tree, moved)).stored()}
-        journal.record("result", OPENED, {"value": opened.data["value"] | value})
-        journal.record("result", DISOWNED, {"value": mixed})
-
-    @property
-    def mixed(self) -> dict[str, list[str] | None]:
-        """The files in which someone has changed the run's own lines, each as the run had left it."""
-        record = self.run.journal.get("result", DISOWNED)
-        return dict(record.data["value"]) if record else {}
+    async def _build(self, source: Snapshot | str, *, exact: bool) -> Snapshot:
+        assert self.worktree
+        return await self.worktree.build(source, lambda: furnish(self), lambda: set_up(self), exact=exact)
 
     async def changed(self, key: str, before: Stored, after: Stored) -> list[str]:
         """What the phase at `key` changed, given the snapshots around it. Paths start at `root`."""

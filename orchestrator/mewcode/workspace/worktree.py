@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from mewcode import paths
+from mewcode.errors import MewError
 from mewcode.workspace.git import Git
 from mewcode.workspace.git_names import readable
 from mewcode.workspace.locks import locked, uninterrupted
@@ -25,6 +26,7 @@ _AUTHOR = {
     for what, value in (("NAME", "MewCode"), ("EMAIL", "mewcode@localhost"), ("DATE", "@0 +0000"))
 }
 CACHES = ".caches"
+UNDONE = "refs/mewcode/undone"
 
 
 def worktrees_folder(home: Path, run_id: str) -> Path:
@@ -64,7 +66,20 @@ class Worktree:
     def is_ready(self) -> bool:
         return self.layout.start is not None and self.path.is_dir()
 
+    @property
+    def is_orphan(self) -> bool:
+        """Its repository has been replaced, as by a new clone."""
+        with suppress(OSError):
+            pointer = os.fsdecode((self.path / ".git").read_bytes()).removesuffix("\n")
+            return not (self.path / pointer.removeprefix("gitdir: ")).is_dir()
+        return False
+
     async def take(self) -> Snapshot:
+        if self.is_orphan:
+            raise MewError(
+                f"The repository at {self.origin} has been replaced, and does not know the worktree "
+                f"{self.path}. Put the old one back. Or move that worktree away, and a resume rebuilds it."
+            )
         layout = self.layout
         return await self.store.take(self.path, [*layout.links, *layout.generated], layout.pinned)
 
@@ -157,6 +172,10 @@ class Worktree:
 
     async def reset(self, head: str | None) -> None:
         """Moves HEAD and the index. A branch that someone checked out here is left where it is."""
+        for old in {await self.git.commit_of(each) for each in ("HEAD", f"refs/heads/{self.branch}")}:
+            # Who made a commit during one of the run's commands cannot be known.
+            if old and old != head:
+                await self.git.run("update-ref", f"{UNDONE}/{old[:12]}", old)
         if self.branch:
             ref = f"refs/heads/{self.branch}"
             await self.git.run(

@@ -10,6 +10,7 @@ from mewcode.spec.checker import Checker
 from mewcode.spec.expressions import Template
 from mewcode.spec.phase import Phase, walk
 from mewcode.spec.shapes import SCALAR, Shape, scalars, shape_of_schema
+from mewcode.workspace.authorship import Act
 from mewcode_steps.agent.options import AgentOptions, inherit_permissions
 from mewcode_steps.sandbox_options import check_network, known_choice, require_sandbox, sandbox_fact
 
@@ -18,6 +19,10 @@ class AgentKind(Phase, AgentOptions):
     calls_model = True
     inherits = frozenset(AgentOptions.model_fields)
     limits = frozenset({"max_turns"})
+
+    def act(self) -> Act:
+        """Nothing: each tool call is an act of its own."""
+        return Act.on(())
 
     def may_write(self) -> bool:
         return self.writes and self.permissions.mode != "plan"

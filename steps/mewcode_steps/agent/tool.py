@@ -14,6 +14,7 @@ from mewcode.engine.context import Context
 from mewcode.process.commands import Processes
 from mewcode.sandbox.sandbox import Sandbox
 from mewcode.secrets import Secrets
+from mewcode.workspace.authorship import Act
 from mewcode_steps.agent.messages import Image
 from mewcode_steps.agent.model import ToolDefinition
 from mewcode_steps.agent.options import AgentOptions
@@ -114,6 +115,8 @@ class Tool(ABC, Generic[ArgumentsT]):
     """Left out of requests unless the phase's `tools` names it. The model finds it with ToolSearch."""
     needs_setting: ClassVar[str] = ""
     """A setting without which the tool is unavailable, even to a phase that names it."""
+    changes_files: ClassVar[bool] = True
+    """False for one that is not `read_only`, but only waits, or starts work that declares its own acts."""
     previews: ClassVar[bool] = False
     """The permission gate asks `preview` about each call that it does not deny outright."""
 
@@ -154,6 +157,10 @@ class Tool(ABC, Generic[ArgumentsT]):
 
     def access(self, arguments: ArgumentsT, directory: Path) -> Access:
         return Access()
+
+    async def act(self, arguments: ArgumentsT, context: ToolContext) -> Act | None:
+        """What the call can change in the workspace. A change beyond it is taken for a person's."""
+        return Act() if self.changes_files and not self.read_only else None
 
     def describe(self, arguments: ArgumentsT) -> str:
         """The call's subject, for progress lines: a path, a pattern, a command."""

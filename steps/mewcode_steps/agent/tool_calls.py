@@ -137,11 +137,12 @@ def tool_context(agent: Agent, call: Call) -> ToolContext:
 async def _run(agent: Agent, call: Call) -> ToolOutput:
     tool, context = call.tool, tool_context(agent, call)
     try:
-        if intent := agent.context.journal.get("intent", call.key):
-            return await tool.recover(call.arguments, context, intent.data)
-        if not tool.read_only:
-            await context.intend({})
-        return await tool.run(call.arguments, context)
+        async with agent.context.workspace.own_act(await tool.act(call.arguments, context)):
+            if intent := agent.context.journal.get("intent", call.key):
+                return await tool.recover(call.arguments, context, intent.data)
+            if not tool.read_only:
+                await context.intend({})
+            return await tool.run(call.arguments, context)
     except (JournalError, PhaseFailure):
         raise
     except Exception as error:

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,11 @@ from mewcode.config.hook_variables import as_text, carrier, fill, fill_json, she
 from mewcode.config.hooks import Hook
 from mewcode.config.settings import expand
 from mewcode.engine.context import Context
+from mewcode.engine.stretches import changing
 from mewcode.errors import MewError
+from mewcode.journal.index import join
 from mewcode.secrets import MARKER_PREFIX
+from mewcode.workspace.authorship import Act
 
 MAX_OUTPUT = 16_000
 VERDICT = {
@@ -48,20 +52,27 @@ async def _command(firing: Firing) -> str:
     env |= {name: event[name.lower()] for name in ("EVENT", "TOOL_NAME", "FILE_PATH")}
     env |= {name: fill(value, event, firing.inherit) for name, value in hook.env.items()}
     env |= {carrier(name): as_text(value_of(name, event)) for name in used}
-    done = await run.processes.run(
-        ["bash", "--noprofile", "--norc", "-e", "-o", "pipefail", "-c", "--", script, hook.id],
-        cwd=firing.directory,
-        env=env,
-        stdin=json.dumps(event).encode() + b"\n",
-        max_output=MAX_OUTPUT,
-        merge_stderr=True,
-    )
-    if event["event"] in ("phase_end", "run_end") and firing.context.workspace.base:
-        # No phase may follow to see these edits, and a resume would take them for a person's.
-        await firing.context.workspace.snapshot()
+    async with _acting(firing):
+        done = await run.processes.run(
+            ["bash", "--noprofile", "--norc", "-e", "-o", "pipefail", "-c", "--", script, hook.id],
+            cwd=firing.directory,
+            env=env,
+            stdin=json.dumps(event).encode() + b"\n",
+            max_output=MAX_OUTPUT,
+            merge_stderr=True,
+        )
     if done.exit_code:
         raise HookFailed(f"The command exited with {done.exit_code}.\n{done.stdout.strip()}".strip())
     return done.stdout.strip()
+
+
+def _acting(firing: Firing) -> AbstractAsyncContextManager[None]:
+    """What a hook writes belongs to its phase, and is rolled back with it."""
+    context, act = firing.context, Act.of_command(firing.hook.command)
+    # A run that has stopped over its files must still be able to say so.
+    if not context.workspace.found or context.run.obstacle:
+        return nullcontext()
+    return changing(replace(context, key=join(firing.event["phase"], context.key)), act)
 
 
 def _percent_encoded(text: str) -> str:

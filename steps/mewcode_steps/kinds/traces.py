@@ -15,13 +15,14 @@ from pathlib import Path
 from typing import Any
 
 from mewcode.engine.context import Context
-from mewcode.engine.stretches import note_stretch, stretches_under
+from mewcode.engine.stretches import changing, note_stretch, stretches_under
+from mewcode.workspace.authorship import Act
 from mewcode.workspace.git import Git, GitError
-from mewcode.workspace.git_names import readable
+from mewcode.workspace.git_names import listed, readable
 from mewcode.workspace.locks import uninterrupted
 from mewcode.workspace.replacing import Plan, replace_files
 from mewcode.workspace.snapshots import Snapshot
-from mewcode.workspace.trees import Change, changes_between, true_changes, with_changes
+from mewcode.workspace.trees import Change, changes_between, true_changes
 from mewcode.workspace.worktree import remove_folder
 from mewcode_steps.agent.tools.files import digest
 
@@ -73,7 +74,8 @@ async def _in_worktree(context: Context, command: Command, keep: set[str]) -> di
                 keeping.clear()
 
     try:
-        result = await command(None)
+        async with workspace.own_act(Act(None, False)):
+            result = await command(None)
     finally:
         await uninterrupted(put_back())
     _note_litter(context, [readable(each.name) for each in touched if not each.new])
@@ -83,20 +85,19 @@ async def _in_worktree(context: Context, command: Command, keep: set[str]) -> di
 async def _in_checkout(context: Context, command: Command, keep: set[str]) -> dict[str, Any]:
     workspace, layer = context.workspace, context.run.folder / f"check-{os.urandom(6).hex()}"
     assert workspace.store
-    before = Snapshot(*await workspace.snapshot())
     try:
-        result = await command(layer)
-        written = await _take_ignored(layer / "files", workspace.root, keep)
+        async with changing(context, Act.on(keep)) if keep else workspace.acting(Act.on(())):
+            before = workspace.latest
+            result = await command(layer)
+            written = await _take_ignored(layer / "files", workspace.root, keep)
     finally:
         with suppress(FileNotFoundError):
             await uninterrupted(asyncio.to_thread(remove_folder, layer))
+    # It may have judged files without the run's change.
+    context.run.stop_at_obstacle(context.key)
     _note_litter(context, [name for name in written if not os.path.lexists(workspace.root / name)])
-    changes = await changes_between(workspace.store, before.tree, (await workspace.snapshot())[0])
-    await workspace.disown([each for each in changes if readable(each.name) not in keep])
-    if kept := [each for each in changes if readable(each.name) in keep]:
-        after = before._replace(tree=await with_changes(workspace.store, before.tree, kept))
-        note_stretch(context, context.key, before.stored(), after.stored())
-    return result | {"touched": sorted({*written, *(readable(each.name) for each in changes)})}
+    changed = await workspace.changed(context.key, before, workspace.latest)
+    return result | {"touched": sorted({*written, *changed})}
 
 
 async def _take_ignored(written: Path, root: Path, keep: set[str]) -> list[str]:
@@ -188,9 +189,8 @@ async def _replace(context: Context, step: str, plan: Plan) -> dict[str, Any]:
     done = await replace_files(workspace, workspace.require_git("A check"), key, "", plan)
     names = await workspace.changed(key, done["saved"], done["goal"])
     if number := done.get("number"):
-        listed = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
         again = f"mewcode flow apply {context.run.id} --saved {number}"
         context.run.notify(
-            context.key, "info", f"Undid what the check wrote: {listed}. To get that back: {again}"
+            context.key, "info", f"Undid what the check wrote: {listed(names)}. To get that back: {again}"
         )
     return done | {"names": names}

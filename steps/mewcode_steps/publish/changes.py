@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mewcode.workspace.git import Git, GitError
 from mewcode.workspace.git_names import listed, readable
@@ -22,7 +23,7 @@ from mewcode.workspace.trees import (
     read_blobs,
     true_changes,
 )
-from mewcode.workspace.workspace import INVITED, files_key_of_run
+from mewcode.workspace.workspace import files_key_of_run
 from mewcode_steps.publish.publication import Publication, refusal_of_files
 
 # A sparse checkout would hide paths from the private index, and a split one would write beside the user's.
@@ -82,15 +83,24 @@ async def changes_of_run(publication: Publication) -> RunChanges | None:
     store = workspace.require_git("Publishing changes")
     if not workspace.base:
         return None
+
+    async def look() -> Any:
+        files = await workspace.snapshot()
+        context.run.stop_at_obstacle(context.key)
+        context.journal.record("base", context.path("files"), {"value": workspace.base})
+        return files
+
     # Recorded, so that a resumed run publishes the same files, whatever was edited meanwhile.
-    now = Snapshot(*await context.journal.effect(context.path("files"), workspace.snapshot))
-    base = Snapshot(*workspace.base)
+    now = Snapshot(*await context.journal.effect(context.path("files"), look))
+    then = context.journal.get("base", context.path("files"))
+    base = Snapshot(*(then.data["value"] if then else workspace.base))
     if left_out := sorted(set(now.left_out) - set(base.left_out)):
         publication.tell(f"Not published, as too large or unreadable: {listed(left_out)}", "warning")
     changes = await true_changes(store, workspace.root, base, now)
     if not (changes := await _without_private(publication, store, changes)):
         return None
-    if mixed := [name for each in changes if (name := readable(each.name)) in workspace.mixed]:
+    shared = workspace.authorship.mixed if workspace.authorship else {}
+    if mixed := [name for each in changes if (name := readable(each.name)) in shared]:
         raise refusal_of_files(
             f"Nothing was published, as someone else has changed the run's own lines in: {listed(mixed)}. "
             "Undo that edit and resume, or commit the files yourself."
@@ -190,9 +200,15 @@ async def _merge_file(git: Git, entries: Sequence[Entry]) -> Entry | None:
     )
 
 
+def _invite(publication: Publication, names: list[str]) -> None:
+    """A person is asked to mend these files, so their edits there join the run's change."""
+    if authorship := publication.context.workspace.authorship:
+        authorship.keep("invited", names)
+
+
 def _refuse_protected(publication: Publication, changes: Sequence[Change]) -> None:
     if names := publication.protected(readable(each.name) for each in changes):
-        publication.context.journal.record("result", INVITED, {"value": names})
+        _invite(publication, names)
         raise refusal_of_files(
             f"Nothing was published, as the run changed protected paths: {listed(names)}. "
             "Look at them with `mewcode flow diff`; to allow them, set github.protected_paths.",
@@ -211,7 +227,7 @@ async def _refuse_secrets(publication: Publication, store: SnapshotStore, change
     if names := [
         readable(name) for name, _, new in changes if new and (new.blob in leaking or has_secret(name))
     ]:
-        publication.context.journal.record("result", INVITED, {"value": names})
+        _invite(publication, names)
         raise refusal_of_files(
             f"Nothing was published, as a key or token stands in: {listed(names)}. Take it out and resume.",
             "secret",

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from mewcode import disk, paths
+from mewcode.workspace.authorship import Act
 from mewcode_steps.publish.publication import Publication, Published, refusal
 from mewcode_steps.publish.targets import File
 
@@ -34,7 +35,9 @@ async def publish_file(publication: Publication, target: File) -> Published:
         raise refusal(f"{file} is a device or a pipe. Give the path of a file, or use `print`.")
     if not (is_plain and file.read_bytes() == content):
         await publication.intend("write", "updated" if is_plain else "created")
-        _replace(file, content, publication.id, keep_mode=is_plain)
+        workspace = publication.context.workspace
+        async with workspace.own_act(Act.on_files(workspace.root, file)):
+            _replace(file, content, publication.id, keep_mode=is_plain)
     return Published(publication.begun("write") or "unchanged", path=str(file))
 
 

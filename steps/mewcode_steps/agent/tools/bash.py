@@ -1,5 +1,6 @@
 """Bash: one command in a fresh shell."""
 
+import re
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from pydantic import Field
 from mewcode.config.settings import Settings
 from mewcode.process.commands import CannotStart
 from mewcode.sandbox.hints import likely_cause
+from mewcode.workspace.authorship import Act
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 from mewcode_steps.agent.tools.paths import SystemText
@@ -62,6 +64,21 @@ class Bash(Tool[BashArguments]):
     def access(self, arguments: BashArguments, directory: Path) -> Access:
         return Access(command=arguments.command)
 
+    async def act(self, arguments: BashArguments, context: ToolContext) -> Act | None:
+        if not (context.phase and context.agent):
+            return None
+        workspace, decision = context.phase.workspace, context.phase.journal.get("decision", context.key)
+        if (decision and decision.data["layer"] == "read-only") or (
+            context.sandbox and context.sandbox.read_only
+        ):
+            return None
+        if workspace.authorship and not workspace.worktree:
+            # Tests take long enough for a person to save a file, and what they make is no part of the work.
+            test = workspace.project.command("test")
+            if _only_runs(arguments.command, [*context.agent.checks, *([test.text] if test else [])]):
+                return Act.on(await workspace.changed("", workspace.base, workspace.latest))
+        return Act.of_command(arguments.command)
+
     async def run(self, arguments: BashArguments, context: ToolContext) -> ToolOutput:
         argv, stdin = _invocation(arguments.command)
         context.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -94,6 +111,14 @@ class Bash(Tool[BashArguments]):
             return ToolOutput(done.stdout if done.stdout.strip() else "[No output. Exit code 0]")
         output = done.stdout.rstrip("\n")
         return ToolOutput(f"{output}\n{ending}" if output else ending, is_error=True)
+
+
+def _only_runs(command: str, checks: list[str]) -> bool:
+    """One of the checks, perhaps with more arguments or a pager, and none that asks it to rewrite files."""
+    command = command.strip()
+    rests = [command.removeprefix(each) for each in checks if f"{command} ".startswith(f"{each} ")]
+    rests = [re.sub(r"2>&1|\| *(head|tail|grep)\b", "", each) for each in rests]
+    return any(not re.search(r"[;&|>`$\n]|fix|write|update|-u\b", each) for each in rests)
 
 
 def _environment(context: ToolContext) -> dict[str, str]:

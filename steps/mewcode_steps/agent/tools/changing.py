@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 from pydantic import Field
 
 from mewcode import disk
+from mewcode.workspace.authorship import Act
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 from mewcode_steps.agent.tools.encodings import Encoding, detect_encoding
 from mewcode_steps.agent.tools.files import MAX_FILE_BYTES, compute, digest, open_regular, state_key
@@ -42,6 +43,9 @@ class FileChangingTool(Tool[FileArgumentsT]):
 
     def access(self, arguments: FileArgumentsT, directory: Path) -> Access:
         return Access(writes=(locate(arguments.file_path, directory),))
+
+    async def act(self, arguments: FileArgumentsT, context: ToolContext) -> Act:
+        return Act.on_files(context.root, real(locate(arguments.file_path, context.directory)))
 
     async def run(self, arguments: FileArgumentsT, context: ToolContext) -> ToolOutput:
         path = locate(arguments.file_path, context.directory)

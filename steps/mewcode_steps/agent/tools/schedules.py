@@ -173,6 +173,7 @@ class ScheduleWakeup(Tool[ScheduleWakeupArguments]):
         "Pause this task and go on after a delay, at no cost meanwhile. Use it to wait for something slow."
     )
     arguments = ScheduleWakeupArguments
+    changes_files = False
     general_only = True
 
     async def run(self, arguments: ScheduleWakeupArguments, context: ToolContext) -> ToolOutput:

@@ -34,6 +34,7 @@ class WorkflowTool(Tool[WorkflowArguments]):
     )
     arguments = WorkflowArguments
     deferred = True
+    changes_files = False
     general_only = True
 
     def access(self, arguments: WorkflowArguments, directory: Path) -> Access:

@@ -28,6 +28,7 @@ class EnterWorktree(Tool[EnterArguments]):
         "call ExitWorktree."
     )
     arguments = EnterArguments
+    changes_files = False
     deferred = True
 
     def access(self, arguments: EnterArguments, directory: Path) -> Access:
@@ -68,6 +69,7 @@ class ExitWorktree(Tool[ExitArguments]):
     name = "ExitWorktree"
     description = "Leaves your git worktree for the workspace, and merges, keeps or discards its changes."
     arguments = ExitArguments
+    changes_files = False
     deferred = True
 
     def access(self, arguments: ExitArguments, directory: Path) -> Access:

@@ -8,7 +8,7 @@ from mewcode.journal.store import Record
 from mewcode.sandbox.bubblewrap import Unavailable, find_bubblewrap
 from mewcode.spec.loader import restore_definition
 from mewcode.spec.phase import walk_deep
-from mewcode.workspace.workspace import OPENED
+from mewcode.workspace.authorship import OPENED
 from mewcode_steps.agent.phase import AgentKind
 from mewcode_steps.evolution.failure.confinement import KINDS
 from mewcode_steps.evolution.traces import tasks_of

@@ -1,0 +1,263 @@
+"""Tells the run's changes to its files from everybody else's.
+
+The run declares each of its acts, such as a command or a file tool's write, between two snapshots. What
+differs at any other time, or out of the act's reach, is foreign. A foreign step is journaled, so that
+stretches can leave it out, and is moved under the run's own change, into its base.
+"""
+
+import asyncio
+import os
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mewcode.journal.index import Index
+from mewcode.workspace.git import Git, GitError
+from mewcode.workspace.git_names import listed, readable
+from mewcode.workspace.merging import merge_entries
+from mewcode.workspace.snapshots import Snapshot
+from mewcode.workspace.trees import Change, Entry, changes_between, empty_tree, entries_of, with_changes
+
+if TYPE_CHECKING:
+    from mewcode.workspace.workspace import Workspace
+
+OPENED = "@workspace"
+AUTHORS = "@authors"
+
+
+@dataclass(eq=False)
+class Act:
+    """Something that the run does to its files."""
+
+    paths: Collection[str] | None = None
+    """All that it can change, from the top of the repository. None for any file."""
+    runs_git: bool = True
+
+    @classmethod
+    def of_command(cls, script: str) -> "Act":
+        return cls(None, bool(re.search(r"\b(git|gh)\b", script)))
+
+    @classmethod
+    def on(cls, paths: Collection[str]) -> "Act":
+        return cls(paths, False)
+
+    @classmethod
+    def on_files(cls, root: Path, *files: Path) -> "Act":
+        inside = (each.relative_to(root) for each in files if each.is_relative_to(root))
+        return cls.on([readable(os.fsencode(each)) for each in inside])
+
+
+class Authorship:
+    """Of the one workspace that a person shares with the run: the checkout, or the run's worktree."""
+
+    def __init__(self, workspace: "Workspace") -> None:
+        self._workspace = workspace
+        self._run, self._journal = workspace.run, workspace.run.journal
+        self._store = workspace.require_git("Snapshots")
+        self._acts: list[Act] = []
+        self._is_watched = False
+        self.unreported: set[str] = set()
+        """What others have changed, until the user has been told."""
+
+    def recall(self, name: str, default: Any = None) -> Any:
+        record = self._journal.get("authors", f"{AUTHORS}/{name}")
+        return record.data["value"] if record else default
+
+    def keep(self, name: str, value: Any, default: Any = ...) -> None:
+        if self.recall(name, default) != value:
+            self._journal.record("authors", f"{AUTHORS}/{name}", {"value": value})
+
+    @property
+    def mixed(self) -> dict[str, list[str] | None]:
+        """The files in which someone has changed or removed the run's lines, each as the run had left it."""
+        return dict(self.recall("mixed", {}))
+
+    @property
+    def commanded(self) -> set[str]:
+        """The files that changed during a command, and so may hold a person's edit."""
+        return {name for each in self._journal.under(AUTHORS, "commanded") for name in each.data["names"]}
+
+    @contextmanager
+    def doing(self, act: Act) -> Iterator[None]:
+        """Begin right after a snapshot, and end with one."""
+        self._acts.append(act)
+        self._note_reach()
+        try:
+            yield
+        finally:
+            self._acts.remove(act)
+            if not self._journal.broken.done():
+                self._note_reach()
+
+    def _note_reach(self) -> None:
+        """For whoever takes over after a kill."""
+        self.keep("reach", _reach(self._acts))
+
+    async def watch(self) -> None:
+        """Leaves a process that marks the moment at which this one dies."""
+        if not self._is_watched:
+            self._is_watched = True
+            await self._run.cleanup.enter_async_context(_marking_death(self._run.folder / "alive-until"))
+
+    def mark_alive(self) -> None:
+        """For a death that takes the watching process along, such as a power cut."""
+        (mark := self._run.folder / "alive-at").touch()
+        os.utime(mark, ns=(time.time_ns(),) * 2)
+
+    @property
+    def last_alive(self) -> float:
+        return max((each.stat().st_mtime for each in self._run.folder.glob("alive-*")), default=0)
+
+    async def attribute(
+        self,
+        last: Snapshot,
+        present: Snapshot,
+        branch: str | None,
+        is_own: Callable[[Change], bool] | None = None,
+    ) -> Snapshot:
+        """Returns `present` without the foreign changes. `is_own` decides in place of the acts."""
+        workspace, store = self._workspace, self._store
+        moves_head = not is_own and any(
+            act.runs_git or (act.paths is None and workspace.worktree) for act in self._acts
+        )
+        changes = await changes_between(store, last.tree, present.tree)
+        is_own = is_own or await self._judge(last.head, last.head if moves_head else present.head)
+        foreign = [each for each in changes if not is_own(each)]
+        own = present
+        if foreign or (last.head != present.head and not moves_head):
+            back = [Change(name, new, old) for name, old, new in foreign]
+            tree = await with_changes(store, present.tree, back)
+            own = present._replace(tree=tree, head=present.head if moves_head else last.head)
+            await self._disown(foreign)
+            step = {"before": own.stored(), "after": present.stored()}
+            self._journal.record("foreign", f"{AUTHORS}/{self._journal.next_seq}", step)
+        if _reach(self._acts) is None and own.tree != last.tree:
+            self.doubt(readable(each.name) for each in changes if is_own(each))
+        if moves_head:
+            self.keep("branch", branch, workspace.branch)
+        self._check(branch)
+        return own
+
+    def doubt(self, names: Iterator[str]) -> None:
+        if new := sorted({*names} - self.commanded):
+            self._journal.record("commanded", f"{AUTHORS}/{self._journal.next_seq}", {"names": new})
+
+    async def _judge(self, old_head: str | None, new_head: str | None) -> Callable[[Change], bool]:
+        """What comes with someone else's move of HEAD is theirs, also during a command."""
+        reach = _reach(self._acts)
+        arrived: Collection[bytes] = ()
+        if old_head != new_head and reach != []:
+            ends = (each or empty_tree(self._store) for each in (old_head, new_head))
+            try:
+                names = await Git(self._workspace.root).run("diff-tree", "-r", "-z", "--name-only", *ends)
+            except GitError:  # it is another repository now
+                return lambda change: False
+            arrived = set(names.split(b"\0"))
+        covers = covered_by(reach)
+        return lambda change: change.name not in arrived and covers(change)
+
+    async def _disown(self, changes: Sequence[Change]) -> None:
+        store, root = self._store, self._workspace.root
+        mixed, missing, moved = self.mixed, set(self.recall("missing", ())), []
+        entries = await entries_of(store, self._workspace.base[0], [each.name for each in changes])
+        for name, old, new in changes:
+            path, original = readable(name), entries[name]
+            kept = mixed.pop(path, old)
+            left = Entry(*kept) if kept else None
+            missing.discard(path)
+            if not new and (root / os.fsdecode(name)).is_file():
+                # It is only ignored now, or too large.
+                moved.append(Change(name, original, None))
+                continue
+            is_clean, merged = (
+                await merge_entries(store, left, original, new) if new != left else (True, original)
+            )
+            is_gone = merged == new and original != left and path not in self.recall("unwanted", ())
+            if is_clean and not is_gone:
+                moved.append(Change(name, original, merged))
+            else:
+                mixed[path] = list(left) if left else None
+            if is_gone:
+                missing.add(path)
+            if new != left:
+                self.unreported.add(path)
+        await self._move_base(moved)
+        self.keep("mixed", mixed, {})
+        self.keep("missing", sorted(missing), [])
+
+    async def _move_base(self, changes: Sequence[Change]) -> None:
+        base, opened = Snapshot(*self._workspace.base), self._journal.get("result", OPENED)
+        assert opened
+        if changes := [each for each in changes if each.old != each.new]:
+            moved = base._replace(tree=await with_changes(self._store, base.tree, changes))
+            self._journal.record("result", OPENED, {"value": opened.data["value"] | {"base": moved.stored()}})
+
+    def _check(self, branch: str | None) -> None:
+        """Stops the run before it goes on in files that are not what it left."""
+        faults, root = [], self._workspace.root
+        if branch != (own := self.recall("branch", self._workspace.branch)):
+            faults.append(f"{root} is now on {_named(branch)}, and the run was on {_named(own)}.")
+        if missing := self.recall("missing"):
+            faults.append(f"The run's changes to these files are no longer in {root}: {listed(missing)}.")
+        if faults and not self._workspace.is_open_ended:
+            self._run.obstacle = self._run.obstacle or (
+                f"{' '.join(faults)} Put things back, as with `git switch` or `git stash pop`, and resume. "
+                "To go on with the files as they are, only resume."
+            )
+
+    async def accept(self, present: Snapshot, branch: str | None) -> None:
+        """Goes on without the run's missing changes, on that branch."""
+        missing = set(self.recall("missing", ()))
+        changes = await changes_between(self._store, self._workspace.base[0], present.tree) if missing else []
+        await self._move_base([each for each in changes if readable(each.name) in missing])
+        self.keep("mixed", {name: left for name, left in self.mixed.items() if name not in missing}, {})
+        self.keep("missing", [], [])
+        self.keep("branch", branch, self._workspace.branch)
+        self._run.obstacle = None
+
+    def report(self, when: str) -> None:
+        names, self.unreported = sorted(self.unreported), set()
+        if names and not self._workspace.is_open_ended:
+            self._run.notify("", "info", f"Changed {when}, and no part of its change: {listed(names)}")
+
+
+def _named(branch: str | None) -> str:
+    return f"the branch {branch}" if branch else "no branch"
+
+
+def _reach(acts: Sequence[Act]) -> list[str] | None:
+    if any(act.paths is None for act in acts):
+        return None
+    return sorted({path for act in acts for path in act.paths or ()})
+
+
+def covered_by(reach: Collection[str] | None) -> Callable[[Change], bool]:
+    # Folded, because some file systems ignore case.
+    names = {each.casefold() for each in reach or ()}
+    return lambda change: reach is None or readable(change.name).casefold() in names
+
+
+def foreign_steps(journal: Index) -> list[tuple[int, Any, Any]]:
+    """The number of each one's record, and the snapshots around it. Oldest first."""
+    return [(each.seq, each.data["before"], each.data["after"]) for each in journal.under(AUTHORS, "foreign")]
+
+
+@asynccontextmanager
+async def _marking_death(file: Path) -> AsyncIterator[None]:
+    watcher = await asyncio.create_subprocess_exec(
+        *("/bin/sh", "-c", 'read -r _; echo >"$0"', str(file)),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.DEVNULL,
+        stderr=asyncio.subprocess.DEVNULL,
+        cwd="/",
+        env={},
+        start_new_session=True,
+    )
+    try:
+        yield
+    finally:
+        await watcher.communicate(b"")
