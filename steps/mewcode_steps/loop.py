@@ -176,6 +176,8 @@ class _Iterations:
                 self._context.results.update(inner.own_results)
             if cause.kind != "budget":
                 raise
+            if outage := _outage_in(inner):
+                raise PhaseFailure("provider", f"{outage} {cause.message}", keep_progress=True) from None
             self._context.fields["reason"] = "budget"
             if not (self._spec.until_budget and self._history):
                 raise
@@ -198,6 +200,15 @@ class _Iterations:
             self._context.fields["kept"] = entry
         self._context.results.maps[0].clear()
         self._context.results.update({name: result for name, result in entry.items() if name != "kept"})
+
+
+def _outage_in(iteration: Context) -> str | None:
+    """Why a call was still being tried again when the budget cut it off."""
+    journal = iteration.journal
+    waiting = (
+        each for each in journal.under(iteration.key, "setback") if not journal.get("result", each.key)
+    )
+    return next((each.data["message"] for each in waiting if each.data.get("kind") == "transient"), None)
 
 
 def _draws_on_budget(iteration: Context) -> bool:

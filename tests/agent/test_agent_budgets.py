@@ -73,3 +73,20 @@ async def test_an_outage_never_ends_until_budget_well(engine, serve, answer):
     outcome = await engine.run(GROWING % "until: budget", budget="tokens=30k")
     assert (outcome.status, outcome.error["kind"]) == ("failed", "provider")
     assert "no further attempt" in outcome.error["message"] and server.usage.tokens <= outcome.usage.tokens
+
+
+async def test_an_outage_that_outlasts_a_time_budget_is_the_providers(engine, serve):
+    server = serve(lambda request: Say("Done.") if len(server.requests) < 2 else HttpError(503))
+    await engine.run("phases: [{id: warm, agent: Go.}]")
+    server.requests.clear()
+    outcome = await engine.run(GROWING % "until: budget", budget="time=2s")
+    assert (outcome.status, outcome.error["kind"]) == ("failed", "provider")
+
+
+@pytest.mark.exhaustive
+async def test_the_cap_holds_against_reasoning_that_is_billed_until_the_connection_closes(engine, serve):
+    server = serve(lambda request: Stall(Say("Hm"), reasons_per_second=500))
+    workflow = "phases: [{id: it, agent: Go., timeout: 1s, retry: 20}]"
+    outcome = await engine.run(workflow, budget="tokens=30k")
+    assert outcome.status == "out_of_budget" and server.usage.output_tokens > 500
+    assert server.usage.tokens <= outcome.usage.tokens <= 30_000

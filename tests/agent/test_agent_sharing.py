@@ -30,7 +30,7 @@ async def test_execute_continues_the_plan_s_conversation_across_a_resume(engine,
 async def test_a_retry_starts_from_where_the_earlier_phase_ended(engine, serve):
     server = serve(Say("The plan"), Say(calls=[Call("ListDir")]), HttpError(400), Say("Done"))
     assert (await engine.run(PLAN_THEN_EXECUTE % "retry: {max: 1, delay: 0}")).last_text == "Done"
-    assert [request.turn for request in server.requests] == [1, 2, 3, 2]
+    assert [request.turn for request in server.requests] == [1, 2, 3, 2, 3]
     assert server.requests[1].body == server.requests[3].body
 
 

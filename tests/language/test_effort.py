@@ -1,5 +1,7 @@
 """Nothing that a user or a model writes may keep the event loop for ever."""
 
+import json
+
 import pytest
 
 from mewcode.errors import PhaseFailure
@@ -34,3 +36,9 @@ def test_json_that_is_nested_too_deep_is_refused():
     assert parse_output("[" * 200 + "]" * 200, True)
     with pytest.raises(ValueError, match="nested more than 200"):
         parse_output("[" * 700 + "]" * 700, True)
+
+
+async def test_a_shorter_timeout_cuts_a_pattern_sooner(engine, monkeypatch):
+    monkeypatch.setattr(effort, "MAX_SECONDS", 3600)
+    slow = {"id": "a", "run": f"echo '\"{'abcdefgh ' * 20}!\"'", "output": {"pattern": r"^(\w+\s?)+$"}}
+    assert (await engine.run(json.dumps({"phases": [slow | {"timeout": "0.5s"}]}))).status == "failed"

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from mewcode import paths
@@ -10,6 +11,7 @@ from mewcode.engine.control import answer_run
 from mewcode.engine.launch import Launch, start_run
 from mewcode.engine.resuming import resume_run
 from mewcode.engine.run import Host
+from mewcode.errors import UsageError
 from mewcode.events import Output
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.spec.loader import load_workflow
@@ -39,12 +41,12 @@ def listen(event):
 
 async def main(folder):
     host = Host(paths.home(), GatedStore(paths.home()), listen)
-    if not (entry := await host.store.entry("it")):
+    if not await host.store.entry("it"):
         options = {"model": f"script:{folder / 'script.yaml'}", "permission_mode": "bypass"}
         launch = Launch(load_workflow(folder / "workflow.yaml"), Path.cwd(), options=options, run_id="it")
         outcome = await start_run(launch, host, asyncio.Event())
     else:
-        if entry.status == "waiting":
+        with suppress(UsageError):  # there may be no question
             await answer_run(host, "it", "yes")
         outcome = await resume_run("it", host, asyncio.Event())
     print(json.dumps(outcome.to_json() | {"notices": [each.message for each in outcome.notices]}), flush=True)

@@ -46,9 +46,7 @@ def write_run(folder, mode, keeps, free):
         phases.append(
             {"id": f"try{number}", "loop": {"max": 1, "keep_if": str(keep).lower(), "phases": body}}
         )
-    phases.append(
-        {"id": "out", "publish": {"branch": {"name": "mewcode/it", "message": "Fix", "push": True}}}
-    )
+    phases.append({"id": "out", "publish": {"branch": {"name": "mewcode/it", "message": "Fix"}}})
     workflow = {"workspace": mode, "phases": phases}
     write_files(
         folder, {"workflow.yaml": json.dumps(workflow), "script.yaml": json.dumps({"replies": replies})}
@@ -191,7 +189,7 @@ def test_the_persons_work_stays_theirs_and_the_runs_its_own(project, tmp_path, m
         pytest.fail(f"The run never ended: {outcome}")
 
     person.pop()
-    story = (person.deeds, outcome["notices"])
+    story = "\n".join([" ".join(person.deeds), *outcome["notices"]])
     here = "\n".join(each.read_text() for each in person.folder.rglob("*.txt"))
     pushed = git(remote, "log", "--all", "--patch")
     assert person.in_files <= marks(here, "mine"), story
@@ -202,7 +200,9 @@ def test_the_persons_work_stays_theirs_and_the_runs_its_own(project, tmp_path, m
     kept = {f"run-{number}" for number, keep in enumerate(keeps) if keep}
     assert {mark[:5] for mark in marks(pushed, "run")} == kept, story
     assert {f"{mark}-script" for mark in kept} | marks(pushed, "run") <= marks(here, "run"), story
-    if not any("unverified work" in each for each in outcome["notices"]):
+    # A stash that stays has brought back what the person had committed, rolled back or not.
+    is_doubtful = any("unverified work" in each for each in outcome["notices"])
+    if not (is_doubtful or git(repo, "branch", "--list", "stashed*")):
         assert marks(here, "run") == marks(pushed, "run"), story
 
 

@@ -184,6 +184,7 @@ async def test_a_new_clone_under_a_worktree_run_is_named_and_its_work_is_kept(en
     done = await engine.run(json.dumps({"workspace": "worktree", "phases": [FIX, ASK, PUBLISH]}))
     repo.rename(tmp_path / "old")
     git(tmp_path, "clone", "--quiet", "old", str(repo))
+    git(repo, "remote", "remove", "origin")
     assert "has been replaced" in (await engine.answer("yes")).error["message"]
     assert b"+fixed" in await patch_of(paths.home(), await engine.history())
     Path(done.worktree).rename(tmp_path / "aside")

@@ -191,7 +191,8 @@ async def test_any_state_can_follow_any_other(sessions, project, files_in):
 
     for number in range(8):
         await restore(workspace, f"empty/{number}", workspace.base)
-        grow(project.path, 2)
+        async with workspace.acting(Act()):
+            grow(project.path, 2)
         states.append((await workspace.snapshot(), files_in(project.path)))
     for number, (snapshot, files) in enumerate(chance.choices(states, k=15)):
         await restore(workspace, f"step/{number}", snapshot)

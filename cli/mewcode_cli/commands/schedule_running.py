@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mewcode.errors import UsageError, suggest
+from mewcode.errors import MewError, UsageError, suggest
 from mewcode_cli.commands.options import JsonOption
 from mewcode_cli.display.text import complain, say
 
@@ -40,12 +40,15 @@ def _serve(*, forever: bool, detach: bool) -> int:
     import time
 
     from mewcode.engine.outcome import EXIT_CODES
+    from mewcode.scheduler.following import News
     from mewcode.scheduler.readiness import sign_of_life
     from mewcode.scheduler.registry import Registry
     from mewcode.scheduler.ticking import Scheduler, serve
+    from mewcode.scheduler.upkeep import tidy_when_due
     from mewcode.scheduler.workers import WorkerProcesses
     from mewcode_cli.logs import start_logging
     from mewcode_cli.running import interrupt_on_signals, with_store
+    from mewcode_steps.evolution.retention import kept_as_trace
 
     failures: dict[News, float] = {}
 
@@ -59,13 +62,22 @@ def _serve(*, forever: bool, detach: bool) -> int:
     async def main(store: "Store") -> int:
         stop, workers = interrupt_on_signals(), WorkerProcesses((*ITSELF, "work"))
         scheduler = Scheduler(registry, store, workers, tell)
+
+        async def make_pass() -> None:
+            try:
+                if removed := await tidy_when_due(registry, store, kept_as_trace):
+                    tell(News("scheduler", f"Removed {len(removed)} old run(s)."))
+            except (MewError, OSError) as error:
+                tell(News("scheduler", f"Could not remove old runs: {error}"))
+            await scheduler.tick()
+            sign_of_life().touch()
+
         if forever:
             complain(f"Serving {len(registry.schedules())} schedule(s) from {registry.home}.")
         if detach:
-            await scheduler.tick()
-            sign_of_life().touch()
+            await make_pass()
         else:
-            await serve(scheduler, workers, stop, forever=forever)
+            await serve(scheduler, workers, stop, make_pass, forever=forever)
         return EXIT_CODES["interrupted"] if stop.is_set() else int(bool(failures))
 
     start_logging()

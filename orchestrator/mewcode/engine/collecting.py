@@ -9,17 +9,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mewcode import paths
-from mewcode.errors import MewError
+from mewcode.errors import JournalError, MewError
 from mewcode.journal.combined import local_part
 from mewcode.journal.reading import History, find_run
 from mewcode.journal.store import RunEntry, Store, scope_of_run
 from mewcode.process.commands import Processes
 from mewcode.workspace.cleaning import clean_worktrees, release_run_files
+from mewcode.workspace.git_names import listed
 from mewcode.workspace.pruning import prune_snapshots
+from mewcode.workspace.replacing import SAVED
+from mewcode.workspace.workspace import WORKTREE
 from mewcode.workspace.worktree import worktrees_folder
 from mewcode.workspace.worktree_settings import WorktreeSettings
 
 FINISHED = ("succeeded", "cancelled")
+MIN_FREE_BYTES = 200_000
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Collected:
 async def collect(
     home: Path, store: Store, wanted: Wanted, worktrees: WorktreeSettings, *, dry_run: bool = False
 ) -> Collected:
+    if not dry_run:
+        _make_room(home)
     named = {entry.id: entry for entry in [await find_run(store, name) for name in wanted.names]}
     done = Collected()
     for entry in filter(wanted.is_old, list(named.values()) or await local_part(store).entries()):
@@ -62,6 +68,16 @@ async def collect(
         await store.compact()
         await prune_snapshots(home, store)
     return done
+
+
+def _make_room(home: Path) -> None:
+    """On a full disk, even opening the journal needs some."""
+    if home.is_dir() and shutil.disk_usage(home).free < MIN_FREE_BYTES:
+        for pattern in ("cache/**/*", "logs/*.log.*", "snapshots/*.git/shadow/*"):
+            for file in filter(Path.is_file, list(home.glob(pattern))):
+                file.unlink(missing_ok=True)
+        for log in home.glob("logs/*.log"):
+            os.truncate(log, 0)
 
 
 async def remove_run(
@@ -90,7 +106,9 @@ async def _remove(home: Path, store: Store, run_id: str, wanted: Wanted, *, dry_
         return f"it can be resumed ({status}). To remove it, name it or add --resumable."
     if reason := wanted.still_needed(entry):
         return reason
-    # Only worktrees need the records, so a damaged run without any can still be removed.
+    if not wanted.names and (reason := await _holds_anothers_edit(store, run_id)):
+        return reason
+    # A damaged run without worktrees can still be removed.
     trees = worktrees_folder(home, run_id)
     if trees.is_dir() and not await release_run_files(home, await History.load(store, run_id), dry_run):
         return (
@@ -102,6 +120,22 @@ async def _remove(home: Path, store: Store, run_id: str, wanted: Wanted, *, dry_
         _delete_folder(paths.scratch_folder(home, run_id))
         await store.delete(run_id)
         _delete_folder(folder)
+    return None
+
+
+async def _holds_anothers_edit(store: Store, run_id: str) -> str | None:
+    with suppress(JournalError):
+        history = await History.load(store, run_id)
+        for copy in history.under(SAVED, "saved"):
+            # An earlier release took back whole files, and did not note whose they were.
+            if names := copy.data.get(
+                "unsure", [] if history.has(WORKTREE) or "merged" in copy.data else ["files"]
+            ):
+                command = f"mewcode flow apply {run_id} --saved {copy.data['number']}"
+                return (
+                    f"it has the only copy of {listed(names)}, which it replaced and which may hold your "
+                    f"edit. Get that back with `{command}`. To remove it, name it."
+                )
     return None
 
 

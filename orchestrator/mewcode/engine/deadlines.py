@@ -9,6 +9,7 @@ from mewcode.engine.context import Context
 from mewcode.engine.signals import BudgetSpent
 from mewcode.errors import PhaseFailure
 from mewcode.journal.index import is_within
+from mewcode.spec.effort import due_in
 from mewcode.spec.phase import Phase
 
 # For the phases that are promised to run although the time is up, unless they have a `timeout`.
@@ -23,7 +24,8 @@ async def deadline(seconds: float, error: Callable[[], BaseException]) -> AsyncI
     timer = asyncio.timeout(seconds)
     try:
         async with timer:
-            yield
+            with due_in(seconds):
+                yield
     except TimeoutError:
         if timer.expired():
             raise error() from None

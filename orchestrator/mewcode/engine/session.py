@@ -116,8 +116,7 @@ class Session:
                     run.stop_at_obstacle()
                 return ending
             except Parked:
-                if run.obstacle and (authorship := context.workspace.authorship):
-                    authorship.keep("told", run.obstacle)
+                if run.obstacle:
                     return _failed("environment", MewError(run.obstacle))
                 if run.pausing:
                     return Ending("paused")
@@ -157,6 +156,9 @@ class Session:
         try:
             await self._leave_files(ending)
             ending = replace(ending, worktree=self._worktree_with_changes())
+            if self._workspace and self._workspace.authorship and ending.error:
+                # In one commit with the end, so that no resume goes past what nobody was told.
+                self._workspace.authorship.keep("told", ending.error["message"])
             stored = journal.record("end", "", ending.stored()).data
             journal.update_entry(
                 replace(self._entry, status=ending.status, updated=time.time(), usage=usage.stored())

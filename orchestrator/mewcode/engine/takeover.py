@@ -44,7 +44,6 @@ async def _set_aside(context: "Context", authorship: Authorship, *, is_cut: bool
         own = await authorship.attribute(last, present, branch, lambda each: invited(each) or by_run(each))
         workspace.note_files(present)
     authorship.keep("invited", [], [])
-    authorship.keep("reach", [])
     if reach is None:
         changes = await changes_between(workspace.require_git("Snapshots"), last.tree, own.tree)
         authorship.doubt(readable(each.name) for each in changes)
@@ -56,8 +55,9 @@ async def _set_aside(context: "Context", authorship: Authorship, *, is_cut: bool
         run.notify("", "warning", message)
         authorship.unreported.difference_update(late)
     authorship.report("while the run was stopped")
-    if rewinds or workspace.is_open_ended or run.obstacle == authorship.recall("told"):
+    if rewinds or workspace.is_open_ended or run.obstacle in (None, authorship.recall("told")):
         await authorship.accept(present, branch)
+        authorship.keep("reach", [])
     authorship.keep("told", None, None)
     return own.stored()
 

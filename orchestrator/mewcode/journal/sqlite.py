@@ -2,7 +2,9 @@
 
 import fcntl
 import json
+import math
 import os
+import shutil
 import sqlite3
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,6 +23,8 @@ from mewcode.journal.store import Record, RunEntry, scope_of_run
 from mewcode.paths import private_folder, run_folder
 
 BUSY_TIMEOUT = 60
+_RESERVE_BYTES = 500_000
+_ROOM_FOR_A_PAGE = 32_000
 _ENTRY = "SELECT id, workflow, project, created, updated, status, usage FROM runs"
 _UPSERT = """INSERT INTO runs (id, workflow, project, created, updated, status, usage)
     VALUES (?, ?, ?, ?, ?, ?, ?)
@@ -169,6 +173,8 @@ class SqliteStore:
         with self._explained(), self._db as db:
             # First, or a new run with this id would seem to have lost records.
             self._locks[run_id].witness(0)
+            # Zeroing would write the whole run once more, and `compact` cuts its pages off anyway.
+            db.executescript("PRAGMA secure_delete = FAST; PRAGMA wal_checkpoint(TRUNCATE);")
             db.execute("BEGIN IMMEDIATE")
             if (number := self._number(run_id)) is not None:
                 db.execute("DELETE FROM records WHERE id > ? AND id < ?", (number << 32, number + 1 << 32))
@@ -178,8 +184,15 @@ class SqliteStore:
 
     async def compact(self) -> None:
         with self._explained():
-            # As a script, because `execute` would stop after the first page.
-            self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+            left = math.inf
+            while left > (left := self._db.execute("PRAGMA freelist_count").fetchone()[0]):
+                # Each page that moves passes through the log, which must fit on the disk.
+                pages = max(1, shutil.disk_usage(self._home).free // _ROOM_FOR_A_PAGE)
+                # As a script, because `execute` would stop after the first page.
+                self._db.executescript(
+                    f"PRAGMA wal_checkpoint(TRUNCATE); PRAGMA incremental_vacuum({min(pages, left + 1)});"
+                )
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def post(self, run_id: str, ticket: str, request: dict[str, Any] | None) -> None:
         with self._explained():
@@ -204,6 +217,12 @@ class SqliteStore:
     async def close(self) -> None:
         if db := self.__dict__.pop("_db", None):
             db.close()
+            # `gc` deletes the cache first, and so has room to open the journal on a full disk.
+            with suppress(OSError):
+                reserve = self._home / "cache" / "reserve"
+                if self.path.stat().st_size > _RESERVE_BYTES and not reserve.exists():
+                    private_folder(reserve.parent)
+                    reserve.write_bytes(os.urandom(_RESERVE_BYTES))
 
 
 def _encodable(values: Sequence[Any]) -> list[Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from mewcode.budget.usage import Usage
-from mewcode.engine.outcome import UNCHANGED, Outcome, recorded_outcome
+from mewcode.engine.outcome import Outcome, recorded_outcome
 from mewcode.errors import JournalError
 from mewcode.journal.reading import History
 from mewcode.journal.store import Store
@@ -14,6 +14,7 @@ from mewcode.scheduler.cron import times_after
 from mewcode.scheduler.records import GOING, OPEN, Registered, Slot
 from mewcode.scheduler.registry import Registry
 from mewcode.workspace.authorship import OPENED
+from mewcode.workspace.git_names import listed
 from mewcode.workspace.workspace import latest_files
 
 # A scheduler that is running starts a slot well within this.
@@ -143,13 +144,14 @@ def _verdict(outcome: Outcome, history: History, *, has_published: bool) -> tupl
         # A check that finds nothing to do may still leave files behind, such as caches.
         if not has_published and (said.startswith("Nothing to do") or (said and not outcome.usage.tokens)):
             return "nothing to do", said, ""
+        idle = f" No file was changed by: {listed(outcome.unchanged)}" if outcome.unchanged else ""
         if _changed_files(history):
-            return "changed", said or "Nothing was published." * (not has_published), command("diff")
+            said = said or ("" if has_published else "Nothing was published.")
+            return "changed", (said + idle).strip(), command("diff")
         if denials and not (said or has_published):
             return "blocked", denials[0], command("show")
         if has_published or outcome.usage.tokens:
-            said = f"{said} {UNCHANGED}".strip() if outcome.unchanged else said
-            return "changed" if has_published else "reported", said, command("show")
+            return "changed" if has_published else "reported", (said + idle).strip(), command("show")
         return "nothing to do", said, ""
     message = outcome.error["message"] if outcome.error else ""
     if outcome.status == "out_of_budget":

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -13,7 +13,6 @@ from mewcode.journal.combined import local_part
 from mewcode.scheduler.caps import allowance_left, period_starts, refusal
 from mewcode.scheduler.cron import latest_times
 from mewcode.scheduler.following import Follower, News
-from mewcode.scheduler.readiness import sign_of_life
 from mewcode.scheduler.records import GOING, Attempts, Registered, Slot
 from mewcode.scheduler.registry import CLOCK_SLACK
 from mewcode.scheduler.workers import WorkerProcesses
@@ -138,14 +137,18 @@ class Scheduler(Follower):
 
 
 async def serve(
-    scheduler: Scheduler, workers: WorkerProcesses, stop: asyncio.Event, *, forever: bool
+    scheduler: Scheduler,
+    workers: WorkerProcesses,
+    stop: asyncio.Event,
+    make_pass: Callable[[], Awaitable[None]],
+    *,
+    forever: bool,
 ) -> None:
     """Without `forever`, makes one pass and waits for the runs that it started."""
     try:
         while not stop.is_set():
             try:
-                await scheduler.tick()
-                sign_of_life().touch()
+                await make_pass()
             except (MewError, OSError) as error:
                 if not forever:
                     raise

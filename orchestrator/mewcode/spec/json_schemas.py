@@ -119,7 +119,8 @@ def parse_output(text: str, schema: Any) -> Any:
         validator = validators.validator_for(schema, default=Draft202012Validator)(
             schema, registry=Registry()
         )
-        with bounded("Simplify the schema's patterns: one such as (a+)+ can take years."):
+        advice = "Simplify the schema's patterns: one such as (a+)+ can take years."
+        with bounded(advice, more_seconds=len(text) / 200_000):
             errors = [f"{e.json_path}: {e.message[:300]}" for e in islice(validator.iter_errors(value), 10)]
         if errors:
             raise ValueError(f"it does not match the schema: {'; '.join(errors)}")

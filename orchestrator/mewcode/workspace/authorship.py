@@ -132,7 +132,7 @@ class Authorship:
             back = [Change(name, new, old) for name, old, new in foreign]
             tree = await with_changes(store, present.tree, back)
             own = present._replace(tree=tree, head=present.head if moves_head else last.head)
-            await self._disown(foreign)
+            await self._disown(foreign, forgives=workspace.is_open_ended)
             step = {"before": own.stored(), "after": present.stored()}
             self._journal.record("foreign", f"{AUTHORS}/{self._journal.next_seq}", step)
         if _reach(self._acts) is None and own.tree != last.tree:
@@ -160,31 +160,30 @@ class Authorship:
         covers = covered_by(reach)
         return lambda change: change.name not in arrived and covers(change)
 
-    async def _disown(self, changes: Sequence[Change]) -> None:
+    async def _disown(self, changes: Sequence[Change], *, forgives: bool) -> None:
+        """Moves them into the base. A file in which they touch the run's lines becomes mixed instead."""
         store, root = self._store, self._workspace.root
         mixed, missing, moved = self.mixed, set(self.recall("missing", ())), []
         entries = await entries_of(store, self._workspace.base[0], [each.name for each in changes])
         for name, old, new in changes:
             path, original = readable(name), entries[name]
-            kept = mixed.pop(path, old)
-            left = Entry(*kept) if kept else None
+            left = Entry(*kept) if (kept := mixed.pop(path, old)) else None
             missing.discard(path)
             if not new and (root / os.fsdecode(name)).is_file():
                 # It is only ignored now, or too large.
                 moved.append(Change(name, original, None))
                 continue
-            is_clean, merged = (
-                await merge_entries(store, left, original, new) if new != left else (True, original)
-            )
-            is_gone = merged == new and original != left and path not in self.recall("unwanted", ())
-            if is_clean and not is_gone:
-                moved.append(Change(name, original, merged))
+            if new == left:
+                continue
+            self.unreported.add(path)
+            _, with_own = await merge_entries(store, original, new, left) if original != left else (True, new)
+            if with_own != new and not (forgives or path in self.recall("unwanted", ())):
+                missing.add(path)
+            is_clean, without_own = await merge_entries(store, left, original, new)
+            if is_clean and path not in missing:
+                moved.append(Change(name, original, without_own))
             else:
                 mixed[path] = list(left) if left else None
-            if is_gone:
-                missing.add(path)
-            if new != left:
-                self.unreported.add(path)
         await self._move_base(moved)
         self.keep("mixed", mixed, {})
         self.keep("missing", sorted(missing), [])
@@ -211,11 +210,10 @@ class Authorship:
 
     async def accept(self, present: Snapshot, branch: str | None) -> None:
         """Goes on without the run's missing changes, on that branch."""
-        missing = set(self.recall("missing", ()))
-        changes = await changes_between(self._store, self._workspace.base[0], present.tree) if missing else []
-        await self._move_base([each for each in changes if readable(each.name) in missing])
-        self.keep("mixed", {name: left for name, left in self.mixed.items() if name not in missing}, {})
-        self.keep("missing", [], [])
+        if missing := self.recall("missing"):
+            entries = await entries_of(self._store, present.tree, [os.fsencode(each) for each in missing])
+            await self._disown([Change(name, None, new) for name, new in entries.items()], forgives=True)
+            self.unreported.clear()
         self.keep("branch", branch, self._workspace.branch)
         self._run.obstacle = None
 

@@ -1,8 +1,11 @@
 """Removes worktrees that nobody needs any more, and never one with unsaved work."""
 
 import logging
+import math
+import os
 import time
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from mewcode.errors import MewError
@@ -12,7 +15,7 @@ from mewcode.journal.store import Store
 from mewcode.workspace.authorship import OPENED, foreign_steps
 from mewcode.workspace.git import Git
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
-from mewcode.workspace.workspace import files_key_of_run
+from mewcode.workspace.workspace import WORKTREE, files_key_of_run, latest_files
 from mewcode.workspace.worktree import (
     CACHES,
     Worktree,
@@ -154,7 +157,7 @@ async def delete_spent_branch(worktree: Worktree) -> bool:
 async def _is_saved(worktree: Worktree, history: History) -> bool:
     """Judged against where the run began, since a fork or a kept branch starts with work in it."""
     present, opened = await worktree.take(), history.get("result", OPENED)
-    if present.left_out or not opened:
+    if present.left_out or not opened or await _has_private_files(worktree, history):
         return False
     # Neither a publication nor a merge takes a person's edits along.
     is_own = not foreign_steps(history)
@@ -175,6 +178,39 @@ async def _is_saved(worktree: Worktree, history: History) -> bool:
     return not (worktree.path / ".gitmodules").exists() and not await Git(worktree.path).run(
         "status", "--porcelain", "--untracked-files=normal"
     )
+
+
+async def _has_private_files(worktree: Worktree, history: History) -> bool:
+    """Ignored ones, such as `.env`, that were written while no process owned the run."""
+    marks = [each for each in history.records if each.kind in ("session", "end")]
+    pauses = [
+        (mark.at, later.at if later else math.inf)
+        for mark, later in pairwise([*marks, None])
+        if mark and mark.kind == "end"
+    ]
+    files = [worktree.path / name for name in await worktree.ignored_files()]
+    times = [each.lstat().st_ctime for each in files if os.path.lexists(each)]
+    return any(start < each < end for each in times for start, end in pauses)
+
+
+async def shelve_worktree(home: Path, history: History) -> bool:
+    """Removes the run's worktree if a resume would rebuild it as it is. Its branch stays."""
+    made = history.get("intent", WORKTREE)
+    path = made and worktrees_folder(home, history.entry.id) / made.data["name"]
+    if not (path and path.is_dir() and (layout := read_layout(path))) or foreign_steps(history):
+        return False
+    store = await SnapshotStore.open(home / "snapshots", Path(layout.origin))
+    worktree = Worktree(path, store, Path(layout.origin), layout.branch)
+    async with store.in_use():
+        present = await worktree.take()
+        if (
+            present.left_out
+            or present.stored() != latest_files(history)
+            or await _has_private_files(worktree, history)
+        ):
+            return False
+    await worktree.discard()
+    return True
 
 
 def _merged_trees(history: History) -> list[str]:

@@ -1,5 +1,6 @@
 """Drops the snapshots that no journal refers to any more."""
 
+import logging
 import re
 import shutil
 import time
@@ -10,10 +11,12 @@ from typing import Any
 
 from mewcode.journal.combined import local_part
 from mewcode.journal.store import Store
+from mewcode.workspace.git import GitError
 from mewcode.workspace.locks import locked
 from mewcode.workspace.snapshots import SnapshotStore
 from mewcode.workspace.worktree import read_layout
 
+log = logging.getLogger("mewcode.workspace")
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _ABANDONED_AFTER_SECONDS = 3600
 
@@ -57,22 +60,38 @@ async def _keep_only(snapshots: SnapshotStore, wanted: set[str]) -> None:
     # The shadow indexes go first, since each builds on a tree that may be dropped.
     for index in (snapshots.path / "shadow").glob("*"):
         index.unlink()
+    git, objects = snapshots.git, snapshots.path / "objects"
     asked = "".join(f"{each}\n" for each in wanted).encode()
-    found = await snapshots.git.run("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=asked)
+    found = await git.run("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=asked)
     trees = b"".join(line[:-5] + b"\n" for line in found.splitlines() if line.endswith(b" tree"))
-    objects = snapshots.path / "objects"
-    kept = None
-    if trees:
-        name = await snapshots.git.run(
+    needed = set(
+        (await git.run("rev-list", "--objects", "--no-object-names", "--stdin", stdin=trees)).split()
+    )
+    # What needs no room comes first.
+    for loose in objects.glob("??/*"):
+        if f"{loose.parent.name}{loose.name}".encode() not in needed:
+            loose.unlink()
+    for index in objects.glob("pack/*.idx"):
+        if needed.isdisjoint((await git.run("show-index", stdin=index.read_bytes())).split()[1::3]):
+            _remove([index, *index.parent.glob(f"{index.stem}.*")])
+    try:
+        name = trees and await git.run(
             "pack-objects", "--quiet", "--revs", f"{objects}/pack/pack", stdin=trees
         )
-        kept = f"pack-{name.decode().strip()}"
-    # Indexes before their packs, so that a kill leaves no index without one.
-    for file in sorted((objects / "pack").glob("*"), key=lambda file: file.suffix != ".idx"):
-        if file.stem != kept:
-            file.unlink()
-    for loose in (*objects.glob("??"), *objects.glob("tmp_*")):
-        if loose.is_dir():
-            shutil.rmtree(loose)
+    except GitError:
+        log.warning("Could not repack %s, as on a full disk", snapshots.path, exc_info=True)
+    else:
+        # Indexes before their packs, so that a kill leaves no index without one.
+        files = sorted(objects.glob("pack/*"), key=lambda file: file.suffix != ".idx")
+        _remove(
+            [*(each for each in files if each.stem != f"pack-{name.decode().strip()}"), *objects.glob("??")]
+        )
+    _remove([*objects.glob("tmp_*"), *objects.glob("pack/tmp_*")])
+
+
+def _remove(paths: list[Path]) -> None:
+    for path in paths:
+        if path.is_dir():
+            shutil.rmtree(path)
         else:
-            loose.unlink()
+            path.unlink(missing_ok=True)

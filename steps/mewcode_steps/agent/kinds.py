@@ -55,8 +55,8 @@ class ExecutePhase(AgentKind):
         if self.must_change:
             message = f"The agent changed nothing. {fields.get('text', '')[:2000]}".strip()
             raise PhaseFailure("blocked", message, fields={**fields, "gave_up": True})
-        # Outside git, what its commands have changed is not known.
-        if context.workspace.store:
+        # Outside git, what a command has changed is not known.
+        if context.workspace.store or not context.journal.under(context.key, "intent"):
             context.run.notify(context.key, "info", UNCHANGED)
         return fields
 

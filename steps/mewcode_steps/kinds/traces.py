@@ -15,14 +15,15 @@ from pathlib import Path
 from typing import Any
 
 from mewcode.engine.context import Context
-from mewcode.engine.stretches import changing, note_stretch, stretches_under
+from mewcode.engine.stretches import Stretch, changing, note_stretch, spans, stretches_under
 from mewcode.workspace.authorship import Act
 from mewcode.workspace.git import Git, GitError
 from mewcode.workspace.git_names import listed, readable
 from mewcode.workspace.locks import uninterrupted
 from mewcode.workspace.replacing import Plan, replace_files
 from mewcode.workspace.snapshots import Snapshot
-from mewcode.workspace.trees import Change, changes_between, true_changes
+from mewcode.workspace.trees import Change, changes_between, true_changes, with_changes
+from mewcode.workspace.undoing import plan_undo
 from mewcode.workspace.worktree import remove_folder
 from mewcode_steps.agent.tools.files import digest
 
@@ -47,29 +48,37 @@ async def without_trace(context: Context, command: Command, keep: set[str]) -> d
 async def _in_worktree(context: Context, command: Command, keep: set[str]) -> dict[str, Any]:
     workspace, run = context.workspace, context.run
     # Checks that run together are undone together, by the last to end.
-    company = run.shared(("checks", workspace.root), list[tuple[Any, set[str]]])
+    company = run.shared(("checks", workspace.root), list[Stretch])
     keeping = run.shared(("kept by checks", workspace.root), set[str])
+    turn, key = run.shared(("checks' turn", workspace.root), asyncio.Lock), context.path("before")
 
     async def found() -> Any:
-        return company[0][0] if company else await workspace.snapshot()
+        return company[0].before if company else await workspace.snapshot()
 
-    async with run.shared(("checks' turn", workspace.root), asyncio.Lock):
-        before = Snapshot(*await context.journal.effect(context.path("before"), found))
-        company.append(own := (before.stored(), keep))
+    async with turn:
+        before, record = await context.journal.effect(key, found), context.journal.get("result", key)
+        assert record
+        order = company[0].order if company else record.seq
+        company.append(own := Stretch(order, key, context.workspace_key, before, None))
         keeping |= keep
     touched: list[Change] = []
 
     async def undo(present: Snapshot) -> tuple[list[Change], dict[str, Any]]:
-        assert workspace.store
-        touched.extend(await true_changes(workspace.store, workspace.root, present, before))
+        store = workspace.require_git("A check")
+        pairs = [(Snapshot(*old), Snapshot(*(new or present))) for old, new in spans(context.journal, [own])]
+        undoing = await plan_undo(store, pairs, present)
+        goal = Snapshot(await with_changes(store, present.tree, undoing.changes), before[1], undoing.left_out)
+        touched.extend(await true_changes(store, workspace.root, present, goal))
         return [each for each in touched if not company and readable(each.name) not in keeping], {}
 
     async def put_back() -> None:
-        async with run.shared(("checks' turn", workspace.root), asyncio.Lock):
+        async with turn:
             company.remove(own)
             done = await _replace(context, "undo", undo)
-            if any(readable(each.name) in keep for each in touched):
-                note_stretch(context, context.key, before.stored(), done["goal"])
+            if kept := [each for each in touched if readable(each.name) in keep]:
+                store, goal = workspace.require_git("A check"), done["goal"]
+                unfixed = await with_changes(store, goal[0], kept)
+                note_stretch(context, context.key, [unfixed, goal[1]], goal)
             if not company:
                 keeping.clear()
 

@@ -84,6 +84,8 @@ class Cut(Unfinished):
 @dataclass
 class Stall(Unfinished):
     before_headers: bool = False
+    reasons_per_second: int = 0
+    """Output tokens that are never shown, and are billed until the connection closes."""
 
 
 @dataclass

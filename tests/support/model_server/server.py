@@ -2,10 +2,11 @@
 
 import contextlib
 import json
+import math
 import socket
 import threading
 import time
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from .chat_format import ChatFormat
@@ -194,7 +195,7 @@ class _Handler(BaseHTTPRequestHandler):
         events, whole = owner.format.answer(prompt, output, usage if say.usage and asked else None)
         if isinstance(answer, Unfinished):
             last_delta = max(n for n, event in enumerate(events) if owner.format.is_delta(event))
-            self._break_off(events[:last_delta], answer)
+            self._break_off(events[:last_delta], answer, (prompt.output_limit or math.inf) - output.tokens)
         elif request.body.get("stream"):
             self._start()
             self._send(events, flush=False)
@@ -202,7 +203,7 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send_json(200, whole, {})
 
-    def _break_off(self, events, fault):
+    def _break_off(self, events, fault, room):
         owner = self.owner
         if not (isinstance(fault, Stall) and fault.before_headers):
             self._start()
@@ -210,7 +211,10 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(fault, StreamError):
             self._send([owner.format.stream_error(fault)])
         elif isinstance(fault, Stall):
+            began = time.monotonic()
             self.rfile.read(1)  # Returns when either side closes.
+            if hidden := min(int((time.monotonic() - began) * fault.reasons_per_second), room):
+                owner.usage = replace(owner.usage, output_tokens=owner.usage.output_tokens + hidden)
         elif isinstance(fault, Pings):
             while not owner._closing.wait(fault.every):
                 self._send(owner.format.ping)

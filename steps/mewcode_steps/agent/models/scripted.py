@@ -107,13 +107,15 @@ class ScriptedModel:
     def has_replies_for(self, step: str) -> bool:
         return any(step in each.phase for each in self._script.replies)
 
-    async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
+    def turn_for(self, request: Request) -> ScriptedTurn | None:
         agent = next((each for each in self._script.replies if each.answers(request)), None)
-        if agent is None or request.turn > len(agent.turns):
+        return agent.turns[request.turn - 1] if agent and request.turn <= len(agent.turns) else None
+
+    async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
+        if (turn := self.turn_for(request)) is None:
             raise ModelError(
                 "rejected", f"{self._name} has no reply for turn {request.turn} of {request.path}. Add one."
             )
-        turn = agent.turns[request.turn - 1]
         await asyncio.sleep(turn.delay)
         blocks = turn.blocks(request.turn)
         sent = len(request.prefix.system) + sum(size_of(message.blocks) for message in request.messages)
