@@ -157,7 +157,9 @@ class _Iterations:
                 return "until"
             dry = 0 if made_progress else dry + 1
             if stall and dry >= stall:
-                return "stall"
+                if not (spec.until_budget and _was_outage(inner)):
+                    return "stall"
+                dry = 0
             # Iterations that cost nothing would never use a budget up, so the default max holds for them.
             counted += not (spec.until_budget and spec.max is None and _draws_on_budget(inner))
         return "max"
@@ -176,8 +178,9 @@ class _Iterations:
                 self._context.results.update(inner.own_results)
             if cause.kind != "budget":
                 raise
-            if outage := _outage_in(inner):
-                raise PhaseFailure("provider", f"{outage} {cause.message}", keep_progress=True) from None
+            _was_outage(inner)
+            if self._history and not inner.run.ledger.spent(inner.key).tokens:
+                _was_outage(self._context.nested(len(self._history)))
             self._context.fields["reason"] = "budget"
             if not (self._spec.until_budget and self._history):
                 raise
@@ -202,13 +205,16 @@ class _Iterations:
         self._context.results.update({name: result for name, result in entry.items() if name != "kept"})
 
 
-def _outage_in(iteration: Context) -> str | None:
-    """Why a call was still being tried again when the budget cut it off."""
-    journal = iteration.journal
-    waiting = (
-        each for each in journal.under(iteration.key, "setback") if not journal.get("result", each.key)
-    )
-    return next((each.data["message"] for each in waiting if each.data.get("kind") == "transient"), None)
+def _was_outage(iteration: Context) -> bool:
+    """Fails the loop, once, if a provider left one of the iteration's calls unanswered."""
+    journal, told = iteration.journal, iteration.path("@outage")
+    if journal.get("result", told):
+        return True
+    for setback in journal.under(iteration.key, "setback"):
+        if setback.data.get("kind") == "transient" and not journal.get("result", setback.key):
+            journal.record("result", told, {"value": setback.data["message"]})
+            raise PhaseFailure("provider", setback.data["message"], keep_progress=True)
+    return False
 
 
 def _draws_on_budget(iteration: Context) -> bool:

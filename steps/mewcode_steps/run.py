@@ -62,7 +62,7 @@ class RunPhase(Phase):
     network: Templated[bool | None] = None
 
     def act(self) -> Act:
-        return Act.of_command(self.run)
+        return Act.command()
 
     async def perform(self, context: Context) -> Mapping[str, Any]:
         done = await context.journal.effect(context.path("command"), lambda: self._execute(context))

@@ -90,3 +90,12 @@ async def test_the_cap_holds_against_reasoning_that_is_billed_until_the_connecti
     outcome = await engine.run(workflow, budget="tokens=30k")
     assert outcome.status == "out_of_budget" and server.usage.output_tokens > 500
     assert server.usage.tokens <= outcome.usage.tokens <= 30_000
+
+
+async def test_an_outage_is_no_stall_even_if_its_phase_may_fail(engine, serve):
+    server = serve(lambda request: HttpError(504), max_retries=0)
+    step = {"id": "step", "execute": "Go.", "allow_failure": True}
+    workflow = json.dumps({"phases": [{"id": "work", "loop": {"until": "budget", "phases": [step]}}]})
+    assert (await engine.run(workflow, budget="usd=2")).error["kind"] == "provider"
+    server.respond = lambda request: Say("Nothing to do.")
+    assert (await engine.resume()).status == "succeeded"

@@ -164,7 +164,8 @@ async def test_a_run_stops_once_on_another_branch(park, engine, returns):
 
 
 async def test_a_run_may_switch_branches_and_commit_by_itself(park, engine, repo):
-    await park({"id": "own", "run": f"git switch -c own; {FIX['run']}; git commit -am Fix"}, ASK, PUBLISH)
+    write_files(repo.parent, {"own.sh": f"git switch -c own; {FIX['run']}; git commit -am Fix"})
+    await park({"id": "own", "run": f"sh {repo.parent / 'own.sh'}"}, ASK, PUBLISH)
     assert (await engine.answer("yes")).status == "succeeded"
     assert await published(engine, repo) == {"a.txt": FIXED}
 
@@ -206,22 +207,55 @@ async def beside(session, tmp_path, work):
 
 
 async def test_a_commit_during_a_command_is_the_persons(engine, repo, tmp_path):
-    session = engine.run(json.dumps({"phases": [{"id": "slow", "run": f"{WAITS}; {FIX['run']}"}, PUBLISH]}))
+    session = engine.run(
+        json.dumps({"phases": [{"id": "slow", "run": f"git status; {WAITS}; {FIX['run']}"}, PUBLISH]})
+    )
     await beside(session, tmp_path, lambda: commit(repo, {"b.txt": "mine\n"}))
     assert await published(engine, repo) == {"a.txt": FIXED}
     assert b"mine" not in await patch_of(paths.home(), await engine.history(), "slow")
 
 
-async def test_an_edit_while_the_agent_runs_the_tests_is_the_persons(engine, repo, tmp_path):
-    configure(project={"test": "sh ../tests.sh"})
-    write_files(tmp_path, {"tests.sh": WAITS})
-    calls = [{"Bash": {"command": each}} for each in (FIX["run"], "sh ../tests.sh -k one 2>&1 | tail -5")]
+@pytest.mark.parametrize("form", ["{} -k fixtures 2>&1 | tail -5", "cd . && CI=1 timeout 60 {}; echo done"])
+async def test_an_edit_while_the_agent_runs_the_check_is_the_persons(engine, repo, tmp_path, form):
+    write_files(tmp_path, {"tests.sh": f"echo $$ >made.txt; grep -q fixed a.txt || exit 0; {WAITS}"})
+    calls = [{"Bash": {"command": each}} for each in (FIX["run"], form.format("sh ../tests.sh"))]
     agent = {"id": "fix", "execute": "Go.", "sandbox": "off", "permissions": {"mode": "bypass"}}
-    trial = {"id": "try", "loop": {"max": 1, "keep_if": "false", "phases": [agent]}}
-    session = engine.run(json.dumps({"phases": [trial]}), model=engine.script([{"calls": calls}, "Done."]))
+    phases = [
+        {"id": "first", "check": "sh ../tests.sh", "sandbox": "off"},
+        {"id": "try", "loop": {"max": 1, "keep_if": "false", "phases": [agent]}},
+    ]
+    session = engine.run(json.dumps({"phases": phases}), model=engine.script([{"calls": calls}, "Done."]))
     await beside(session, tmp_path, lambda: write_files(repo, {"b.txt": "mine\n"}))
-    assert (await engine.result("try/1/fix"))["changed"] == ["a.txt"]
+    assert (await engine.result("try/1/fix"))["changed"] == ["a.txt", "made.txt"]
     assert [(repo / name).read_text() for name in ("a.txt", "b.txt")] == [LINES, "mine\n"]
+
+
+async def test_a_stash_during_a_command_stops_the_run(engine, repo, tmp_path):
+    session = engine.run(json.dumps({"phases": [FIX, {"id": "slow", "run": WAITS}, PUBLISH]}))
+    done = await beside(session, tmp_path, lambda: git(repo, "stash", "--quiet"))
+    assert "no longer in" in done.error["message"]
+    git(repo, "stash", "pop", "--quiet")
+    assert (await engine.resume()).status == "succeeded"
+    assert await published(engine, repo) == {"a.txt": FIXED}
+
+
+async def test_work_on_what_the_person_pulled_is_published_on_top_of_it(engine, repo, tmp_path):
+    git(tmp_path, "clone", "--quiet", str(repo), "upstream")
+    git(repo, "remote", "add", "origin", str(upstream := tmp_path / "upstream"))
+    push = {"id": "out", "publish": {"pull_request": {"key": "fix", "title": "Fix"}}}
+    await engine.run(json.dumps({"phases": [ASK, {"id": "more", "run": "echo newest >b.txt"}, push]}))
+    commit(upstream, {"b.txt": "newer\n"})
+    git(repo, "pull", "--quiet", "origin", "main")
+    commit(repo, {"private.txt": "mine\n"})
+    assert (await engine.answer("yes")).error is None
+    assert git(upstream, "diff", "--name-only", "main", "mewcode/fix") == "b.txt"
+
+
+async def test_a_file_with_the_lines_of_both_shows_only_the_runs(park, engine):
+    write_files(await park(FIX, ASK), {"a.txt": FIXED.replace("2", "mine")})
+    await engine.answer("yes")
+    patch = await patch_of(paths.home(), await engine.history())
+    assert b"+fixed" in patch and b"mine" not in patch
 
 
 async def test_what_an_agent_makes_and_then_ignores_is_not_missed(engine):

@@ -36,7 +36,7 @@ async def _set_aside(context: "Context", authorship: Authorship, *, is_cut: bool
     workspace, run = context.workspace, context.run
     last, reach = Snapshot(*workspace.latest), authorship.recall("reach", None if is_cut else [])
     by_run, invited = (
-        _before_the_kill(context, authorship, reach),
+        await _before_the_kill(context, authorship, reach, last),
         covered_by(authorship.recall("invited", ())),
     )
     async with workspace.turn:
@@ -62,8 +62,8 @@ async def _set_aside(context: "Context", authorship: Authorship, *, is_cut: bool
     return own.stored()
 
 
-def _before_the_kill(
-    context: "Context", authorship: Authorship, reach: list[str] | None
+async def _before_the_kill(
+    context: "Context", authorship: Authorship, reach: list[str] | None, last: Snapshot
 ) -> Callable[[Change], bool]:
     """Whether an act that was under way made the change. With no sign that it did, it is a person's."""
     root, covers = context.workspace.root, covered_by(reach)
@@ -75,6 +75,12 @@ def _before_the_kill(
         # `mv` keeps a file's time of modification, but nothing keeps that of its last change of status.
         times, alive = ["st_mtime", "st_ctime"], authorship.last_alive
 
+    git = context.workspace.require_git("Snapshots").git
+    old_folders = (
+        await git.run("ls-tree", "-r", "-d", "-z", "--name-only", last.tree) if reach is None else b""
+    )
+    known = {root / os.fsdecode(name) for name in old_folders.split(b"\0")}
+
     def is_early(path: Path) -> bool:
         return all(getattr(path.lstat(), each) < alive for each in times)
 
@@ -84,9 +90,9 @@ def _before_the_kill(
             return False
         if reach is not None:
             return not os.path.lexists(path) or is_early(path)
-        # A deleted file leaves its time on its folder, and so does one that came with its folder.
+        # A deleted file leaves its time on its folder, and so does one that came with a new folder.
         found, *above = (each for each in (path, *path.parents) if os.path.lexists(each))
-        folders = [] if change.old else [each for each in above if root in each.parents]
+        folders = [] if change.old else [each for each in above if root in each.parents and each not in known]
         return all(map(is_early, [found, *folders]))
 
     return is_own

@@ -19,7 +19,7 @@ from mewcode.journal.index import Index
 from mewcode.workspace.git import Git, GitError
 from mewcode.workspace.git_names import listed, readable
 from mewcode.workspace.merging import merge_entries
-from mewcode.workspace.snapshots import Snapshot
+from mewcode.workspace.snapshots import Snapshot, SnapshotStore
 from mewcode.workspace.trees import Change, Entry, changes_between, empty_tree, entries_of, with_changes
 
 if TYPE_CHECKING:
@@ -27,6 +27,22 @@ if TYPE_CHECKING:
 
 OPENED = "@workspace"
 AUTHORS = "@authors"
+_MOVES_HEAD = {
+    "am",
+    "bisect",
+    "checkout",
+    "cherry-pick",
+    "commit",
+    "merge",
+    "pull",
+    "rebase",
+    "reset",
+    "revert",
+    "switch",
+    "symbolic-ref",
+    "update-ref",
+    "branch",
+}
 
 
 @dataclass(eq=False)
@@ -35,11 +51,12 @@ class Act:
 
     paths: Collection[str] | None = None
     """All that it can change, from the top of the repository. None for any file."""
-    runs_git: bool = True
+    moves_head: bool = True
+    """It may, by other means than a `git` that has the run's environment."""
 
     @classmethod
-    def of_command(cls, script: str) -> "Act":
-        return cls(None, bool(re.search(r"\b(git|gh)\b", script)))
+    def command(cls) -> "Act":
+        return cls(None, False)
 
     @classmethod
     def on(cls, paths: Collection[str]) -> "Act":
@@ -60,6 +77,9 @@ class Authorship:
         self._store = workspace.require_git("Snapshots")
         self._acts: list[Act] = []
         self._is_watched = False
+        self._stash: str | None = None
+        self.git_log = self._run.folder / "git-commands"
+        """Where git notes each time that one of the run's commands starts it."""
         self.unreported: set[str] = set()
         """What others have changed, until the user has been told."""
 
@@ -84,6 +104,8 @@ class Authorship:
     @contextmanager
     def doing(self, act: Act) -> Iterator[None]:
         """Begin right after a snapshot, and end with one."""
+        if not self._acts:
+            self.git_log.unlink(missing_ok=True)
         self._acts.append(act)
         self._note_reach()
         try:
@@ -97,8 +119,10 @@ class Authorship:
         """For whoever takes over after a kill."""
         self.keep("reach", _reach(self._acts))
 
-    async def watch(self) -> None:
-        """Leaves a process that marks the moment at which this one dies."""
+    async def prepare(self, act: Act) -> None:
+        """Call before an act. The first call leaves a process that marks the moment of this one's death."""
+        if act.paths is None and _reach(self._acts) is not None:
+            self._stash = await Git(self._workspace.root).commit_of("refs/stash")
         if not self._is_watched:
             self._is_watched = True
             await self._run.cleanup.enter_async_context(_marking_death(self._run.folder / "alive-until"))
@@ -121,11 +145,12 @@ class Authorship:
     ) -> Snapshot:
         """Returns `present` without the foreign changes. `is_own` decides in place of the acts."""
         workspace, store = self._workspace, self._store
-        moves_head = not is_own and any(
-            act.runs_git or (act.paths is None and workspace.worktree) for act in self._acts
-        )
+        ran = set() if is_own or not self._acts else self._git_commands()
+        moves_head = bool(ran & _MOVES_HEAD) or (not is_own and any(act.moves_head for act in self._acts))
         changes = await changes_between(store, last.tree, present.tree)
-        is_own = is_own or await self._judge(last.head, last.head if moves_head else present.head)
+        is_own = is_own or await self._judge(
+            changes, last.head, last.head if moves_head else present.head, branch, stashes="stash" in ran
+        )
         foreign = [each for each in changes if not is_own(each)]
         own = present
         if foreign or (last.head != present.head and not moves_head):
@@ -137,27 +162,63 @@ class Authorship:
             self._journal.record("foreign", f"{AUTHORS}/{self._journal.next_seq}", step)
         if _reach(self._acts) is None and own.tree != last.tree:
             self.doubt(readable(each.name) for each in changes if is_own(each))
+        await self._follow_mixed([each for each in changes if is_own(each)])
         if moves_head:
             self.keep("branch", branch, workspace.branch)
         self._check(branch)
         return own
 
+    def _git_commands(self) -> set[str]:
+        """Those that have run in the workspace since the acts in flight began."""
+        if not self.git_log.exists():
+            return set()
+        place = f" worktree {self._workspace.root}\n"
+        calls = os.fsdecode(self.git_log.read_bytes()).split(" start ")
+        return {name for call in calls if place in call for name in re.findall(r" cmd_name (\S+)", call)}
+
+    async def _follow_mixed(self, own: Sequence[Change]) -> None:
+        mixed = self.mixed
+        for name, old, new in (each for each in own if readable(each.name) in mixed):
+            left = mixed[path := readable(name)]
+            _, merged = await merge_entries(self._store, old, Entry(*left) if left else None, new)
+            mixed[path] = list(merged) if merged else None
+        self.keep("mixed", mixed, {})
+
     def doubt(self, names: Iterator[str]) -> None:
         if new := sorted({*names} - self.commanded):
             self._journal.record("commanded", f"{AUTHORS}/{self._journal.next_seq}", {"names": new})
 
-    async def _judge(self, old_head: str | None, new_head: str | None) -> Callable[[Change], bool]:
-        """What comes with someone else's move of HEAD is theirs, also during a command."""
-        reach = _reach(self._acts)
-        arrived: Collection[bytes] = ()
-        if old_head != new_head and reach != []:
-            ends = (each or empty_tree(self._store) for each in (old_head, new_head))
+    async def _judge(
+        self,
+        changes: Sequence[Change],
+        old: str | None,
+        new: str | None,
+        branch: str | None,
+        *,
+        stashes: bool,
+    ) -> Callable[[Change], bool]:
+        """What comes with someone else's stash, or move of HEAD from `old` to `new`, is theirs."""
+        reach, git = _reach(self._acts), Git(self._workspace.root, filterless=True)
+        covers, pairs = covered_by(reach), [(old, new)] if old != new else []
+        if reach is None and not stashes and (stash := await git.commit_of("refs/stash")) != self._stash:
+            for each in filter(None, (self._stash, stash)):
+                # All worktrees share one stash.
+                if f"n {branch}:" in await git.text("log", "-1", "--format=%s", each):
+                    pairs += [(f"{each}^", each), (None, await git.commit_of(f"{each}^3"))]
+            self._stash = stash
+        arrived = set[bytes]()
+        for pair in pairs if any(map(covers, changes)) else ():
+            ends = (each or empty_tree(self._store) for each in pair)
             try:
-                names = await Git(self._workspace.root).run("diff-tree", "-r", "-z", "--name-only", *ends)
+                arrived.update((await git.run("diff-tree", "-r", "-z", "--name-only", *ends)).split(b"\0"))
             except GitError:  # it is another repository now
                 return lambda change: False
-            arrived = set(names.split(b"\0"))
-        covers = covered_by(reach)
+        if both := [readable(each.name) for each in changes if each.name in arrived and covers(each)]:
+            message = (
+                f"Someone's git command changed these during one of the run's commands: {listed(both)}. "
+                "They are no part of the run's change, though they may also hold unverified work of its own."
+            )
+            self._run.notify("", "warning", message)
         return lambda change: change.name not in arrived and covers(change)
 
     async def _disown(self, changes: Sequence[Change], *, forgives: bool) -> None:
@@ -237,6 +298,14 @@ def covered_by(reach: Collection[str] | None) -> Callable[[Change], bool]:
     # Folded, because some file systems ignore case.
     names = {each.casefold() for each in reach or ()}
     return lambda change: reach is None or readable(change.name).casefold() in names
+
+
+async def without_others(store: SnapshotStore, journal: Index, files: Any) -> Any:
+    """The snapshot, with each mixed file as the run alone would have left it."""
+    record = journal.get("authors", f"{AUTHORS}/mixed")
+    mixed = record.data["value"] if record else {}
+    own = [Change(os.fsencode(name), None, Entry(*left) if left else None) for name, left in mixed.items()]
+    return [await with_changes(store, files[0], own), *files[1:]] if own else files
 
 
 def foreign_steps(journal: Index) -> list[tuple[int, Any, Any]]:

@@ -12,7 +12,7 @@ from mewcode.engine.stretches import spans, stretches_under
 from mewcode.errors import UsageError
 from mewcode.journal.index import is_within
 from mewcode.journal.reading import History
-from mewcode.workspace.authorship import OPENED
+from mewcode.workspace.authorship import OPENED, without_others
 from mewcode.workspace.git import Git, find_root
 from mewcode.workspace.replacing import SAVED, replace_files
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
@@ -49,8 +49,8 @@ async def _ends_of_run(home: Path, history: History, root: Path, store: Snapshot
     if base and made:
         worktree = Worktree(worktrees_folder(home, history.entry.id) / made.data["name"], store, root, None)
         if worktree.is_ready and not worktree.is_orphan:
-            return base, (await worktree.take()).stored()
-    return base, latest_files(history)
+            return base, await without_others(store, history, (await worktree.take()).stored())
+    return base, await without_others(store, history, latest_files(history))
 
 
 async def ends_of_phase(store: SnapshotStore, history: History, key: str) -> tuple[Any, Any]:

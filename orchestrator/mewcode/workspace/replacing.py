@@ -91,7 +91,8 @@ def _unsure(workspace: "Workspace", changes: Sequence[Change]) -> list[str]:
     if not workspace.is_the_runs:
         return sorted(names)
     authorship = workspace.authorship
-    if not authorship or (workspace.worktree and not foreign_steps(workspace.run.journal)):
+    is_unvisited = workspace.worktree and "schedule" in workspace.run.options
+    if not authorship or (is_unvisited and not foreign_steps(workspace.run.journal)):
         return []
     return sorted(names & {*authorship.commanded, *authorship.mixed})
 
@@ -106,7 +107,7 @@ async def _carry_out(workspace: "Workspace", store: SnapshotStore, key: str, ver
     if changes or "head" in intent:
         act = Act({readable(each.name) for each in changes}, "head" in intent)
         if authorship := workspace.authorship:
-            await authorship.watch()
+            await authorship.prepare(act)
         with authorship.doing(act) if authorship else nullcontext():
             await run.journal.flush()
             try:

@@ -15,7 +15,7 @@ from mewcode.project.editable import redirect_imports
 from mewcode.project.folders import Folders
 from mewcode.project.project import Project
 from mewcode.workspace import replacing
-from mewcode.workspace.authorship import OPENED, Act, Authorship
+from mewcode.workspace.authorship import OPENED, Act, Authorship, without_others
 from mewcode.workspace.diffs import FileDiff, diff_texts
 from mewcode.workspace.git import current_branch
 from mewcode.workspace.locks import SharedLock, uninterrupted
@@ -89,6 +89,8 @@ class Workspace:
 
     def environment(self, env: dict[str, str]) -> dict[str, str]:
         """`env` for a command that runs here."""
+        if self.authorship:
+            env = env | {"GIT_TRACE2": str(self.authorship.git_log)}
         return redirect_imports(env, self.worktree.origin, self.root, self.linked) if self.worktree else env
 
     def require_git(self, feature: str) -> SnapshotStore:
@@ -115,7 +117,7 @@ class Workspace:
                 # Another run's edit during a command would be rolled back with it.
                 await stack.enter_async_context(self.access(alone=act.paths is None and bool(self.run.undo)))
                 if self.authorship:
-                    await self.authorship.watch()
+                    await self.authorship.prepare(act)
             await self.snapshot()
             self.run.stop_at_obstacle()
             with self.authorship.doing(act) if self.authorship else nullcontext():
@@ -277,9 +279,11 @@ class Workspace:
     async def diff_of_run(self) -> list[FileDiff]:
         if self.store is None:
             return self._edits("")
-        return (
-            await self.store.diff(Snapshot(*self.base), Snapshot(*await self.snapshot())) if self.base else []
-        )
+        if not self.base:
+            return []
+        present = await self.snapshot()
+        own = await without_others(self.store, self.run.journal, present) if self.authorship else present
+        return await self.store.diff(Snapshot(*self.base), Snapshot(*own))
 
     def note_edit(self, key: str, path: Path, before: bytes | None) -> None:
         """Outside git, the only record of what a file was."""

@@ -68,11 +68,11 @@ async def _command(firing: Firing) -> str:
 
 def _acting(firing: Firing) -> AbstractAsyncContextManager[None]:
     """What a hook writes belongs to its phase, and is rolled back with it."""
-    context, act = firing.context, Act.of_command(firing.hook.command)
+    context = firing.context
     # A run that has stopped over its files must still be able to say so.
     if not context.workspace.found or context.run.obstacle:
         return nullcontext()
-    return changing(replace(context, key=join(firing.event["phase"], context.key)), act)
+    return changing(replace(context, key=join(firing.event["phase"], context.key)), Act.command())
 
 
 def _percent_encoded(text: str) -> str:

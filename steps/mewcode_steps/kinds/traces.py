@@ -83,7 +83,7 @@ async def _in_worktree(context: Context, command: Command, keep: set[str]) -> di
                 keeping.clear()
 
     try:
-        async with workspace.own_act(Act(None, False)):
+        async with workspace.own_act(Act.command()):
             result = await command(None)
     finally:
         await uninterrupted(put_back())
@@ -98,7 +98,11 @@ async def _in_checkout(context: Context, command: Command, keep: set[str]) -> di
         async with changing(context, Act.on(keep)) if keep else workspace.acting(Act.on(())):
             before = workspace.latest
             result = await command(layer)
-            written = await _take_ignored(layer / "files", workspace.root, keep)
+            is_layered = (layer / "files").is_dir()
+            reached = await _take_ignored(layer / "files", workspace.root, keep)
+            written = [
+                name for name in reached if not _is_unchanged(layer / "files" / name, workspace.root / name)
+            ]
     finally:
         with suppress(FileNotFoundError):
             await uninterrupted(asyncio.to_thread(remove_folder, layer))
@@ -106,6 +110,11 @@ async def _in_checkout(context: Context, command: Command, keep: set[str]) -> di
     context.run.stop_at_obstacle(context.key)
     _note_litter(context, [name for name in written if not os.path.lexists(workspace.root / name)])
     changed = await workspace.changed(context.key, before, workspace.latest)
+    if authorship := workspace.authorship:
+        # For when an agent runs the same command. With no layer, a person's edits cannot be told from these.
+        known, command_line = authorship.recall("checks", {}), context.fields["command"]
+        writes = {*known.get(command_line, ()), *(reached if is_layered else changed)}
+        authorship.keep("checks", known | {command_line: sorted(writes)})
     return result | {"touched": sorted({*written, *changed})}
 
 
@@ -135,7 +144,7 @@ async def _take_ignored(written: Path, root: Path, keep: set[str]) -> list[str]:
                 shutil.move(source, target)
 
     await uninterrupted(asyncio.to_thread(take))
-    return [name for name in files if name not in ignored and not _is_unchanged(written / name, root / name)]
+    return [name for name in files if name not in ignored]
 
 
 def _list_layer(written: Path) -> tuple[list[str], list[str]]:

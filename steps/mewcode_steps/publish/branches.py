@@ -46,7 +46,8 @@ class Branches:
             if base:
                 raise refusal(f"There is no branch '{base}' to base the changes on. Push it, or set `base`.")
             return self.changes.head
-        return (self.changes.head and await self._git.ask("merge-base", self.changes.head, tip)) or tip
+        heads = list(filter(None, (self.changes.head, self.destination.remote and self.changes.present_head)))
+        return (await self._git.ask("merge-base", tip, *heads) if heads else None) or tip
 
     async def is_replaceable(self, tip: str | None, parent: str | None) -> bool:
         """Whether nothing of a person's is lost if the branch starts again from `parent`."""

@@ -41,6 +41,8 @@ class RunChanges:
     after: str
     empty: str
     snapshot: str
+    present_head: str | None = None
+    """Someone may have pulled since the run began at `head`."""
 
     async def tree_of(self, commit: str | None) -> str:
         return await Git(self.root).text("rev-parse", f"{commit}^{{tree}}") if commit else self.empty
@@ -116,7 +118,7 @@ async def changes_of_run(publication: Publication) -> RunChanges | None:
         after = await _stage(git, store, {each.name: each.new for each in changes})
     if before == after:
         return None
-    return RunChanges(workspace.root, base.head, before, after, empty_tree(store), now.tree)
+    return RunChanges(workspace.root, base.head, before, after, empty_tree(store), now.tree, now.head)
 
 
 async def _without_private(

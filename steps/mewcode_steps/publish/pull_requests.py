@@ -32,7 +32,9 @@ async def publish_branch(publication: Publication, target: Branch) -> Published:
         return NO_CHANGES
     name = target.name.strip() or branch_for(publication.key)
     message = as_body(publication.redacted(target.message)) or as_title(publication.key)
-    return await branches.deliver(name, message, branches.changes.head)
+    changes = branches.changes
+    has_moved = changes.present_head != changes.head and (await changes.onto(changes.head))[1]
+    return await branches.deliver(name, message, changes.present_head if has_moved else changes.head)
 
 
 async def publish_pull_request(publication: Publication, target: PullRequest) -> Published:

@@ -20,6 +20,7 @@ MAX_TIMEOUT = 3600
 MAX_OUTPUT_BYTES = 1_000_000
 MAX_ARGUMENT_CHARACTERS = 16_000
 MAX_PROGRESS_CHARACTERS = 8192
+_HARMLESS = re.compile(r"((\w+=\S*|time|timeout \S+) +)*(\0|cd|echo|cat|head|tail|grep|wc|ls|true)( .*)?|")
 UNATTENDED = {
     "PAGER": "cat",
     "GIT_PAGER": "cat",
@@ -65,19 +66,20 @@ class Bash(Tool[BashArguments]):
         return Access(command=arguments.command)
 
     async def act(self, arguments: BashArguments, context: ToolContext) -> Act | None:
-        if not (context.phase and context.agent):
+        if not context.phase:
             return None
         workspace, decision = context.phase.workspace, context.phase.journal.get("decision", context.key)
         if (decision and decision.data["layer"] == "read-only") or (
             context.sandbox and context.sandbox.read_only
         ):
             return None
-        if workspace.authorship and not workspace.worktree:
-            # Tests take long enough for a person to save a file, and what they make is no part of the work.
-            test = workspace.project.command("test")
-            if _only_runs(arguments.command, [*context.agent.checks, *([test.text] if test else [])]):
-                return Act.on(await workspace.changed("", workspace.base, workspace.latest))
-        return Act.of_command(arguments.command)
+        # Tests take long enough for a person to save a file, and a `check` has shown what they write.
+        for check, writes in (
+            workspace.authorship.recall("checks", {}).items() if workspace.authorship else ()
+        ):
+            if _only_runs(arguments.command, check):
+                return Act.on([*writes, *await workspace.changed("", workspace.base, workspace.latest)])
+        return Act.command()
 
     async def run(self, arguments: BashArguments, context: ToolContext) -> ToolOutput:
         argv, stdin = _invocation(arguments.command)
@@ -113,12 +115,14 @@ class Bash(Tool[BashArguments]):
         return ToolOutput(f"{output}\n{ending}" if output else ending, is_error=True)
 
 
-def _only_runs(command: str, checks: list[str]) -> bool:
-    """One of the checks, perhaps with more arguments or a pager, and none that asks it to rewrite files."""
-    command = command.strip()
-    rests = [command.removeprefix(each) for each in checks if f"{command} ".startswith(f"{each} ")]
-    rests = [re.sub(r"2>&1|\| *(head|tail|grep)\b", "", each) for each in rests]
-    return any(not re.search(r"[;&|>`$\n]|fix|write|update|-u\b", each) for each in rests)
+def _only_runs(command: str, check: str) -> bool:
+    """The check, perhaps with more arguments and among commands that write nothing."""
+    if check not in command:
+        return False
+    rest = re.sub(r"2>&1|\d?> */dev/null", "", command.replace(check, "\0"))
+    if re.search(r"[>`]|\$\(|\s--?[\w-]*(fix|write|update)|\s-u\b", rest):
+        return False
+    return all(_HARMLESS.fullmatch(each.strip()) for each in re.split(r"[;&|\n]+", rest))
 
 
 def _environment(context: ToolContext) -> dict[str, str]:
