@@ -4,7 +4,7 @@ import asyncio
 import sys
 from dataclasses import replace
 
-from mewcode import paths
+from mewcode.base import paths
 from mewcode.journal.sqlite import SqliteStore
 
 

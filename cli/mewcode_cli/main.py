@@ -10,7 +10,7 @@ import sys
 
 import typer
 
-from mewcode.errors import InvalidFile, MewError, UsageError
+from mewcode.base.errors import InvalidFile, MewError, UsageError
 from mewcode_cli.commands import (
     chat,
     digest,
@@ -18,10 +18,7 @@ from mewcode_cli.commands import (
     flow_changes,
     flow_control,
     flow_files,
-    flow_graph,
     flow_history,
-    flow_running,
-    flow_testing,
     harness,
     housekeeping,
     mcp,
@@ -37,7 +34,10 @@ from mewcode_cli.commands import (
     trust,
     worker,
 )
-from mewcode_cli.display.text import complain
+from mewcode_cli.commands import flow_files as flow_graph
+from mewcode_cli.commands import flow_run as flow_running
+from mewcode_cli.commands import flow_test as flow_testing
+from mewcode_cli.common.display.text import complain
 
 _STYLE = {"help_option_names": ["-h", "--help"]}
 app = typer.Typer(
@@ -106,7 +106,7 @@ def _wants_json(arguments: list[str]) -> bool:
 
 
 def _report_as_json(status: str, message: str) -> None:
-    from mewcode.budget.usage import Usage
+    from mewcode.base.usage import Usage
 
     error = {"kind": "invalid" if status == "invalid" else "environment", "message": message, "phase": ""}
     result = {"run_id": None, "status": status, "outputs": {}, "error": error, "usage": Usage().public()}

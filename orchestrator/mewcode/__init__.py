@@ -38,13 +38,13 @@ if TYPE_CHECKING:
         Usage,
         Wait,
     )
-    from mewcode.errors import InvalidFile, JournalError, MewError, UsageError
+    from mewcode.base.errors import InvalidFile, JournalError, MewError, UsageError
 else:
 
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
-        for home in ("errors", "api_types", "api") if name in __all__ else ():
+        for home in ("base.errors", "api_types", "api") if name in __all__ else ():
             if hasattr(module := import_module(f"mewcode.{home}"), name):
                 return getattr(module, name)
         raise AttributeError(f"module 'mewcode' has no attribute '{name}'")

@@ -12,18 +12,19 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from mewcode import api_types as public
-from mewcode import events, paths
-from mewcode.budget.limits import Budget, parse_budget
+from mewcode.base import events, paths
+from mewcode.base.errors import Problem, UsageError, suggest
 from mewcode.config.settings import PermissionMode
 from mewcode.engine.branches import first_of
 from mewcode.engine.control import POLL_SECONDS, answer_run
-from mewcode.engine.launch import Launch, start_run
+from mewcode.engine.launch import Launch
 from mewcode.engine.outcome import Outcome, recorded_outcome
-from mewcode.engine.resuming import Resume, resume_run
+from mewcode.engine.resume import Resume, resume_run
 from mewcode.engine.run import Host
-from mewcode.errors import Problem, UsageError, suggest
+from mewcode.engine.start import start_run
 from mewcode.files.validation import explain
-from mewcode.journal.reading import History
+from mewcode.journal.budget import Budget, parse_budget
+from mewcode.journal.history import History
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.spec.loader import load_named
 

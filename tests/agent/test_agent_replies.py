@@ -19,7 +19,7 @@ def read(name):
 
 @pytest.fixture
 def short_backoff(monkeypatch):
-    monkeypatch.setattr("mewcode_steps.agent.backoff.MAX_BACKOFF", 0.01)
+    monkeypatch.setattr("mewcode_steps.models.routing.failover.MAX_BACKOFF", 0.01)
 
 
 async def test_a_retry_waits_as_long_as_the_provider_asks(engine, serve, short_backoff):

@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from mewcode.scheduler.managing import add_schedule
-from mewcode.scheduler.model import schedule_from
 from mewcode.scheduler.records import Slot
 from mewcode.scheduler.registry import Registry
-from mewcode_cli.display.summary import summary_lines
+from mewcode.scheduler.schedule_file import schedule_from
+from mewcode.scheduler.schedules import add_schedule
+from mewcode_cli.common.display.summary import summary_lines
 from mewcode_steps.features.claims import REMINDER
 from support.model_server import Say
 from support.repos import make_repo

@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 
 from mewcode.config.rules import parse_rule
+from mewcode.config.worktree import WorktreeSettings
+from mewcode.engine.patches import apply_run
 from mewcode.engine.run import Host
+from mewcode.engine.worktree_cleanup import clean_worktrees
 from mewcode.journal.sqlite import SqliteStore
-from mewcode.workspace.changes import apply_run
-from mewcode.workspace.cleaning import clean_worktrees
-from mewcode.workspace.worktree_settings import WorktreeSettings
-from mewcode_steps.agent.permissions.copies import rules_for_copy
+from mewcode_steps.permissions.gate import rules_for_copy
 from support.cli import configure
 from support.repos import git, make_repo
 
@@ -189,7 +189,7 @@ async def test_refusals_say_why(engine, results):
 @pytest.mark.exhaustive
 async def test_the_sandbox_follows(engine, repo, results):
     from mewcode.sandbox.bubblewrap import Bubblewrap
-    from mewcode.sandbox.choosing import choose
+    from mewcode.sandbox.choice import choose
 
     if not isinstance(choose(None, "auto", repo), Bubblewrap):
         pytest.skip("bubblewrap does not work here")

@@ -11,8 +11,8 @@ import jsonschema
 import pytest
 import yaml
 
-from mewcode import paths
-from mewcode.journal.reading import History
+from mewcode.base import paths
+from mewcode.journal.history import History
 from mewcode.journal.sqlite import SqliteStore
 from support.repos import make_repo
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mewcode_cli.audit import as_audit
+from mewcode_steps.reports.audit import as_audit
 from support.cli import configure, wait_until
 
 

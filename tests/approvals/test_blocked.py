@@ -1,7 +1,7 @@
 import pytest
 
+from mewcode.base.errors import UsageError
 from mewcode.config.trust import Trust
-from mewcode.errors import UsageError
 from support.cli import configure
 from support.repos import make_repo
 

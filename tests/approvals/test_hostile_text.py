@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import pytest
 
-from mewcode import paths, plugins
-from mewcode_cli.logs import log_file
+from mewcode.base import paths, plugins
+from mewcode_cli.common.logs import log_file
 from support.cli import configure
 from support.terminal import Terminal
 

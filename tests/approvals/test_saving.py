@@ -2,9 +2,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from mewcode.base.errors import MewError
 from mewcode.config.loader import load_config
-from mewcode.config.saving import save_allow_rules
-from mewcode.errors import MewError
+from mewcode.config.writer import save_allow_rules
 
 LOCAL = ".mewcode/config.local.yaml"
 # Each with whether it allows ListDir already.

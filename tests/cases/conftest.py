@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from mewcode_cli.cases.loading import load_cases
-from mewcode_cli.cases.running import run_case
+from mewcode_cli.cases.loader import load_cases
+from mewcode_cli.cases.runner import run_case
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from mewcode import paths
-from mewcode.errors import InvalidFile
-from mewcode_cli.cases.loading import load_cases
+from mewcode.base import paths
+from mewcode.base.errors import InvalidFile
+from mewcode_cli.cases.loader import load_cases
 from support.cli import configure
 
 WORKFLOW = """

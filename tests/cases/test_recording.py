@@ -5,12 +5,11 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
 from mewcode.files.model import plain_data
 from mewcode.files.yaml_file import read_document
-from mewcode_cli.cases.loading import _included
-from mewcode_cli.cases.recording import record_case
-from mewcode_cli.cases.writing import write_case
+from mewcode_cli.cases.loader import _included
+from mewcode_cli.cases.recorder import record_case, write_case
 from support.repos import make_repo
 
 

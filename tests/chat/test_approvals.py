@@ -4,12 +4,12 @@ import subprocess
 
 import pytest
 
-from mewcode.events import Notice, PhaseEnded
+from mewcode.base.events import Notice, PhaseEnded
 from mewcode_cli.chat.features.tool_details import unified_diff
 from mewcode_cli.chat.frontend import Choice
 from mewcode_cli.chat.status import status_of
-from mewcode_steps.agent.messages import Text, ToolResult
-from mewcode_steps.agent.sharing import shared_conversation
+from mewcode_steps.agent.shared_conversations import shared_conversation
+from mewcode_steps.models.messages import Text, ToolResult
 from support.chat import chatting
 
 WRITE = {"WriteFile": {"file_path": "a.txt", "content": "one\n"}}

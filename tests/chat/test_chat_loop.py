@@ -1,4 +1,4 @@
-from mewcode.events import PhaseEnded, PhaseStarted
+from mewcode.base.events import PhaseEnded, PhaseStarted
 from support.chat import chatting
 
 SCRIPT = """

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from mewcode import plugins
-from mewcode.events import PhaseStarted
+from mewcode.base import plugins
+from mewcode.base.events import PhaseStarted
 from mewcode_cli.chat.commands.registry import all_commands, find_command
 from support.chat import chatting
 from support.cli import configure

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mewcode import paths
-from mewcode.errors import InvalidFile
+from mewcode.base import paths
+from mewcode.base.errors import InvalidFile
 from mewcode_cli.chat.commands.actions import take_flags
-from mewcode_cli.chat.commands.command_files import fill_in, read_command, read_folder
+from mewcode_cli.chat.commands.custom import fill_in, read_command, read_folder
 from mewcode_cli.chat.messages import messages_in
 from support.chat import chatting
 from support.hearing import heard

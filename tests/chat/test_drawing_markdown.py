@@ -6,10 +6,10 @@ import re
 import pytest
 from rich.cells import cell_len
 
-from mewcode.budget.usage import Usage
-from mewcode.events import ModelText, Spent
-from mewcode.secrets import Secrets
-from mewcode_cli.chat.drawing import code, markdown
+from mewcode.base.events import ModelText, Spent
+from mewcode.base.secrets import Secrets
+from mewcode.base.usage import Usage
+from mewcode_cli.chat.display import code, markdown
 from mewcode_cli.chat.frontend import Opened
 from support.drawing import Screen, plain
 

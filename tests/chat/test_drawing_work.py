@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 from rich.cells import cell_len
 
-from mewcode.budget.usage import Usage
-from mewcode.events import (
+from mewcode.base.events import (
     ModelFailed,
     ModelText,
     Notice,
@@ -20,7 +19,8 @@ from mewcode.events import (
     ToolEnded,
     ToolStarted,
 )
-from mewcode_cli.chat.drawing.diffs import diff_rows
+from mewcode.base.usage import Usage
+from mewcode_cli.chat.display.diffs import diff_rows
 from mewcode_cli.chat.features import tool_details
 from mewcode_cli.chat.frontend import Dialog, Listed, Opened, Said, ToolResulted, UserSaid
 from support.chat import chatting
@@ -117,7 +117,7 @@ async def test_a_sub_agent_leaves_only_its_changes_and_its_report(project, engin
 
 
 async def test_the_text_of_a_call_that_broke_off_is_not_joined_to_the_next(project, monkeypatch):
-    monkeypatch.setattr("mewcode_steps.agent.backoff.MAX_BACKOFF", 0.001)
+    monkeypatch.setattr("mewcode_steps.models.routing.failover.MAX_BACKOFF", 0.001)
     with ModelServer("chat", in_order(Cut(Say("Half of it")), Say("Whole."))) as server:
         configure(providers=[server.provider()])
         async with chatting(project) as talk:

@@ -2,12 +2,12 @@
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
+from mewcode.base.events import PhaseStarted
 from mewcode.config.trust import Trust
 from mewcode.engine.control import open_questions
-from mewcode.events import PhaseStarted
 from mewcode.spec.loader import load_named
-from mewcode_cli.chat.commands.flow_drafting import EXAMPLE
+from mewcode_cli.chat.commands.flow_save import EXAMPLE
 from mewcode_cli.chat.frontend import Choice
 from support.chat import chatting
 from support.hearing import heard

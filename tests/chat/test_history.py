@@ -1,6 +1,6 @@
 """What a session shows again when it goes on."""
 
-from mewcode.events import Output, ToolStarted
+from mewcode.base.events import Output, ToolStarted
 from mewcode_cli.chat import history
 from mewcode_cli.chat.frontend import Opened
 from support.chat import chatting

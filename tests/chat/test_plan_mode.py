@@ -6,7 +6,7 @@ from mewcode_cli.chat.features.plan_mode import ENDED
 from mewcode_cli.chat.frontend import Choice
 from mewcode_cli.chat.modes import current_mode, cycle_mode
 from mewcode_cli.chat.plans import latest_plan
-from mewcode_steps.agent.sharing import shared_conversation
+from mewcode_steps.agent.shared_conversations import shared_conversation
 from support.chat import chatting
 
 PLAN = "# Greeting\n\n1. Write a.txt.\n2. Check it."

@@ -9,15 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prompt_toolkit.utils import get_cwidth
 
-from mewcode.budget.usage import Usage
+from mewcode.base.usage import Usage
 from mewcode_cli.chat.commands.registry import Command
 from mewcode_cli.chat.frontend import Choice, Dialog, Option
 from mewcode_cli.chat.mentions import as_mention, mentioned_files
 from mewcode_cli.chat.status import Status
 from mewcode_cli.chat.terminal.cells import clipped, wrapped
-from mewcode_cli.chat.terminal.completion import Completer, matching_commands
+from mewcode_cli.chat.terminal.completion import Completer, Files, matching_commands
 from mewcode_cli.chat.terminal.dialog import OpenDialog
-from mewcode_cli.chat.terminal.files import Files
 from mewcode_cli.chat.terminal.history import MAX_ENTRIES, PromptHistory
 from mewcode_cli.chat.terminal.status_line import status_line
 from support.chat import chatting

@@ -1,7 +1,7 @@
 import pytest
 
 from mewcode_cli.chat.frontend import Drafted
-from mewcode_steps.agent.sharing import shared_conversation
+from mewcode_steps.agent.shared_conversations import shared_conversation
 from support.chat import chatting
 from support.repos import make_repo
 

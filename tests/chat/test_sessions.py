@@ -3,19 +3,19 @@ import time
 
 import pytest
 
-from mewcode import paths
-from mewcode.engine.collecting import Wanted, collect
-from mewcode.errors import UsageError
-from mewcode.events import PhaseStarted
+from mewcode.base import paths
+from mewcode.base.errors import UsageError
+from mewcode.base.events import PhaseStarted
+from mewcode.config.worktree import WorktreeSettings
+from mewcode.engine.gc import Wanted, collect
 from mewcode.journal.store import RunEntry, scope_of_run
-from mewcode.workspace.worktree_settings import WorktreeSettings
 from mewcode_cli.chat import catalogue
-from mewcode_cli.chat.features import absence
+from mewcode_cli.chat.features import installed as absence
 from mewcode_cli.chat.request import ChatRequest
 from mewcode_cli.commands.chat import with_implied_values
-from mewcode_cli.running import with_store
-from mewcode_steps.agent.sharing import shared_conversation
-from mewcode_steps.agent.tasks.managing import list_children
+from mewcode_cli.common.runner import with_store
+from mewcode_steps.agent.shared_conversations import shared_conversation
+from mewcode_steps.features.tasks.manager import list_children
 from support.chat import Talk, chatting
 from support.cli import configure, finish, wait_until
 from support.model_server import ModelServer, Say

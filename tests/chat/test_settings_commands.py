@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mewcode.budget.usage import Usage
+from mewcode.base.usage import Usage
 from mewcode_cli.chat.frontend import Choice
 from mewcode_cli.chat.modes import current_mode
 from mewcode_cli.chat.status import status_of

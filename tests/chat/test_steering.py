@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from mewcode.events import PhaseStarted
+from mewcode.base.events import PhaseStarted
 from mewcode_cli.chat.frontend import UserSaid
 from mewcode_cli.chat.inbox import Inbox, Typed
 from mewcode_cli.chat.modes import cycle_mode

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from mewcode_cli.chat.terminal.history import history_file
 from support.cli import configure
 from support.model_server import ModelServer, Say, Stall

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mewcode.events import ModelFailed, ModelText, Output, ToolEnded
-from mewcode.secrets import Secrets
+from mewcode.base.events import ModelFailed, ModelText, Output, ToolEnded
+from mewcode.base.secrets import Secrets
 from mewcode_cli.chat.headless import wire
 from mewcode_cli.chat.headless.requests import Refusal, parse_request
 from mewcode_cli.chat.headless.stdin import decoded, lines

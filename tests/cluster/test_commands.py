@@ -9,7 +9,7 @@ import psutil
 import pytest
 from temporalio.client import Client
 
-from mewcode.cluster.dispatching import workflow_id
+from mewcode.cluster.dispatch import workflow_id
 from support.cli import configure, finish, wait_until
 from support.collector import Collector
 from support.postgres import free_port

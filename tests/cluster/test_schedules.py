@@ -8,11 +8,11 @@ import pytest
 from temporalio.client import ScheduleBackfill
 
 from mewcode.cluster import schedules
-from mewcode.cluster.connecting import open_cluster
+from mewcode.cluster.connections import open_cluster
 from mewcode.cluster.slots import fire, save_schedule, temporal_id
 from mewcode.engine.control import halt_run
 from mewcode.engine.run import Host
-from mewcode.scheduler.model import schedule_from
+from mewcode.scheduler.schedule_file import schedule_from
 from support.serving import Server
 
 pytestmark = pytest.mark.cluster

@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
-from mewcode import paths
-from mewcode.engine.launch import Launch, start_run
+from mewcode.base import paths
+from mewcode.engine.launch import Launch
 from mewcode.engine.run import Host
+from mewcode.engine.start import start_run
 from mewcode.journal.postgres import PostgresStore
 from mewcode.spec.loader import load_workflow
 from support.cli import configure, finish

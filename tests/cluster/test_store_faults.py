@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from mewcode.errors import JournalError
+from mewcode.base.errors import JournalError
 from mewcode.journal.postgres import PostgresStore, schema
 from mewcode.journal.store import LeaseLost, Record, RunEntry
 from support.postgres import PASSWORD

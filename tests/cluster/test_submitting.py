@@ -9,14 +9,14 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from mewcode.cluster.connecting import open_cluster
+from mewcode.base.errors import UsageError
+from mewcode.cluster.connections import open_cluster
 from mewcode.cluster.origin import for_workers, origin_of, refuse_lost_helpers, with_basis
 from mewcode.config.loader import load_config
 from mewcode.engine.launch import Launch
-from mewcode.errors import UsageError
+from mewcode.process.git import Git
 from mewcode.scheduler.cron import times_after
 from mewcode.spec.loader import load_workflow
-from mewcode.workspace.git import Git
 from support.cli import configure
 
 PLAIN = "phases: [{id: one, run: 'true'}]"

@@ -7,9 +7,9 @@ import time
 import psutil
 import pytest
 
-from mewcode import paths
-from mewcode.cluster.connecting import open_cluster
-from mewcode.cluster.dispatching import submit
+from mewcode.base import paths
+from mewcode.cluster.connections import open_cluster
+from mewcode.cluster.dispatch import submit
 from mewcode.engine.launch import Launch
 from mewcode.engine.run import Host
 from mewcode.spec.loader import load_workflow

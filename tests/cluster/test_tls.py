@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from mewcode.cluster.connecting import connect_temporal
+from mewcode.base.errors import MewError
+from mewcode.cluster.connections import connect_temporal
 from mewcode.config.cluster import TemporalSettings
-from mewcode.errors import MewError
 
 pytestmark = pytest.mark.cluster
 

@@ -17,8 +17,8 @@ from compaction.long_work import (
 )
 from mewcode_steps.agent import assembly
 from mewcode_steps.agent.agent import Feature
-from mewcode_steps.agent.messages import Text
-from mewcode_steps.agent.tokens import estimate_tokens
+from mewcode_steps.models.messages import Text
+from mewcode_steps.models.tokens import estimate_tokens
 from support.cli import configure
 from support.model_server import Call, HttpError, ModelServer, Say
 

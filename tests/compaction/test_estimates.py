@@ -1,11 +1,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mewcode_steps.agent.compaction.tail import Tail
 from mewcode_steps.agent.conversation import Conversation
-from mewcode_steps.agent.messages import Text, ToolCall, ToolResult, store_block
-from mewcode_steps.agent.model import Prefix
-from mewcode_steps.agent.tokens import cut_middle, estimate_tokens, tokens_of
+from mewcode_steps.features.compaction.tail import Tail
+from mewcode_steps.models.messages import Text, ToolCall, ToolResult, store_block
+from mewcode_steps.models.protocol import Prefix
+from mewcode_steps.models.tokens import cut_middle, estimate_tokens, tokens_of
 
 TEXT = st.builds(str.__mul__, st.sampled_from(["a", "汉字", "🐈 x\n", '"\\']), st.integers(1, 3000))
 

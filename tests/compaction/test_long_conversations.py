@@ -16,11 +16,10 @@ from compaction.long_work import (
     write_files,
 )
 from mewcode.journal.index import Index
-from mewcode_steps.agent import kinds
-from mewcode_steps.agent.compaction.on_request import compact_conversation
-from mewcode_steps.agent.conversation import Conversation
-from mewcode_steps.agent.messages import Message, Text, ToolCall, ToolResult
-from mewcode_steps.agent.restarts import restarted
+from mewcode_steps.agent.conversation import Conversation, restarted
+from mewcode_steps.features.compaction.on_request import compact_conversation
+from mewcode_steps.kinds import agent as kinds
+from mewcode_steps.models.messages import Message, Text, ToolCall, ToolResult
 from support.model_server import HttpError, Say
 
 

@@ -1,8 +1,8 @@
 import pytest
 
+from mewcode.base.errors import InvalidFile, UsageError
 from mewcode.config.loader import config_files, load_config
-from mewcode.config.settings import expand
-from mewcode.errors import InvalidFile, UsageError
+from mewcode.config.variables import expand
 
 PROVIDER = "providers:\n  - name: a\n    protocol: openai\n    model: 4.10\n"
 

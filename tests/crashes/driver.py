@@ -17,18 +17,19 @@ from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from mewcode import paths
+from mewcode.base import paths
+from mewcode.base.events import Notice, ToolStarted
 from mewcode.engine.control import answer_run
-from mewcode.engine.launch import Launch, start_run
+from mewcode.engine.launch import Launch
 from mewcode.engine.outcome import recorded_outcome
-from mewcode.engine.resuming import resume_run
+from mewcode.engine.resume import resume_run
 from mewcode.engine.run import Host
-from mewcode.events import Notice, ToolStarted
-from mewcode.journal.reading import History
+from mewcode.engine.start import start_run
+from mewcode.journal.history import History
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.spec.loader import load_workflow
-from mewcode_steps.agent.messages import ToolCall, ToolResult
-from mewcode_steps.agent.models.scripted import ScriptedModel
+from mewcode_steps.models.messages import ToolCall, ToolResult
+from mewcode_steps.models.providers.scripted import ScriptedModel
 
 RUN_ID = "crash"
 HANG_SECONDS = 120

@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import pairwise
 
-from mewcode.budget.usage import Usage
+from mewcode.base.usage import Usage
 
 DEEDS = ("model", "command", "bash", "tool")
 # Phases with these ids never finish: they are there to time out.

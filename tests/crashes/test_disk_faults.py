@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from crashes.trial import read_journal
-from mewcode import paths
+from mewcode.base import paths
 from mewcode.journal.index import Index
 
 STEPS = [str(number) for number in range(12)]

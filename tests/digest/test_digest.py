@@ -6,10 +6,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from mewcode.scheduler.managing import add_schedule, pause_schedule
-from mewcode.scheduler.model import schedule_from
 from mewcode.scheduler.records import Slot
 from mewcode.scheduler.registry import Registry
+from mewcode.scheduler.schedule_file import schedule_from
+from mewcode.scheduler.schedules import add_schedule, pause_schedule
 from support.repos import make_repo
 
 NIGHTS = {

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mewcode_steps.agent.discovery.feature import unwrap
-from mewcode_steps.agent.discovery.ranking import rank
-from mewcode_steps.agent.messages import ToolCall
 from mewcode_steps.agent.tool import ToolError
+from mewcode_steps.features.discovery.feature import unwrap
+from mewcode_steps.features.discovery.tools import rank
+from mewcode_steps.models.messages import ToolCall
 
 TOOLS = [
     SimpleNamespace(name=name, description=description)

@@ -2,7 +2,7 @@
 
 import re
 
-from mewcode.events import ToolStarted
+from mewcode.base.events import ToolStarted
 from support.cli import configure
 from support.model_server import Call, ModelServer, Say
 

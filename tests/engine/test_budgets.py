@@ -2,15 +2,15 @@ import asyncio
 
 import pytest
 
-from mewcode.budget.ledger import Account, Ledger, Quote, Spending
-from mewcode.budget.limits import Budget, parse_budget
-from mewcode.budget.usage import Price, Rates, Usage
-from mewcode.engine.signals import BudgetSpent
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
+from mewcode.base.secrets import Secrets
+from mewcode.base.signals import BudgetSpent
+from mewcode.base.usage import Price, Rates, Usage
+from mewcode.journal.budget import Budget, parse_budget
 from mewcode.journal.journal import Journal
+from mewcode.journal.ledger import Account, Ledger, Quote, Spending
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.journal.store import RunEntry
-from mewcode.secrets import Secrets
 from support.cli import configure
 
 PRICE = Price(Rates(input=2, output=10, cache_read=0.1, cache_write=2.5))

@@ -1,6 +1,6 @@
 import pytest
 
-from mewcode.errors import InvalidFile
+from mewcode.base.errors import InvalidFile
 
 CHILD = """
     inputs: {version: {type: string}, gate: {default: false}}

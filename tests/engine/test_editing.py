@@ -1,7 +1,7 @@
 import pytest
 
-from mewcode.engine.forking import fork_run
-from mewcode.engine.resuming import Resume
+from mewcode.engine.fork import fork_run
+from mewcode.engine.resume import Resume
 from support.repos import git
 
 

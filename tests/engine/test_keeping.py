@@ -1,6 +1,6 @@
 import pytest
 
-from mewcode.errors import InvalidFile, UsageError
+from mewcode.base.errors import InvalidFile, UsageError
 
 EDIT_THEN_THINK = """
     replies:

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from mewcode.engine.control import answer_run, halt_run
-from mewcode.engine.launch import Launch, start_run
+from mewcode.engine.launch import Launch
 from mewcode.engine.observers import Observer
 from mewcode.engine.run import Host
+from mewcode.engine.start import start_run
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.spec.loader import load_workflow
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
 from support.repos import git, make_repo
 
 

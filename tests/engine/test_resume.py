@@ -1,6 +1,6 @@
 import pytest
 
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
 
 
 async def test_a_failed_run_retries_only_what_failed(engine):

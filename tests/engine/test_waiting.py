@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 from freezegun import freeze_time
 
-from mewcode.engine.waiting import Answer
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
+from mewcode.engine.waits import Answer
 
 
 def later(**amount):

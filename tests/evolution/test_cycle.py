@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from mewcode import paths
-from mewcode.errors import UsageError
-from mewcode.journal.reading import History
+from mewcode.base import paths
+from mewcode.base.errors import UsageError
+from mewcode.journal.history import History
 from mewcode.journal.sqlite import SqliteStore
 from mewcode_steps.evolution.turns import digest_of, taking_turn
 from support.evolution import RUNS, SKILL, Evolving, needs_sandbox, writes

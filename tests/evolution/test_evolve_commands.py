@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from mewcode.base.errors import UsageError
 from mewcode.config.settings import Settings
-from mewcode.errors import UsageError
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.toolbox import declared, installed_tools
 from support.auto_skills import allow_evolution, draft, plant, states

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from mewcode.journal.sqlite import SqliteStore
 from support.evolution import ADVICE, ERROR, JOB, RUNS, SKILL, Evolving, draft, git, needs_sandbox, writes
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from mewcode_steps.evolution.failure.classifying import recurring
-from mewcode_steps.evolution.failure.deciding import weigh
+from mewcode_steps.evolution.failure.classifier import recurring
+from mewcode_steps.evolution.failure.decisions import weigh
 from support.evolution import RUNS, SKILL, Evolving, draft, pattern
 
 

@@ -14,12 +14,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mewcode import paths
-from mewcode.errors import MewError
-from mewcode.secrets import Secrets
-from mewcode_steps.agent.skills.skill import parse_skill
-from mewcode_steps.evolution.auto_skills.screening import screened, skill_file
-from mewcode_steps.evolution.library import Refused, library_for
+from mewcode.base import paths
+from mewcode.base.errors import MewError
+from mewcode.base.secrets import Secrets
+from mewcode_steps.evolution.auto_skills.library import Refused, library_for
+from mewcode_steps.evolution.auto_skills.screen import screened, skill_file
+from mewcode_steps.features.skills.skill import parse_skill
 from support.auto_skills import draft, events, plant, states
 
 
@@ -53,7 +53,7 @@ def test_a_kill_in_a_transaction_leaves_no_skill(project, library):
     plant(project, "first")
     code = """if True:
         import os, pathlib
-        from mewcode_steps.evolution.library import Draft, library_for
+        from mewcode_steps.evolution.auto_skills.library import Draft, library_for
         library = library_for(pathlib.Path())
         with library.atomically():
             library.add("key", Draft("notes", "d", "b", "success", "k", ()), limit=5)

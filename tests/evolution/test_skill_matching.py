@@ -5,9 +5,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from mewcode.events import Notice
+from mewcode.base.events import Notice
 from mewcode_steps.evolution.auto_skills.trial import trial_options
-from mewcode_steps.evolution.success.judging import guides_followed
+from mewcode_steps.evolution.success.verdicts import guides_followed
 from mewcode_steps.evolution.traces import traces_of
 from support.auto_skills import allow_evolution, events, plant
 from support.model_server import Call, HttpError, ModelServer, Say, Stall, in_order

@@ -4,11 +4,12 @@ from itertools import islice
 
 import pytest
 
-from mewcode import paths
-from mewcode.engine.launch import Launch, start_run
+from mewcode.base import paths
+from mewcode.engine.launch import Launch
+from mewcode.engine.start import start_run
 from mewcode.spec.loader import load_workflow
-from mewcode_steps.evolution.auto_skills.managing import deprecate, list_skills
-from mewcode_steps.evolution.library import library_for
+from mewcode_steps.evolution.auto_skills.library import library_for
+from mewcode_steps.evolution.auto_skills.manager import deprecate, list_skills
 from support.auto_skills import allow_evolution, events, states
 
 NAME = "auto-add-endpoint"

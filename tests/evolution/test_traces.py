@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from mewcode.journal.sqlite import SqliteStore
 from mewcode_steps.evolution import traces as module
 from mewcode_steps.evolution.traces import read_traces

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from mewcode.journal.sqlite import SqliteStore
 from mewcode_steps.evolution import background
 from support.evolution import JOB, RUNS, SKILL, Evolving, needs_sandbox

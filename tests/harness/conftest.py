@@ -1,7 +1,7 @@
 import pytest
 
-from mewcode import paths
-from mewcode.engine.waiting import Answer
+from mewcode.base import paths
+from mewcode.engine.waits import Answer
 
 WORKFLOW = "name: tune\nphases:\n  - id: work\n    agent: Tune yourself.\n"
 

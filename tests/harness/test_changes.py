@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
+from mewcode.base.errors import MewError, UsageError
 from mewcode.config.loader import load_config
 from mewcode.config.trust import Trust
-from mewcode.errors import MewError, UsageError
-from mewcode_cli.audit import as_audit
-from mewcode_steps.agent.harness import writing
-from mewcode_steps.agent.harness.undoing import list_changes, undo_change
+from mewcode_steps.features.harness import writer as writing
+from mewcode_steps.features.harness.undo import list_changes, undo_change
+from mewcode_steps.reports.audit import as_audit
 from support.cli import finish
 
 GUARD = {"id": "guard", "event": "pre_tool_use", "tool_name": "WriteFile", "command": "echo frozen; exit 1"}

@@ -5,9 +5,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mewcode.config.editing import edited
-from mewcode.config.saving import write_settings
-from mewcode.errors import MewError
+from mewcode.base.errors import MewError
+from mewcode.config.writer import write_settings
+from mewcode.config.yaml_edits import edited
 from mewcode.files.model import plain_data
 from mewcode.files.yaml_file import parse_document
 

@@ -235,6 +235,6 @@ async def test_after_a_kill_only_a_guard_in_flight_runs_again(engine, project, e
 
 
 def test_without_hooks_their_machinery_is_not_imported():
-    code = "import sys, mewcode_steps.hooks.feature; print([m for m in sys.modules if 'hook' in m])"
+    code = "import sys, mewcode_steps.features.hooks.feature; print([m for m in sys.modules if 'hook' in m])"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert not any(name in loaded for name in ("firing", "actions", "hook_checks", "hook_variables"))

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
+from mewcode.base.errors import InvalidFile
 from mewcode.config.loader import load_config
-from mewcode.errors import InvalidFile
 
 
 def load(project, text):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from mewcode.config.hook_variables import carrier, shell_script
 from mewcode.config.hooks import Hook, blank_event
-from mewcode_steps.hooks.actions import Firing, _request
+from mewcode_steps.features.hooks.runner import Firing, _request
 from support.cli import configure
 
 PIECES = [*" \t\n'\"\\*?$`;&|#%/.=-{}()é猫", "$(touch ran)", "`touch ran`", "$ERROR", "${HOME}", "..", "\r\n"]

@@ -11,12 +11,12 @@ from unittest import mock
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from mewcode.journal.sqlite import SqliteStore
-from mewcode.scheduler.managing import add_schedule
-from mewcode.scheduler.model import schedule_from
 from mewcode.scheduler.records import Slot
 from mewcode.scheduler.registry import Registry
+from mewcode.scheduler.schedule_file import schedule_from
+from mewcode.scheduler.schedules import add_schedule
 from mewcode.scheduler.upkeep import tidy_when_due
 from support.cli import MEWCODE, configure
 from support.repos import make_repo

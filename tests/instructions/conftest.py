@@ -1,6 +1,6 @@
 import pytest
 
-from mewcode_steps.agent.models.scripted import ScriptedModel
+from mewcode_steps.models.providers.scripted import ScriptedModel
 
 
 @pytest.fixture

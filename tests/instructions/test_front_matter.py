@@ -6,9 +6,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mewcode.errors import InvalidFile
-from mewcode.files.front_matter import read_markdown, split_front_matter
-from mewcode.files.loose_yaml import split_list
+from mewcode.base.errors import InvalidFile
+from mewcode.files.front_matter import read_markdown, split_front_matter, split_list
 
 
 def data_of(matter):

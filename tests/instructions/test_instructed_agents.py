@@ -1,5 +1,5 @@
-from mewcode import paths
-from mewcode_steps.agent.tokens import estimate_tokens
+from mewcode.base import paths
+from mewcode_steps.models.tokens import estimate_tokens
 from support.cli import configure
 from support.repos import make_repo, write_files
 

@@ -4,12 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mewcode_steps.agent.instructions.includes import find_includes
-from mewcode_steps.agent.instructions.loading import Loader, Part
-from mewcode_steps.agent.instructions.places import Places
-from mewcode_steps.agent.instructions.rendering import render
-from mewcode_steps.agent.instructions.rules import parse_rule
-from mewcode_steps.agent.tokens import estimate_tokens
+from mewcode_steps.features.instructions.feature import render
+from mewcode_steps.features.instructions.loader import Loader, Part, find_includes, parse_rule
+from mewcode_steps.features.instructions.places import Places
+from mewcode_steps.models.tokens import estimate_tokens
 from support.repos import write_files
 
 

@@ -1,10 +1,10 @@
 import pytest
 
-from mewcode_steps.agent.repo_map.building import build_map
-from mewcode_steps.agent.repo_map.languages import language_of
-from mewcode_steps.agent.repo_map.ranking import Focus
-from mewcode_steps.agent.repo_map.symbols import read_symbols
-from mewcode_steps.agent.tokens import estimate_tokens
+from mewcode_steps.features.repo_map.builder import build_map
+from mewcode_steps.features.repo_map.languages import language_of
+from mewcode_steps.features.repo_map.page_rank import Focus
+from mewcode_steps.features.repo_map.symbols import read_symbols
+from mewcode_steps.models.tokens import estimate_tokens
 from support.cli import configure
 from support.repos import write_files
 
@@ -171,7 +171,7 @@ async def test_an_agent_sees_neither_ignored_nor_denied_nor_linked_files(engine,
 
 @pytest.mark.exhaustive
 async def test_a_large_repository_is_read_by_several_processes(engine, project, requests, monkeypatch):
-    monkeypatch.setattr("mewcode_steps.agent.repo_map.tool.READING_SECONDS", 100)
+    monkeypatch.setattr("mewcode_steps.features.repo_map.tool.READING_SECONDS", 100)
     many = {f"p{n % 30}/m{n}.py": f"from core.money import Amount\ndef f{n}(): Amount()" for n in range(1500)}
     write_files(project.path, PROJECT | many)
     turns = [{"calls": [{"RepoMap": {}}]}, "Done."]

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from mewcode.errors import JournalError, UsageError
+from mewcode.base.errors import JournalError, UsageError
+from mewcode.base.secrets import Secrets
+from mewcode.journal.history import find_run
 from mewcode.journal.journal import Journal
 from mewcode.journal.postgres import PostgresStore
-from mewcode.journal.reading import find_run
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.journal.store import Record, RunEntry, scope_of_run
-from mewcode.secrets import Secrets
 from support.postgres import database_url, postgres  # noqa: F401
 
 ENTRY = RunEntry("Run", "test", "/project", 1.5, 2.5)

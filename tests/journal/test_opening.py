@@ -6,13 +6,12 @@ import sys
 
 import pytest
 
-from mewcode import paths
-from mewcode.errors import JournalError, MewError, UsageError
-from mewcode.journal.combined import local_part
-from mewcode.journal.opening import cluster_of, open_store
+from mewcode.base import paths
+from mewcode.base.errors import JournalError, MewError, UsageError
+from mewcode.config.database import passwords_in
 from mewcode.journal.postgres import PostgresStore
-from mewcode.journal.postgres.address import passwords_in
 from mewcode.journal.store import Record, RunEntry
+from mewcode.journal.stores import cluster_of, local_part, open_store
 from support.cli import configure
 
 
@@ -34,7 +33,7 @@ async def store(project):
 def test_without_a_cluster_nothing_of_it_is_imported_and_the_settings_are_not_judged(project):
     (paths.home() / "config.yaml").write_text("providers: [")
     program = (
-        "import sys; from mewcode_cli.running import with_store; with_store(lambda store: store.entries()); "
+        "import sys; from mewcode_cli.common.runner import with_store; with_store(lambda store: store.entries()); "
         "print([name for name in sys.modules if 'asyncpg' in name or 'journal.postgres' in name])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=project.path, text=True) == "[]\n"

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mewcode.errors import JournalError
+from mewcode.base.errors import JournalError
+from mewcode.base.secrets import Secrets
 from mewcode.journal import codec
 from mewcode.journal.journal import Journal
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.journal.store import Record, RunEntry
-from mewcode.secrets import Secrets
 
 ENTRY = RunEntry("run", "test", "/project", 0, 0)
 LARGE = "猫" * 5000

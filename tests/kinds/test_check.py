@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from mewcode.errors import InvalidFile, UsageError
+from mewcode.base.errors import InvalidFile, UsageError
 from support.cli import configure
 from support.repos import git, make_repo, write_files
 

@@ -1,6 +1,6 @@
 import pytest
 
-from mewcode.errors import InvalidFile
+from mewcode.base.errors import InvalidFile
 from mewcode.spec.loader import load_workflow
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mewcode.errors import InvalidFile
+from mewcode.base.errors import InvalidFile
 
 A = "phases:\n  - id: a\n"
 RUN = A + "    run: x\n"

@@ -7,15 +7,15 @@ import pytest
 import typer
 from markdown_it import MarkdownIt
 
+from mewcode.base.plugins import names
 from mewcode.config.settings import Settings
 from mewcode.files.validation import keys_of, validate_document
 from mewcode.files.yaml_file import parse_document
-from mewcode.plugins import names
 from mewcode.spec.loader import load_workflow
 from mewcode.spec.phase import KINDS, kind_named
 from mewcode.spec.workflow import Workflow
 from mewcode_cli.main import app
-from mewcode_steps.agent.models.scripted import Script
+from mewcode_steps.models.providers.scripted import Script
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from mewcode.errors import PhaseFailure
-from mewcode.spec import effort
-from mewcode.spec.expressions import Template
-from mewcode.spec.json_schemas import parse_output
+from mewcode.base.errors import PhaseFailure
+from mewcode.expressions import effort
+from mewcode.expressions.json_schemas import parse_output
+from mewcode.expressions.templates import Template
 
 
 @pytest.fixture(autouse=True)

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mewcode.errors import PhaseFailure
-from mewcode.spec.expressions import Expression, Template
+from mewcode.base.errors import PhaseFailure
+from mewcode.expressions.templates import Expression, Template
 
 NAMES = {"n": None, "l": [1, None, "é"], "d": {"items": [1], "a": None, "t": True}}
 

@@ -2,7 +2,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
 from mewcode.spec.editor_schema import workflow_schema
 from mewcode.spec.lookup import find_workflow
 

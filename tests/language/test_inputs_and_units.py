@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
+from mewcode.base.units import format_duration, format_tokens, parse_dollars, parse_duration, parse_tokens
 from mewcode.spec.inputs import Input, resolve_inputs
-from mewcode.units import format_duration, format_tokens, parse_dollars, parse_duration, parse_tokens
 
 
 def convert(kind, text):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mewcode.errors import InvalidFile
+from mewcode.base.errors import InvalidFile
 from mewcode.files.model import plain_data
 from mewcode.files.yaml_file import parse_document
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from mewcode.events import Notice
-from mewcode_steps.agent.messages import ToolResult, load_block
+from mewcode.base.events import Notice
+from mewcode_steps.models.messages import ToolResult, load_block
 from support.default_provider import serve  # noqa: F401
 
 SMALL_SERVER = Path(__file__).with_name("small_server.py")

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mewcode_steps.agent.mcp.naming import full_names, server_of
-from mewcode_steps.agent.mcp.results import MAX_IMAGES, prompt_output, tool_output
+from mewcode_steps.features.mcp.names import full_names, server_of
+from mewcode_steps.features.mcp.results import MAX_IMAGES, prompt_output, tool_output
 from support.cli import configure
 
 

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
+from mewcode.base.errors import InvalidFile, UsageError
 from mewcode.config.loader import load_config
 from mewcode.config.trust import Trust
-from mewcode.errors import InvalidFile, UsageError
-from mewcode_steps.agent.mcp.errors import Unanswered
-from mewcode_steps.agent.mcp.servers import Servers
+from mewcode_steps.features.mcp.errors import Unanswered
+from mewcode_steps.features.mcp.servers import Servers
 from support.cli import configure, wait_until
 
 USERS = [

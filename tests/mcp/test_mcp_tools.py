@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from mewcode.errors import UsageError
-from mewcode_steps.agent.tokens import estimate_tokens
+from mewcode.base.errors import UsageError
+from mewcode_steps.models.tokens import estimate_tokens
 from support.cli import configure
 from support.model_server import Call, Say
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from mewcode.events import Output
+from mewcode.base.events import Output
 from support.cli import configure
 from support.repos import git, make_repo
 

@@ -1,8 +1,8 @@
 import pytest
 
-from mewcode.secrets import Secrets
-from mewcode_steps.agent.memory.library import open_library
-from mewcode_steps.agent.models.scripted import ScriptedModel
+from mewcode.base.secrets import Secrets
+from mewcode_steps.features.memory.library import open_library
+from mewcode_steps.models.providers.scripted import ScriptedModel
 
 
 @pytest.fixture

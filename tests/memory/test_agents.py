@@ -4,14 +4,14 @@ import os
 
 import pytest
 
-from mewcode.errors import UsageError
-from mewcode_steps.agent.kinds import AgentPhase
-from mewcode_steps.agent.memory import writing
-from mewcode_steps.agent.memory.background import learn_from_conversation
-from mewcode_steps.agent.memory.entry import Entry
-from mewcode_steps.agent.memory.recalling import shown_in, worded
-from mewcode_steps.agent.messages import Message, Text
-from mewcode_steps.agent.tokens import estimate_tokens
+from mewcode.base.errors import UsageError
+from mewcode_steps.features.memory import writer as writing
+from mewcode_steps.features.memory.background import learn_from_conversation
+from mewcode_steps.features.memory.entry import Entry
+from mewcode_steps.features.memory.recall import shown_in, worded
+from mewcode_steps.kinds.agent import AgentPhase
+from mewcode_steps.models.messages import Message, Text
+from mewcode_steps.models.tokens import estimate_tokens
 from support.cli import configure
 from support.repos import git, make_repo
 
@@ -186,7 +186,7 @@ async def test_a_workflow_learns_nothing_for_the_user_nor_from_tool_results(engi
 async def test_a_failed_extraction_fails_nothing(
     engine, library, monkeypatch, extraction, phase, budget, reason
 ):
-    monkeypatch.setattr("mewcode_steps.agent.memory.learning.SPARE_SECONDS", 600)
+    monkeypatch.setattr("mewcode_steps.features.memory.learner.SPARE_SECONDS", 600)
     workflow = flow({"agent": "Go.", "memory": "learn"} | phase)
     outcome = await engine.run(workflow, model=script(engine, FACT, **extraction), budget=budget)
     assert (outcome.status, stored(library)) == ("succeeded", [])

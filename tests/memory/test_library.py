@@ -9,13 +9,12 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from mewcode import paths
-from mewcode.errors import UsageError
-from mewcode.secrets import Secrets
-from mewcode_steps.agent.memory.entry import Entry, parse_entry, write_entry
-from mewcode_steps.agent.memory.library import Library, open_library
-from mewcode_steps.agent.memory.screening import screened
-from mewcode_steps.agent.memory.search import SearchIndex
+from mewcode.base import paths
+from mewcode.base.errors import UsageError
+from mewcode.base.secrets import Secrets
+from mewcode_steps.features.memory.entry import Entry, parse_entry, write_entry
+from mewcode_steps.features.memory.library import Library, SearchIndex, open_library
+from mewcode_steps.features.memory.screen import screened
 
 
 def texts(library):
@@ -218,8 +217,8 @@ def test_writers_at_the_same_time_lose_and_repeat_nothing(library, project):
 
 KILLED_WRITER = """
 import os, pathlib, sys
-from mewcode.secrets import Secrets
-from mewcode_steps.agent.memory.library import open_library
+from mewcode.base.secrets import Secrets
+from mewcode_steps.features.memory.library import open_library
 library, steps = open_library(pathlib.Path.cwd(), Secrets()), iter(range(int(sys.argv[1]), -1, -1))
 old = library.current()[0]
 sys.addaudithook(lambda name, _: name in ("os.rename", "os.remove") and not next(steps) and os.kill(os.getpid(), 9))

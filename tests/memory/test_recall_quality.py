@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from mewcode.config.memory import MemorySettings
-from mewcode_steps.agent.memory.recalling import relevant
+from mewcode_steps.features.memory.recall import relevant
 
 LABELLED = yaml.safe_load(Path(__file__).with_name("labelled.yaml").read_text(encoding="utf-8"))
 

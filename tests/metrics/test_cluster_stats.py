@@ -1,10 +1,10 @@
 import pytest
 
-from mewcode import paths
-from mewcode.journal.opening import open_store
+from mewcode.base import paths
 from mewcode.journal.postgres import PostgresStore
 from mewcode.journal.store import Record, RunEntry
-from mewcode.metrics.collecting import collect_stats
+from mewcode.journal.stores import open_store
+from mewcode_steps.reports.metrics import collect_stats
 from support.postgres import database_url, postgres  # noqa: F401
 
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mewcode.base.errors import InvalidFile
 from mewcode.config.loader import load_config
-from mewcode.errors import InvalidFile
 from mewcode.files.document import Document
 
 PROVIDER = "providers:\n  - name: a\n    protocol: openai\n    model: m\n    "

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 import pytest
 
-from mewcode.engine.forking import copy_run
-from mewcode.engine.launch import Launch, start_run
-from mewcode.engine.resuming import Resume
-from mewcode.events import Notice
-from mewcode.metrics.tally import tally
+from mewcode.base.events import Notice
+from mewcode.engine.fork import copy_run
+from mewcode.engine.launch import Launch
+from mewcode.engine.resume import Resume
+from mewcode.engine.start import start_run
 from mewcode.spec.loader import load_workflow
-from mewcode_steps.telemetry.variables import CAPTURE, wanted_export
+from mewcode_steps.features.telemetry.variables import CAPTURE, wanted_export
+from mewcode_steps.reports.tally import tally
 from support.cli import configure
 from support.collector import Collector
 from support.model_server import HttpError, ModelServer, Say, in_order
@@ -189,7 +190,7 @@ def test_nothing_is_wanted_without_a_variable():
 
 
 async def test_a_missing_extra_is_named(engine, collector, monkeypatch):
-    monkeypatch.delitem(sys.modules, "mewcode_steps.telemetry.spans", raising=False)
+    monkeypatch.delitem(sys.modules, "mewcode_steps.features.telemetry.spans", raising=False)
     monkeypatch.setitem(sys.modules, "opentelemetry", None)
     assert (await engine.run(ECHO)).status == "succeeded"
     assert ["pip install '.[otel]'" in each for each in warnings(engine)] == [True]
@@ -234,7 +235,7 @@ def test_nothing_is_imported_without_a_variable(project):
 
 
 async def test_a_collector_that_refuses_is_not_waited_for(engine, monkeypatch):
-    monkeypatch.setattr("mewcode_steps.telemetry.exporting.GRACE_SECONDS", 3600)
+    monkeypatch.setattr("mewcode_steps.features.telemetry.spans.GRACE_SECONDS", 3600)
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "3600")
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -261,7 +262,7 @@ async def test_an_interrupt_ends_every_span(engine, collector, project):
 
 @pytest.mark.exhaustive
 async def test_a_failed_request_has_a_span_and_is_counted(engine, collector, monkeypatch):
-    monkeypatch.setattr("mewcode_steps.agent.backoff.MAX_BACKOFF", 0.001)
+    monkeypatch.setattr("mewcode_steps.models.routing.failover.MAX_BACKOFF", 0.001)
     answers = in_order(HttpError(503, "PRIVATE outage"), Say("Done"))
     with ModelServer("chat", answers) as server:
         provider = server.provider(name="local", price=None)

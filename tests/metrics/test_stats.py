@@ -4,17 +4,16 @@ import time
 
 import pytest
 
-from mewcode import paths
-from mewcode.budget.usage import Usage
-from mewcode.engine.forking import copy_run
-from mewcode.engine.resuming import Resume
-from mewcode.errors import UsageError
+from mewcode.base import paths
+from mewcode.base.errors import UsageError
+from mewcode.base.usage import Usage
+from mewcode.engine.fork import copy_run
+from mewcode.engine.resume import Resume
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.journal.store import Record, RunEntry
-from mewcode.metrics.cache import FILE
-from mewcode.metrics.collecting import GROUPS, collect_stats
 from mewcode_cli.commands.stats import _moment
-from mewcode_cli.display.stats import stats_text
+from mewcode_cli.common.display.stats import stats_text
+from mewcode_steps.reports.metrics import FILE, GROUPS, collect_stats
 
 DAY = 86_400
 NOON = 20_000 * DAY + DAY / 2

@@ -9,11 +9,11 @@ from freezegun import freeze_time
 from genai_prices import Usage as ListedUsage
 from genai_prices import calc_price
 
-from mewcode import plugins
-from mewcode.budget.usage import Rates, Usage
+from mewcode.base import plugins
+from mewcode.base.errors import UsageError
+from mewcode.base.usage import Rates, Usage
 from mewcode.config.settings import Settings
-from mewcode.errors import UsageError
-from mewcode_steps.agent.models.catalog import open_model
+from mewcode_steps.models.providers.catalog import open_model
 from support.model_server import PROTOCOLS, ModelServer, Say
 from support.model_server_client import Conversation, talking_to
 
@@ -184,7 +184,7 @@ def test_opening_a_fully_described_model_imports_nothing_heavy():
     program = f"""
 import sys
 from mewcode.config.settings import Settings
-from mewcode_steps.agent.models.catalog import open_model
+from mewcode_steps.models.providers.catalog import open_model
 open_model(None, Settings(providers=[{provider}]), None)
 print(sorted(sys.modules.keys() & {{"anthropic", "openai", "httpx2", "genai_prices"}}))
 """

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mewcode.budget.usage import Usage
-from mewcode_steps.agent.messages import Message, Text, ToolCall, ToolResult
-from mewcode_steps.agent.model import ModelError
-from mewcode_steps.agent.models.openai_chat_reader import ChatReader
+from mewcode.base.usage import Usage
+from mewcode_steps.models.messages import Message, Text, ToolCall, ToolResult
+from mewcode_steps.models.protocol import ModelError
+from mewcode_steps.models.providers.openai_chat import ChatReader
 from support.model_server import Call, Say
 from support.model_server.chat_format import FLAVORS
 from support.model_server_client import reply_to, talking_to, user

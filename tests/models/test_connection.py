@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from mewcode_steps.agent.model import Request
+from mewcode_steps.models.protocol import Request
 from support.model_server import Say
 from support.model_server_client import PREFIX, talking_to, user
 

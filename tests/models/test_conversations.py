@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from mewcode.budget.usage import Usage
-from mewcode_steps.agent.messages import (
+from mewcode.base.usage import Usage
+from mewcode_steps.models.messages import (
     Image,
     Message,
     Reasoning,
@@ -20,8 +20,8 @@ from mewcode_steps.agent.messages import (
     load_block,
     store_block,
 )
-from mewcode_steps.agent.model import Prefix, Request, ToolDefinition
-from mewcode_steps.agent.models import history
+from mewcode_steps.models.protocol import Prefix, Request, ToolDefinition
+from mewcode_steps.models.providers import history
 from support.model_server import PROTOCOLS, Call, Say
 from support.model_server_client import PREFIX, talking_to, user
 

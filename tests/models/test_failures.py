@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mewcode.config.settings import ProviderSettings
-from mewcode_steps.agent.messages import Reasoning
-from mewcode_steps.agent.model import ModelError, Request
-from mewcode_steps.agent.models.endpoint import resolve
-from mewcode_steps.agent.models.failures import reported, retry_after
+from mewcode_steps.models.messages import Reasoning
+from mewcode_steps.models.protocol import ModelError, Request
+from mewcode_steps.models.providers.endpoint import resolve
+from mewcode_steps.models.providers.failures import reported, retry_after
 from support.model_server import PROTOCOLS, Call, Cut, HttpError, Pings, Raw, Say, Stall, StreamError
 from support.model_server_client import PREFIX, talking_to, user
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from mewcode.budget.usage import Usage
-from mewcode_steps.agent.messages import Message, Reasoning, ToolCall
-from mewcode_steps.agent.model import ModelError
-from mewcode_steps.agent.models.schemas import object_schema
+from mewcode.base.usage import Usage
+from mewcode_steps.models.messages import Message, Reasoning, ToolCall
+from mewcode_steps.models.protocol import ModelError
+from mewcode_steps.models.providers.schemas import object_schema
 from support.model_server import Call, Say
 from support.model_server_client import reply_to, talking_to, user
 

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from mewcode_steps.agent.messages import Message, Text, ToolCall, ToolResult
-from mewcode_steps.agent.model import ModelError, Prefix
+from mewcode_steps.models.messages import Message, Text, ToolCall, ToolResult
+from mewcode_steps.models.protocol import ModelError, Prefix
 from support.model_server import PROTOCOLS
 from support.model_server_client import READ, Conversation, user
 

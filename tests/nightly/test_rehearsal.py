@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from mewcode.sandbox.bubblewrap import throwaway_view
 from support.cli import configure
 from support.repos import commit, git, make_repo, write_files

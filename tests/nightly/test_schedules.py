@@ -1,6 +1,6 @@
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 
 FILES = sorted(paths.builtin("schedules").glob("*.yaml"))
 

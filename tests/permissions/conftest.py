@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from mewcode.config.rules import parse_rule
-from mewcode_steps.agent.permissions.policy import Policy, decide
 from mewcode_steps.agent.tool import Access
+from mewcode_steps.permissions.policy import Policy, decide
 
 FILES = {
     "README.md": "hello\n",

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from mewcode_steps.agent.permissions.policy import exact_rules
 from mewcode_steps.agent.tool import Access
+from mewcode_steps.permissions.policy import exact_rules
 
 MODES = ("default", "acceptEdits", "plan", "bypass")
 

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from mewcode_steps.agent.permissions.policy import decide, exact_rules, may_read
 from mewcode_steps.agent.tool import Access
+from mewcode_steps.permissions.policy import decide, exact_rules, may_read
 
 MODES = ("default", "acceptEdits", "plan", "bypass")
 NO_ENV = {"deny": ["ReadFile(.env)"]}
@@ -257,7 +257,7 @@ def test_file_decisions_do_not_load_the_shell_parser():
     code = """
 import sys
 from pathlib import Path
-from mewcode_steps.agent.permissions.policy import Policy, decide
+from mewcode_steps.permissions.policy import Policy, decide
 from mewcode_steps.agent.tool import Access
 here = Path.cwd()
 decide(Policy("default", (), (), here, here, here, here), "ReadFile", True, Access(reads=(here,)))

@@ -6,9 +6,9 @@ import subprocess
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from mewcode_steps.agent.permissions.policy import decide, exact_rules
-from mewcode_steps.agent.permissions.shell.parse import analyse
 from mewcode_steps.agent.tool import Access
+from mewcode_steps.permissions.policy import decide, exact_rules
+from mewcode_steps.permissions.shell.parse import analyse
 
 with_world = settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 

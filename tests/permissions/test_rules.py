@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mewcode.config.rules import Rule, literal_command, parse_rule
-from mewcode_steps.agent.permissions.command_patterns import CommandPattern
+from mewcode_steps.permissions.command_patterns import CommandPattern
 
 
 @pytest.mark.parametrize(

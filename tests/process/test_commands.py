@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mewcode.process.commands import CannotStart, Completed, Processes
-from mewcode.process.output import BoundedOutput
+from mewcode.process.pipes import BoundedOutput
 
 
 @pytest.fixture(params=["pidfd", "thread"])

@@ -6,8 +6,7 @@ import sys
 import psutil
 
 from mewcode.process.commands import Processes
-from mewcode.process.finding import TOKEN_VARIABLE, start_time
-from mewcode.process.registry import Registry
+from mewcode.process.descendants import TOKEN_VARIABLE, Registry, start_time
 
 OWNER = """
 import asyncio, os, pathlib, sys

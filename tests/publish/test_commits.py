@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from mewcode import paths
-from mewcode.workspace.cleaning import release_run_files
+from mewcode.base import paths
+from mewcode.engine.worktree_cleanup import release_run_files
 from support.cli import configure
 from support.github import TOKEN
 from support.github_project import BRANCH, FILES, night

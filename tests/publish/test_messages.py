@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from support.cli import configure
 from support.github import TOKEN, GitHubStandIn
 from support.github_project import FILES, night, person_commits

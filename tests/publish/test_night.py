@@ -5,7 +5,7 @@ import json
 import psutil
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from support.cli import finish
 from support.github import TOKEN
 from support.github_project import BRANCH

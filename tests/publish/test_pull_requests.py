@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from mewcode import paths
-from mewcode.errors import UsageError
+from mewcode.base import paths
+from mewcode.base.errors import UsageError
 from support.cli import configure
 from support.github import TOKEN
 from support.github_project import BRANCH, FILES, night, person_commits

@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from mewcode.errors import InvalidFile
+from mewcode.base.errors import InvalidFile
 from mewcode.workspace.remote import repository_in
-from mewcode_steps.publish.branches import branch_for
-from mewcode_steps.publish.text import as_body, as_title, marker_of
+from mewcode_steps.kinds.publish.branches import branch_for
+from mewcode_steps.kinds.publish.text import as_body, as_title, marker_of
 
 PIECES = [
     "@all",

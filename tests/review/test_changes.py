@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from mewcode.errors import MewError
+from mewcode.base.errors import MewError
 from mewcode.workspace.snapshots import SnapshotStore
-from mewcode_steps.review.changes import collect_changes
+from mewcode_steps.kinds.review.changes import collect_changes
 from support.repos import commit, git, make_repo, write_files
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from mewcode_steps.review.formats import format_findings
+from mewcode_steps.kinds.review.formats import format_findings
 
 LOW = {"file": "a b#.py", "severity": "low", "title": "Unclear name", "detail": ""}
 HIGH = {"file": "z.py", "line": 7, "severity": "high", "title": "Off by one", "detail": "Use `<`.\nNot this."}

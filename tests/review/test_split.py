@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mewcode.workspace.diffs import FileDiff, diff_texts
-from mewcode_steps.review.split import split_diff
+from mewcode_steps.kinds.review.split import split_diff
 
 lines = st.lists(st.text("ab+-@ \r\fé猫🐈", max_size=80) | st.just("same"), max_size=15)
 

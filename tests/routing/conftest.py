@@ -34,4 +34,4 @@ def providers():
 
 @pytest.fixture
 def no_backoff(monkeypatch):
-    monkeypatch.setattr("mewcode_steps.agent.backoff.MAX_BACKOFF", 0.001)
+    monkeypatch.setattr("mewcode_steps.models.routing.failover.MAX_BACKOFF", 0.001)

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mewcode.base.errors import UsageError
 from mewcode.config.settings import Settings
-from mewcode.errors import UsageError
 from mewcode_steps.agent.agent import Feature
-from mewcode_steps.agent.models.catalog import open_model
-from mewcode_steps.agent.routing.choosing import preferring
-from mewcode_steps.agent.routing.lineup import Lineups, names_in
+from mewcode_steps.agent.model_choice import preferring
 from mewcode_steps.agent.side_calls import side_call
+from mewcode_steps.models.providers.catalog import open_model
+from mewcode_steps.models.routing.lineup import Lineups, names_in
 from support.model_server import HttpError, Say
 
 LOCAL = {"name": "local", "protocol": "openai", "model": "qwen3", "base_url": "http://127.0.0.1:8000/v1"}

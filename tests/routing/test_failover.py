@@ -6,7 +6,7 @@ from itertools import permutations
 
 import pytest
 
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
 from support.clock import later
 from support.model_server import PROTOCOLS, Call, Cut, HttpError, Say, Stall
 

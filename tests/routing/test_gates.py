@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from mewcode.config.settings import BreakerSettings
 from mewcode.journal.sqlite import SqliteStore
-from mewcode_steps.agent.model import ModelError
-from mewcode_steps.agent.routing.gate import Gate
+from mewcode_steps.models.protocol import ModelError
+from mewcode_steps.models.routing.gate import Gate
 from support.model_server import HttpError, Say
 
 DOWN = HttpError(503)
@@ -83,7 +83,7 @@ async def test_a_cancelled_probe_hands_over_and_a_reply_closes_the_breaker():
 
 async def test_a_long_outage_is_probed_less_and_less_often(monkeypatch):
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
-    monkeypatch.setattr("mewcode_steps.agent.routing.gate.time", clock)
+    monkeypatch.setattr("mewcode_steps.models.routing.gate.time", clock)
     gate = Gate(BreakerSettings(failures=1, cooldown=10), None)
     for wait in (10, 20, 40, 80, 160, 160):
         await fail(gate)

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from mewcode.errors import InvalidFile
+from mewcode.base.errors import InvalidFile
 from mewcode.spec.lookup import find_workflow
 from support.cli import configure
 

@@ -7,10 +7,10 @@ from cronsim import CronSim
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from mewcode.errors import InvalidFile
+from mewcode.base.errors import InvalidFile
 from mewcode.scheduler.cron import checked_cron, machine_zone, times_after
 from mewcode.scheduler.expression import parse_cron
-from mewcode.scheduler.model import builtin_schedules, read_schedule
+from mewcode.scheduler.schedule_file import builtin_schedules, read_schedule
 
 START, END = datetime(2027, 1, 1, tzinfo=UTC), datetime(2028, 1, 1, tzinfo=UTC)
 

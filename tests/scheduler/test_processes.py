@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 import psutil
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
+from mewcode.base.errors import UsageError
 from mewcode.config.trust import Trust
-from mewcode.errors import UsageError
 from mewcode.scheduler.environment import keys_file, read_keys
-from mewcode.scheduler.managing import add_schedule
-from mewcode.scheduler.model import schedule_from
 from mewcode.scheduler.registry import Registry
+from mewcode.scheduler.schedule_file import schedule_from
+from mewcode.scheduler.schedules import add_schedule
 from mewcode.scheduler.workers import log_of
 from mewcode.scheduler.workflows import accepted_definition
 from support.cli import Project, configure, finish, wait_until

@@ -3,10 +3,10 @@
 import pytest
 
 from mewcode.scheduler.environment import keys_file
-from mewcode.scheduler.managing import add_schedule
-from mewcode.scheduler.model import schedule_from
 from mewcode.scheduler.readiness import still_needed
 from mewcode.scheduler.registry import Registry
+from mewcode.scheduler.schedule_file import schedule_from
+from mewcode.scheduler.schedules import add_schedule
 from support.repos import git, make_repo
 
 EDIT, PUBLISH = "{id: a, run: echo new > a.txt}", "{id: b, publish: {branch: {name: kept}}}"

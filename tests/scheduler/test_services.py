@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from mewcode.errors import MewError
+from mewcode.base.errors import MewError
 from mewcode.scheduler.services import Service
 
 ODD = 'a b\'s "100%" $HOME'

@@ -10,15 +10,15 @@ from zoneinfo import ZoneInfo
 import pytest
 from freezegun import freeze_time
 
-from mewcode import paths
-from mewcode.errors import JournalError, UsageError
+from mewcode.base import paths
+from mewcode.base.errors import JournalError, UsageError
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.journal.store import Record, RunEntry
 from mewcode.scheduler.caps import allowance_left
-from mewcode.scheduler.managing import add_schedule, pause_schedule, remove_schedule, resume_schedule
-from mewcode.scheduler.model import schedule_from
 from mewcode.scheduler.registry import Registry
-from mewcode.scheduler.ticking import Scheduler
+from mewcode.scheduler.schedule_file import schedule_from
+from mewcode.scheduler.schedules import add_schedule, pause_schedule, remove_schedule, resume_schedule
+from mewcode.scheduler.tick import Scheduler
 
 
 class Night:

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from support.cli import configure
 from support.model_server import ModelServer, in_order
 

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from mewcode import paths
-from mewcode.errors import MewError, UsageError
-from mewcode_steps.agent.skills.fetching import Origin, origin_of
-from mewcode_steps.agent.skills.files import MAX_BYTES
-from mewcode_steps.agent.skills.managing import install_skill, list_skills
+from mewcode.base import paths
+from mewcode.base.errors import MewError, UsageError
+from mewcode_steps.features.skills.files import MAX_BYTES
+from mewcode_steps.features.skills.manager import install_skill, list_skills
+from mewcode_steps.features.skills.sources import Origin, origin_of
 from support.model_server import Call, Say
 
 SKILL = b"---\nname: notes\ndescription: Notes.\n---\nBody"

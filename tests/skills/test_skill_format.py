@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mewcode.errors import InvalidFile, UsageError
-from mewcode_steps.agent.skills import catalogue
-from mewcode_steps.agent.skills.managing import as_command, list_skills
-from mewcode_steps.agent.skills.rendering import fill_in, render
-from mewcode_steps.agent.skills.skill import parse_skill, read_skill
-from mewcode_steps.agent.tokens import estimate_tokens
+from mewcode.base.errors import InvalidFile, UsageError
+from mewcode_steps.features.skills import catalogue
+from mewcode_steps.features.skills.feature import fill_in, render
+from mewcode_steps.features.skills.manager import as_command, list_skills
+from mewcode_steps.features.skills.skill import parse_skill, read_skill
+from mewcode_steps.models.tokens import estimate_tokens
 
 BUILT_IN = ["backend-interview", "commit", "frontend-design", "review", "skill-creator", "test"]
 

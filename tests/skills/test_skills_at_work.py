@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import pytest
 
-from mewcode.errors import UsageError
-from mewcode.events import Notice
+from mewcode.base.errors import UsageError
+from mewcode.base.events import Notice
 from mewcode.sandbox.bubblewrap import Bubblewrap
-from mewcode.sandbox.choosing import choose
-from mewcode_steps.agent.skills.managing import list_skills
+from mewcode.sandbox.choice import choose
+from mewcode_steps.features.skills.manager import list_skills
 from support.cli import configure
 from support.model_server import Call, ModelServer, Say, Stall
 

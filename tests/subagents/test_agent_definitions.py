@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mewcode.base.errors import InvalidFile, UsageError
 from mewcode.config.loader import load_config
-from mewcode.engine.waiting import Answer
-from mewcode.errors import InvalidFile, UsageError
-from mewcode_steps.agent.subagents.catalogue import Library
-from mewcode_steps.agent.subagents.definitions import parse_definition
+from mewcode.engine.waits import Answer
+from mewcode_steps.features.subagents.catalogue import Library
+from mewcode_steps.features.subagents.definitions import parse_definition
 from support.subagents import ONE_PHASE, call, define, delegate, family, heard, results, write
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from mewcode.engine.waiting import Answer
-from mewcode_steps.agent.tasks.managing import (
+from mewcode.engine.waits import Answer
+from mewcode_steps.features.tasks.manager import (
     list_children,
     list_tasks,
     on_child_ended,

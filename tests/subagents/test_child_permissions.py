@@ -2,7 +2,7 @@
 
 import pytest
 
-from mewcode.engine.waiting import Answer
+from mewcode.engine.waits import Answer
 from mewcode.sandbox.bubblewrap import Bubblewrap, find_bubblewrap
 from support.subagents import ONE_PHASE, call, define, delegate, family, heard, results, together, write
 

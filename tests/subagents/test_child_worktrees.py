@@ -1,7 +1,7 @@
 import pytest
 
-from mewcode import paths
-from mewcode.events import ToolStarted
+from mewcode.base import paths
+from mewcode.base.events import ToolStarted
 from support.repos import make_repo
 from support.subagents import ONE_PHASE, call, delegate, family, results, together, write
 

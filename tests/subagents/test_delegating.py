@@ -2,7 +2,7 @@
 
 import pytest
 
-from mewcode.events import ToolStarted
+from mewcode.base.events import ToolStarted
 from support.subagents import (
     ONE_PHASE,
     call,

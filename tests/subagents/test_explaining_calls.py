@@ -2,10 +2,10 @@
 
 import pytest
 
-from mewcode import plugins
+from mewcode.base import plugins
+from mewcode.base.errors import UsageError
 from mewcode.config.settings import Settings
-from mewcode.errors import UsageError
-from mewcode_cli.commands.permissions import read_call
+from mewcode_cli.common.calls import read_call
 
 SETTINGS = Settings.model_validate(
     {"mcp_servers": [{"name": "files", "command": "x", "read_only": ["read_*"]}]}

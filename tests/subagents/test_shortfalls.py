@@ -2,7 +2,7 @@
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from support.repos import make_repo
 from support.subagents import ONE_PHASE, call, define, delegate, family, results, write
 

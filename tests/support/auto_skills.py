@@ -1,6 +1,6 @@
 """Generated skills for tests."""
 
-from mewcode_steps.evolution.library import Draft, library_for
+from mewcode_steps.evolution.auto_skills.library import Draft, library_for
 from support.cli import configure
 
 

@@ -3,12 +3,12 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from mewcode.events import ModelText
+from mewcode.base.events import ModelText
 from mewcode_cli.chat.frontend import Choice, Listed, Said
 from mewcode_cli.chat.inbox import Inbox, Typed
 from mewcode_cli.chat.request import ChatRequest
-from mewcode_cli.chat.starting import first_opening, open_chat
-from mewcode_steps.agent.sharing import shared_conversation
+from mewcode_cli.chat.start import first_opening, open_chat
+from mewcode_steps.agent.shared_conversations import shared_conversation
 
 
 class Talk:

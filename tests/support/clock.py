@@ -9,4 +9,4 @@ from unittest.mock import patch
 def later(**amount):
     """Only for the engine's waits: freezegun would walk every module of a loaded SDK."""
     seconds = timedelta(**amount).total_seconds()
-    return patch("mewcode.engine.waiting.time", SimpleNamespace(time=lambda: time.time() + seconds))
+    return patch("mewcode.engine.waits.time", SimpleNamespace(time=lambda: time.time() + seconds))

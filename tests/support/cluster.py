@@ -13,8 +13,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from mewcode.journal.history import History
 from mewcode.journal.postgres import PostgresStore
-from mewcode.journal.reading import History
 from support.cli import MEWCODE, configure, wait_until
 
 # Long enough for a loaded machine's worker not to be taken for dead.

@@ -4,7 +4,7 @@ import os
 import re
 from unittest import mock
 
-from mewcode_cli.chat.drawing.transcript import Transcript
+from mewcode_cli.chat.display.transcript import Transcript
 
 
 def plain(text):

@@ -3,13 +3,14 @@
 import asyncio
 import json
 
-from mewcode import paths
-from mewcode.budget.limits import parse_budget
+from mewcode.base import paths
 from mewcode.engine.control import answer_run
-from mewcode.engine.launch import Launch, start_run
-from mewcode.engine.resuming import Resume, resume_run
+from mewcode.engine.launch import Launch
+from mewcode.engine.resume import Resume, resume_run
 from mewcode.engine.run import Host
-from mewcode.journal.reading import History
+from mewcode.engine.start import start_run
+from mewcode.journal.budget import parse_budget
+from mewcode.journal.history import History
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.spec.loader import load_workflow
 

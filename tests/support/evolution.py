@@ -5,12 +5,13 @@ import subprocess
 
 import pytest
 
-from mewcode import paths
-from mewcode.budget.limits import parse_budget
-from mewcode.engine.launch import Launch, start_run
+from mewcode.base import paths
+from mewcode.engine.launch import Launch
+from mewcode.engine.start import start_run
+from mewcode.journal.budget import parse_budget
 from mewcode.sandbox.bubblewrap import Unavailable, find_bubblewrap
 from mewcode.spec.loader import load_named
-from mewcode_steps.evolution.library import library_for
+from mewcode_steps.evolution.auto_skills.library import library_for
 
 RUNS = ["job-1", "job-2", "job-3"]
 SKILL = "auto-wrong-file"

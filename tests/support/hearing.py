@@ -1,6 +1,6 @@
 """What a chat's model has been told."""
 
-from mewcode_steps.agent.sharing import shared_conversation
+from mewcode_steps.agent.shared_conversations import shared_conversation
 
 
 def heard(talk):

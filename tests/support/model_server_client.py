@@ -4,9 +4,9 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from mewcode.config.settings import Settings
-from mewcode_steps.agent.messages import Message, Text, ToolResult
-from mewcode_steps.agent.model import Prefix, Request, ToolDefinition
-from mewcode_steps.agent.models.catalog import open_model
+from mewcode_steps.models.messages import Message, Text, ToolResult
+from mewcode_steps.models.protocol import Prefix, Request, ToolDefinition
+from mewcode_steps.models.providers.catalog import open_model
 from support.model_server import ModelServer, Raw, in_order
 
 READ = ToolDefinition(

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from mewcode.events import TeamChanged, Teammate, ToolStarted
+from mewcode.base.events import TeamChanged, Teammate, ToolStarted
 from support.chat import chatting
 from support.drawing import Screen
 from support.subagents import call

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mewcode.errors import MewError
+from mewcode.base.errors import MewError
 from support.subagents import ONE_PHASE, call, define, delegate, model_calls, results, together, write
 from support.teams import STALL, WAITS, claim, complete, create, script, send, task, team, told
 

@@ -3,8 +3,8 @@ from importlib.metadata import entry_points
 
 import pytest
 
+from mewcode.base.secrets import Secrets
 from mewcode.process.commands import Processes
-from mewcode.secrets import Secrets
 from mewcode_steps.agent.tool import ToolContext, ToolError, ToolOutput
 
 TOOLS = {point.name: point for point in entry_points(group="mewcode.tools")}

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from mewcode_steps.agent.tools.encodings import detect_encoding
-from mewcode_steps.agent.tools.line_endings import restyle, to_lf
+from mewcode.files.encodings import detect_encoding
+from mewcode_steps.tools.line_endings import restyle, to_lf
 
 CHANGES = [
     ("WriteFile", {"file_path": "f", "content": "old and new\n"}),

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mewcode_steps.agent.tool import ToolError
-from mewcode_steps.agent.tools import searching
-from mewcode_steps.agent.tools.ignoring import IgnoreRules
-from mewcode_steps.agent.tools.patterns import GlobPattern
-from mewcode_steps.agent.tools.plain_search import walk
+from mewcode_steps.tools import search as searching
+from mewcode_steps.tools.ignore_rules import IgnoreRules
+from mewcode_steps.tools.patterns import GlobPattern
+from mewcode_steps.tools.plain_search import walk
 
 VISIBLE = ["-", ".github/ci.yml", "a.py", "keep.log", "src/b.py", "src/deep/c.py", "src/top.txt"]
 IGNORED = ["x.log", "top.txt", "build/lib/o.py", "src/gen/g.py", "src/local.py", "src/deep/y.log"]

@@ -4,12 +4,12 @@ import os
 import pytest
 
 import mewcode
-from mewcode import paths
-from mewcode.config.gating import split_settings
+from mewcode.base import paths
+from mewcode.base.errors import InvalidFile
+from mewcode.config.gates import split_settings
 from mewcode.config.loader import load_config
-from mewcode.config.saving import save_allow_rules
 from mewcode.config.trust import Trust
-from mewcode.errors import InvalidFile
+from mewcode.config.writer import save_allow_rules
 from support.cli import configure
 from support.repos import make_repo
 from support.terminal import Terminal

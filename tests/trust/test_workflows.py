@@ -1,8 +1,8 @@
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
+from mewcode.base.errors import InvalidFile, UsageError
 from mewcode.config.trust import Trust
-from mewcode.errors import InvalidFile, UsageError
 from mewcode.spec.loader import load_named
 from mewcode.spec.lookup import find_workflow
 from support.repos import commit, git, make_repo

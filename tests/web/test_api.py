@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from support.cli import Project
 from support.serving import Server
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mewcode.spec.loader import load_workflow
-from mewcode_cli.display.text import one_line
-from mewcode_cli.pages.mermaid import flowchart, quoted
+from mewcode_cli.commands.mermaid import flowchart, quoted
+from mewcode_cli.common.display.text import one_line
 
 
 def arrows(project, text):

@@ -3,9 +3,8 @@
 import json
 import re
 
-from mewcode import paths
-from mewcode_cli.pages.bundling import bundle
-from mewcode_cli.pages.run_page import STATIC, run_page
+from mewcode.base import paths
+from mewcode_cli.web.run_page import STATIC, bundle, run_page
 
 SCRIPTS = {file.name: file.read_text(encoding="utf-8") for file in STATIC.glob("*.js")}
 HOSTILE = "</script><!--<script>alert(1)</script> {script} \u2028 中文"

@@ -1,6 +1,6 @@
 import pytest
 
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
 from mewcode.spec.lookup import find_workflow
 from support.cli import configure
 from support.engine import Engine

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from mewcode.config.loader import load_config
+from mewcode.engine.placement import open_workspace
 from mewcode.engine.run import Host, Run
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.journal.store import RunEntry
 from mewcode.spec.loader import load_workflow
-from mewcode.workspace.opening import open_workspace
 
 
 class Sessions:

@@ -6,16 +6,17 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from mewcode import paths
+from mewcode.base import paths
+from mewcode.base.errors import UsageError
+from mewcode.base.events import Output
 from mewcode.engine.control import answer_run
-from mewcode.engine.launch import Launch, start_run
-from mewcode.engine.resuming import resume_run
+from mewcode.engine.launch import Launch
+from mewcode.engine.resume import resume_run
 from mewcode.engine.run import Host
-from mewcode.errors import UsageError
-from mewcode.events import Output
+from mewcode.engine.start import start_run
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.spec.loader import load_workflow
-from mewcode_steps.agent.models.scripted import ScriptedModel
+from mewcode_steps.models.providers.scripted import ScriptedModel
 
 
 def gate(place):

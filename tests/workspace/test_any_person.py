@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
 from support.repos import commit, git, make_repo, write_files
 
 ROUNDS = 3

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from mewcode import paths
-from mewcode.journal.reading import History
-from mewcode.workspace.changes import patch_of
+from mewcode.base import paths
+from mewcode.engine.patches import patch_of
+from mewcode.journal.history import History
 from support.cli import finish
 from support.repos import git, make_repo, write_files
 

@@ -1,14 +1,14 @@
 import pytest
 
-from mewcode import paths
+from mewcode.base import paths
+from mewcode.config.worktree import WorktreeSettings
+from mewcode.engine.patches import apply_run
 from mewcode.engine.run import Host
-from mewcode.journal.reading import History
-from mewcode.workspace.changes import apply_run
-from mewcode.workspace.cleaning import clean_worktrees, release_run_files
-from mewcode.workspace.git import GitError
-from mewcode.workspace.pruning import prune_snapshots
+from mewcode.engine.worktree_cleanup import clean_worktrees, release_run_files
+from mewcode.journal.history import History
+from mewcode.process.git import GitError
+from mewcode.workspace.retention import prune_snapshots
 from mewcode.workspace.snapshots import Snapshot
-from mewcode.workspace.worktree_settings import WorktreeSettings
 from support.cli import configure
 from support.repos import commit, git, make_repo, write_files
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mewcode.process.git_names import quote, unquote
 from mewcode.workspace.diffs import diff_texts, parse_diff
-from mewcode.workspace.git_names import quote, unquote
 from support.repos import git, make_repo, write_files
 
 LINES = ["a\n", "b\r\n", "\n", "\f", "\r", "end", "diff --git a/x b/x\n", "Binary files a and b differ\n"]

@@ -5,7 +5,7 @@ import shutil
 import psutil
 import pytest
 
-from mewcode.workspace.git import Git, GitError, find_root
+from mewcode.process.git import Git, GitError, find_root
 from support.repos import commit, git, make_repo, write_files
 
 

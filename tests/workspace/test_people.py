@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from mewcode import paths
-from mewcode.engine.forking import fork_run
-from mewcode.engine.resuming import Resume
-from mewcode.workspace.changes import patch_of
+from mewcode.base import paths
+from mewcode.engine.fork import fork_run
+from mewcode.engine.patches import patch_of
+from mewcode.engine.resume import Resume
 from support.cli import configure, finish, wait_until
 from support.repos import commit, git, make_repo, write_files
 

@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
-from mewcode.errors import PhaseFailure
-from mewcode.workspace import scan, writing
-from mewcode.workspace.authorship import Act
+from mewcode.base.errors import PhaseFailure
+from mewcode.workspace import scan
+from mewcode.workspace import writer as writing
+from mewcode.workspace.acts import Act
 from support.repos import commit, git, make_repo, restore, write_files
 
 ODD = os.fsdecode(b'odd "na\nme\xff*')

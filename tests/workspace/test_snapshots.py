@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from mewcode.errors import MewError
+from mewcode.base.errors import MewError
 from mewcode.workspace import shadow, snapshots
 from mewcode.workspace.snapshots import SnapshotStore
 from support.repos import commit, git, make_repo, write_files

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from mewcode import paths
-from mewcode.errors import InvalidFile, PhaseFailure, UsageError
+from mewcode.base import paths
+from mewcode.base.errors import InvalidFile, PhaseFailure, UsageError
+from mewcode.engine.placement import check_workspace
 from mewcode.project.editable import redirect_imports
 from mewcode.spec.loader import load_workflow
 from mewcode.workspace import scan
-from mewcode.workspace.authorship import Act
-from mewcode.workspace.opening import check_workspace
+from mewcode.workspace.acts import Act
 from mewcode.workspace.snapshots import SnapshotStore
 from support.cli import configure
 from support.repos import commit, git, make_repo, restore, write_files

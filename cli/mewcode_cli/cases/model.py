@@ -5,14 +5,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, model_validator
 
-from mewcode.budget.limits import Budget
+from mewcode.base.errors import UsageError
+from mewcode.base.units import Dollars, Tokens
 from mewcode.config.settings import PermissionMode, PriceSettings
 from mewcode.engine.launch import checked_id
-from mewcode.errors import UsageError
+from mewcode.expressions.fields import held_back
 from mewcode.files.model import Data, FileModel, ListOf, plain_data
-from mewcode.spec.fields import held_back
-from mewcode.units import Dollars, Tokens
-from mewcode_steps.agent.models.scripted import ScriptedAgent
+from mewcode.journal.budget import Budget
+from mewcode_steps.models.providers.scripted import ScriptedAgent
 
 
 def _file_name(name: str) -> str:

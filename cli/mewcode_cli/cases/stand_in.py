@@ -8,25 +8,25 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from mewcode.budget.ledger import Reservation
-from mewcode.budget.usage import Usage
+from mewcode.base.errors import PhaseFailure, suggest
+from mewcode.base.signals import BudgetSpent, Failed
+from mewcode.base.units import format_duration
+from mewcode.base.usage import Usage
 from mewcode.engine.context import Context
-from mewcode.engine.signals import BudgetSpent, Failed
-from mewcode.errors import PhaseFailure, suggest
 from mewcode.journal.index import Index, is_within
+from mewcode.journal.ledger import Reservation
 from mewcode.spec.loader import Definition
 from mewcode.spec.meaning import meaning
 from mewcode.spec.phase import Phase, walk_deep
-from mewcode.units import format_duration
-from mewcode.workspace.authorship import Act
-from mewcode_cli.cases.comparing import Places, compare, differs, names_path
+from mewcode.workspace.acts import Act
+from mewcode_cli.cases.comparison import Places, compare, differs, names_path
 from mewcode_cli.cases.model import Case, Stub
-from mewcode_steps.agent.kinds import ExecutePhase
-from mewcode_steps.agent.model import OnDelta, Reply, Request
-from mewcode_steps.agent.models.scripted import Script, ScriptedModel
-from mewcode_steps.publish.kind import PublishPhase
-from mewcode_steps.publish.publication import Published
-from mewcode_steps.remember import RememberPhase
+from mewcode_steps.kinds.agent import ExecutePhase
+from mewcode_steps.kinds.publish.kind import PublishPhase
+from mewcode_steps.kinds.publish.publication import Published
+from mewcode_steps.kinds.values import RememberPhase
+from mewcode_steps.models.protocol import OnDelta, Reply, Request
+from mewcode_steps.models.providers.scripted import Script, ScriptedModel
 
 # Kinds that touch nothing outside the case. A recording runs only them and the phases that hold others.
 HARMLESS = frozenset({"set", "remember", "stop", "fail", "wait"})

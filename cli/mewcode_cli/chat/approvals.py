@@ -3,18 +3,18 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from mewcode.base.text import text_or_json
 from mewcode.engine.run import Run
-from mewcode.quoting import text_or_json
+from mewcode.files.encodings import detect_encoding, legible
 from mewcode_cli.chat.features.tool_details import unified_diff
 from mewcode_cli.chat.frontend import Dialog, Option
 from mewcode_steps.agent.agent import Agent, Call
-from mewcode_steps.agent.features.permission_gate import PermissionGate
 from mewcode_steps.agent.tool import ToolContext, ToolError
 from mewcode_steps.agent.tool_calls import tool_context
-from mewcode_steps.agent.tools.changing import FileChangingTool
-from mewcode_steps.agent.tools.encodings import detect_encoding, legible
-from mewcode_steps.agent.tools.files import compute
-from mewcode_steps.agent.tools.paths import show
+from mewcode_steps.permissions.gate import PermissionGate
+from mewcode_steps.tools.file_changes import FileChangingTool
+from mewcode_steps.tools.files import compute
+from mewcode_steps.tools.paths import show
 
 _IN_THE_DIFF = ("file_path", "content", "old_string", "new_string")
 

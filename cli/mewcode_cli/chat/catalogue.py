@@ -7,17 +7,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from mewcode import paths
-from mewcode.engine.collecting import Wanted, remove_run
+from mewcode.base import paths
+from mewcode.base.errors import JournalError, UsageError
+from mewcode.engine.gc import Wanted, remove_run
 from mewcode.engine.stretches import stretches_under
-from mewcode.errors import JournalError, UsageError
+from mewcode.journal.history import History, find_run
 from mewcode.journal.index import Index
-from mewcode.journal.reading import History, find_run
 from mewcode.journal.store import RunEntry, Store, scope_of_run
 from mewcode_cli.chat.frontend import Option
 from mewcode_cli.chat.messages import messages_in
-from mewcode_cli.chat.request import CHAT
-from mewcode_cli.display.text import one_line
+from mewcode_cli.common.display.text import one_line
+from mewcode_cli.common.options import CHAT
 
 TITLE_WIDTH = 100
 MOST_TO_PICK = 200

@@ -6,17 +6,17 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mewcode import paths
-from mewcode.budget.limits import Budget, parse_budget
+from mewcode.base import paths
+from mewcode.base.errors import JournalError, MewError, PhaseFailure, UsageError
+from mewcode.base.signals import Failed, Stopped
 from mewcode.engine.branches import cancel_and_wait
 from mewcode.engine.context import Context
 from mewcode.engine.deadlines import CANCELLED
 from mewcode.engine.observers import Observer
 from mewcode.engine.outcome import Outcome
 from mewcode.engine.run import Host, Run
-from mewcode.engine.signals import Failed, Stopped
-from mewcode.engine.waiting import Answer, Question
-from mewcode.errors import JournalError, MewError, PhaseFailure, UsageError
+from mewcode.engine.waits import Answer, Question
+from mewcode.journal.budget import Budget, parse_budget
 from mewcode.journal.store import Store
 from mewcode.spec.phase import Phase, allows
 from mewcode_cli.chat.commands.registry import find_command
@@ -26,10 +26,10 @@ from mewcode_cli.chat.frontend import Choice, Dialog, Frontend, Idle, Opened, Sa
 from mewcode_cli.chat.history import shown_again
 from mewcode_cli.chat.inbox import Inbox, Typed
 from mewcode_cli.chat.mentions import files_of
-from mewcode_cli.chat.request import UNATTENDED_CAPS
 from mewcode_cli.chat.sessions import Opening, continuing
 from mewcode_cli.chat.shell import run_shell, working_context
 from mewcode_cli.chat.upkeep import Upkeep, takes_messages
+from mewcode_cli.common.options import UNATTENDED_CAPS
 
 T = TypeVar("T")
 log = logging.getLogger("mewcode.chat")

@@ -3,17 +3,17 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
 from mewcode.engine.deadlines import CANCELLED
-from mewcode.engine.waiting import Answer, Question
-from mewcode.errors import PhaseFailure
+from mewcode.engine.waits import Answer, Question
 from mewcode_cli.chat.approvals import approval_dialog, pending_approvals
 from mewcode_cli.chat.exit_plan_mode import KEEP_PLANNING
 from mewcode_cli.chat.frontend import Choice, Dialog, Option
 from mewcode_cli.chat.modes import mode_after_plan
 from mewcode_cli.chat.plans import Plan
 from mewcode_steps.agent.agent import Call
-from mewcode_steps.agent.tools.ask_user import AskUserArguments
+from mewcode_steps.features.subagents.ask_user import AskUserArguments
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, cast
 
 from pydantic import Field
 
-from mewcode.engine.waiting import Question, ask
+from mewcode.engine.waits import Question, ask
 from mewcode_cli.chat.modes import MODES, is_fixed_to_plan, set_mode
 from mewcode_cli.chat.plans import MAX_PLAN_CHARACTERS, save_plan
-from mewcode_steps.agent.compaction.room import PLAN
-from mewcode_steps.agent.features.permission_gate import PermissionGate
 from mewcode_steps.agent.tool import Tool, ToolArguments, ToolContext, ToolError, ToolOutput
+from mewcode_steps.features.compaction.room import PLAN
+from mewcode_steps.permissions.gate import PermissionGate
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat

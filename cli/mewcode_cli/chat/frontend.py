@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
-from mewcode.events import Event
-from mewcode.secrets import Secrets
+from mewcode.base.events import Event
+from mewcode.base.secrets import Secrets
 
 Tone = Literal["plain", "markdown", "diff", "info", "warning", "error"]
 

@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mewcode.budget.usage import Usage
-from mewcode.events import Event, ModelText, Output, PhaseStarted, Spent
+from mewcode.base.events import Event, ModelText, Output, PhaseStarted, Spent
+from mewcode.base.usage import Usage
+from mewcode.journal.history import notice_of, phase_ended
 from mewcode.journal.index import Index, join
-from mewcode.journal.reading import notice_of, phase_ended
 from mewcode.journal.store import Record
 from mewcode_cli.chat.frontend import Said, ToolResulted, UserSaid
 from mewcode_cli.chat.messages import Sent, messages_in
-from mewcode_steps.agent.messages import Text, ToolCall, load_block
+from mewcode_steps.models.messages import Text, ToolCall, load_block
 
 MAX_TURNS = 20
 MAX_RECORDS = 3000

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
 from mewcode_cli.chat.partner import partner_phase
 from mewcode_steps.agent.options import AgentOptions
-from mewcode_steps.agent.permissions.decision import Mode
+from mewcode_steps.agent.permissions import Mode
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
+from mewcode.base.errors import PhaseFailure, UsageError
 from mewcode.engine.context import Context
-from mewcode.errors import PhaseFailure, UsageError
-from mewcode.spec.fields import fill, held_back
+from mewcode.expressions.fields import fill, held_back
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.phase import AgentKind
 

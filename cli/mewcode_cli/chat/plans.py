@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mewcode.engine.run import Run
+from mewcode.files.encodings import detect_encoding, legible
 from mewcode.journal.store import Record
-from mewcode_steps.agent.tools.encodings import detect_encoding, legible
 
 MAX_PLAN_CHARACTERS = 100_000
 

@@ -4,11 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mewcode.errors import UsageError
-
-CHAT = "chat"
-"""The name that makes a workflow a chat, and its runs sessions."""
-UNATTENDED_CAPS = "usd=5,tokens=10M"
+from mewcode.base.errors import UsageError
+from mewcode_cli.common.options import CHAT
 
 
 @dataclass(frozen=True)

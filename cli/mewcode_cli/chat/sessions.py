@@ -6,21 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mewcode import paths
+from mewcode.base import paths
+from mewcode.base.errors import UsageError
 from mewcode.config.loader import load_config
-from mewcode.engine.adopting import keeps_places_of
-from mewcode.engine.forking import copy_run
-from mewcode.engine.launch import Launch, start_run
+from mewcode.engine.adoption import keeps_places_of
+from mewcode.engine.fork import copy_run
+from mewcode.engine.launch import Launch
 from mewcode.engine.outcome import Outcome
-from mewcode.engine.resuming import Resume, resume_run
+from mewcode.engine.resume import Resume, resume_run
 from mewcode.engine.run import Host
-from mewcode.errors import UsageError
-from mewcode.journal.reading import History, last_session
+from mewcode.engine.start import start_run
+from mewcode.journal.history import History, last_session
 from mewcode.spec.loader import Definition, load_named, restore_definition
 from mewcode_cli.chat.catalogue import require_free
 from mewcode_cli.chat.messages import messages_in
 from mewcode_cli.chat.modes import warn_of_bypass
-from mewcode_cli.chat.request import CHAT
+from mewcode_cli.common.options import CHAT
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat

@@ -3,15 +3,15 @@
 import asyncio
 from typing import TYPE_CHECKING
 
+from mewcode.base.errors import UsageError
+from mewcode.base.events import Output, ToolEnded, ToolStarted
 from mewcode.engine.context import Context
-from mewcode.errors import UsageError
-from mewcode.events import Output, ToolEnded, ToolStarted
 from mewcode.journal.index import join
-from mewcode.process.output import BoundedOutput
+from mewcode.process.pipes import BoundedOutput
 from mewcode_cli.chat.frontend import ToolResulted
 from mewcode_cli.chat.partner import partner_phase
-from mewcode_steps.agent.tools.bash import UNATTENDED
-from mewcode_steps.agent.worktrees.places import current_worktree, owner_of
+from mewcode_steps.features.worktrees.places import current_worktree, owner_of
+from mewcode_steps.tools.bash import UNATTENDED
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat

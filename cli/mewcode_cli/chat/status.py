@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from mewcode.budget.usage import Usage
-from mewcode.errors import PhaseFailure
+from mewcode.base.errors import PhaseFailure
+from mewcode.base.usage import Usage
 from mewcode_cli.chat.modes import current_mode
 from mewcode_cli.chat.partner import Partner
-from mewcode_steps.agent.model import ModelInfo
-from mewcode_steps.agent.routing.choosing import model_for
-from mewcode_steps.agent.sharing import shared_conversation
-from mewcode_steps.agent.subagents.family import Family, Scope
+from mewcode_steps.agent.model_choice import model_for
+from mewcode_steps.agent.shared_conversations import shared_conversation
+from mewcode_steps.features.subagents.family import Family, Scope
+from mewcode_steps.models.protocol import ModelInfo
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat

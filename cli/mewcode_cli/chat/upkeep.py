@@ -1,25 +1,93 @@
 """What a chat does for its sessions unasked: their summaries, their sub-agents, and learning."""
 
+import asyncio
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from mewcode.base.errors import PhaseFailure
+from mewcode.base.signals import Parked
 from mewcode.engine.context import Context
 from mewcode.engine.observers import Observer
 from mewcode.engine.workflows import Ending
 from mewcode.journal.store import scope_of_run
 from mewcode.spec.phase import Phase
 from mewcode_cli.chat.catalogue import TITLE_WIDTH, describe, discard_unwanted, facts_in, has_changed_files
-from mewcode_cli.chat.learning import Learning
 from mewcode_cli.chat.partner import partner_phase
-from mewcode_cli.display.text import one_line
+from mewcode_cli.common.display.text import one_line
+from mewcode_steps.agent.model_choice import model_for
 from mewcode_steps.agent.phase import AgentKind
-from mewcode_steps.agent.sharing import renew_tools
-from mewcode_steps.agent.tasks.managing import list_children, resume_children, stop_child
+from mewcode_steps.agent.shared_conversations import renew_tools
+from mewcode_steps.features.memory.background import learn_from_conversation
+from mewcode_steps.features.tasks.manager import list_children, resume_children, stop_child
+from mewcode_steps.models.providers.scripted import ScriptedModel
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat
+
+EVERY_TURNS = 5
+LAST_SECONDS = 10
+_STEP = "~memory"
+
+
+class Learning:
+    """Of one session."""
+
+    def __init__(self) -> None:
+        self._phase: AgentKind | None = None
+        self._typed: dict[str, str] = {}
+        self._new_turns = 0
+        self._task: asyncio.Task[None] | None = None
+
+    def follow(self, phase: AgentKind, context: Context, typed: str) -> None:
+        """A reply begins. One with a `memory` key has said for itself whether it learns."""
+        if phase.memory or phase.conversation != (self._phase or phase).conversation:
+            return
+        self._phase = phase
+        self._new_turns += 1
+        self._typed[context.key] = typed
+
+    def between_turns(self, context: Context) -> None:
+        if self._new_turns >= EVERY_TURNS and not self._is_at_work and self._can_learn(context):
+            self._task = task = asyncio.create_task(self._learn(context))
+            context.run.background.add(task)
+            task.add_done_callback(context.run.background.discard)
+
+    def has_work_left(self, context: Context) -> bool:
+        return self._is_at_work or (self._new_turns > 0 and self._can_learn(context))
+
+    async def finish(self, context: Context) -> None:
+        """What this leaves undone is taken up when the session next learns."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LAST_SECONDS):
+                if self._task:
+                    await self._task
+                await self._learn(context)
+
+    @property
+    def _is_at_work(self) -> bool:
+        return self._task is not None and not self._task.done()
+
+    def _can_learn(self, context: Context) -> bool:
+        settings = context.run.config.settings.memory
+        if self._phase is None or not settings.enabled:
+            return False
+        try:
+            model = model_for(self._phase, context, settings.model).candidates[0].model
+        except PhaseFailure as failure:
+            context.run.notify("", "warning", f"Memory is not updated: {failure.message}", once=True)
+            return False
+        return not isinstance(model, ScriptedModel) or model.has_replies_for(_STEP)
+
+    async def _learn(self, context: Context) -> None:
+        assert self._phase
+        self._new_turns = 0
+        # Below the prompt, so that a rewind takes the claim back with the turns that it names.
+        key = context.path("@learning", context.journal.next_seq, _STEP)
+        with suppress(Parked):
+            await learn_from_conversation(context, self._phase, key, self._typed)
 
 
 def takes_messages(phase: Phase | None, context: Context) -> bool:

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from mewcode.errors import UsageError, suggest
+from mewcode.base.errors import UsageError, suggest
 from mewcode_cli.chat.request import ChatRequest
-from mewcode_cli.commands.options import (
+from mewcode_cli.common.options import (
     THINKING_LEVELS,
     BudgetOption,
     JsonOption,

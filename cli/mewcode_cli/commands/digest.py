@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from mewcode.errors import MewError, UsageError, suggest
-from mewcode_cli.commands.options import JsonOption
-from mewcode_cli.display.text import say, say_json
+from mewcode.base.errors import MewError, UsageError, suggest
+from mewcode_cli.common.display.text import say, say_json
+from mewcode_cli.common.options import JsonOption
 
 commands = typer.Typer()
 WEBHOOK_TIMEOUT = 30
@@ -27,14 +27,14 @@ def digest(
     """Say what each schedule did, what it cost, and what to type next."""
     from datetime import UTC, datetime, timedelta
 
+    from mewcode.base.units import parse_duration
     from mewcode.cluster.overview import cluster_schedules
-    from mewcode.config.settings import expand
+    from mewcode.config.variables import expand
     from mewcode.journal.store import Store
     from mewcode.scheduler.digest import Job, collect_digest
     from mewcode.scheduler.registry import Registry
-    from mewcode.units import parse_duration
-    from mewcode_cli.display.digest import FORMATS, as_data
-    from mewcode_cli.running import with_store
+    from mewcode_cli.common.display.digest import FORMATS, as_data
+    from mewcode_cli.common.runner import with_store
 
     if style not in FORMATS:
         raise UsageError(f"There is no format '{style}'. {suggest(style, FORMATS)}")

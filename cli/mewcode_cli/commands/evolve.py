@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from mewcode.errors import UsageError
-from mewcode.quoting import text_or_json
-from mewcode_cli.commands import flow_running
-from mewcode_cli.commands.options import BudgetOption, JsonOption, ModelOption, here
-from mewcode_cli.display.text import one_line, say, say_json, table
+from mewcode.base.errors import UsageError
+from mewcode.base.text import text_or_json
+from mewcode_cli.commands import flow_run as flow_running
+from mewcode_cli.common.display.text import one_line, say, say_json, table
+from mewcode_cli.common.options import BudgetOption, JsonOption, ModelOption, here
 
 if TYPE_CHECKING:
-    from mewcode_steps.evolution.library import AutoSkills
+    from mewcode_steps.evolution.auto_skills.library import AutoSkills
 
 commands = typer.Typer(
     help="Learn skills from past runs, and manage them.", no_args_is_help=True, rich_markup_mode=None
@@ -44,7 +44,7 @@ def list_(
     as_json: JsonOption = False,
 ) -> None:
     """List this project's records, newest first."""
-    from mewcode_steps.evolution.auto_skills.managing import list_records
+    from mewcode_steps.evolution.auto_skills.manager import list_records
 
     records = list_records(_library(), limit, path=path, skill=skill, everything=everything)
     if as_json:
@@ -59,7 +59,7 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show a record, a cycle's records, or a skill with its text and history."""
-    from mewcode_steps.evolution.auto_skills.managing import detail
+    from mewcode_steps.evolution.auto_skills.manager import detail
 
     found = detail(_library(), name)
     if as_json:
@@ -79,7 +79,7 @@ def skills(
     as_json: JsonOption = False,
 ) -> None:
     """List this project's generated skills."""
-    from mewcode_steps.evolution.auto_skills.managing import list_skills
+    from mewcode_steps.evolution.auto_skills.manager import list_skills
 
     found = list_skills(_library(), state, path)
     if as_json:
@@ -96,7 +96,7 @@ def deprecate(
     as_json: JsonOption = False,
 ) -> None:
     """Retire a generated skill, so that agents no longer get it."""
-    from mewcode_steps.evolution.auto_skills import managing
+    from mewcode_steps.evolution.auto_skills import manager as managing
 
     skill = managing.deprecate(_library(), name, reason)
     if as_json:
@@ -107,7 +107,7 @@ def deprecate(
 
 def _library() -> "AutoSkills":
     from mewcode.config.loader import load_config
-    from mewcode_steps.evolution.library import library_for
+    from mewcode_steps.evolution.auto_skills.library import library_for
 
     return library_for(here(), load_config(here()).secrets())
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mewcode_cli.commands.options import LatestRunArgument, RunArgument
-from mewcode_cli.display.text import complain, say
+from mewcode_cli.common.display.text import complain, say
+from mewcode_cli.common.options import LatestRunArgument, RunArgument
 
 if TYPE_CHECKING:
-    from mewcode.events import Event
+    from mewcode.base.events import Event
+    from mewcode.engine.patches import Applied
     from mewcode.journal.store import Store
-    from mewcode.workspace.changes import Applied
 
 commands = typer.Typer()
 
@@ -25,10 +25,10 @@ def diff(
     stat: Annotated[bool, typer.Option("--stat", help="List the files and how much each changed.")] = False,
 ) -> None:
     """Print what a run changed, as a patch."""
-    from mewcode import paths
-    from mewcode.journal.reading import History, find_phase
-    from mewcode.workspace.changes import patch_of
-    from mewcode_cli.running import choose_run, with_store
+    from mewcode.base import paths
+    from mewcode.engine.patches import patch_of
+    from mewcode.journal.history import History, find_phase
+    from mewcode_cli.common.runner import choose_run, with_store
 
     async def read(store: "Store") -> bytes:
         history = await History.load(store, await choose_run(store, run))
@@ -53,12 +53,12 @@ def apply(
     ] = None,
 ) -> None:
     """Merge a run's changes into the checkout that it started from."""
-    from mewcode import paths
+    from mewcode.base import paths
+    from mewcode.base.events import Notice
+    from mewcode.engine.patches import apply_run
     from mewcode.engine.run import Host
-    from mewcode.events import Notice
-    from mewcode.workspace.changes import apply_run
-    from mewcode_cli.logs import start_logging
-    from mewcode_cli.running import choose_run, with_store
+    from mewcode_cli.common.logs import start_logging
+    from mewcode_cli.common.runner import choose_run, with_store
 
     def show(event: "Event") -> None:
         if isinstance(event, Notice):

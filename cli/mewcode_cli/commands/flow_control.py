@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from mewcode import paths
-from mewcode_cli.commands.options import JsonOption, LatestRunArgument, RunArgument
-from mewcode_cli.display.text import say, say_json
+from mewcode.base import paths
+from mewcode_cli.common.display.text import say, say_json
+from mewcode_cli.common.options import JsonOption, LatestRunArgument, RunArgument
 
 if TYPE_CHECKING:
     from asyncio import Event
@@ -21,8 +21,8 @@ commands = typer.Typer()
 @commands.command()
 def watch(run: LatestRunArgument = None, as_json: JsonOption = False) -> None:
     """Follow a run until it stops, and exit as it does. Ctrl-C leaves it running."""
-    from mewcode.engine import watching
-    from mewcode_cli.running import choose_run, drive
+    from mewcode.engine import watch as watching
+    from mewcode_cli.common.runner import choose_run, drive
 
     async def follow(host: "Host", interrupt: "Event") -> "Outcome | None":
         return await watching.watch(host.store, await choose_run(host.store, run), host.listener, interrupt)
@@ -45,7 +45,7 @@ def cancel(run: RunArgument, as_json: JsonOption = False) -> None:
 def _halt(run: str, wanted: str, as_json: bool) -> None:
     from mewcode.engine.control import halt_run
     from mewcode.engine.run import Host
-    from mewcode_cli.running import choose_run, with_store
+    from mewcode_cli.common.runner import choose_run, with_store
 
     async def halt(store: "Store") -> tuple[str, str]:
         run_id = await choose_run(store, run)

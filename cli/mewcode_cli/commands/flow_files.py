@@ -1,4 +1,4 @@
-"""Commands about workflow files: `flow list`, `validate`, `schema` and `new`."""
+"""Commands about workflow files: `flow list`, `validate`, `schema`, `new` and `graph`."""
 
 import json
 import os
@@ -9,17 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mewcode import paths
-from mewcode.errors import InvalidFile, Problem, UsageError
-from mewcode_cli.commands.options import JsonOption, here
-from mewcode_cli.display.text import complain, say, say_json
+from mewcode.base import paths
+from mewcode.base.errors import InvalidFile, Problem, UsageError
+from mewcode_cli.common.display.text import complain, say, say_json
+from mewcode_cli.common.options import JsonOption, here
 
 if TYPE_CHECKING:
     from mewcode.config.trust import Trust
     from mewcode.spec.loader import Definition
 
 commands = typer.Typer()
-
 STARTER = """\
 name: {name}
 description: Plan a change, make it, and review it.
@@ -91,7 +90,7 @@ def validate(
     """Check workflows without running them."""
     from dataclasses import asdict
 
-    from mewcode_cli.running import open_workflow
+    from mewcode_cli.common.runner import open_workflow
 
     problems = []
     for name in workflows:
@@ -123,10 +122,10 @@ def new(
     ] = None,
 ) -> None:
     """Write a workflow to start from."""
-    from mewcode.config.gating import SUFFIXES
+    from mewcode.config.gates import SUFFIXES
     from mewcode.config.trust import Trust
     from mewcode.spec.lookup import available_workflows
-    from mewcode_cli.running import open_workflow
+    from mewcode_cli.common.runner import open_workflow
 
     if name.endswith(SUFFIXES):
         path, run_as = here() / name, name
@@ -171,7 +170,7 @@ def _companions(source: "Definition") -> dict[str, str]:
 
 def _vouch(written: Iterable[Path], before: "Trust") -> None:
     """A new file that draws on an untrusted one stays untrusted."""
-    from mewcode.config.gating import gated_file
+    from mewcode.config.gates import gated_file
 
     new = {os.path.normpath(file) for file in written}
     ignored = {item.digest for item in before.pending}
@@ -189,3 +188,12 @@ def _create(path: Path, files: dict[Path, str]) -> None:
     for file, text in files.items():
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text, encoding="utf-8")
+
+
+@commands.command()
+def graph(workflow: Annotated[str, typer.Argument(metavar="WORKFLOW", help="A file or a name.")]) -> None:
+    """Print a workflow as a Mermaid flowchart."""
+    from mewcode_cli.commands.mermaid import flowchart
+    from mewcode_cli.common.runner import open_workflow
+
+    say(flowchart(open_workflow(workflow, here(), has_budget=True).workflow))

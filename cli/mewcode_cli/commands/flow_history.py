@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from mewcode.errors import UsageError
-from mewcode_cli.commands.options import JsonOption, LatestRunArgument
+from mewcode.base.errors import UsageError
+from mewcode_cli.common.options import JsonOption, LatestRunArgument
 
 commands = typer.Typer()
 
@@ -17,8 +17,8 @@ def runs(
     as_json: JsonOption = False,
 ) -> None:
     """List runs, newest first."""
-    from mewcode_cli.display.history import list_runs
-    from mewcode_cli.running import with_store
+    from mewcode_cli.commands.run_history import list_runs
+    from mewcode_cli.common.runner import with_store
 
     with_store(lambda store: list_runs(store, everywhere=everywhere, limit=limit, as_json=as_json))
 
@@ -37,13 +37,13 @@ def show(
     ] = False,
 ) -> None:
     """Show a run's phases, spend and results."""
-    from mewcode_cli.display.history import show_run
-    from mewcode_cli.running import with_store
+    from mewcode_cli.commands.run_history import show_run
+    from mewcode_cli.common.runner import with_store
 
     if as_html and as_json:
         raise UsageError("--html and --json cannot be combined. Choose one.")
     if as_html:
-        from mewcode_cli.pages.saving import save_run_page
+        from mewcode_cli.web.run_page import save_run_page
 
         with_store(lambda store: save_run_page(store, run, phase))
     else:

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from mewcode_cli.commands.options import JsonOption, here
-from mewcode_cli.display.text import complain, one_line, say, say_json
+from mewcode_cli.common.display.text import complain, one_line, say, say_json
+from mewcode_cli.common.options import JsonOption, here
 
 commands = typer.Typer(
     help="See and undo what agents have changed in MewCode's settings and memories.",
@@ -21,7 +21,7 @@ def show_log(
     as_json: JsonOption = False,
 ) -> None:
     """List the changes to this project's settings and your own, the newest first."""
-    from mewcode_steps.agent.harness.undoing import list_changes
+    from mewcode_steps.features.harness.undo import list_changes
 
     changes, problems = list_changes(here(), everywhere=everywhere)
     for problem in problems:
@@ -39,7 +39,7 @@ def undo(
     as_json: JsonOption = False,
 ) -> None:
     """Take a change back, unless what it changed has been edited since."""
-    from mewcode_steps.agent.harness.undoing import undo_change
+    from mewcode_steps.features.harness.undo import undo_change
 
     entry = undo_change(here(), change)
     if as_json:

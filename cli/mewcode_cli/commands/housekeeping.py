@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mewcode.errors import UsageError, suggest
-from mewcode_cli.commands.options import JsonOption, LatestRunArgument, open_config
-from mewcode_cli.display.text import say, say_json
+from mewcode.base.errors import UsageError, suggest
+from mewcode_cli.common.display.text import say, say_json
+from mewcode_cli.common.options import JsonOption, LatestRunArgument, open_config
 
 if TYPE_CHECKING:
-    from mewcode.journal.reading import History
+    from mewcode.journal.history import History
     from mewcode.journal.store import Store
 
 commands = typer.Typer()
@@ -35,10 +35,10 @@ def export(
     import os
     import sys
 
-    from mewcode.journal.reading import History
-    from mewcode_cli.audit import as_audit
-    from mewcode_cli.export import FORMATS
-    from mewcode_cli.running import choose_run, with_store
+    from mewcode.journal.history import History
+    from mewcode_cli.common.runner import choose_run, with_store
+    from mewcode_steps.reports.audit import as_audit
+    from mewcode_steps.reports.export import FORMATS
 
     if audit and form not in (None, "jsonl"):
         raise UsageError("The audit is always JSONL. Leave out --format.")
@@ -76,10 +76,10 @@ def gc(
     """Remove old finished runs of every project, with their worktrees and snapshots."""
     from dataclasses import asdict, replace
 
-    from mewcode import paths
-    from mewcode.engine.collecting import Wanted, collect
-    from mewcode_cli.logs import start_logging
-    from mewcode_cli.running import with_store
+    from mewcode.base import paths
+    from mewcode.engine.gc import Wanted, collect
+    from mewcode_cli.common.logs import start_logging
+    from mewcode_cli.common.runner import with_store
     from mewcode_steps.evolution.retention import kept_as_trace
 
     if runs and older_than is not None:
@@ -105,7 +105,7 @@ def gc(
 
 
 def _age(text: str) -> float:
-    from mewcode.units import parse_duration
+    from mewcode.base.units import parse_duration
 
     try:
         seconds = parse_duration(text)

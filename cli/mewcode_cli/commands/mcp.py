@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mewcode_cli.commands.options import JsonOption, here, open_config
-from mewcode_cli.display.text import one_line, say, say_json, table
+from mewcode_cli.common.display.text import one_line, say, say_json, table
+from mewcode_cli.common.options import JsonOption, here, open_config
 
 if TYPE_CHECKING:
-    from mewcode_steps.agent.mcp.servers import Report
+    from mewcode_steps.features.mcp.servers import Report
 
 commands = typer.Typer(help="Look at MCP servers, or be one.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -24,8 +24,8 @@ def list_servers(
     """Start the configured MCP servers, and show what each offers or why it fails."""
     import asyncio
 
-    from mewcode.workspace.git import find_root
-    from mewcode_steps.agent.mcp.servers import Servers
+    from mewcode.process.git import find_root
+    from mewcode_steps.features.mcp.servers import Servers
 
     servers = Servers(open_config())
 
@@ -54,7 +54,7 @@ def overview(reports: Sequence["Report"]) -> str:
 
 
 def offers(report: "Report") -> list[str]:
-    from mewcode_steps.agent.mcp.results import prompt_line, resource_line
+    from mewcode_steps.features.mcp.results import prompt_line, resource_line
 
     sections = {
         "Tools": [

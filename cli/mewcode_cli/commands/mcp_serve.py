@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from mewcode.errors import UsageError
-from mewcode_cli.commands.options import ModelOption, PermissionModeOption, here, parse_caps, run_options
-from mewcode_cli.display.text import complain
+from mewcode.base.errors import UsageError
+from mewcode_cli.common.display.text import complain
+from mewcode_cli.common.options import ModelOption, PermissionModeOption, here, parse_caps, run_options
 
 commands = typer.Typer()
 
@@ -30,9 +30,9 @@ def serve(
     """Offer workflows as tools to another agent, over stdio."""
     import asyncio
 
-    from mewcode.budget.limits import Budget
     from mewcode.config.loader import load_config
-    from mewcode_cli.logs import start_logging
+    from mewcode.journal.budget import Budget
+    from mewcode_cli.common.logs import start_logging
     from mewcode_cli.mcp_server.offers import find_offers
     from mewcode_cli.mcp_server.runs import Runs
 

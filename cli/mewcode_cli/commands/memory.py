@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mewcode.errors import UsageError
-from mewcode_cli.commands.options import JsonOption, here, open_config
-from mewcode_cli.display.text import complain, one_line, say, say_json
+from mewcode.base.errors import UsageError
+from mewcode_cli.common.display.text import complain, one_line, say, say_json
+from mewcode_cli.common.options import JsonOption, here, open_config
 
 if TYPE_CHECKING:
-    from mewcode_steps.agent.memory.entry import Entry, Level
-    from mewcode_steps.agent.memory.library import Library
+    from mewcode_steps.features.memory.entry import Entry, Level
+    from mewcode_steps.features.memory.library import Library
 
 commands = typer.Typer(
     help="Look at and change what agents remember.", no_args_is_help=True, rich_markup_mode=None
@@ -101,7 +101,7 @@ def search_memories(
 
 
 def _open() -> "Library":
-    from mewcode_steps.agent.memory.library import open_library
+    from mewcode_steps.features.memory.library import open_library
 
     config = open_config()
     if not config.settings.memory.enabled:

@@ -1,22 +1,21 @@
 """`permissions explain`."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mewcode import paths
-from mewcode.errors import UsageError, suggest
-from mewcode_cli.commands.options import JsonOption, PermissionModeOption, here, open_config, run_options
-from mewcode_cli.display.text import say, say_json
+from mewcode.base import paths
+from mewcode.base.errors import UsageError, suggest
+from mewcode_cli.common.calls import read_call
+from mewcode_cli.common.display.text import say, say_json
+from mewcode_cli.common.options import JsonOption, PermissionModeOption, here, open_config, run_options
 
 if TYPE_CHECKING:
-    from mewcode.config.settings import Settings
-    from mewcode_steps.agent.tool import Access
+    pass
+
 
 commands = typer.Typer(help="Look into permissions.", no_args_is_help=True, rich_markup_mode=None)
 KINDS = ("agent", "execute", "plan", "review")
-_SUBJECTS = ("command", "file_path", "path", "source", "subagent_type", "name")
 
 
 @commands.command()
@@ -33,13 +32,13 @@ def explain(
     """Show what would be decided for a tool call in this project, and why. Runs nothing."""
     import asyncio
 
+    from mewcode.process.git import find_root
     from mewcode.sandbox.bubblewrap import Bubblewrap
-    from mewcode.sandbox.choosing import choose
+    from mewcode.sandbox.choice import choose
     from mewcode.spec.phase import kind_named
-    from mewcode.workspace.git import find_root
     from mewcode_steps.agent.options import AgentOptions
-    from mewcode_steps.agent.permissions.assembling import configured_rules
-    from mewcode_steps.agent.permissions.policy import Policy, decide, exact_rules
+    from mewcode_steps.permissions.policy import Policy, decide, exact_rules
+    from mewcode_steps.permissions.rules import configured_rules
 
     if kind not in KINDS:
         raise UsageError(f"--kind cannot be '{kind}'. {suggest(kind, KINDS)}")
@@ -77,43 +76,3 @@ def explain(
         say("The sub-agent's own calls are judged one by one.")
     if rules:
         say(f"It would pass with: {', '.join(rules)}")
-
-
-def read_call(text: str, settings: "Settings", directory: Path) -> tuple[str, bool, "Access"]:
-    """The text in parentheses is the command, the path, or another subject that rules can name."""
-    from mewcode import plugins
-    from mewcode.config.mcp import plain_tool_name
-    from mewcode_steps.agent.mcp.naming import is_set_read_only, server_of
-    from mewcode_steps.agent.mcp.selection import no_such_server
-    from mewcode_steps.agent.options import TOOLS
-    from mewcode_steps.agent.tool import Access, ToolError
-    from mewcode_steps.agent.toolbox import CALL_TOOL
-
-    name, opened, rest = text.strip().partition("(")
-    if opened and not rest.endswith(")"):
-        raise UsageError(f"'{text}' lacks its closing parenthesis. Write it as 'Bash(git status)'.")
-    if name.startswith("mcp__"):
-        name, servers = plain_tool_name(name), {each.name: each for each in settings.mcp_servers}
-        if (server := server_of(name) or "") not in servers:
-            raise UsageError(no_such_server(server, servers))
-        if opened or "*" in name or name.count("__") < 2:
-            raise UsageError(f"Name one tool, without arguments. `mewcode mcp list {server}` shows them.")
-        return name, is_set_read_only(servers[server], name), Access()
-    if name == CALL_TOOL:
-        raise UsageError(f"{CALL_TOOL} is judged as the tool that it runs. Ask about that one.")
-    if name not in plugins.names(TOOLS):
-        raise UsageError(f"There is no tool '{name}'. {suggest(name, plugins.names(TOOLS))}")
-    tool = plugins.load(TOOLS, name)()
-    fields = tool.arguments.model_fields
-    values: dict[str, Any] = {field: "x" for field, info in fields.items() if info.is_required()}
-    subject, given = next((field for field in _SUBJECTS if field in fields), None), rest[:-1].strip()
-    if subject and given:
-        values[subject] = given
-    elif subject in values:
-        raise UsageError(f"Give {name} its {subject}, as in '{name}(...)'.")
-    try:
-        # The other arguments are only stand-ins, which need not be valid.
-        access = tool.access(tool.arguments.model_construct(**values), directory)
-    except ToolError as error:
-        raise UsageError(f"'{text}' is not a call that {name} would take: {error}") from None
-    return name, tool.read_only, access

@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from mewcode.errors import MewError, UsageError
-from mewcode_cli.commands import schedule_running
-from mewcode_cli.commands.options import (
+from mewcode.base.errors import MewError, UsageError
+from mewcode_cli.commands import scheduler as schedule_running
+from mewcode_cli.commands.scheduler import ClusterOption, NameArgument
+from mewcode_cli.commands.worker import TaskQueueOption
+from mewcode_cli.common.display.text import complain, say, say_json
+from mewcode_cli.common.options import (
+    SLOTS_LISTED,
     BudgetOption,
     InputOption,
     JsonOption,
@@ -19,21 +23,18 @@ from mewcode_cli.commands.options import (
     parse_inputs,
     run_options,
 )
-from mewcode_cli.commands.schedule_running import ClusterOption, NameArgument
-from mewcode_cli.commands.worker import TaskQueueOption
-from mewcode_cli.display.text import complain, say, say_json
 
 if TYPE_CHECKING:
     from mewcode.engine.launch import Launch
     from mewcode.journal.store import Store
     from mewcode.scheduler.records import Registered, Slot
-    from mewcode_cli.rehearsal import Verdict
+    from mewcode_cli.commands.rehearsal import Verdict
+
 
 commands = typer.Typer(help="Run workflows on cron schedules.", no_args_is_help=True, rich_markup_mode=None)
 commands.add_typer(schedule_running.commands)
 
 FileArgument = Annotated[str, typer.Argument(metavar="FILE", help="A file, or a built-in schedule's name.")]
-SLOTS_LISTED = 20
 
 
 @commands.command()
@@ -56,12 +57,12 @@ def add(
     """Add a schedule to this project, or update it, and say what it still needs."""
     import asyncio
 
-    from mewcode.scheduler.managing import add_schedule
-    from mewcode.scheduler.model import builtin_schedules, find_schedule, read_schedule
     from mewcode.scheduler.readiness import is_served, still_needed
     from mewcode.scheduler.registry import Registry
+    from mewcode.scheduler.schedule_file import builtin_schedules, find_schedule, read_schedule
+    from mewcode.scheduler.schedules import add_schedule
     from mewcode.scheduler.workflows import accepted_definition, launch_of
-    from mewcode_cli.display.schedules import NOT_SERVED, schedule_json, show_added
+    from mewcode_cli.common.display.schedules import NOT_SERVED, schedule_json, show_added
 
     if task_queue is not None and not cluster:
         raise UsageError("--task-queue is for a cluster's schedules. Add --cluster.")
@@ -80,7 +81,7 @@ def add(
     )
     own = None if is_builtin else source
     if cluster:
-        from mewcode_cli import cluster_schedules
+        from mewcode_cli.common import cluster_schedules
 
         added, needs = cluster_schedules.add(schedule, own, task_queue)
     else:
@@ -104,7 +105,7 @@ def add(
 def _rehearse(launch: "Launch", added: "Registered", *, cluster: bool) -> "Verdict | None":
     """The schedule stands, whatever becomes of this."""
     from mewcode.scheduler.environment import as_at_night
-    from mewcode_cli.rehearsal import Rehearsal, Verdict
+    from mewcode_cli.commands.rehearsal import Rehearsal, Verdict
 
     try:
         # A worker's variables are not known here; this shell's are the best guess.
@@ -125,18 +126,18 @@ def list_schedules(
     as_json: JsonOption = False,
 ) -> None:
     """List the schedules of all your projects."""
-    from mewcode.scheduler.listing import latest_slots
-    from mewcode.scheduler.model import builtin_schedules
+    from mewcode.scheduler.follower import latest_slots
     from mewcode.scheduler.readiness import is_served
     from mewcode.scheduler.registry import Registry
-    from mewcode_cli.display.schedules import NOT_SERVED, schedule_json, show_schedules, show_slots
-    from mewcode_cli.running import with_store
+    from mewcode.scheduler.schedule_file import builtin_schedules
+    from mewcode_cli.common.display.schedules import NOT_SERVED, schedule_json, show_schedules, show_slots
+    from mewcode_cli.common.runner import with_store
 
     async def latest(store: "Store") -> "list[list[Slot]]":
         return [await latest_slots(registry, store, each.name, SLOTS_LISTED) for each in schedules]
 
     if cluster:
-        from mewcode_cli import cluster_schedules
+        from mewcode_cli.common import cluster_schedules
 
         listed = cluster_schedules.listed(name, SLOTS_LISTED)
     else:
@@ -157,11 +158,11 @@ def list_schedules(
 
 
 def _change(how: Literal["remove", "pause", "resume"], name: str, cluster: bool) -> "Registered":
-    from mewcode.scheduler.managing import pause_schedule, remove_schedule, resume_schedule
     from mewcode.scheduler.registry import Registry
+    from mewcode.scheduler.schedules import pause_schedule, remove_schedule, resume_schedule
 
     if cluster:
-        from mewcode_cli import cluster_schedules
+        from mewcode_cli.common import cluster_schedules
 
         return cluster_schedules.change(how, name)
     ways = {"remove": remove_schedule, "pause": pause_schedule, "resume": resume_schedule}
@@ -184,7 +185,7 @@ def pause(name: NameArgument, cluster: ClusterOption = False) -> None:
 @commands.command()
 def resume(name: NameArgument, cluster: ClusterOption = False) -> None:
     """Let a paused schedule fire again, from its next slot."""
-    from mewcode_cli.display.schedules import local
+    from mewcode_cli.common.display.schedules import local
 
     resumed = _change("resume", name, cluster)
     if (upcoming := resumed.next_time()) is None:
@@ -208,8 +209,8 @@ def next_times(
     from zoneinfo import ZoneInfo
 
     from mewcode.scheduler.cron import machine_zone, parse_time, times_after
-    from mewcode.scheduler.model import find_schedule, read_schedule
     from mewcode.scheduler.registry import Registry
+    from mewcode.scheduler.schedule_file import find_schedule, read_schedule
 
     with Registry() as registry:
         added = None if os.path.isfile(file) else registry.find(file)

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from mewcode.errors import UsageError
-from mewcode_cli.commands.options import JsonOption, here
-from mewcode_cli.display.text import complain, say
+from mewcode.base.errors import UsageError
+from mewcode_cli.common.display.text import complain, say
+from mewcode_cli.common.options import JsonOption, here
 
 commands = typer.Typer()
 TOKEN_VARIABLE = "MEWCODE_SERVE_TOKEN"

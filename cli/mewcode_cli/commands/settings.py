@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from mewcode import paths
-from mewcode_cli.commands.options import JsonOption, here, open_config
-from mewcode_cli.display.text import say, say_json, table
+from mewcode.base import paths
+from mewcode_cli.common.display.text import say, say_json, table
+from mewcode_cli.common.options import JsonOption, here, open_config
 
 commands = typer.Typer()
 
@@ -51,9 +51,9 @@ def init() -> None:
 @commands.command()
 def config(as_json: JsonOption = False) -> None:
     """Show the merged settings, and where each came from."""
-    from mewcode.config.settings import VARIABLE
+    from mewcode.config.project import TASKS
+    from mewcode.config.variables import VARIABLE
     from mewcode.project.project import project_at
-    from mewcode.project.settings import TASKS
 
     loaded = open_config()
     settings = loaded.secrets().redact(loaded.settings.model_dump(exclude_none=True))
@@ -80,8 +80,8 @@ def config(as_json: JsonOption = False) -> None:
 
 def _hide_cluster_keys(cluster: dict[str, Any]) -> None:
     """Also those that are too short to be redacted."""
-    from mewcode.config.settings import VARIABLE
-    from mewcode.journal.postgres.address import passwords_in, shown
+    from mewcode.config.database import passwords_in, shown
+    from mewcode.config.variables import VARIABLE
 
     if not VARIABLE.fullmatch(cluster["temporal"].get("api_key", "${NONE}")):
         cluster["temporal"]["api_key"] = "(hidden)"
@@ -109,7 +109,7 @@ def doctor(
     as_json: JsonOption = False,
 ) -> None:
     """Check that this machine is ready. Calls no model."""
-    from mewcode_cli.checkup import examine, rehearse
+    from mewcode_cli.commands.checkup import examine, rehearse
 
     results = list(examine(here()))
     if checks:

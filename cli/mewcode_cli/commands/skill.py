@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from mewcode_cli.commands.options import JsonOption, here
-from mewcode_cli.display.text import complain, one_line, say, say_json, table
+from mewcode_cli.common.display.text import complain, one_line, say, say_json, table
+from mewcode_cli.common.options import JsonOption, here
 
 commands = typer.Typer(help="List and install skills.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -13,7 +13,7 @@ commands = typer.Typer(help="List and install skills.", no_args_is_help=True, ri
 @commands.command("list")
 def list_(as_json: JsonOption = False) -> None:
     """List the skills that this project can use, and those that are broken."""
-    from mewcode_steps.agent.skills.managing import list_skills
+    from mewcode_steps.features.skills.manager import list_skills
 
     library = list_skills(here())
     skills = sorted(library.skills.values(), key=lambda skill: skill.name)
@@ -30,7 +30,7 @@ def list_(as_json: JsonOption = False) -> None:
 @commands.command()
 def info(name: Annotated[str, typer.Argument(metavar="NAME")], as_json: JsonOption = False) -> None:
     """Show a skill's settings, files and instructions."""
-    from mewcode_steps.agent.skills.managing import skill_info
+    from mewcode_steps.features.skills.manager import skill_info
 
     facts = skill_info(here(), name)
     if as_json:
@@ -65,7 +65,7 @@ def install(
     """Check a skill and install it for your user. Agents will follow it, so read it first."""
     import asyncio
 
-    from mewcode_steps.agent.skills.managing import install_skill
+    from mewcode_steps.features.skills.manager import install_skill
 
     installed = asyncio.run(
         install_skill(source, here(), name=name, ref=ref, project=project, replace=replace)

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from mewcode import paths
-from mewcode.errors import UsageError, suggest
-from mewcode_cli.commands.options import JsonOption, here
-from mewcode_cli.display.text import complain, say, say_json
+from mewcode.base import paths
+from mewcode.base.errors import UsageError, suggest
+from mewcode_cli.common.display.text import complain, say, say_json
+from mewcode_cli.common.options import JsonOption, here
 
 commands = typer.Typer()
 USUAL_GROUPS = ("workflow", "model", "tool")
@@ -34,9 +34,9 @@ def stats(
     as_json: JsonOption = False,
 ) -> None:
     """Show tokens, cost, cache hits, durations, tool success, approvals and compactions."""
-    from mewcode.metrics.collecting import GROUPS, collect_stats
-    from mewcode_cli.display.stats import stats_json, stats_text
-    from mewcode_cli.running import with_store
+    from mewcode_cli.common.display.stats import stats_json, stats_text
+    from mewcode_cli.common.runner import with_store
+    from mewcode_steps.reports.metrics import GROUPS, collect_stats
 
     groups = [name.strip().lower() for given in by or USUAL_GROUPS for name in given.split(",")]
     for name in groups:
@@ -55,7 +55,7 @@ def stats(
 
 def _moment(since: str) -> float:
     """A date without a zone is local."""
-    from mewcode.units import parse_duration
+    from mewcode.base.units import parse_duration
 
     try:
         if re.match(r"\s*\d{4}-", since):

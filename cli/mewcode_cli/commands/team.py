@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mewcode import paths
-from mewcode.errors import UsageError
-from mewcode_cli.commands.options import JsonOption
-from mewcode_cli.display.text import one_line, say, say_json, table
+from mewcode.base import paths
+from mewcode.base.errors import UsageError
+from mewcode_cli.common.display.text import one_line, say, say_json, table
+from mewcode_cli.common.options import JsonOption
 
 if TYPE_CHECKING:
-    from mewcode.journal.reading import History
+    from mewcode.journal.history import History
     from mewcode.journal.store import Store
-    from mewcode_steps.agent.teams.records import Member, Team
+    from mewcode_steps.features.teams.records import Member, Team
 
 commands = typer.Typer(
     help="Watch a run's team, and write to it.", no_args_is_help=True, rich_markup_mode=None
@@ -33,8 +33,8 @@ TeamOption = Annotated[
 @commands.command("list")
 def list_teams(run: RunOption = None, as_json: JsonOption = False) -> None:
     """Show the teammates, their tasks and their notes."""
-    from mewcode_cli.teams.reading import summary
-    from mewcode_steps.agent.teams.records import teams_in
+    from mewcode_cli.common.teams import summary
+    from mewcode_steps.features.teams.records import teams_in
 
     async def show(store: "Store", history: "History") -> None:
         is_live = await store.is_owned(history.entry.id)
@@ -51,8 +51,8 @@ def show_transcript(
     name: NameArgument, run: RunOption = None, team: TeamOption = None, as_json: JsonOption = False
 ) -> None:
     """Show all that a teammate has been told, has said and has done."""
-    from mewcode_cli.teams.reading import Transcript
-    from mewcode_cli.teams.watching import drawn
+    from mewcode_cli.commands.team_viewer import drawn
+    from mewcode_cli.common.teams import Transcript
 
     async def show(store: "Store", history: "History") -> None:
         transcript = Transcript(*_teammate(history, name, team))
@@ -70,9 +70,9 @@ def send_message(
     team: TeamOption = None,
 ) -> None:
     """Send a message as the user. It is kept until the team is at work."""
-    from mewcode_cli.teams.reading import team_of
-    from mewcode_steps.agent.teams.doorway import Doorway
-    from mewcode_steps.agent.teams.records import EVERYONE
+    from mewcode_cli.common.teams import team_of
+    from mewcode_steps.features.teams.inbox import Doorway
+    from mewcode_steps.features.teams.records import EVERYONE
 
     async def send(store: "Store", history: "History") -> None:
         to, run_id = EVERYONE if name.lower() == "all" else name.lower(), history.entry.id
@@ -97,7 +97,7 @@ def attach_to_teammate(
     beside: Annotated[int | None, typer.Option(hidden=True, min=1)] = None,
 ) -> None:
     """Follow a teammate as it works. Each line that you type is sent to it."""
-    from mewcode_cli.teams.watching import attach
+    from mewcode_cli.commands.team_viewer import attach
 
     async def follow(store: "Store", history: "History") -> None:
         await attach(store, history, *_teammate(history, name, team), beside)
@@ -107,8 +107,8 @@ def attach_to_teammate(
 
 
 def _with_run(run: str | None, use: Callable[["Store", "History"], Awaitable[None]]) -> None:
-    from mewcode.journal.reading import History
-    from mewcode_cli.running import choose_run, with_store
+    from mewcode.journal.history import History
+    from mewcode_cli.common.runner import choose_run, with_store
 
     async def opened(store: "Store") -> None:
         await use(store, await History.load(store, await choose_run(store, run)))
@@ -117,7 +117,7 @@ def _with_run(run: str | None, use: Callable[["Store", "History"], Awaitable[Non
 
 
 def _teammate(history: "History", name: str, team_name: str | None) -> tuple["Team", "Member"]:
-    from mewcode_cli.teams.reading import team_of
+    from mewcode_cli.common.teams import team_of
 
     team = team_of(history, name.lower(), team_name)
     if name.lower() not in team.members:

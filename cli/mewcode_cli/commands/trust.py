@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mewcode.errors import UsageError
-from mewcode_cli.commands.options import here
-from mewcode_cli.display.text import say
+from mewcode.base.errors import UsageError
+from mewcode_cli.common.display.text import say
+from mewcode_cli.common.options import here
 
 if TYPE_CHECKING:
-    from mewcode.config.gating import Gated
+    from mewcode.config.gates import Gated
     from mewcode.config.trust import Trust
 
 commands = typer.Typer()
@@ -61,7 +61,7 @@ def trust_project(
 
 
 def _describe(item: "Gated", trust: "Trust") -> Iterator[str]:
-    from mewcode.config.gating import powers_of
+    from mewcode.config.gates import powers_of
     from mewcode.files.model import plain_data
 
     name = _quoted(os.path.relpath(item.file, trust.root))
@@ -81,7 +81,7 @@ def _describe(item: "Gated", trust: "Trust") -> Iterator[str]:
 
 
 def _without_key(entry: object) -> object:
-    from mewcode.config.settings import VARIABLE
+    from mewcode.config.variables import VARIABLE
 
     if isinstance(entry, dict) and not VARIABLE.search(str(entry.get("api_key", "${NONE}"))):
         return entry | {"api_key": "(hidden)"}

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from mewcode.errors import UsageError
-from mewcode_cli.display.text import complain
+from mewcode.base.errors import UsageError
+from mewcode_cli.common.display.text import complain
 
 commands = typer.Typer()
 
@@ -33,12 +33,12 @@ def worker(
     import asyncio
     import time
 
-    from mewcode import paths
-    from mewcode.cluster.connecting import open_cluster
+    from mewcode.base import paths
+    from mewcode.cluster.connections import open_cluster
     from mewcode.config.loader import load_config
     from mewcode.engine.run import Host
-    from mewcode_cli.logs import start_logging
-    from mewcode_cli.running import interrupt_on_signals
+    from mewcode_cli.common.logs import start_logging
+    from mewcode_cli.common.runner import interrupt_on_signals
 
     def tell(subject: str, text: str) -> None:
         complain(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {subject}: {text}")
@@ -48,7 +48,7 @@ def worker(
         home = paths.private_folder(paths.home())
         async with open_cluster(home) as cluster:
             from mewcode.cluster.worker import Worker
-            from mewcode_steps.agent.features.on_worker import OnWorker
+            from mewcode_steps.features.on_worker import OnWorker
 
             host = Host(home, cluster.store, lambda event: None, features=[OnWorker], may_lose_files=True)
             queues = list(dict.fromkeys(task_queue or [cluster.settings.task_queue]))

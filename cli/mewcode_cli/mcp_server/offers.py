@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mewcode.base.errors import MewError, UsageError
 from mewcode.config.trust import Trust
-from mewcode.errors import MewError, UsageError
 from mewcode.spec.inputs import Input
 from mewcode.spec.loader import Definition, load_named, load_workflow
 from mewcode.spec.lookup import available_workflows
-from mewcode_steps.agent.workflow_calls.catalogue import workflows_for_agents
+from mewcode_steps.features.workflow_calls.catalogue import workflows_for_agents
 
 RESUME = "resume_run"
 

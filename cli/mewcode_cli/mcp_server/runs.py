@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mewcode import paths
-from mewcode.budget.limits import Budget
-from mewcode.engine.launch import Launch, declared_budget, start_run
+from mewcode.base import paths
+from mewcode.base.errors import UsageError
+from mewcode.engine.launch import Launch, declared_budget
 from mewcode.engine.outcome import Outcome
-from mewcode.engine.resuming import Resume, resume_run
+from mewcode.engine.resume import Resume, resume_run
 from mewcode.engine.run import Host
-from mewcode.errors import UsageError
-from mewcode.journal.reading import History, with_true_status
+from mewcode.engine.start import start_run
+from mewcode.journal.budget import Budget
+from mewcode.journal.history import History, with_true_status
 from mewcode.spec.inputs import resolve_inputs
 from mewcode_cli.mcp_server.offers import Offer
 

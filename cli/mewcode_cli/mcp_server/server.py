@@ -1,6 +1,7 @@
 """The protocol's side: the list of tools, calls, progress, cancellation and shutdown."""
 
 import asyncio
+import json
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -14,17 +15,31 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from mewcode import events, paths
+from mewcode.base import events, paths
+from mewcode.base.errors import MewError, suggest
 from mewcode.engine.outcome import EXIT_CODES, Outcome
 from mewcode.engine.run import Host
-from mewcode.errors import MewError, suggest
 from mewcode.journal.sqlite import SqliteStore
-from mewcode_cli.display.summary import shown_path
+from mewcode_cli.common.display.summary import next_steps, result_text, shown_path, summary_lines
+from mewcode_cli.common.runner import interrupt_on_signals
 from mewcode_cli.mcp_server.offers import RESUME
-from mewcode_cli.mcp_server.results import OUTPUT_SCHEMA, refusal, result_of, sendable
 from mewcode_cli.mcp_server.runs import Runs
-from mewcode_cli.running import interrupt_on_signals
 
+OUTPUT_SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {
+        "run_id": {"type": "string"},
+        "status": {"type": "string", "enum": list(EXIT_CODES)},
+        "text": {"type": "string", "description": "The result as the command line would print it."},
+        "outputs": {"type": "object"},
+        "error": {"type": ["object", "null"]},
+        "usage": {"type": "object"},
+        "waiting": {"type": "array", "items": {"type": "object"}},
+        "worktree": {"type": ["string", "null"], "description": "Where changes wait to be applied."},
+        "next": {"type": "array", "items": {"type": "string"}, "description": "How to go on."},
+    },
+    "required": ["run_id", "status", "text", "outputs", "error", "usage", "worktree", "next"],
+}
 # Many clients give up on a call that has been silent for a minute.
 QUIET_SECONDS = 15
 INSTRUCTIONS = (
@@ -32,6 +47,46 @@ INSTRUCTIONS = (
     f"money. If one fails or is cut off, {RESUME} continues it without repeating finished work."
 )
 Work = Callable[[Host, asyncio.Event], Awaitable[Outcome]]
+
+
+def result_of(outcome: Outcome) -> types.CallToolResult:
+    """Only a run that succeeded is no error."""
+    text, advice = result_text(outcome), _advice(outcome)
+    data = outcome.to_json() | {
+        "text": text,
+        "worktree": outcome.worktree,
+        "next": [*next_steps(outcome), *advice],
+    }
+    told = "\n".join(filter(None, [text.rstrip("\n"), *summary_lines(outcome), *advice]))
+    return types.CallToolResult(
+        content=[types.TextContent(type="text", text=sendable(told))],
+        structured_content=json.loads(sendable(json.dumps(data, ensure_ascii=False))),
+        is_error=outcome.status != "succeeded",
+    )
+
+
+def _advice(outcome: Outcome) -> list[str]:
+    if outcome.status == "out_of_budget" or any("text" in wait for wait in outcome.waiting):
+        return ["That is for the user to decide: show them the command."]
+    resume = f"mewcode flow resume {outcome.run_id}"
+    if any(line.endswith(resume) for line in next_steps(outcome)):
+        return [f"Or call {RESUME} with this run_id. Calling the workflow again would repeat its work."]
+    return []
+
+
+def refusal(message: str) -> types.CallToolResult:
+    return text_result(f"Error: {message}", is_error=True)
+
+
+def text_result(text: str, *, is_error: bool) -> types.CallToolResult:
+    return types.CallToolResult(
+        content=[types.TextContent(type="text", text=sendable(text))], is_error=is_error
+    )
+
+
+def sendable(text: str) -> str:
+    """A command's output or a file's name may not be Unicode, and JSON on the wire must be."""
+    return text.encode(errors="replace").decode()
 
 
 class WorkflowServer:

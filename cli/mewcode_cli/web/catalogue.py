@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from mewcode.config.gating import SUFFIXES
+from mewcode.base.errors import MewError, UsageError, suggest
+from mewcode.config.gates import SUFFIXES
 from mewcode.config.trust import Trust
-from mewcode.errors import MewError, UsageError, suggest
 from mewcode.spec.loader import Definition, load_workflow
 from mewcode.spec.lookup import available_workflows
 

@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any
 
-from mewcode.budget.usage import Usage
+from mewcode.base.errors import MewError, UsageError
+from mewcode.base.usage import Usage
 from mewcode.engine.control import POLL_SECONDS
-from mewcode.errors import MewError, UsageError
-from mewcode.journal.reading import phase_ended
+from mewcode.journal.history import phase_ended
 from mewcode.journal.store import Record, RunEntry
-from mewcode_cli.web.encoding import to_json
-from mewcode_cli.web.reading import Runs
+from mewcode_cli.web.reader import Runs
+from mewcode_cli.web.responses import to_json
 from mewcode_cli.web.steps import is_step
 from mewcode_cli.web.views import FINAL
 

@@ -7,7 +7,7 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mewcode_cli.web.encoding import to_json
+from mewcode_cli.web.responses import to_json
 
 MAX_BODY_BYTES = 2**20
 # Any port, since a tunnel may have another. It is the name that DNS rebinding cannot forge.

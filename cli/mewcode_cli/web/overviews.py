@@ -3,19 +3,19 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from mewcode.base.errors import UsageError
+from mewcode.base.units import parse_duration
 from mewcode.cluster.overview import cluster_schedules
-from mewcode.errors import UsageError
 from mewcode.journal.store import Store
-from mewcode.metrics.collecting import collect_stats
-from mewcode.metrics.figures import Figures
 from mewcode.scheduler.digest import collect_digest
-from mewcode.scheduler.listing import latest_slots
+from mewcode.scheduler.follower import latest_slots
 from mewcode.scheduler.readiness import is_served
 from mewcode.scheduler.registry import Registry
-from mewcode.units import parse_duration
-from mewcode_cli.commands.schedule import SLOTS_LISTED
-from mewcode_cli.display.digest import as_data
-from mewcode_cli.display.schedules import schedule_json
+from mewcode_cli.common.display.digest import as_data
+from mewcode_cli.common.display.schedules import schedule_json
+from mewcode_cli.common.options import SLOTS_LISTED
+from mewcode_steps.reports.metrics import collect_stats
+from mewcode_steps.reports.tally import Figures
 
 
 async def schedules(store: Store) -> dict[str, Any]:

@@ -11,13 +11,13 @@ from fastapi import APIRouter, Depends, Header, Query, Request
 from fastapi.responses import Response, StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from mewcode import paths
+from mewcode.base import paths
 from mewcode_cli.web import overviews
-from mewcode_cli.web.acting import Actions
+from mewcode_cli.web.actions import Actions
 from mewcode_cli.web.catalogue import list_workflows
-from mewcode_cli.web.encoding import to_json
 from mewcode_cli.web.events import open_stream
-from mewcode_cli.web.reading import Runs
+from mewcode_cli.web.reader import Runs
+from mewcode_cli.web.responses import to_json
 
 MAX_SEQ = 2**32 - 1
 router = APIRouter(prefix="/api/v1")

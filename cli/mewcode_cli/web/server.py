@@ -10,13 +10,13 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 
-from mewcode import paths
-from mewcode.errors import JournalError, MewError, UsageError
-from mewcode.journal.opening import open_store
-from mewcode_cli.web.acting import Actions
-from mewcode_cli.web.errors import Conflict, NotFound
+from mewcode.base import paths
+from mewcode.base.errors import JournalError, MewError, UsageError
+from mewcode.journal.stores import open_store
+from mewcode_cli.web.actions import Actions
 from mewcode_cli.web.guard import Guard, refusal
-from mewcode_cli.web.reading import Runs
+from mewcode_cli.web.reader import Runs
+from mewcode_cli.web.responses import Conflict, NotFound
 from mewcode_cli.web.routes import Services, router
 
 ADDRESS = "127.0.0.1"

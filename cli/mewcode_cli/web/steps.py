@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from mewcode.budget.usage import Usage
+from mewcode.base.usage import Usage
+from mewcode.journal.history import History
 from mewcode.journal.index import Index, join
-from mewcode.journal.reading import History
 from mewcode.journal.store import Record
 
 PREVIEW_CHARACTERS = 200

@@ -12,18 +12,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mewcode.budget.limits import Budget, parse_budget
-from mewcode.engine.launch import Launch, start_run
+from mewcode.base.errors import MewError, UsageError
+from mewcode.base.events import Event, RunStarted
+from mewcode.engine.launch import Launch
 from mewcode.engine.outcome import Outcome
-from mewcode.engine.resuming import Resume, resume_run
+from mewcode.engine.resume import Resume, resume_run
 from mewcode.engine.run import Host
-from mewcode.errors import MewError, UsageError
-from mewcode.events import Event, RunStarted
+from mewcode.engine.start import start_run
+from mewcode.journal.budget import Budget, parse_budget
 from mewcode.scheduler.workers import open_log
-from mewcode_cli.chat.request import CHAT, UNATTENDED_CAPS
-from mewcode_cli.commands.options import parse_caps
-from mewcode_cli.display.text import complain
-from mewcode_cli.running import drive
+from mewcode_cli.common.display.text import complain
+from mewcode_cli.common.options import CHAT, UNATTENDED_CAPS, parse_caps
+from mewcode_cli.common.runner import drive
 from mewcode_cli.web.catalogue import load_by_name
 
 

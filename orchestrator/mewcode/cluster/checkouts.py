@@ -7,14 +7,14 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from mewcode import paths
+from mewcode.base import paths
+from mewcode.base.errors import MewError
 from mewcode.cluster.objects import existing, load_packs
 from mewcode.cluster.origin import Origin, portable_digest
 from mewcode.config.trust import Trust
-from mewcode.errors import MewError
 from mewcode.journal.postgres import PostgresStore
 from mewcode.process.commands import Processes
-from mewcode.workspace.git import Git, GitError
+from mewcode.process.git import Git, GitError
 from mewcode.workspace.snapshots import SnapshotStore
 from mewcode.workspace.worktree import remove_folder, worktrees_folder
 

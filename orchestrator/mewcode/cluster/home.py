@@ -5,11 +5,11 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from mewcode.cluster.connecting import open_database
+from mewcode.cluster.connections import open_database
 from mewcode.cluster.objects import add_pack, load_packs, make_pack
 from mewcode.cluster.origin import Origin
-from mewcode.journal.reading import History
-from mewcode.workspace.git import Git
+from mewcode.journal.history import History
+from mewcode.process.git import Git
 from mewcode.workspace.snapshots import SnapshotStore
 
 _FETCH_SECONDS = 600

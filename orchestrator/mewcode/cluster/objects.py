@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from mewcode.errors import MewError
+from mewcode.base.errors import MewError
 from mewcode.journal.postgres import PostgresStore
-from mewcode.workspace.git import Git
+from mewcode.process.git import Git
 
 MAX_PACK_BYTES = 256_000_000
 _PREFIX = "pack-"

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mewcode import paths
-from mewcode.config.gating import Gated
+from mewcode.base import paths
+from mewcode.base.errors import UsageError
+from mewcode.config.gates import Gated
 from mewcode.config.trust import Trust
 from mewcode.engine.launch import Launch
 from mewcode.engine.preflight import Preflight
-from mewcode.errors import UsageError
 from mewcode.files.model import plain_data
+from mewcode.process.git import Git, GitError, find_root
 from mewcode.spec.loader import Definition
 from mewcode.spec.phase import Phase
-from mewcode.workspace.git import Git, GitError, find_root
 
 REMOTE_SECONDS = 60
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from mewcode.journal.combined import CombinedStore, way_round
 from mewcode.journal.store import Store
+from mewcode.journal.stores import CombinedStore, way_round
 from mewcode.scheduler.records import Registered, Slot
 
 

@@ -12,8 +12,9 @@ from zoneinfo import ZoneInfo
 from temporalio import client as temporal
 from temporalio.service import RPCError, RPCStatusCode
 
-from mewcode import paths
-from mewcode.cluster.connecting import Cluster
+from mewcode.base import paths
+from mewcode.base.errors import UsageError, suggest
+from mewcode.cluster.connections import Cluster
 from mewcode.cluster.origin import origin_of, refuse_lost_helpers
 from mewcode.cluster.slots import (
     Shared,
@@ -25,12 +26,11 @@ from mewcode.cluster.slots import (
     temporal_id,
 )
 from mewcode.cluster.workflows import SlotWorkflow
-from mewcode.errors import UsageError, suggest
+from mewcode.process.git import Git
 from mewcode.scheduler.cron import clock_times, machine_zone
-from mewcode.scheduler.model import Schedule
 from mewcode.scheduler.records import Registered, Slot
+from mewcode.scheduler.schedule_file import Schedule
 from mewcode.scheduler.workflows import accepted_definition, file_of, find_definition, hashes, launch_of
-from mewcode.workspace.git import Git
 
 # Slots that pass while Temporal itself is down are still fired, and judged by `missed`.
 CATCH_UP = timedelta(days=30)

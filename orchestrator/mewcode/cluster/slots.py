@@ -7,22 +7,22 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice, takewhile
 from typing import Any
 
-from mewcode import paths
-from mewcode.cluster.connecting import Cluster
-from mewcode.cluster.dispatching import carry_on, create
+from mewcode.base import paths
+from mewcode.base.errors import JournalError, MewError, UsageError
+from mewcode.cluster.connections import Cluster
+from mewcode.cluster.dispatch import carry_on, create
 from mewcode.cluster.origin import Origin, remote_tips
 from mewcode.engine.launch import Launch
 from mewcode.engine.outcome import recorded_outcome
-from mewcode.errors import JournalError, MewError, UsageError
-from mewcode.journal.reading import History
+from mewcode.engine.placement import workspace_settings
+from mewcode.journal.history import History
 from mewcode.journal.store import Store
 from mewcode.scheduler.caps import allowance_left, refusal, within
 from mewcode.scheduler.cron import times_after
 from mewcode.scheduler.records import FAILURES, GOING, Registered, Slot
-from mewcode.scheduler.ticking import MAX_QUEUED, ON_TIME_SECONDS
+from mewcode.scheduler.tick import MAX_QUEUED, ON_TIME_SECONDS
 from mewcode.scheduler.workflows import launch_of
 from mewcode.spec.loader import restore_definition
-from mewcode.workspace.opening import workspace_settings
 
 _SCHEDULES = "@cluster schedules"
 

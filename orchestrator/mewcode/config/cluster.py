@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from mewcode.base.units import Duration
 from mewcode.files.model import FileModel
-from mewcode.units import Duration
 
 DATABASE_VARIABLE = "MEWCODE_DATABASE_URL"
 
@@ -37,7 +37,7 @@ class ClusterSettings(FileModel):
 
     def database(self) -> str | None:
         """None if there is no cluster. The variable wins, even when it is empty."""
-        from mewcode.config.settings import expand
+        from mewcode.config.variables import expand
 
         if DATABASE_VARIABLE in os.environ:
             return os.environ[DATABASE_VARIABLE].strip() or None

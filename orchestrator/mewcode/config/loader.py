@@ -9,18 +9,19 @@ from urllib.parse import unquote
 
 from pydantic import ValidationError
 
-from mewcode import paths
+from mewcode.base import paths
+from mewcode.base.errors import InvalidFile, Problem
+from mewcode.base.secrets import CREDENTIAL_VARIABLES, OTLP_HEADER_VARIABLES, Secrets
 from mewcode.config.cluster import DATABASE_VARIABLE
-from mewcode.config.gating import LEFT_OUT, without_empty
+from mewcode.config.gates import LEFT_OUT, without_empty
 from mewcode.config.mcp import holds_secret
-from mewcode.config.settings import VARIABLE, Settings
+from mewcode.config.settings import Settings
 from mewcode.config.trust import CONFIG_FILES, Trust
-from mewcode.errors import InvalidFile, Problem
+from mewcode.config.variables import VARIABLE
 from mewcode.files.document import Document, Location
-from mewcode.files.masking import sounds_secret
+from mewcode.files.redaction import sounds_secret
 from mewcode.files.validation import explain
 from mewcode.files.yaml_file import read_document
-from mewcode.secrets import CREDENTIAL_VARIABLES, OTLP_HEADER_VARIABLES, Secrets
 
 MERGED_BY_NAME = {("providers",), ("mcp_servers",)}
 ADDED_UP = {("hooks",), ("permissions", "allow"), ("permissions", "deny")}
@@ -52,7 +53,7 @@ class Config:
         keys = {f"{provider.name}.api_key": provider.api_key for provider in self.settings.providers}
         keys["cluster.temporal.api_key"] = self.settings.cluster.temporal.api_key
         for url in filter(None, (self.settings.cluster.database_url, os.environ.get(DATABASE_VARIABLE))):
-            from mewcode.journal.postgres.address import passwords_in
+            from mewcode.config.database import passwords_in
 
             variables.update([DATABASE_VARIABLE, "PGPASSWORD", *VARIABLE.findall(url)])
             for password in passwords_in(VARIABLE.sub(lambda named: os.environ.get(named[1], ""), url)):

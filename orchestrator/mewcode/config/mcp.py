@@ -7,8 +7,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from mewcode.base.units import Duration
 from mewcode.files.model import FileModel, ListOf
-from mewcode.units import Duration
 
 MAX_SERVER_NAME = 32
 ORDINARY_VARIABLE = re.compile(

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from mewcode.base.units import Tokens
 from mewcode.files.model import FileModel, ListOf
-from mewcode.units import Tokens
 
 
 class MemorySettings(FileModel):

@@ -1,12 +1,12 @@
 """The keys of a configuration file."""
 
-import os
-import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-from mewcode import plugins
+from mewcode.base import plugins
+from mewcode.base.errors import suggest
+from mewcode.base.units import Dollars, Duration, Tokens
 from mewcode.config.cluster import ClusterSettings
 from mewcode.config.evolution import EvolutionSettings
 from mewcode.config.github import GitHubSettings
@@ -14,15 +14,13 @@ from mewcode.config.hooks import Hook
 from mewcode.config.long_runs import CompactSettings, CriticSettings
 from mewcode.config.mcp import McpServerSettings
 from mewcode.config.memory import MemorySettings
+from mewcode.config.project import ProjectSettings
 from mewcode.config.rules import parse_rule
+from mewcode.config.sandbox import SandboxMode, SandboxPaths
 from mewcode.config.subagents import SubAgentSettings
 from mewcode.config.teams import TeamSettings
-from mewcode.errors import UsageError, suggest
+from mewcode.config.worktree import WorktreeSettings
 from mewcode.files.model import FileModel, ListOf
-from mewcode.project.settings import ProjectSettings
-from mewcode.sandbox.settings import SandboxMode, SandboxPaths
-from mewcode.units import Dollars, Duration, Tokens
-from mewcode.workspace.worktree_settings import WorktreeSettings
 
 PermissionMode = Annotated[
     Literal["default", "acceptEdits", "plan", "bypass"],
@@ -30,7 +28,6 @@ PermissionMode = Annotated[
     WithJsonSchema({"enum": ["default", "acceptEdits", "plan", "bypass", "bypassPermissions"]}),
 ]
 OnAsk = Literal["deny", "park"]
-VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
 def _rule(text: str) -> str:
@@ -126,14 +123,3 @@ class Settings(FileModel):
     worktree: WorktreeSettings = Field(default_factory=WorktreeSettings)
     github: GitHubSettings = Field(default_factory=GitHubSettings)
     gc: GcSettings = Field(default_factory=GcSettings)
-
-
-def expand(text: str, needed_for: str) -> str:
-    """Replaces each `${VAR}`. Called when the value is used, so unused settings need nothing."""
-
-    def value(match: re.Match[str]) -> str:
-        if found := os.environ.get(match[1]):
-            return found
-        raise UsageError(f"{match[1]} is not set, and {needed_for} needs it. Run: export {match[1]}=...")
-
-    return VARIABLE.sub(value, text)

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from mewcode.base.units import Duration
 from mewcode.files.model import FileModel
-from mewcode.units import Duration
 
 
 class SubAgentSettings(FileModel):

@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mewcode import paths
-from mewcode.config.gating import ALLOW, Gated, split_settings, without_empty, workflow_files
-from mewcode.errors import InvalidFile, Problem
+from mewcode.base import paths
+from mewcode.base.errors import InvalidFile, Problem
+from mewcode.config.gates import ALLOW, Gated, split_settings, without_empty, workflow_files
 from mewcode.files.document import Document
 from mewcode.files.yaml_file import parse_document, read_document
 

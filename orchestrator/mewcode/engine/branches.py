@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
-from mewcode.engine.signals import BudgetSpent, Failed, Parked, Stopped
+from mewcode.base.signals import BudgetSpent, Failed, Parked, Stopped
 
 T = TypeVar("T")
 

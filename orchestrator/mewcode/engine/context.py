@@ -8,19 +8,19 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from mewcode.budget.ledger import Account
-from mewcode.budget.limits import Measure
-from mewcode.budget.usage import Usage
+from mewcode.base.errors import PhaseFailure
+from mewcode.base.usage import Usage
 from mewcode.engine.run import Run
-from mewcode.errors import PhaseFailure
+from mewcode.engine.workspace import Workspace
+from mewcode.expressions.fields import fill, held_back
+from mewcode.expressions.shapes import declare
+from mewcode.expressions.templates import Template
 from mewcode.files.validation import explain
+from mewcode.journal.budget import Measure
 from mewcode.journal.index import join
 from mewcode.journal.journal import Journal
-from mewcode.spec.expressions import Template
-from mewcode.spec.fields import fill, held_back
+from mewcode.journal.ledger import Account
 from mewcode.spec.loader import Definition
-from mewcode.spec.shapes import declare
-from mewcode.workspace.workspace import Workspace
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 Result = dict[str, Any]

@@ -8,18 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mewcode import paths
+from mewcode.base import paths
+from mewcode.base.errors import UsageError, suggest
+from mewcode.base.secrets import Secrets
 from mewcode.config.loader import load_config
 from mewcode.engine.run import Host
-from mewcode.engine.waiting import given_answer
+from mewcode.engine.waits import given_answer
 from mewcode.engine.workflows import Ending
-from mewcode.errors import UsageError, suggest
+from mewcode.journal.history import History, last_session
 from mewcode.journal.index import Index
 from mewcode.journal.journal import Journal
-from mewcode.journal.reading import History, last_session
 from mewcode.journal.store import Record
 from mewcode.process.commands import Processes
-from mewcode.secrets import Secrets
 
 POLL_SECONDS = 0.2
 PATIENCE_SECONDS = 60

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
-from mewcode.budget.ledger import Account, time_spent
+from mewcode.base.errors import PhaseFailure
+from mewcode.base.signals import BudgetSpent
 from mewcode.engine.context import Context
-from mewcode.engine.signals import BudgetSpent
-from mewcode.errors import PhaseFailure
+from mewcode.expressions.effort import due_in
 from mewcode.journal.index import is_within
-from mewcode.spec.effort import due_in
+from mewcode.journal.ledger import Account, time_spent
 from mewcode.spec.phase import Phase
 
 # For the phases that are promised to run although the time is up, unless they have a `timeout`.

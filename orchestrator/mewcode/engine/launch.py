@@ -1,6 +1,5 @@
 """Starts a run."""
 
-import asyncio
 import re
 import secrets
 import time
@@ -10,20 +9,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mewcode import paths
-from mewcode.budget.limits import Budget
+from mewcode.base import paths
+from mewcode.base.errors import PhaseFailure, UsageError
 from mewcode.config.loader import Config, load_config
 from mewcode.engine.context import revalidate
-from mewcode.engine.outcome import Outcome
 from mewcode.engine.preflight import Preflight
 from mewcode.engine.run import Host, Run
-from mewcode.engine.session import Session
-from mewcode.errors import PhaseFailure, UsageError
+from mewcode.expressions.fields import fill
+from mewcode.journal.budget import Budget
 from mewcode.journal.store import RunEntry
-from mewcode.spec.fields import fill
 from mewcode.spec.inputs import resolve_inputs
 from mewcode.spec.loader import Definition, restore_definition
-from mewcode.workspace.opening import check_workspace
 
 
 @dataclass(frozen=True)
@@ -51,33 +47,6 @@ class Launch:
             inputs,
             (budget,),
         )
-
-
-async def start_run(launch: Launch, host: Host, interrupt: asyncio.Event) -> Outcome:
-    """With the id of an existing run, resumes or reports that run instead."""
-    from mewcode.engine.resuming import Resume, resume_run
-
-    definition = launch.definition
-    run_id = checked_id(launch.run_id) if launch.run_id is not None else new_id(definition.name)
-    if launch.run_id and await host.store.entry(run_id):
-        return await resume_run(run_id, host, interrupt, Resume(launch.budget, same_as=launch))
-    preflight = launch.preflight()
-    check_machine(definition, preflight, host)
-    await check_workspace(definition, launch.directory, preflight.inputs)
-    async with owning(host, run_id, new=True):
-        run = Run(run_id, host, preflight.config, [])
-        header = {
-            "directory": str(launch.directory),
-            "inputs": preflight.inputs,
-            "given": sorted(launch.inputs),
-            "options": dict(launch.options),
-        }
-        run.journal.record("run", "", header)
-        definition = adopt(run, definition)
-        entry = new_entry(run_id, definition, launch.directory)
-        return await Session(
-            run, entry, definition, preflight.budgets[0], launch.budget or Budget()
-        ).carry_out(interrupt)
 
 
 def adopt(run: Run, definition: Definition) -> Definition:

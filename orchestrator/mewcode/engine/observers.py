@@ -2,17 +2,40 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from mewcode import plugins
-from mewcode.engine.activities import Activity
+from mewcode.base import plugins
 
 if TYPE_CHECKING:
     from mewcode.engine.context import Context
+    from mewcode.engine.outcome import Outcome
+    from mewcode.engine.run import Run
     from mewcode.engine.workflows import Ending
+    from mewcode.journal.store import Record
     from mewcode.spec.phase import Phase
 
 OBSERVERS = "mewcode.observers"
+
+
+@dataclass
+class Activity:
+    key: str
+
+
+@dataclass
+class SessionActivity(Activity):
+    run: "Run"
+    workflow: str
+    outcome: "Outcome | None" = None
+
+
+@dataclass
+class PhaseActivity(Activity):
+    phase: "Phase"
+    ending: "Record | None" = None
+
+
 ActivityT = TypeVar("ActivityT", bound=Activity)
 
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from mewcode.budget.usage import Usage
-from mewcode.events import Notice
-from mewcode.journal.reading import History, last_session, notice_of
+from mewcode.base.events import Notice
+from mewcode.base.usage import Usage
+from mewcode.journal.history import History, last_session, notice_of
 
 UNCHANGED = "The agent changed no file."
 EXIT_CODES = {

@@ -7,20 +7,19 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from mewcode.budget.ledger import Account
-from mewcode.budget.usage import Usage
-from mewcode.engine.activities import PhaseActivity
+from mewcode.base.errors import JournalError, MewError, PhaseFailure
+from mewcode.base.events import PhaseEnded, PhaseStarted
+from mewcode.base.signals import BudgetSpent, Parked, Signal
+from mewcode.base.units import format_duration
+from mewcode.base.usage import Usage
 from mewcode.engine.context import SKIPPED, Context, Result
 from mewcode.engine.deadlines import CANCELLED, cancellable, deadline, time_budget
-from mewcode.engine.observers import observed
-from mewcode.engine.signals import BudgetSpent, Parked, Signal
+from mewcode.engine.observers import PhaseActivity, observed
 from mewcode.engine.stretches import changed_by, changing
-from mewcode.errors import JournalError, MewError, PhaseFailure
-from mewcode.events import PhaseEnded, PhaseStarted
-from mewcode.journal.reading import phase_ended
+from mewcode.journal.history import phase_ended
+from mewcode.journal.ledger import Account
 from mewcode.journal.store import Record
 from mewcode.spec.phase import Phase, allows
-from mewcode.units import format_duration
 
 log = logging.getLogger("mewcode.engine")
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from mewcode.budget.limits import Budget
+from mewcode.base.errors import PhaseFailure, UsageError
 from mewcode.config.loader import Config
 from mewcode.engine.context import revalidate
-from mewcode.errors import PhaseFailure, UsageError
-from mewcode.spec.expressions import Template
-from mewcode.spec.fields import fill, held_back, written_fields
+from mewcode.expressions.fields import fill, held_back, written_fields
+from mewcode.expressions.templates import Template
+from mewcode.journal.budget import Budget
 from mewcode.spec.phase import Phase
 
 

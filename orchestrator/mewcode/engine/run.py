@@ -9,21 +9,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
 
-from mewcode import paths
-from mewcode.budget.ledger import Ledger
+from mewcode.base import paths
+from mewcode.base.events import Event, Listener, ModelText, Notice, Output, Spent, ToolEnded, ToolStarted
+from mewcode.base.signals import Parked
 from mewcode.config.loader import Config
 from mewcode.engine.observers import Observer, installed_observers
-from mewcode.engine.signals import Parked
-from mewcode.events import Event, Listener, ModelText, Notice, Output, Spent, ToolEnded, ToolStarted
+from mewcode.journal.history import notice_of
 from mewcode.journal.index import is_within
 from mewcode.journal.journal import Journal
-from mewcode.journal.reading import notice_of
+from mewcode.journal.ledger import Ledger
 from mewcode.journal.store import Record, Store
 from mewcode.process.commands import Processes
 
 if TYPE_CHECKING:
     from mewcode.engine.context import Context
-    from mewcode.engine.waiting import Answer, Question
+    from mewcode.engine.waits import Answer, Question
     from mewcode.spec.phase import Phase
 
 T = TypeVar("T")

@@ -5,26 +5,25 @@ import time
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from mewcode.budget.ledger import Account
-from mewcode.budget.limits import Budget
-from mewcode.engine.activities import SessionActivity
+from mewcode.base.errors import JournalError, MewError
+from mewcode.base.events import RunStarted
+from mewcode.base.signals import Parked
 from mewcode.engine.branches import cancel_and_wait, first_of
 from mewcode.engine.context import Context
 from mewcode.engine.control import POLL_SECONDS, record_answer
-from mewcode.engine.observers import observed
+from mewcode.engine.observers import SessionActivity, observed
 from mewcode.engine.outcome import Outcome
-from mewcode.engine.rewinding import rewind_files
+from mewcode.engine.placement import open_workspace
+from mewcode.engine.rewind import rewind_files
 from mewcode.engine.run import HEARTBEAT_SECONDS, Run
-from mewcode.engine.signals import Parked
 from mewcode.engine.takeover import take_over
-from mewcode.engine.waiting import can_go_on, describe_wait
+from mewcode.engine.waits import can_go_on, describe_wait
 from mewcode.engine.workflows import Ending, run_workflow
-from mewcode.errors import JournalError, MewError
-from mewcode.events import RunStarted
+from mewcode.engine.workspace import Workspace, latest_files
+from mewcode.journal.budget import Budget
+from mewcode.journal.ledger import Account
 from mewcode.journal.store import RunEntry
 from mewcode.spec.loader import Definition
-from mewcode.workspace.opening import open_workspace
-from mewcode.workspace.workspace import Workspace, latest_files
 
 INTERRUPTED = Ending("interrupted")
 

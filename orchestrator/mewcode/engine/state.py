@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mewcode import paths
+from mewcode.base import paths
 from mewcode.engine.context import Context
-from mewcode.spec.expressions import Reference
-from mewcode.spec.fields import templates_in
-from mewcode.spec.shapes import ANYTHING, declare
+from mewcode.expressions.fields import templates_in
+from mewcode.expressions.shapes import ANYTHING, declare
+from mewcode.expressions.syntax import Reference
 
 
 def scope_of(context: Context) -> str:

@@ -8,14 +8,13 @@ kept apart from the phases, because a retry supersedes a phase's records but not
 import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from mewcode.engine.authorship import foreign_steps
+from mewcode.engine.context import Context
 from mewcode.journal.index import Index, join
-from mewcode.workspace.authorship import Act, foreign_steps
+from mewcode.workspace.acts import Act
 from mewcode.workspace.snapshots import Snapshot
-
-if TYPE_CHECKING:
-    from mewcode.engine.context import Context
 
 STRETCHES = "@changes"
 
@@ -119,3 +118,15 @@ async def take_back(context: "Context", key: str, changes: Sequence[Sequence[Any
         for before, after in (() if context.journal.get("intent", key) else changes)
     ]
     return await context.workspace.undo(key, pairs)
+
+
+async def merge(context: Context, key: str, base: Any, theirs: Any) -> list[str]:
+    """Returns the files in conflict, with nothing changed if there are any."""
+    done = await context.workspace.merge(f"{key}/merge", base, theirs)
+    if not done["conflicts"] and not _is_noted(context, key):
+        note_stretch(context, key, done["saved"], done["goal"])
+    return list(done["conflicts"])
+
+
+def _is_noted(context: Context, key: str) -> bool:
+    return bool(stretches_under(context.journal, key, since=context.journal.under(key)[0].seq))

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mewcode.engine.authorship import Authorship, covered_by
 from mewcode.engine.run import HEARTBEAT_SECONDS
 from mewcode.engine.stretches import close_stretches, stretches_under
-from mewcode.workspace.authorship import Authorship, covered_by
-from mewcode.workspace.git import current_branch
-from mewcode.workspace.git_names import listed, readable
+from mewcode.engine.workspace import Stored
+from mewcode.process.git import current_branch
+from mewcode.process.git_names import listed, readable
 from mewcode.workspace.snapshots import Snapshot
 from mewcode.workspace.trees import Change, changes_between
-from mewcode.workspace.workspace import Stored
 
 if TYPE_CHECKING:
     from mewcode.engine.context import Context

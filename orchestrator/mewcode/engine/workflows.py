@@ -1,13 +1,16 @@
 """Runs a workflow from its first phase to its outputs."""
 
+from collections import ChainMap
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from mewcode.base.errors import PhaseFailure
+from mewcode.base.signals import Parked, Signal, Stopped
 from mewcode.engine.context import Context
 from mewcode.engine.phases import ChildFailed, run_phase, run_phases
-from mewcode.engine.signals import Parked, Signal, Stopped
 from mewcode.engine.state import read_project, read_state
-from mewcode.errors import PhaseFailure
+from mewcode.spec.loader import Definition
 
 FINALLY = "@finally"
 
@@ -88,3 +91,19 @@ async def _with_outputs(ending: Ending, context: Context) -> Ending:
     outputs = {name: await render(f"the output '{name}'", value) for name, value in workflow.outputs.items()}
     printed = await render("print", workflow.print)
     return replace(ending, outputs=outputs, printed=printed)
+
+
+async def run_as_child(
+    definition: Definition, inputs: Mapping[str, Any], context: Context, *, share_state: bool = False
+) -> Ending:
+    """Under `context`'s key and budgets, and in its workspace, with none of its names or results."""
+    child = replace(
+        context,
+        definition=definition,
+        workflow_key=context.key,
+        state_owner=(context.state_owner or context.definition.name) if share_state else "",
+        names={"inputs": inputs, "run": context.names["run"]},
+        results=ChainMap(),
+        fields={},
+    )
+    return await run_workflow(child)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from mewcode.errors import Problem
-from mewcode.files.masking import credentials_in, masked
+from mewcode.base.errors import Problem
+from mewcode.files.redaction import credentials_in, masked
 
 Location = tuple[str | int, ...]
 

@@ -4,8 +4,8 @@ import codecs
 import re
 from pathlib import Path
 
-from mewcode.errors import InvalidFile, Problem
-from mewcode.files.masking import credentials_in, masked
+from mewcode.base.errors import InvalidFile, Problem
+from mewcode.files.redaction import credentials_in, masked
 
 MAX_FILE_BYTES = 1024 * 1024
 _BYTE_ORDER_MARKS = (

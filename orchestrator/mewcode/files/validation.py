@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from mewcode.errors import InvalidFile, suggest
+from mewcode.base.errors import InvalidFile, suggest
 from mewcode.files.document import Document, Location
 
 ModelT = TypeVar("ModelT", bound=BaseModel)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mewcode.paths import private_folder
+from mewcode.base.paths import private_folder
 
 
 class Inbox:

@@ -5,11 +5,11 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from mewcode.errors import JournalError
+from mewcode.base.errors import JournalError
+from mewcode.base.secrets import Secrets
 from mewcode.journal import codec
 from mewcode.journal.index import Index
 from mewcode.journal.store import Record, RunEntry, Store
-from mewcode.secrets import Secrets
 
 
 class Journal(Index):

@@ -1,5 +1,6 @@
 """The journal in one SQLite file under MEWCODE_HOME."""
 
+import asyncio
 import fcntl
 import json
 import math
@@ -14,14 +15,53 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from mewcode.errors import JournalError
+from mewcode.base import disk
+from mewcode.base.errors import JournalError
+from mewcode.base.paths import private_folder, run_folder
 from mewcode.journal import codec
 from mewcode.journal.inbox import Inbox
-from mewcode.journal.lock import RunLock
-from mewcode.journal.schema import migrate
 from mewcode.journal.store import Record, RunEntry, scope_of_run
-from mewcode.paths import private_folder, run_folder
 
+# Entry N takes the format from version N to N + 1. Released entries never change.
+MIGRATIONS: list[list[str]] = [
+    [
+        """CREATE TABLE runs (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL UNIQUE COLLATE NOCASE,
+            workflow TEXT NOT NULL,
+            project TEXT NOT NULL,
+            created REAL NOT NULL,
+            updated REAL NOT NULL,
+            status TEXT NOT NULL,
+            usage TEXT NOT NULL
+        )""",
+        "CREATE INDEX runs_by_project ON runs (project, number)",
+        # The id is the run's number in the high 32 bits and the record's below. One integer key
+        # keeps a run's records together with no second index to write at each commit.
+        """CREATE TABLE records (
+            id INTEGER PRIMARY KEY,
+            kind TEXT NOT NULL,
+            key TEXT NOT NULL,
+            at REAL NOT NULL,
+            clock REAL NOT NULL,
+            checksum INTEGER NOT NULL,
+            body BLOB NOT NULL
+        )""",
+        """CREATE TABLE blobs (
+            run INTEGER NOT NULL,
+            hash TEXT NOT NULL,
+            content BLOB NOT NULL,
+            PRIMARY KEY (run, hash)
+        )""",
+        """CREATE TABLE state (
+            scope TEXT NOT NULL,
+            name TEXT NOT NULL,
+            value TEXT NOT NULL,
+            PRIMARY KEY (scope, name)
+        )""",
+    ],
+]
+FORMAT_VERSION = len(MIGRATIONS)
 BUSY_TIMEOUT = 60
 _RESERVE_BYTES = 500_000
 _ROOM_FOR_A_PAGE = 32_000
@@ -30,6 +70,74 @@ _UPSERT = """INSERT INTO runs (id, workflow, project, created, updated, status, 
     VALUES (?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (id) DO UPDATE
     SET updated = excluded.updated, status = excluded.status, usage = excluded.usage"""
+
+
+class RunLock:
+    """The file also holds a record number known to be committed.
+
+    SQLite takes damage in its write-ahead log for the log's end. Without this second witness, the
+    work recorded after the damage would silently be done again.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor: int | None = None
+
+    async def acquire(self) -> bool:
+        # Someone who only asks whether the run is alive holds the lock for an instant.
+        for pause in (0.01, 0.05, 0.2, 0):
+            private_folder(self._path.parent)
+            descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+            # A lock on a file that `gc` has just removed would exclude nobody.
+            if disk.try_lock(descriptor, fcntl.LOCK_EX) and os.fstat(descriptor).st_nlink:
+                self._descriptor = descriptor
+                return True
+            os.close(descriptor)
+            await asyncio.sleep(pause)
+        return False
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def is_held(self) -> bool:
+        try:
+            with self._path.open("rb") as file:
+                return not disk.try_lock(file.fileno(), fcntl.LOCK_SH)
+        except FileNotFoundError:
+            return False
+
+    def witness(self, seq: int) -> None:
+        assert self._descriptor is not None
+        os.pwrite(self._descriptor, b"%020d" % seq, 0)
+
+    def witnessed(self) -> int:
+        try:
+            return int(self._path.read_bytes())
+        except (OSError, ValueError):
+            return 0
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    if _version(connection) == FORMAT_VERSION:
+        return
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        for statements in MIGRATIONS[_version(connection) :]:
+            for statement in statements:
+                connection.execute(statement)
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > FORMAT_VERSION:
+        raise JournalError(
+            f"The journal has format {version}, but this MewCode knows formats up to {FORMAT_VERSION}. "
+            "Upgrade MewCode."
+        )
+    return version
 
 
 class SqliteStore:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from mewcode.errors import JournalError
+from mewcode.base.errors import JournalError
 
 
 class Record(NamedTuple):

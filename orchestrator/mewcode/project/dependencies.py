@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mewcode.errors import MewError
+from mewcode.base.errors import MewError
 from mewcode.project.project import Project
 from mewcode.project.toolchains import Toolchain, python_manifests, run_in
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mewcode.config.loader import Config
-from mewcode.config.settings import expand
+from mewcode.config.project import TASKS, Task
+from mewcode.config.variables import expand
 from mewcode.project.folders import Folders
-from mewcode.project.settings import TASKS, Task
 from mewcode.project.toolchains import Toolchain, find_toolchains
 
 

@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from mewcode.config.project import Task
 from mewcode.project.folders import Folders, files_below, read_data, read_file, table
-from mewcode.project.settings import Task
 
 _PYTHON_FILES = (
     "pyproject.toml setup.py setup.cfg tox.ini pytest.ini pytest.toml conftest.py Pipfile manage.py "

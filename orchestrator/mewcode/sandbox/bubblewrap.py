@@ -14,11 +14,10 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
-from mewcode import paths
-from mewcode.process.commands import CannotStart, Completed, Processes
+from mewcode.base import paths
+from mewcode.base.locks import uninterrupted
+from mewcode.process.commands import CannotStart, Completed, Processes, cannot_start
 from mewcode.process.pipes import Pipes
-from mewcode.process.spawning import cannot_start
-from mewcode.workspace.locks import uninterrupted
 
 PROBE_SECONDS = 20
 ENDING_SECONDS = 5

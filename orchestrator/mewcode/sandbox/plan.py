@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,21 +11,39 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mewcode import paths
+from mewcode.base import paths
 from mewcode.sandbox import git_files
 from mewcode.sandbox.credentials import credential_paths, private_system_files
-from mewcode.sandbox.denied import find_denied
 from mewcode.sandbox.home import caches, settings_without_secrets, writable_folders
 from mewcode.sandbox.mounts import Mount, Mounts, real
 from mewcode.sandbox.toolchain import SYSTEM, listed, toolchain
 
 if TYPE_CHECKING:
-    from mewcode.workspace.workspace import Workspace
+    from mewcode.engine.workspace import Workspace
 
+MAX_ENTRIES = 50_000
+MAX_FOUND = 200
+_NOT_ENTERED = frozenset({".git", "node_modules", "site-packages", "__pycache__"})
 PROTECTED = (".git", paths.PROJECT_FOLDER)
 TMPDIR = Path("/tmp/run")
 """The run's temporary folder, under a name that leaves room for a socket's path."""
 _SHARED_FOLDERS = tuple(map(Path, ("/tmp", "/var/tmp", "/run", "/home", "/proc", "/dev")))
+
+
+def find_denied(root: Path, is_denied: Callable[[str], bool]) -> tuple[list[Path], bool]:
+    """Nearest the top first. Also says whether the search was complete."""
+    found: list[Path] = []
+    pending, seen = deque([str(root)]), 0
+    while pending:
+        with suppress(OSError), os.scandir(pending.popleft()) as entries:
+            for entry in entries:
+                if (seen := seen + 1) > MAX_ENTRIES or len(found) >= MAX_FOUND:
+                    return found, False
+                if is_denied(entry.path):
+                    found.append(Path(entry))
+                elif entry.name not in _NOT_ENTERED and entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+    return found, True
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,87 @@
 """One phase's sandbox, which stands from its first command until it is closed."""
 
 import asyncio
+import fcntl
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mewcode import paths
-from mewcode.errors import PhaseFailure, UsageError
+from mewcode.base import paths
+from mewcode.base.errors import PhaseFailure, UsageError
+from mewcode.config.sandbox import Mode
 from mewcode.process.commands import CannotStart, Completed
+from mewcode.process.git import Git
 from mewcode.sandbox.bubblewrap import Bubblewrap, Container, Unavailable
-from mewcode.sandbox.choosing import choose
+from mewcode.sandbox.choice import choose
 from mewcode.sandbox.credentials import without_secrets
 from mewcode.sandbox.git_files import git_folders
 from mewcode.sandbox.home import OFFLINE, cache_variables
 from mewcode.sandbox.mounts import real
 from mewcode.sandbox.plan import TMPDIR, Plan
-from mewcode.sandbox.reserving import guard_names, placeholder
-from mewcode.sandbox.settings import Mode
-from mewcode.workspace.git import Git
 
 if TYPE_CHECKING:
     from mewcode.engine.run import Run
-    from mewcode.workspace.workspace import Workspace
+    from mewcode.engine.workspace import Workspace
+
+# The sticky bit tells a placeholder from the user's own empty folder, even one left by a crash.
+_PLACEHOLDER_MODE = stat.S_ISVTX | 0o755
+
+
+@contextmanager
+def placeholder(folder: Path) -> Iterator[None]:
+    """An empty folder to mount on. Removing it would undo every such mount, so the last user does that."""
+    descriptor = _hold(folder)
+    try:
+        yield
+    finally:
+        if descriptor is not None:
+            with suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.fstat(descriptor).st_mode & stat.S_ISVTX:
+                    folder.rmdir()
+            os.close(descriptor)
+
+
+def _hold(folder: Path) -> int | None:
+    for _ in range(10):
+        with suppress(OSError):
+            folder.mkdir(_PLACEHOLDER_MODE)
+        try:
+            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        except OSError:
+            continue
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+        if os.fstat(descriptor).st_nlink:
+            return descriptor
+        os.close(descriptor)
+    return None
+
+
+def guard_names(names: Iterable[Path], report: Callable[[str], None]) -> Callable[[], None]:
+    """For names that are free or are links. Calling the result moves aside whatever took their place."""
+    before = {path: _target(path) for path in names if os.path.islink(path) or not os.path.lexists(path)}
+
+    def put_back() -> None:
+        for path, target in before.items():
+            try:
+                if os.path.lexists(path) and (target is None or _target(path) != target):
+                    aside = path.rename(path.with_name(f"{path.name}-refused-{os.urandom(3).hex()}"))
+                    report(f"{path} appeared while a sandboxed command ran, and was moved to {aside.name}.")
+                if target is not None and not os.path.lexists(path):
+                    path.symlink_to(target)
+            except OSError as error:
+                report(f"A sandboxed command changed {path}. Check it: undoing that failed ({error}).")
+
+    return put_back
+
+
+def _target(path: Path) -> str | None:
+    return os.readlink(path) if os.path.islink(path) else None
 
 
 def find_sandbox(run: "Run", own: Mode | bool | None) -> Bubblewrap | Unavailable | None:

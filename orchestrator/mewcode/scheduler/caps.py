@@ -6,8 +6,8 @@ from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from mewcode.budget.limits import Budget, format_amount
 from mewcode.engine.launch import Launch
+from mewcode.journal.budget import Budget, format_amount
 from mewcode.scheduler.records import GOING, Registered, Slot
 
 # Less would buy no model call.

@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 from zoneinfo import ZoneInfo, available_timezones
 
-from mewcode.errors import UsageError, suggest
+from mewcode.base.errors import UsageError, suggest
 from mewcode.scheduler.expression import Expression, parse_cron
 
 _MINUTE, _DAY = timedelta(minutes=1), timedelta(days=1)

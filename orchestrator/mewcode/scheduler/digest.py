@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from mewcode.budget.usage import Usage
+from mewcode.base.errors import JournalError
+from mewcode.base.usage import Usage
+from mewcode.engine.authorship import OPENED
 from mewcode.engine.outcome import Outcome, recorded_outcome
-from mewcode.errors import JournalError
-from mewcode.journal.reading import History
+from mewcode.engine.workspace import latest_files
+from mewcode.journal.history import History
 from mewcode.journal.store import Store
+from mewcode.process.git_names import listed
 from mewcode.scheduler.cron import times_after
 from mewcode.scheduler.records import GOING, OPEN, Registered, Slot
 from mewcode.scheduler.registry import Registry
-from mewcode.workspace.authorship import OPENED
-from mewcode.workspace.git_names import listed
-from mewcode.workspace.workspace import latest_files
 
 # A scheduler that is running starts a slot well within this.
 OVERDUE = timedelta(minutes=5)

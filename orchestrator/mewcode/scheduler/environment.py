@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mewcode import paths
-from mewcode.errors import UsageError
+from mewcode.base import paths
+from mewcode.base.errors import UsageError
 from mewcode.files.text import read_text
 
 SECRET_NAMES = "MEWCODE_SECRETS"

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
-from mewcode.errors import suggest
+from mewcode.base.errors import suggest
 
 ALIASES = {
     "@hourly": "0 * * * *",

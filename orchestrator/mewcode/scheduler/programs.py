@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from mewcode.base.errors import PhaseFailure
+from mewcode.config.project import TASKS
 from mewcode.engine.preflight import NotKnownYet, Preflight
-from mewcode.errors import PhaseFailure
 from mewcode.project.project import project_at
-from mewcode.project.settings import TASKS
 from mewcode.spec.loader import Definition
 
 _BUILTINS = (

@@ -7,15 +7,15 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from mewcode import paths
-from mewcode.errors import UsageError
+from mewcode.base import paths
+from mewcode.base.errors import UsageError
+from mewcode.base.secrets import CREDENTIAL_VARIABLES
+from mewcode.engine.placement import check_workspace
 from mewcode.scheduler.caps import allowance_left, within
 from mewcode.scheduler.environment import enter_environment, keys_file, with_remedy, without_the_shell
 from mewcode.scheduler.programs import programs_of
 from mewcode.scheduler.records import Registered
 from mewcode.scheduler.workflows import accepted_definition, launch_of
-from mewcode.secrets import CREDENTIAL_VARIABLES
-from mewcode.workspace.opening import check_workspace
 
 SILENT_SECONDS = 900
 _ENDPOINTS = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "OLLAMA_HOST", "GITHUB_API_URL", "HTTPS_PROXY")

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
 from mewcode.scheduler.cron import times_after
-from mewcode.scheduler.model import Schedule, schedule_from
+from mewcode.scheduler.schedule_file import Schedule, schedule_from
 
 GOING = ("starting", "running", "waiting", "paused", "interrupted")
 OPEN = (*GOING, "queued")

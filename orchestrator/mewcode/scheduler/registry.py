@@ -13,8 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from mewcode import paths
-from mewcode.errors import JournalError, UsageError, suggest
+from mewcode.base import paths
+from mewcode.base.errors import JournalError, UsageError, suggest
 from mewcode.scheduler.records import OPEN, Attempts, Registered, Slot
 
 T = TypeVar("T")

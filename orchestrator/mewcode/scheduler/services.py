@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mewcode import paths
-from mewcode.errors import MewError, UsageError
+from mewcode.base import paths
+from mewcode.base.errors import MewError, UsageError
 from mewcode.scheduler.environment import absolute_path
 from mewcode.scheduler.workers import GRACE_SECONDS
 

@@ -4,15 +4,15 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from mewcode import paths
+from mewcode.base import paths
+from mewcode.base.errors import MewError
 from mewcode.config.loader import load_config
-from mewcode.engine.collecting import Wanted, collect
-from mewcode.errors import MewError
-from mewcode.journal.combined import local_part
-from mewcode.journal.reading import History
+from mewcode.engine.gc import Wanted, collect
+from mewcode.engine.worktree_cleanup import shelve_worktree
+from mewcode.journal.history import History
 from mewcode.journal.store import RunEntry, Store
+from mewcode.journal.stores import local_part
 from mewcode.scheduler.registry import Registry
-from mewcode.workspace.cleaning import shelve_worktree
 
 DAY = 86400
 # So that a clock which is years ahead makes no run look old.

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from mewcode import paths
+from mewcode.base import paths
 
 GRACE_SECONDS = 30
 

@@ -6,16 +6,16 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from mewcode import paths
-from mewcode.budget.limits import Budget
-from mewcode.config.gating import SUFFIXES
+from mewcode.base import paths
+from mewcode.base.errors import UsageError
+from mewcode.config.gates import SUFFIXES
 from mewcode.config.trust import Trust, trusted_by_environment
 from mewcode.engine.launch import Launch
-from mewcode.errors import UsageError
-from mewcode.scheduler.model import Schedule
+from mewcode.journal.budget import Budget
+from mewcode.process.git import inside_repository
 from mewcode.scheduler.records import Registered
+from mewcode.scheduler.schedule_file import Schedule
 from mewcode.spec.loader import Definition, load_named, load_workflow
-from mewcode.workspace.git import inside_repository
 
 
 def find_definition(schedule: Schedule, directory: Path, source: Path | None) -> Definition:

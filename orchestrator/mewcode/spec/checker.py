@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mewcode.errors import suggest
+from mewcode.base.errors import suggest
+from mewcode.expressions.fields import templates_in
+from mewcode.expressions.shapes import Shape
+from mewcode.expressions.syntax import BadSyntax, Reference
+from mewcode.expressions.templates import BareTemplate, Expression, Template
 from mewcode.files.document import Document, Location
+from mewcode.files.reader import Reading
 from mewcode.files.validation import Finding
-from mewcode.spec.expressions import BadSyntax, BareTemplate, Expression, Reference, Template
-from mewcode.spec.fields import templates_in
 from mewcode.spec.phase import Phase, visible_shapes
-from mewcode.spec.reading import Reading
-from mewcode.spec.shapes import Shape
 
 _LITERAL_HINT = "To keep braces as text, put them between {% raw %} and {% endraw %}."
 

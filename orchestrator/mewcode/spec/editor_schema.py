@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from mewcode import plugins
+from mewcode.base import plugins
 from mewcode.spec.phase import KINDS, kind_named
 from mewcode.spec.workflow import Workflow
 

@@ -7,10 +7,10 @@ from typing import Any, Literal, Self
 
 from pydantic import TypeAdapter, ValidationError, model_validator
 
-from mewcode.errors import InvalidFile, UsageError, suggest
+from mewcode.base.errors import InvalidFile, UsageError, suggest
+from mewcode.expressions.json_schemas import parse_output
 from mewcode.files.model import FileModel, Unquoted, plain_data
 from mewcode.files.yaml_file import parse_document
-from mewcode.spec.json_schemas import parse_output
 
 InputType = Literal["string", "integer", "number", "boolean", "list", "object"]
 _PYTHON_TYPES: dict[InputType, type] = {

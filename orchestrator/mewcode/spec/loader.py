@@ -8,17 +8,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mewcode import plugins
-from mewcode.errors import InvalidFile, Problem, UsageError, suggest
+from mewcode.base import plugins
+from mewcode.base.errors import InvalidFile, Problem, UsageError, suggest
+from mewcode.config.project import TASKS
+from mewcode.expressions.shapes import ANYTHING, SCALAR, Shape, scalars
+from mewcode.files.reader import Reading
 from mewcode.files.text import read_text
 from mewcode.files.validation import Finding, keys_of
 from mewcode.files.yaml_file import parse_document
-from mewcode.project.settings import TASKS
 from mewcode.spec.checker import Checker
 from mewcode.spec.lookup import look_up
 from mewcode.spec.phase import KINDS, Phase, kind_named, read_phase, walk
-from mewcode.spec.reading import Reading
-from mewcode.spec.shapes import ANYTHING, SCALAR, Shape, scalars
 from mewcode.spec.workflow import Workflow
 
 MAX_CALL_DEPTH = 8

@@ -5,11 +5,11 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from mewcode import paths
-from mewcode.config.gating import SUFFIXES, Gated, gated_file
+from mewcode.base import paths
+from mewcode.base.errors import Problem, UsageError, suggest
+from mewcode.config.gates import SUFFIXES, Gated, gated_file
 from mewcode.config.trust import Trust, trusted_by_environment
-from mewcode.errors import Problem, UsageError, suggest
-from mewcode.workspace.git import inside_repository
+from mewcode.process.git import inside_repository
 
 
 class Found(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from mewcode.spec.fields import Nested, templates_in
+from mewcode.expressions.fields import Nested, templates_in
 from mewcode.spec.loader import Definition
 from mewcode.spec.phase import Phase
 

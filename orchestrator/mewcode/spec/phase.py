@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 from pydantic import Field, PlainValidator, ValidationInfo, WithJsonSchema, model_validator
 from pydantic_core import core_schema
 
-from mewcode import plugins
-from mewcode.budget.limits import Budget
-from mewcode.errors import ERROR_KINDS, suggest
+from mewcode.base import plugins
+from mewcode.base.errors import ERROR_KINDS, suggest
+from mewcode.base.units import Duration
+from mewcode.expressions.fields import Condition, Identifier, Nested, Templated
+from mewcode.expressions.shapes import ANYTHING, SCALAR, Shape, scalars
 from mewcode.files.model import FileModel
+from mewcode.files.reader import Reading
 from mewcode.files.validation import Finding, keys_of
-from mewcode.spec.fields import Condition, Identifier, Nested, Templated
-from mewcode.spec.reading import Reading
-from mewcode.spec.shapes import ANYTHING, SCALAR, Shape, scalars
-from mewcode.units import Duration
-from mewcode.workspace.authorship import Act
+from mewcode.journal.budget import Budget
+from mewcode.workspace.acts import Act
 
 if TYPE_CHECKING:
     from mewcode.engine.context import Context
     from mewcode.engine.preflight import Preflight
-    from mewcode.engine.rewinding import Rewinder
+    from mewcode.engine.rewind import Rewinder
     from mewcode.spec.checker import Checker
 
 KINDS = "mewcode.kinds"

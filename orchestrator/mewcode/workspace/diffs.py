@@ -4,7 +4,7 @@ import difflib
 import re
 from dataclasses import dataclass
 
-from mewcode.workspace.git_names import quote_if_needed, readable, unquote
+from mewcode.process.git_names import quote_if_needed, readable, unquote
 
 PATCH_OPTIONS = ("--patch", "--find-renames", "--unified=3", "--submodule=short")
 """What to ask of git's diff commands for `parse_diff`."""

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from mewcode.base.errors import UsageError, suggest
 from mewcode.config.github import REPOSITORY, GitHubSettings
-from mewcode.config.settings import expand
-from mewcode.errors import UsageError, suggest
-from mewcode.workspace.git import Git, GitError, find_root
+from mewcode.config.variables import expand
+from mewcode.process.git import Git, GitError, find_root
 
 PUBLIC_API = "https://api.github.com"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from operator import attrgetter
 from pathlib import Path
 
-from mewcode.workspace.git import Git, GitError
+from mewcode.process.git import Git, GitError
 
 MAX_UNTRACKED_BYTES = 50_000_000
 # Files are examined on the event loop, in slices: a thread would wait for the GIL after each one.

@@ -18,9 +18,9 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from mewcode.errors import MewError
-from mewcode.workspace.git import Git
-from mewcode.workspace.git_names import quote, readable
+from mewcode.base.errors import MewError
+from mewcode.process.git import Git
+from mewcode.process.git_names import quote, readable
 from mewcode.workspace.scan import Scan, Stamp
 
 _CHUNK = 1 << 18

@@ -12,12 +12,12 @@ from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mewcode import disk
-from mewcode.errors import MewError
+from mewcode.base import disk
+from mewcode.base.errors import MewError
+from mewcode.base.locks import locked
+from mewcode.process.git import Git, GitError
+from mewcode.process.git_names import readable
 from mewcode.workspace.diffs import PATCH_OPTIONS, FileDiff, parse_diff
-from mewcode.workspace.git import Git, GitError
-from mewcode.workspace.git_names import readable
-from mewcode.workspace.locks import locked
 from mewcode.workspace.scan import scan
 from mewcode.workspace.shadow import FileShrank, ShadowIndex
 

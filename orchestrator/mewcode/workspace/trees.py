@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mewcode.workspace.git import Git, GitError
-from mewcode.workspace.git_names import quote, readable
+from mewcode.process.git import Git, GitError
+from mewcode.process.git_names import quote, readable
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
 
 LINK, PLAIN, EXECUTABLE = "120000", "100644", "100755"

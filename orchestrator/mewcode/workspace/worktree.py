@@ -11,14 +11,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mewcode import paths
-from mewcode.errors import MewError
-from mewcode.workspace.git import Git
-from mewcode.workspace.git_names import readable
-from mewcode.workspace.locks import locked, uninterrupted
+from mewcode.base import paths
+from mewcode.base.errors import MewError
+from mewcode.base.locks import locked, uninterrupted
+from mewcode.process.git import Git
+from mewcode.process.git_names import readable
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
 from mewcode.workspace.trees import changes_between, empty_tree
-from mewcode.workspace.writing import write_changes
+from mewcode.workspace.writer import write_changes
 
 _AUTHOR = {
     f"GIT_{role}_{what}": value

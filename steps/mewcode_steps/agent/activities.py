@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from mewcode.budget.usage import Usage
-from mewcode.engine.activities import Activity
+from mewcode.base.usage import Usage
+from mewcode.engine.observers import Activity
 from mewcode_steps.agent.agent import Agent
-from mewcode_steps.agent.messages import ToolCall
-from mewcode_steps.agent.model import Reply, Request
-from mewcode_steps.agent.routing.candidate import Candidate
 from mewcode_steps.agent.tool import ToolOutput
+from mewcode_steps.models.messages import ToolCall
+from mewcode_steps.models.protocol import Reply, Request
+from mewcode_steps.models.routing.route import Candidate
 
 
 @dataclass

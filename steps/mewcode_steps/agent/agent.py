@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
+from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
 from mewcode.engine.preflight import Preflight
-from mewcode.errors import PhaseFailure
 from mewcode.sandbox.sandbox import Sandbox
 from mewcode_steps.agent.conversation import Conversation, Step
-from mewcode_steps.agent.messages import Block, Message, ToolCall, store_block
 from mewcode_steps.agent.options import AgentOptions
-from mewcode_steps.agent.routing.route import Route
 from mewcode_steps.agent.tool import Access, Preview, Tool, ToolArguments, ToolOutput
+from mewcode_steps.models.messages import Block, Message, ToolCall, store_block
+from mewcode_steps.models.routing.route import Route
 
 FeatureT = TypeVar("FeatureT", bound="Feature")
 

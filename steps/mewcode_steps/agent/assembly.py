@@ -7,20 +7,20 @@ from typing import Any
 
 from mewcode.engine.context import Context
 from mewcode_steps.agent.agent import ENVIRONMENT, Agent
+from mewcode_steps.agent.answers import output_of
 from mewcode_steps.agent.attachments import read_attachments
-from mewcode_steps.agent.features.permission_gate import PermissionGate
-from mewcode_steps.agent.features.structured_output import output_of
 from mewcode_steps.agent.installed_features import installed_features
 from mewcode_steps.agent.loop import converse
-from mewcode_steps.agent.messages import Block, Text
-from mewcode_steps.agent.model import Prefix
+from mewcode_steps.agent.model_choice import model_for, preferring
 from mewcode_steps.agent.phase import AgentKind
-from mewcode_steps.agent.routing.choosing import model_for, preferring
-from mewcode_steps.agent.sharing import open_conversation
-from mewcode_steps.agent.subagents.feature import SubAgents
-from mewcode_steps.agent.subagents.narrowing import narrow_tools
-from mewcode_steps.agent.subagents.roles import Role, cast_phase
+from mewcode_steps.agent.shared_conversations import open_conversation
 from mewcode_steps.agent.toolbox import declared, definition_of, installed_tools
+from mewcode_steps.features.subagents.feature import SubAgents
+from mewcode_steps.features.subagents.narrowing import narrow_tools
+from mewcode_steps.features.subagents.roles import Role, cast_phase
+from mewcode_steps.models.messages import Block, Text
+from mewcode_steps.models.protocol import Prefix
+from mewcode_steps.permissions.gate import PermissionGate
 
 
 async def ask_agent(

@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from mewcode.errors import PhaseFailure
-from mewcode_steps.agent.messages import Block, Image, Text
-from mewcode_steps.agent.tools.encodings import detect_encoding, legible
-from mewcode_steps.agent.tools.images import MAX_IMAGE_BYTES, image_type
+from mewcode.base.errors import PhaseFailure
+from mewcode.files.encodings import detect_encoding, legible
+from mewcode_steps.models.images import MAX_IMAGE_BYTES, image_type
+from mewcode_steps.models.messages import Block, Image, Text
 
 MAX_TEXT_BYTES = 200_000
 

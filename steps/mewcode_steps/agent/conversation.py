@@ -9,25 +9,20 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from mewcode.journal.index import Index, join
-from mewcode_steps.agent.messages import (
+from mewcode_steps.agent.tool import INTERRUPTED
+from mewcode_steps.models.messages import (
     Block,
-    Image,
     Message,
     Reasoning,
-    Text,
     ToolCall,
     ToolResult,
     load_block,
 )
-from mewcode_steps.agent.model import Prefix, ToolDefinition
-from mewcode_steps.agent.restarts import restarted
-from mewcode_steps.agent.tokens import estimate_tokens, tokens_of
-from mewcode_steps.agent.tool import INTERRUPTED
+from mewcode_steps.models.protocol import Prefix, ToolDefinition
+from mewcode_steps.models.tokens import estimate_tokens, size_of, tokens_of
 
+Entry = str | int | Mapping[str, Any]
 NOT_RUN = "This call was not run, because the work was stopped first."
-IMAGE_TOKENS = 5000
-BLOCK_OVERHEAD = 24
-
 Step = Mapping[str, Any]
 """A journaled addition: `blocks`, and possibly `state`; for a reply also `model`, `stop` and `usage`.
 
@@ -35,6 +30,38 @@ With `restart`, the conversation begins anew as that list of messages. An entry 
 `blocks` (the step's own), a negative index into the old messages, or a `role` with `blocks`.
 Such a step may also have `task`: the blocks that stand for the task from then on.
 """
+
+
+def restarted(
+    entries: Sequence[Entry], old: Sequence[Message], named: Mapping[str, Message | None]
+) -> list[Message]:
+    messages = []
+    for entry in entries:
+        if isinstance(entry, str):
+            message = named[entry]
+        elif isinstance(entry, int):
+            message = old[entry] if -entry <= len(old) else None
+        else:
+            message = Message(entry["role"], tuple(map(load_block, entry["blocks"])))
+        if message and (plain := without_reasoning(message)).blocks:
+            messages.append(plain)
+    return _paired(messages)
+
+
+def without_reasoning(message: Message) -> Message:
+    """Nor an author, so that nothing signed over the old history goes back to a provider."""
+    return Message(message.role, tuple(each for each in message.blocks if not isinstance(each, Reasoning)))
+
+
+def _paired(messages: Sequence[Message]) -> list[Message]:
+    """An index can miss its mark if a retry has taken an earlier phase out of a shared conversation."""
+    calls = [[], *([call.id for call in each.tool_calls] for each in messages)]
+    results = [*([b.call_id for b in each.blocks if isinstance(b, ToolResult)] for each in messages), []]
+    return [
+        message
+        for n, message in enumerate(messages)
+        if results[n] in ([], calls[n]) and calls[n + 1] in ([], results[n + 1])
+    ]
 
 
 class _Size(NamedTuple):
@@ -180,28 +207,6 @@ def merged(steps: Sequence[Step]) -> Step:
         "blocks": [block for step in steps for block in step["blocks"]],
         "state": {name: value for step in steps for name, value in step.get("state", {}).items()},
     }
-
-
-def size_of(blocks: Sequence[Block]) -> int:
-    """No tokenizer needs more tokens than this."""
-    size = BLOCK_OVERHEAD * len(blocks)
-    for block in blocks:
-        match block:
-            case Image():
-                size += IMAGE_TOKENS
-            case Reasoning():
-                size += len(json.dumps(block.payload))
-            case ToolCall():
-                size += _bytes(block.id + block.name + block.arguments)
-            case ToolResult():
-                size += _bytes(block.call_id + block.text) + IMAGE_TOKENS * len(block.images)
-            case Text():
-                size += _bytes(block.text)
-    return size
-
-
-def _bytes(text: str) -> int:
-    return len(text.encode(errors="surrogatepass"))
 
 
 @lru_cache(maxsize=64)

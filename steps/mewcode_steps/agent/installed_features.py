@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from mewcode import plugins
+from mewcode.base import plugins
 from mewcode_steps.agent.agent import Feature
 
 FEATURES = "mewcode.features"

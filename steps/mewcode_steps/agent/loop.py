@@ -3,14 +3,14 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
+from mewcode.base.errors import PhaseFailure
 from mewcode.engine.observers import observed
-from mewcode.errors import PhaseFailure
 from mewcode_steps.agent.activities import AgentActivity
 from mewcode_steps.agent.agent import Agent, Feature, Turn
 from mewcode_steps.agent.conversation import Step, restart_key
-from mewcode_steps.agent.messages import Block, Message
 from mewcode_steps.agent.model_calls import call_model
 from mewcode_steps.agent.tool_calls import call_tools
+from mewcode_steps.models.messages import Block, Message
 
 
 async def converse(agent: Agent, prompt: Callable[[], Sequence[Block]]) -> Message:

@@ -5,22 +5,22 @@ import time
 from dataclasses import replace
 from typing import Literal, cast
 
-from mewcode.budget.ledger import MIN_USEFUL_OUTPUT, Quote, Reservation
-from mewcode.budget.usage import Usage, priced
+from mewcode.base.errors import PhaseFailure
+from mewcode.base.events import ModelFailed, ModelText, Spent
+from mewcode.base.signals import BudgetSpent
+from mewcode.base.units import format_duration
+from mewcode.base.usage import Usage, priced
 from mewcode.engine.observers import observed
-from mewcode.engine.signals import BudgetSpent
-from mewcode.engine.waiting import sleep
-from mewcode.errors import PhaseFailure
-from mewcode.events import ModelFailed, ModelText, Spent
-from mewcode.units import format_duration
+from mewcode.engine.waits import sleep
+from mewcode.journal.ledger import MIN_USEFUL_OUTPUT, Quote, Reservation
 from mewcode_steps.agent.activities import ModelActivity
 from mewcode_steps.agent.agent import Agent, Feature, Turn
-from mewcode_steps.agent.conversation import Conversation, Step, size_of
-from mewcode_steps.agent.messages import Block, Text, ToolCall, store_block
-from mewcode_steps.agent.model import ModelError, Reply, Request
-from mewcode_steps.agent.routing.candidate import Candidate
-from mewcode_steps.agent.routing.failover import Setback, Size, after_failure, usable
-from mewcode_steps.agent.routing.route import Route
+from mewcode_steps.agent.conversation import Conversation, Step
+from mewcode_steps.models.messages import Block, Text, ToolCall, store_block
+from mewcode_steps.models.protocol import ModelError, Reply, Request
+from mewcode_steps.models.routing.failover import Setback, Size, after_failure, usable
+from mewcode_steps.models.routing.route import Candidate, Route
+from mewcode_steps.models.tokens import size_of
 
 BYTES_PER_TOKEN = 3
 FASTEST_OUTPUT = 1000

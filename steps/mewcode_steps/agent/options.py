@@ -5,11 +5,11 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
+from mewcode.config.sandbox import SandboxChoice
 from mewcode.config.settings import OnAsk, PermissionMode, RuleText, Settings, tool_name
+from mewcode.expressions.fields import Identifier, JsonSchema, Prompt, Templated, Text
 from mewcode.files.model import FileModel, ListOf
-from mewcode.sandbox.settings import SandboxChoice
-from mewcode.spec.fields import Identifier, JsonSchema, Prompt, Templated, Text
-from mewcode_steps.agent.model import Effort
+from mewcode_steps.models.protocol import Effort
 
 TOOLS = "mewcode.tools"
 

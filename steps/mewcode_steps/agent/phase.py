@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from mewcode.base.errors import suggest
 from mewcode.engine.preflight import NotKnownYet, Preflight
-from mewcode.errors import suggest
+from mewcode.expressions.shapes import SCALAR, Shape, scalars, shape_of_schema
+from mewcode.expressions.templates import Template
 from mewcode.spec.checker import Checker
-from mewcode.spec.expressions import Template
 from mewcode.spec.phase import Phase, walk
-from mewcode.spec.shapes import SCALAR, Shape, scalars, shape_of_schema
-from mewcode.workspace.authorship import Act
+from mewcode.workspace.acts import Act
 from mewcode_steps.agent.options import AgentOptions, inherit_permissions
-from mewcode_steps.sandbox_options import check_network, known_choice, require_sandbox, sandbox_fact
+from mewcode_steps.agent.sandbox_options import check_network, known_choice, require_sandbox, sandbox_fact
 
 
 class AgentKind(Phase, AgentOptions):
@@ -87,7 +87,7 @@ class AgentKind(Phase, AgentOptions):
 
     def preflight(self, preflight: Preflight) -> None:
         from mewcode_steps.agent.installed_features import installed_features
-        from mewcode_steps.agent.routing.choosing import check_models
+        from mewcode_steps.agent.model_choice import check_models
         from mewcode_steps.agent.toolbox import refuse_disabled
 
         with suppress(NotKnownYet):

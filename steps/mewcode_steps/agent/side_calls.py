@@ -5,15 +5,14 @@ from typing import Any
 
 from mewcode.engine.context import Context
 from mewcode_steps.agent.agent import Agent
+from mewcode_steps.agent.answers import CutReplies, StructuredOutput, parse_reply
 from mewcode_steps.agent.conversation import Conversation
-from mewcode_steps.agent.features.cut_replies import CutReplies
-from mewcode_steps.agent.features.structured_output import StructuredOutput, parse_reply
 from mewcode_steps.agent.loop import converse
-from mewcode_steps.agent.messages import Text
-from mewcode_steps.agent.model import Prefix
+from mewcode_steps.agent.model_choice import model_for
 from mewcode_steps.agent.options import AgentOptions
-from mewcode_steps.agent.routing.choosing import model_for
-from mewcode_steps.agent.routing.lineup import Choice
+from mewcode_steps.models.messages import Text
+from mewcode_steps.models.protocol import Prefix
+from mewcode_steps.models.routing.lineup import Choice
 
 MAX_TURNS = 6
 

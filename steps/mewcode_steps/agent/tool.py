@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from mewcode.base.secrets import Secrets
 from mewcode.config.settings import Settings
 from mewcode.engine.context import Context
 from mewcode.process.commands import Processes
 from mewcode.sandbox.sandbox import Sandbox
-from mewcode.secrets import Secrets
-from mewcode.workspace.authorship import Act
-from mewcode_steps.agent.messages import Image
-from mewcode_steps.agent.model import ToolDefinition
+from mewcode.workspace.acts import Act
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.models.messages import Image
+from mewcode_steps.models.protocol import ToolDefinition
 
 if TYPE_CHECKING:
     from mewcode_steps.agent.agent import Agent

@@ -8,15 +8,15 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
+from mewcode.base.errors import JournalError, MewError, PhaseFailure, suggest
+from mewcode.base.events import Output, ToolEnded, ToolStarted
 from mewcode.engine.branches import cancel_and_wait
 from mewcode.engine.observers import observed
-from mewcode.errors import JournalError, MewError, PhaseFailure, suggest
-from mewcode.events import Output, ToolEnded, ToolStarted
 from mewcode_steps.agent.activities import ToolActivity
 from mewcode_steps.agent.agent import Agent, Call
 from mewcode_steps.agent.conversation import Step, merged
-from mewcode_steps.agent.messages import ToolCall, ToolResult
 from mewcode_steps.agent.tool import INTERRUPTED, ToolContext, ToolError, ToolOutput
+from mewcode_steps.models.messages import ToolCall, ToolResult
 
 log = logging.getLogger("mewcode.tools")
 _Attempt = tuple[Call | None, ToolOutput]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from mewcode import plugins
+from mewcode.base import plugins
 from mewcode.config.rules import parse_rule
 
 OTHER_MODELS = {"haiku": "fast", "opus": "strong", "sonnet": None, "inherit": None, "": None}

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from mewcode import plugins
+from mewcode.base import plugins
+from mewcode.base.errors import UsageError
 from mewcode.config.mcp import plain_tool_name
 from mewcode.config.settings import Settings
-from mewcode.errors import UsageError
-from mewcode.spec.fields import held_back
-from mewcode_steps.agent.model import ToolDefinition
+from mewcode.expressions.fields import held_back
 from mewcode_steps.agent.options import TOOLS, AgentOptions
 from mewcode_steps.agent.tool import Tool
+from mewcode_steps.models.protocol import ToolDefinition
 
 Tools = dict[str, Tool[Any]]
 TOOL_SEARCH = "ToolSearch"

@@ -12,10 +12,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mewcode import paths
-from mewcode.budget.limits import Budget
-from mewcode.engine.launch import Launch, check_machine, new_id, start_run
+from mewcode.base import paths
+from mewcode.engine.launch import Launch, check_machine, new_id
 from mewcode.engine.run import Host
+from mewcode.engine.start import start_run
+from mewcode.journal.budget import Budget
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.journal.store import Store
 from mewcode.spec.loader import load_named

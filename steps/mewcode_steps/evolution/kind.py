@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from mewcode.base.errors import PhaseFailure, UsageError
 from mewcode.engine.context import Context
 from mewcode.engine.preflight import Preflight
-from mewcode.errors import PhaseFailure, UsageError
+from mewcode.expressions.fields import Identifier, Templated, TemplatedData, Text
+from mewcode.expressions.shapes import ANYTHING, SCALAR, Shape
 from mewcode.files.model import ListOf
 from mewcode.spec.checker import Checker
-from mewcode.spec.fields import Identifier, Templated, TemplatedData, Text
 from mewcode.spec.phase import Phase
-from mewcode.spec.shapes import ANYTHING, SCALAR, Shape
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.evolution.switches import why_off
 
@@ -54,7 +54,7 @@ class EvolvePhase(Phase):
             checker.error(("evolve",), f"the step '{self.evolve}' {takes}", "See the built-in workflow.")
 
     def preflight(self, preflight: Preflight) -> None:
-        from mewcode_steps.agent.routing.choosing import check_models
+        from mewcode_steps.agent.model_choice import check_models
 
         if reason := why_off(preflight.config.settings):
             raise UsageError(reason)

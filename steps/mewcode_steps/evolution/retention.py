@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+from mewcode.base.errors import MewError
 from mewcode.config.loader import load_config
-from mewcode.errors import MewError
 from mewcode.journal.store import RunEntry
 from mewcode_steps.evolution.traces import may_have_traces
 

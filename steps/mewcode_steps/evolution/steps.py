@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from mewcode.engine.context import Context
 from mewcode_steps.evolution.cycle import Cycle, change_key, counted, first_look
-from mewcode_steps.evolution.failure.classifying import classify
-from mewcode_steps.evolution.failure.deciding import choose, decide
+from mewcode_steps.evolution.failure.classifier import classify
+from mewcode_steps.evolution.failure.decisions import choose, decide
 from mewcode_steps.evolution.failure.forks import fork
-from mewcode_steps.evolution.failure.writing import write
+from mewcode_steps.evolution.failure.writer import write
 from mewcode_steps.evolution.traces import KEEP_SECONDS
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
+from mewcode.base.errors import MewError
 from mewcode.config.settings import Settings
 from mewcode.engine.run import Run
-from mewcode.errors import MewError
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.tool import (
     Access,
@@ -25,7 +25,7 @@ from mewcode_steps.agent.tool import (
 from mewcode_steps.evolution.switches import is_on, is_trial, why_off
 
 if TYPE_CHECKING:
-    from mewcode_steps.evolution.library import AutoSkills
+    from mewcode_steps.evolution.auto_skills.library import AutoSkills
 
 
 class _EvolutionTool(Tool[ArgumentsT]):
@@ -53,7 +53,7 @@ class _EvolutionTool(Tool[ArgumentsT]):
 
 
 def _library(run: Run) -> "AutoSkills":
-    from mewcode_steps.evolution.auto_skills.offering import library_of
+    from mewcode_steps.evolution.auto_skills.offer import library_of
 
     return library_of(run)
 
@@ -91,7 +91,7 @@ class ListEvolutions(_EvolutionTool[ListEvolutionsArguments]):
     read_only = True
 
     async def answer(self, arguments: ListEvolutionsArguments, run: Run) -> Any:
-        from mewcode_steps.evolution.auto_skills.managing import list_records
+        from mewcode_steps.evolution.auto_skills.manager import list_records
 
         records = await asyncio.to_thread(
             list_records,
@@ -115,7 +115,7 @@ class GetEvolutionDetail(_EvolutionTool[GetEvolutionDetailArguments]):
     read_only = True
 
     async def answer(self, arguments: GetEvolutionDetailArguments, run: Run) -> Any:
-        from mewcode_steps.evolution.auto_skills.managing import detail
+        from mewcode_steps.evolution.auto_skills.manager import detail
 
         found = await asyncio.to_thread(detail, _library(run), str(arguments.id))
         # A skill's text reaches agents through LoadSkill alone, and so only while it is active.
@@ -136,7 +136,7 @@ class ListAutoSkills(_EvolutionTool[ListAutoSkillsArguments]):
     read_only = True
 
     async def answer(self, arguments: ListAutoSkillsArguments, run: Run) -> Any:
-        from mewcode_steps.evolution.auto_skills.managing import list_skills
+        from mewcode_steps.evolution.auto_skills.manager import list_skills
 
         return await asyncio.to_thread(list_skills, _library(run), arguments.state, arguments.path)
 
@@ -152,7 +152,7 @@ class DeprecateSkill(_EvolutionTool[DeprecateSkillArguments]):
     arguments = DeprecateSkillArguments
 
     async def answer(self, arguments: DeprecateSkillArguments, run: Run) -> Any:
-        from mewcode_steps.evolution.auto_skills.managing import deprecate
+        from mewcode_steps.evolution.auto_skills.manager import deprecate
 
         skill = await asyncio.to_thread(deprecate, _library(run), arguments.name, arguments.reason)
         run.notify("", "info", f"The skill {skill['name']} is {skill['state']}.", once=True)

@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass
 from itertools import count
 from typing import Any
 
-from mewcode.errors import JournalError
-from mewcode.journal.combined import local_part
+from mewcode.base.errors import JournalError
+from mewcode.journal.history import History, last_session
 from mewcode.journal.index import is_within, join
-from mewcode.journal.reading import History, last_session
 from mewcode.journal.store import RunEntry, Store
+from mewcode.journal.stores import local_part
 from mewcode_steps.evolution.switches import WORKFLOW
 
 KEEP_SECONDS = 90 * 86400

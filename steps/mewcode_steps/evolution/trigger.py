@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mewcode import paths
+from mewcode.base import paths
 from mewcode.engine.observers import Observer
-from mewcode.journal.combined import local_part
 from mewcode.journal.store import Store
+from mewcode.journal.stores import local_part
 from mewcode_steps.evolution.switches import WORKFLOW, is_on
 
 if TYPE_CHECKING:

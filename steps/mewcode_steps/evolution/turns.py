@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
 from mewcode.journal.store import Store
 
 UNFINISHED = ("running", "interrupted", "paused", "waiting")

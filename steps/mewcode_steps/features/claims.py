@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from mewcode_steps.agent.agent import Feature, Turn
-from mewcode_steps.agent.messages import Block, Text
-from mewcode_steps.agent.model import Request
-from mewcode_steps.agent.models.scripted import ScriptedModel
+from mewcode_steps.models.messages import Block, Text
+from mewcode_steps.models.protocol import Request
+from mewcode_steps.models.providers.scripted import ScriptedModel
 
 REMINDER = (
     "You have called no tool in this step, so nothing has been read, changed or tested. Do the work with "

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
+from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
-from mewcode.errors import PhaseFailure
 from mewcode_steps.agent.agent import ENVIRONMENT, Call, Feature, Section
-from mewcode_steps.agent.messages import Block, Text
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.kinds.check import CheckPhase, command_of
-from mewcode_steps.scripts import bash, project_environment, set_up
+from mewcode_steps.models.messages import Block, Text
+from mewcode_steps.tools.environment import bash, project_environment, set_up
 
 
 class ProjectCommands(Feature):

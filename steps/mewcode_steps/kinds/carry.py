@@ -3,19 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
+from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
-from mewcode.errors import PhaseFailure
-from mewcode.spec.fields import Text
+from mewcode.expressions.fields import Text
+from mewcode.expressions.shapes import Shape, scalars
+from mewcode.process.git import Git
+from mewcode.process.git_names import listed
 from mewcode.spec.phase import Phase
-from mewcode.spec.shapes import Shape, scalars
-from mewcode.workspace.git import Git
-from mewcode.workspace.git_names import listed
 from mewcode.workspace.remote import Destination, find_destination
 from mewcode.workspace.trees import empty_tree
 from mewcode.workspace.worktree import Worktree
+from mewcode_steps.kinds.publish.branches import SEAL, branch_for
+from mewcode_steps.kinds.publish.changes import RunChanges
 from mewcode_steps.kinds.upgrade import require_worktree
-from mewcode_steps.publish.branches import SEAL, branch_for
-from mewcode_steps.publish.changes import RunChanges
 
 
 class CarryPhase(Phase):

@@ -7,25 +7,25 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from mewcode.base.errors import PhaseFailure, suggest
+from mewcode.base.events import Output
+from mewcode.base.units import format_duration
+from mewcode.config.sandbox import SandboxChoice
 from mewcode.engine.context import Context
 from mewcode.engine.preflight import NotKnownYet, Preflight
-from mewcode.errors import PhaseFailure, suggest
-from mewcode.events import Output
+from mewcode.expressions.fields import Identifier, Templated, script
+from mewcode.expressions.shapes import SCALAR, Shape, scalars
+from mewcode.expressions.templates import Template
 from mewcode.process.commands import CannotStart
 from mewcode.process.terminal import as_shown
 from mewcode.project.project import project_at
 from mewcode.project.reports import excerpt, last_number, new_findings, why_not_run
 from mewcode.sandbox.hints import likely_cause
-from mewcode.sandbox.settings import SandboxChoice
 from mewcode.spec.checker import Checker
-from mewcode.spec.expressions import Template
-from mewcode.spec.fields import Identifier, Templated, script
 from mewcode.spec.phase import Phase, walk_deep
-from mewcode.spec.shapes import SCALAR, Shape, scalars
-from mewcode.units import format_duration
+from mewcode_steps.agent.sandbox_options import check_network, known_choice, require_sandbox, sandbox_fact
 from mewcode_steps.kinds.traces import without_trace
-from mewcode_steps.sandbox_options import check_network, known_choice, require_sandbox, sandbox_fact
-from mewcode_steps.scripts import (
+from mewcode_steps.tools.environment import (
     NOT_SET_UP,
     SUMMARY_CHARACTERS,
     Environment,

@@ -8,18 +8,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from mewcode.base.errors import MewError, PhaseFailure, suggest
 from mewcode.engine.context import Context
-from mewcode.errors import MewError, PhaseFailure, suggest
+from mewcode.expressions.fields import Templated, Text
+from mewcode.expressions.shapes import ANYTHING, SCALAR, Shape
+from mewcode.process.git import Git, GitError
 from mewcode.project.dependencies import install_command, managers
 from mewcode.sandbox.home import OFFLINE
-from mewcode.spec.fields import Templated, Text
 from mewcode.spec.phase import Phase
-from mewcode.spec.shapes import ANYTHING, SCALAR, Shape
-from mewcode.workspace.git import Git, GitError
 from mewcode.workspace.trees import empty_tree
 from mewcode_steps.kinds.check import Script
 from mewcode_steps.kinds.upgrade import require_worktree
-from mewcode_steps.scripts import run_in_project, sandbox_for, set_up
+from mewcode_steps.tools.environment import run_in_project, sandbox_for, set_up
 
 FIRST_LOOK = "HEAD~20"
 MAX_REMEMBERED = 500

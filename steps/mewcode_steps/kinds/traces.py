@@ -14,18 +14,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mewcode.base.locks import uninterrupted
 from mewcode.engine.context import Context
+from mewcode.engine.replacements import Plan, replace_files
 from mewcode.engine.stretches import Stretch, changing, note_stretch, spans, stretches_under
-from mewcode.workspace.authorship import Act
-from mewcode.workspace.git import Git, GitError
-from mewcode.workspace.git_names import listed, readable
-from mewcode.workspace.locks import uninterrupted
-from mewcode.workspace.replacing import Plan, replace_files
+from mewcode.process.git import Git, GitError
+from mewcode.process.git_names import listed, readable
+from mewcode.workspace.acts import Act
+from mewcode.workspace.merges import plan_undo
 from mewcode.workspace.snapshots import Snapshot
 from mewcode.workspace.trees import Change, changes_between, true_changes, with_changes
-from mewcode.workspace.undoing import plan_undo
 from mewcode.workspace.worktree import remove_folder
-from mewcode_steps.agent.tools.files import digest
+from mewcode_steps.tools.files import digest
 
 Command = Callable[[Path | None], Awaitable[dict[str, Any]]]
 """Given a folder that may take its writes."""

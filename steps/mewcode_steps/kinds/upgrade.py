@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
-from mewcode.errors import PhaseFailure
+from mewcode.expressions.fields import Templated, Text
 from mewcode.files.model import ListOf
 from mewcode.project.dependencies import install_command, managers
-from mewcode.spec.fields import Templated, Text
 from mewcode.spec.phase import Phase
 from mewcode.workspace.worktree import Worktree
 from mewcode_steps.kinds.check import Script
-from mewcode_steps.scripts import install, sandbox_for
+from mewcode_steps.tools.environment import install, sandbox_for
 
 
 def require_worktree(context: Context, what: str) -> Worktree:

@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
+from mewcode.base.errors import PhaseFailure
 from mewcode.config.settings import Settings
-from mewcode.errors import PhaseFailure
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.tool import Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from mewcode.errors import UsageError, suggest
+from mewcode.base.errors import UsageError, suggest
 from mewcode_cli.chat.commands.registry import Command
 
 if TYPE_CHECKING:

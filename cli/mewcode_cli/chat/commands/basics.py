@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
 from mewcode_cli.chat.commands.actions import Words, words_before
+from mewcode_cli.chat.commands.output import short, show_table, show_text
 from mewcode_cli.chat.commands.registry import Command, all_commands, always, find_command
-from mewcode_cli.chat.commands.showing import short, show_table, show_text
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
-from mewcode.budget.usage import Usage
+from mewcode.base.usage import Usage
 from mewcode.journal.index import Index, Node, join
 from mewcode.journal.store import Record
 

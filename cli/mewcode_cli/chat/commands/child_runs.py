@@ -4,22 +4,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from mewcode.budget.ledger import Account
+from mewcode.base.errors import MewError, UsageError
+from mewcode.base.signals import Parked
 from mewcode.engine.context import Context
 from mewcode.engine.launch import check_machine, declared_budget
+from mewcode.engine.placement import workspace_settings
 from mewcode.engine.preflight import Preflight
-from mewcode.engine.signals import Parked
-from mewcode.engine.workflows import Ending
-from mewcode.errors import MewError, UsageError
+from mewcode.engine.workflows import Ending, run_as_child
 from mewcode.journal.index import is_within
+from mewcode.journal.ledger import Account
 from mewcode.spec.inputs import resolve_inputs
 from mewcode.spec.loader import Definition
-from mewcode.workspace.opening import workspace_settings
-from mewcode_cli.chat.commands.showing import show_text
+from mewcode_cli.chat.commands.output import show_text
 from mewcode_cli.chat.commands.surroundings import begin
-from mewcode_cli.chat.request import CHAT
 from mewcode_cli.chat.shell import working_context
-from mewcode_steps.call import run_as_child
+from mewcode_cli.common.options import CHAT
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat

@@ -1,17 +1,157 @@
 """Each Markdown file in a `commands/` folder, as a command."""
 
+import os
+import re
+import stat
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mewcode import paths
-from mewcode.errors import InvalidFile, UsageError
-from mewcode_cli.chat.commands.command_files import CommandFile, fill_in, read_folder
+from pydantic import ConfigDict
+
+from mewcode.base import paths
+from mewcode.base.errors import InvalidFile, Problem, UsageError
+from mewcode.files.front_matter import read_markdown
+from mewcode.files.model import FileModel
+from mewcode.files.validation import validate_document
 from mewcode_cli.chat.commands.registry import Command
+from mewcode_steps.features.skills.skill import as_name
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat
+
+MAX_ENTRIES = 500
+_NAME = re.compile(r"[^\W_][\w.:+-]{0,99}")
+_WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
+# `$10` and `$1.50` are prices.
+_PLACEHOLDER = re.compile(r"(\\?)\$(?:ARGUMENTS(?a:\b)|\{ARGUMENTS\}|([1-9])(?![.,]?\d))")
+_FOR_SKILLS = ("allowedtools", "disallowedtools", "model", "context", "agent", "hooks")
+_KEYS = {"description": "description", "argumenthint": "argument-hint"}
+
+
+class _Header(FileModel):
+    model_config = ConfigDict(extra="ignore", alias_generator=lambda name: name.replace("_", "-"))
+
+    description: str = ""
+    argument_hint: str = ""
+
+
+@dataclass(frozen=True)
+class CommandFile:
+    name: str
+    file: Path
+    description: str
+    argument_hint: str
+    body: str
+    ignored: tuple[str, ...]
+    """Keys of its front matter that only a skill can honour."""
+
+
+def read_folder(folder: Path, confined_to: Path | None = None) -> Iterator[CommandFile | InvalidFile]:
+    """A checkout is `confined_to` itself, so that its links cannot bring in the user's other files."""
+    entries = list(islice(_walk(folder, confined_to, set()), MAX_ENTRIES + 1))
+    for entry in entries[:MAX_ENTRIES]:
+        if isinstance(entry, InvalidFile):
+            yield entry
+        elif entry.suffix.lower() == ".md" and entry.stem.lower() != "readme":
+            yield _look_at(entry, ":".join(entry.relative_to(folder).with_suffix("").parts))
+    if len(entries) > MAX_ENTRIES:
+        yield _fault(folder, f"only its first {MAX_ENTRIES:,} files and folders are read")
+
+
+def _walk(folder: Path, confined_to: Path | None, seen: set[str]) -> Iterator[Path | InvalidFile]:
+    try:
+        with os.scandir(folder) as scan:
+            entries = sorted((each for each in scan if each.name[0] not in "._"), key=lambda each: each.name)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError as error:
+        yield _fault(folder, f"cannot be listed: {error.strerror}")
+        return
+    if _leads_out(folder, confined_to):
+        yield _fault(folder, "links out of the project. Copy the commands instead")
+        return
+    seen.add(os.path.realpath(folder))
+    for entry in entries:
+        path = Path(entry.path)
+        if entry.is_symlink() and _leads_out(path, confined_to):
+            yield _fault(path, "links out of the project. Copy it instead")
+        elif not os.path.isdir(path):
+            yield path
+        elif not (entry.is_symlink() and os.path.realpath(path) in seen):
+            # Folders count towards the limit too.
+            yield path / "_"
+            yield from _walk(path, confined_to, seen)
+
+
+def _leads_out(path: Path, root: Path | None) -> bool:
+    return root is not None and not Path(os.path.realpath(path)).is_relative_to(root)
+
+
+def _look_at(file: Path, name: str) -> CommandFile | InvalidFile:
+    try:
+        status = file.stat()
+    except OSError as error:
+        return _fault(file, f"cannot be read: {error.strerror}")
+    if not stat.S_ISREG(status.st_mode):
+        return _fault(file, "is not a regular file")
+    return _read(file, name, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=2 * MAX_ENTRIES)
+def _read(file: Path, name: str, version: tuple[int, ...]) -> CommandFile | InvalidFile:
+    try:
+        return read_command(file, name)
+    except InvalidFile as error:
+        return error
+
+
+def read_command(file: Path, name: str) -> CommandFile:
+    """Raises `InvalidFile`."""
+    if not _NAME.fullmatch(name := as_name(name)):
+        raise _fault(file, "cannot name a command. Use up to 100 letters, digits and hyphens")
+    document, body = read_markdown(file)
+    if not body:
+        raise _fault(file, "has no prompt. Write it below the front matter")
+    if not isinstance(written := document.data or {}, dict):
+        raise _fault(file, "its front matter is not a list of `key: value` lines")
+    given = {re.sub(r"[-_\s]", "", str(key)).lower(): key for key, value in written.items() if value}
+    document.data = {key: written[given[bare]] for bare, key in _KEYS.items() if bare in given}
+    for key in document.data:
+        document.root.children[key] = document.place((given[key.replace("-", "")],))
+    header = validate_document(_Header, document)
+    description = header.description.strip() or body.partition("\n")[0].lstrip("# ")[:100]
+    ignored = tuple(str(given[bare]) for bare in _FOR_SKILLS if bare in given)
+    return CommandFile(name, file, _one_line(description), _one_line(header.argument_hint), body, ignored)
+
+
+def fill_in(body: str, arguments: str) -> str:
+    """In one pass, so that an argument is never taken for a placeholder. None is dropped."""
+    words = ["".join(parts) for parts in _WORD.findall(arguments)]
+    unused = set(range(len(words)))
+
+    def value(match: re.Match[str]) -> str:
+        if match[1]:
+            return match[0][1:]
+        if not match[2]:
+            unused.clear()
+            return arguments
+        unused.discard(index := int(match[2]) - 1)
+        return words[index] if index < len(words) else ""
+
+    text = _PLACEHOLDER.sub(value, body)
+    return f"{text}\n\nArguments: {arguments}" if unused else text
+
+
+def _one_line(text: str) -> str:
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
+
+
+def _fault(path: Path, message: str) -> InvalidFile:
+    return InvalidFile([Problem(str(path), message)])
 
 
 def commands(chat: "Chat") -> Iterator[Command]:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from mewcode.errors import MewError, UsageError
+from mewcode.base.errors import MewError, UsageError
 from mewcode.spec.loader import Definition, load_named, load_workflow
 from mewcode.spec.lookup import available_workflows
 from mewcode_cli.chat.commands.actions import (
@@ -16,9 +16,9 @@ from mewcode_cli.chat.commands.actions import (
     with_actions,
     words_before,
 )
+from mewcode_cli.chat.commands.output import short, show_table
 from mewcode_cli.chat.commands.registry import Command
-from mewcode_cli.chat.commands.showing import short, show_table
-from mewcode_cli.chat.request import CHAT
+from mewcode_cli.common.options import CHAT
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat
@@ -113,7 +113,7 @@ async def _run(chat: "Chat", arguments: str) -> None:
 
 
 async def _save(chat: "Chat", arguments: str) -> None:
-    from mewcode_cli.chat.commands.flow_saving import save_flow
+    from mewcode_cli.chat.commands.flow_save import save_flow
 
     flags, words = flags_and_words(arguments, SAVE_FLAGS)
     if len(words) != 1:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from mewcode.errors import MewError, UsageError, suggest
+from mewcode.base.errors import MewError, UsageError, suggest
 from mewcode_cli.chat.commands.actions import (
     Action,
     Words,
@@ -15,13 +15,13 @@ from mewcode_cli.chat.commands.actions import (
     with_actions,
     words_before,
 )
+from mewcode_cli.chat.commands.output import short, show_table, show_text
 from mewcode_cli.chat.commands.registry import Command
-from mewcode_cli.chat.commands.showing import short, show_table, show_text
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat
-    from mewcode_steps.agent.mcp.server import Server
-    from mewcode_steps.agent.mcp.servers import Report, Servers
+    from mewcode_steps.features.mcp.server import Server
+    from mewcode_steps.features.mcp.servers import Report, Servers
 
 Json = dict[str, Any]
 
@@ -41,7 +41,7 @@ def commands(chat: "Chat") -> Iterator[Command]:
 
 
 def _servers(chat: "Chat") -> "Servers":
-    from mewcode_steps.agent.mcp.servers import servers_of
+    from mewcode_steps.features.mcp.servers import servers_of
 
     return servers_of(chat.run)
 
@@ -56,7 +56,7 @@ def _names(chat: "Chat", typed: str) -> Words:
 
 
 async def _list(chat: "Chat", name: str) -> None:
-    from mewcode_steps.agent.mcp.results import resource_line
+    from mewcode_steps.features.mcp.results import resource_line
 
     reports = await _servers(chat).survey(chat.context.workspace.root, [name] if name else [])
     if not reports:
@@ -171,7 +171,7 @@ async def _run_named(server: str, chat: "Chat", arguments: str) -> str | None:
 
 
 async def _run_prompt(server: str, name: str, chat: "Chat", arguments: str) -> str:
-    from mewcode_steps.agent.mcp.results import prompt_output
+    from mewcode_steps.features.mcp.results import prompt_output
 
     by_name = {_as_word(each["name"]): each for each in await _prompts(chat, server)}
     if (prompt := by_name.get(_as_word(name))) is None:

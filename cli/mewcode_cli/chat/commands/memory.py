@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
 from mewcode_cli.chat.commands.actions import Action, Words, split_words, take_flags, with_actions
+from mewcode_cli.chat.commands.output import short, show_table, show_text
 from mewcode_cli.chat.commands.registry import Command
-from mewcode_cli.chat.commands.showing import short, show_table, show_text
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat
-    from mewcode_steps.agent.memory.entry import Entry
-    from mewcode_steps.agent.memory.library import Library
+    from mewcode_steps.features.memory.entry import Entry
+    from mewcode_steps.features.memory.library import Library
 
 ADD_FLAGS = {
     "--user": "For all your projects",
@@ -35,7 +35,7 @@ def commands(chat: "Chat") -> list[Command]:
 
 
 def _library(chat: "Chat") -> "Library":
-    from mewcode_steps.agent.memory.recalling import library_of
+    from mewcode_steps.features.memory.recall import library_of
 
     return library_of(chat.context)
 

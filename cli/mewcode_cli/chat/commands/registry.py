@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mewcode import plugins
-from mewcode.errors import UsageError, suggest
+from mewcode.base import plugins
+from mewcode.base.errors import UsageError, suggest
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat

@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from mewcode.budget.limits import Budget
+from mewcode.base.errors import UsageError
 from mewcode.engine.launch import Launch, checked_id
-from mewcode.engine.resuming import Resume
-from mewcode.errors import UsageError
+from mewcode.engine.resume import Resume
+from mewcode.journal.budget import Budget
 from mewcode_cli.chat import catalogue
 from mewcode_cli.chat.commands.actions import Action, with_actions
 from mewcode_cli.chat.commands.registry import Command

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
 from mewcode_cli.chat.commands.actions import (
     Action,
     Words,
@@ -11,13 +11,13 @@ from mewcode_cli.chat.commands.actions import (
     flags_and_words,
     with_actions,
 )
+from mewcode_cli.chat.commands.output import short, show_table, show_text
 from mewcode_cli.chat.commands.registry import Command, all_commands
-from mewcode_cli.chat.commands.showing import short, show_table, show_text
-from mewcode_steps.agent.skills.managing import as_command, install_skill, list_skills, skill_info
+from mewcode_steps.features.skills.manager import as_command, install_skill, list_skills, skill_info
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat
-    from mewcode_steps.agent.skills.library import Library
+    from mewcode_steps.features.skills.library import Library
 
 REGISTER_FLAGS = {
     "--project": "For this project, not for your user",

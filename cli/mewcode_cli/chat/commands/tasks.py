@@ -2,18 +2,18 @@
 
 from typing import TYPE_CHECKING
 
-from mewcode.errors import UsageError, suggest
-from mewcode.units import format_tokens
+from mewcode.base.errors import UsageError, suggest
+from mewcode.base.units import format_tokens
 from mewcode_cli.chat.commands.actions import Action, Words, with_actions
+from mewcode_cli.chat.commands.output import cost, short, show_table, show_text
 from mewcode_cli.chat.commands.registry import Command
-from mewcode_cli.chat.commands.showing import cost, short, show_table, show_text
 from mewcode_cli.chat.commands.surroundings import conversation_name
 from mewcode_cli.chat.partner import partner_phase
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat
-    from mewcode_steps.agent.tasks.board import Task
-    from mewcode_steps.agent.tasks.managing import Child
+    from mewcode_steps.features.tasks.board import Task
+    from mewcode_steps.features.tasks.manager import Child
 
 UNFINISHED = ("running", "interrupted")
 
@@ -32,7 +32,7 @@ def commands(chat: "Chat") -> list[Command]:
 
 
 def _everything(chat: "Chat") -> tuple[list["Task"], list["Child"]]:
-    from mewcode_steps.agent.tasks.managing import list_children, list_tasks
+    from mewcode_steps.features.tasks.manager import list_children, list_tasks
 
     name = conversation_name(chat)
     return list_tasks(chat.run, name), list_children(chat.run, name)
@@ -69,7 +69,7 @@ def _show_children(chat: "Chat", children: list["Child"]) -> None:
 
 
 async def _open(chat: "Chat", name: str) -> None:
-    from mewcode_cli.chat.commands.tracing import show_calls_at
+    from mewcode_cli.chat.commands.trace import show_calls_at
 
     tasks, children = _everything(chat)
     if task := next((each for each in tasks if each.id == name.removeprefix("#")), None):
@@ -84,7 +84,7 @@ async def _open(chat: "Chat", name: str) -> None:
 
 
 async def _stop(chat: "Chat", name: str) -> None:
-    from mewcode_steps.agent.tasks.managing import stop_child
+    from mewcode_steps.features.tasks.manager import stop_child
 
     statuses = {each.id: each.status for each in _everything(chat)[1]}
     if name in statuses and statuses[name] not in UNFINISHED:

@@ -3,14 +3,14 @@
 import re
 from typing import TYPE_CHECKING, cast
 
-from mewcode.errors import UsageError, suggest
+from mewcode.base.errors import UsageError, suggest
 from mewcode_cli.chat.commands.actions import Action, Words, flags_and_words, with_actions
+from mewcode_cli.chat.commands.output import show_table, show_text
 from mewcode_cli.chat.commands.registry import Command
-from mewcode_cli.chat.commands.showing import show_table, show_text
 from mewcode_cli.chat.commands.surroundings import begin, conversation_name
 from mewcode_cli.chat.frontend import Dialog, Option
 from mewcode_cli.chat.partner import partner_phase
-from mewcode_steps.agent.worktrees.places import current_worktree, enter_worktree, list_worktrees, owner_of
+from mewcode_steps.features.worktrees.places import current_worktree, enter_worktree, list_worktrees, owner_of
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat
@@ -67,7 +67,7 @@ async def _enter(chat: "Chat", name: str) -> None:
 
 
 async def _exit(chat: "Chat", arguments: str) -> None:
-    from mewcode_steps.agent.worktrees import leaving
+    from mewcode_steps.features.worktrees import exit as leaving
 
     flags, words = flags_and_words(arguments, EXIT_FLAGS)
     owner, way = _owner(chat), " ".join(words).lower()

@@ -9,9 +9,9 @@ from mewcode_cli.chat.features.base import ChatFeature
 from mewcode_cli.chat.modes import is_fixed_to_plan
 from mewcode_cli.chat.plans import save_plan
 from mewcode_steps.agent.agent import Turn
-from mewcode_steps.agent.compaction.room import PLAN
-from mewcode_steps.agent.features.permission_gate import PermissionGate
-from mewcode_steps.agent.messages import Block, Text
+from mewcode_steps.features.compaction.room import PLAN
+from mewcode_steps.models.messages import Block, Text
+from mewcode_steps.permissions.gate import PermissionGate
 
 FULL_EVERY = 4
 FULL_REMINDER = """\

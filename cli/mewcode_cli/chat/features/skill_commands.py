@@ -5,8 +5,8 @@ from dataclasses import replace
 from mewcode.engine.context import Context
 from mewcode.journal.index import join
 from mewcode_cli.chat.features.base import ChatFeature
-from mewcode_steps.agent.skills.choosing import Choice
-from mewcode_steps.agent.skills.feature import Skills
+from mewcode_steps.features.skills.feature import Skills
+from mewcode_steps.features.skills.option import Choice
 
 STEP = "@skill"
 

@@ -5,14 +5,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from mewcode.files.encodings import detect_encoding, legible
 from mewcode_cli.chat.features.base import ChatFeature
 from mewcode_cli.chat.frontend import ToolResulted
 from mewcode_cli.chat.history import recorded_call
 from mewcode_steps.agent.agent import Agent, Call, Turn
-from mewcode_steps.agent.messages import Block
 from mewcode_steps.agent.tool import ToolOutput
-from mewcode_steps.agent.tools.changing import FileChangingTool
-from mewcode_steps.agent.tools.encodings import detect_encoding, legible
+from mewcode_steps.models.messages import Block
+from mewcode_steps.tools.file_changes import FileChangingTool
 
 MAX_COMPARED_BYTES = 2_000_000
 # Matching lines takes quadratic time at worst. Past this, a change shows as one replacement.

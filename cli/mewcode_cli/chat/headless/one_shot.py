@@ -2,17 +2,20 @@
 
 import asyncio
 import json
+import sys
+import termios
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from mewcode.base.errors import MewError, UsageError
+from mewcode.base.events import Event, Notice
 from mewcode.engine.branches import first_of
 from mewcode.engine.outcome import Outcome
-from mewcode.errors import MewError, UsageError
-from mewcode.events import Event, Notice
 from mewcode_cli.chat.chat import Chat
-from mewcode_cli.chat.frontend import Choice, Dialog, Idle, Opened, Said
-from mewcode_cli.chat.headless.asking import ask_at_terminal
-from mewcode_cli.chat.headless.reporting import complain_of, ending_lines, exit_code_of
-from mewcode_cli.chat.headless.stdin import piped_text
+from mewcode_cli.chat.frontend import Choice, Dialog, Idle, Opened, Option, Said
+from mewcode_cli.chat.headless.report import complain_of, ending_lines, exit_code_of
+from mewcode_cli.chat.headless.stdin import piped_text, read_some
 from mewcode_cli.chat.headless.stdout import Stdout
 from mewcode_cli.chat.headless.turns import Turn, starts_reply
 from mewcode_cli.chat.headless.wire import Message, Wire, result_without_run, turn_end_form
@@ -20,13 +23,45 @@ from mewcode_cli.chat.inbox import Inbox, Typed
 from mewcode_cli.chat.mentions import mentioned_files
 from mewcode_cli.chat.request import ChatRequest
 from mewcode_cli.chat.shell import working_context
-from mewcode_cli.chat.starting import first_opening, open_chat
-from mewcode_cli.display.person import TerminalPerson
-from mewcode_cli.display.text import complain, harmless
-from mewcode_cli.logs import start_logging
-from mewcode_cli.running import interrupt_on_signals
+from mewcode_cli.chat.start import first_opening, open_chat
+from mewcode_cli.common.display.person import TerminalPerson
+from mewcode_cli.common.display.text import complain, harmless, one_line
+from mewcode_cli.common.logs import start_logging
+from mewcode_cli.common.runner import interrupt_on_signals
 
 _EMPTY = "The prompt is empty. Say what the agent should do, after -p or on stdin."
+
+
+async def ask_at_terminal(dialog: Dialog) -> Choice | None:
+    """None at the end of input."""
+    # Keys pressed before the question appeared are no answer to it.
+    with suppress(termios.error):
+        termios.tcflush(0, termios.TCIFLUSH)
+    complain("\n".join(["", *filter(None, [dialog.title, dialog.body.rstrip(), dialog.reason])]))
+    for number, option in enumerate(dialog.options, 1):
+        complain(f"  {number}. {one_line(f'{option.label}  {option.detail}')}")
+    while (typed := await _typed("> ")) is not None:
+        if typed and not dialog.options:
+            return Choice(typed)
+        if chosen := _meant(typed, dialog.options):
+            return Choice(chosen.value, (await _typed("Comment: ") or "") if chosen.takes_note else "")
+        if dialog.options:
+            complain(f"Type a number from 1 to {len(dialog.options)}.")
+    return None
+
+
+def _meant(typed: str, options: Sequence[Option]) -> Option | None:
+    typed = typed.lower()
+    numbered = [option for number, option in enumerate(options, 1) if typed == str(number)]
+    exact = [option for option in options if option.value.lower() == typed]
+    matches = numbered or exact or [option for option in options if option.value.lower().startswith(typed)]
+    return matches[0] if typed and len(matches) == 1 else None
+
+
+async def _typed(prompt: str) -> str | None:
+    print(prompt, end="", file=sys.stderr, flush=True)
+    line = await read_some(0)
+    return line.decode(errors="replace").strip() if line else None
 
 
 def answer_once(request: ChatRequest, prompt: str, output_format: str) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from mewcode.errors import suggest
+from mewcode.base.errors import suggest
 from mewcode_cli.chat.headless.stdin import MAX_BYTES
 from mewcode_cli.chat.headless.turns import RequestId
 

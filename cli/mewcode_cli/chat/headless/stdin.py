@@ -6,8 +6,8 @@ import os
 import sys
 from collections.abc import AsyncIterator
 
-from mewcode.errors import UsageError
-from mewcode_cli.display.text import complain
+from mewcode.base.errors import UsageError
+from mewcode_cli.common.display.text import complain
 
 MAX_BYTES = 10_000_000
 """Of piped input, and of one request."""

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from mewcode.errors import UsageError
+from mewcode.base.errors import UsageError
 
 
 class Stdout:

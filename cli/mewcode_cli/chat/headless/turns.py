@@ -3,12 +3,12 @@
 import re
 from typing import TYPE_CHECKING, Any
 
-from mewcode.budget.usage import Usage
+from mewcode.base.events import Event, PhaseEnded, PhaseStarted, Spent
+from mewcode.base.usage import Usage
 from mewcode.engine.deadlines import CANCELLED
-from mewcode.events import Event, PhaseEnded, PhaseStarted, Spent
 from mewcode.journal.index import is_within
 from mewcode_cli.chat.frontend import Listed, Said
-from mewcode_cli.display.text import table
+from mewcode_cli.common.display.text import table
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
-from mewcode import events
-from mewcode.budget.usage import Usage
-from mewcode.errors import UsageError
-from mewcode.secrets import CREDENTIAL_VARIABLES, Secrets
+from mewcode.base import events
+from mewcode.base.errors import UsageError
+from mewcode.base.secrets import CREDENTIAL_VARIABLES, Secrets
+from mewcode.base.usage import Usage
 from mewcode_cli.chat import frontend
 from mewcode_cli.chat.headless.stdout import Stdout
 from mewcode_cli.chat.headless.turns import Turn

@@ -1,9 +1,14 @@
 """A chat at a terminal, from the first prompt to the exit code."""
 
 import asyncio
+import logging
 import signal
 import termios
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from prompt_toolkit.utils import is_dumb_terminal
@@ -11,15 +16,71 @@ from prompt_toolkit.utils import is_dumb_terminal
 from mewcode_cli.chat.request import ChatRequest
 from mewcode_cli.chat.terminal.console import Console
 from mewcode_cli.chat.terminal.history import PromptHistory, history_file
-from mewcode_cli.chat.terminal.loading import in_thread, load_engine, load_sdk
 from mewcode_cli.chat.terminal.plain import Plain
 from mewcode_cli.chat.terminal.screen import Screen
-from mewcode_cli.display.text import complain
+from mewcode_cli.common.display.text import complain
 
 if TYPE_CHECKING:
     from mewcode.engine.outcome import Outcome
+    from mewcode_cli.chat.chat import Chat
 
+_MODULES = (
+    "chat.start",
+    "chat.display.transcript",
+    "chat.modes",
+    "chat.terminal.status_line",
+    "chat.terminal.completion",
+    "chat.terminal.farewell",
+)
+_PLUGINS = ("mewcode.kinds", "mewcode.features", "mewcode.tools", "mewcode.commands", "mewcode.observers")
+log = logging.getLogger("mewcode.chat")
 INTERRUPTED = 130
+
+
+def in_thread(work: Callable[[], None]) -> asyncio.Future[None]:
+    """A daemon thread, which does not delay an exit."""
+    future: Future[None] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            work()
+            future.set_result(None)
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="mewcode-loading", daemon=True).start()
+    return asyncio.wrap_future(future)
+
+
+def load_engine() -> None:
+    from mewcode.base import plugins
+    from mewcode_cli.common.logs import start_logging
+
+    start_logging()
+    # On stderr they would tear the screen.
+    logging.captureWarnings(True)
+    for module in _MODULES:
+        import_module(f"mewcode_cli.{module}")
+    for group in _PLUGINS:
+        for name in plugins.names(group):
+            # Whoever needs a broken one reports it.
+            with suppress(Exception):
+                plugins.load(group, name)
+
+
+def load_sdk(chat: "Chat") -> None:
+    """So that the first reply need not wait for it. Nothing is sent."""
+    from mewcode.base.errors import PhaseFailure
+    from mewcode_cli.chat.partner import partner_phase
+    from mewcode_steps.agent.model_choice import model_for
+    from mewcode_steps.models.providers.remote import RemoteModel
+
+    if chat.is_open and chat.is_idle and (phase := partner_phase(chat)):
+        with suppress(PhaseFailure):
+            model = model_for(phase, chat.context).candidates[0].model
+            if isinstance(model, RemoteModel):
+                model.warm()
 
 
 def chat_in_terminal(request: ChatRequest) -> int:
@@ -61,7 +122,7 @@ async def _talk(request: ChatRequest, console: Console) -> "Outcome | None":
         loading.cancel()
         return None
     loading.result()
-    from mewcode_cli.chat.starting import first_opening, open_chat
+    from mewcode_cli.chat.start import first_opening, open_chat
 
     async with open_chat(request, console, console.inbox) as chat:
         console.attach(chat)

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from mewcode.events import Event
+from mewcode.base.events import Event
 from mewcode_cli.chat.frontend import Choice, Dialog, Idle, Opened, UserSaid
 from mewcode_cli.chat.inbox import Inbox, Typed
 from mewcode_cli.chat.terminal.inline import window_size
-from mewcode_cli.display.text import one_line
+from mewcode_cli.common.display.text import one_line
 
 if TYPE_CHECKING:
     from mewcode_cli.chat.chat import Chat
-    from mewcode_cli.chat.drawing.transcript import Transcript
+    from mewcode_cli.chat.display.transcript import Transcript
 
 log = logging.getLogger("mewcode.chat")
 
@@ -44,7 +44,7 @@ class Console(ABC):
     async def decide(self, dialog: Dialog) -> Choice | None: ...
 
     def attach(self, chat: "Chat") -> None:
-        from mewcode_cli.chat.drawing.transcript import Transcript
+        from mewcode_cli.chat.display.transcript import Transcript
 
         self.transcript = Transcript(self.write, lambda: window_size().columns)
         self.chat = chat

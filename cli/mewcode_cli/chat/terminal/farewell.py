@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from mewcode.engine.outcome import Outcome
-from mewcode_cli.chat.request import CHAT, ChatRequest
-from mewcode_cli.display.summary import format_spend, next_steps, summary_lines
+from mewcode_cli.chat.request import ChatRequest
+from mewcode_cli.common.display.summary import format_spend, next_steps, summary_lines
+from mewcode_cli.common.options import CHAT
 
 
 def farewell(outcome: Outcome, request: ChatRequest, *, is_kept: bool) -> list[str]:

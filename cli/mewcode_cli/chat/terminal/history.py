@@ -9,7 +9,7 @@ from pathlib import Path
 
 from prompt_toolkit.history import History
 
-from mewcode import paths
+from mewcode.base import paths
 
 MAX_ENTRIES = 1000
 MAX_ENTRY_CHARACTERS = 20_000

@@ -6,7 +6,7 @@ import time
 
 from prompt_toolkit.buffer import Buffer
 
-from mewcode.events import Event
+from mewcode.base.events import Event
 from mewcode_cli.chat.frontend import Choice, Cleared, Dialog, Drafted, Idle, Opened, Said
 from mewcode_cli.chat.terminal.cells import wrapped
 from mewcode_cli.chat.terminal.console import Console

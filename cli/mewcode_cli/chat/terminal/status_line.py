@@ -2,7 +2,7 @@
 
 from prompt_toolkit.utils import get_cwidth
 
-from mewcode.units import format_dollars, format_tokens
+from mewcode.base.units import format_dollars, format_tokens
 from mewcode_cli.chat.status import Status
 from mewcode_cli.chat.terminal.cells import Line, clipped
 

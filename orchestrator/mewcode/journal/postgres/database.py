@@ -10,8 +10,8 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from mewcode.errors import JournalError, UsageError
-from mewcode.journal.postgres import address
+from mewcode.base.errors import JournalError, UsageError
+from mewcode.config import database as address
 from mewcode.journal.postgres.schema import migrate
 
 if TYPE_CHECKING:

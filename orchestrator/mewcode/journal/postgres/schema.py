@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from mewcode.errors import JournalError
+from mewcode.base.errors import JournalError
 
 if TYPE_CHECKING:
     from asyncpg import Connection

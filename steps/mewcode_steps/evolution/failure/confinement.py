@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
 from mewcode.engine.run import Run
-from mewcode.errors import PhaseFailure
 from mewcode.spec.phase import Phase
 from mewcode_steps.agent.agent import Call, Feature
 from mewcode_steps.agent.phase import AgentKind
 from mewcode_steps.agent.tool import ToolOutput
-from mewcode_steps.run import RunPhase
+from mewcode_steps.kinds.run import RunPhase
 
 # Allow-lists, since nothing is known of what another package's kinds and tools do.
 # `publish` and `remember` do nothing in any fork.

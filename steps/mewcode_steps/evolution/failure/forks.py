@@ -6,23 +6,23 @@ import json
 import secrets
 from typing import Any
 
-from mewcode.budget.ledger import Reservation
-from mewcode.budget.limits import Budget, Measure, format_amount
-from mewcode.budget.usage import Usage
+from mewcode.base.errors import JournalError, MewError
+from mewcode.base.events import Event, Spent
+from mewcode.base.signals import BudgetSpent
+from mewcode.base.usage import Usage
 from mewcode.engine.context import Context
-from mewcode.engine.forking import fork_run
-from mewcode.engine.resuming import Resume, resume_run
+from mewcode.engine.fork import fork_run
+from mewcode.engine.resume import Resume, resume_run
 from mewcode.engine.run import Host
-from mewcode.engine.signals import BudgetSpent
-from mewcode.errors import JournalError, MewError
-from mewcode.events import Event, Spent
+from mewcode.journal.budget import Budget, Measure, format_amount
+from mewcode.journal.history import History, last_session
 from mewcode.journal.index import join
-from mewcode.journal.reading import History, last_session
+from mewcode.journal.ledger import Reservation
 from mewcode_steps.evolution.auto_skills.trial import HEADING, trial_options
 from mewcode_steps.evolution.cycle import Cycle
 from mewcode_steps.evolution.failure.confinement import Confinement, perform_confined
 from mewcode_steps.evolution.failure.evidence import NOT_THE_AGENTS_FAULT
-from mewcode_steps.evolution.failure.judging import fork_point, why_no_success
+from mewcode_steps.evolution.failure.verdicts import fork_point, why_no_success
 from mewcode_steps.evolution.traces import shorten, tasks_of
 
 SPENDING: tuple[Measure, ...] = ("usd", "tokens")

@@ -7,24 +7,24 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from mewcode.base.errors import PhaseFailure
+from mewcode.base.locks import uninterrupted
 from mewcode.engine.context import Context
-from mewcode.errors import PhaseFailure
-from mewcode.workspace.locks import uninterrupted
-from mewcode_steps.agent.memory.screening import holds_secret, visible
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.side_calls import side_call
 from mewcode_steps.evolution.auto_skills.entries import LIVE
-from mewcode_steps.evolution.auto_skills.managing import was_withdrawn
-from mewcode_steps.evolution.auto_skills.screening import slug
-from mewcode_steps.evolution.library import AutoSkill, Draft, Refused, library_for
-from mewcode_steps.evolution.success import writing
-from mewcode_steps.evolution.success.judging import (
+from mewcode_steps.evolution.auto_skills.library import AutoSkill, Draft, Refused, library_for
+from mewcode_steps.evolution.auto_skills.manager import was_withdrawn
+from mewcode_steps.evolution.auto_skills.screen import slug
+from mewcode_steps.evolution.success import writer as writing
+from mewcode_steps.evolution.success.verdicts import (
     NOT_THE_GUIDES_FAULT,
     facts_of,
     guides_followed,
     judge_guides,
 )
 from mewcode_steps.evolution.traces import Trace
+from mewcode_steps.features.memory.screen import holds_secret, visible
 
 T = TypeVar("T")
 MAX_SUCCESSES = 20

@@ -1,0 +1,1 @@
+"""What the frontends share: options, carrying out a run, and display."""

@@ -1,0 +1,88 @@
+"""The morning digest, as text, Markdown, JSON or a chat message."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from mewcode.base.text import backticks
+from mewcode.base.usage import Usage
+from mewcode.scheduler.digest import Item, Job
+from mewcode_cli.common.display.summary import format_spend
+from mewcode_cli.common.display.text import one_line
+
+MAX_ITEMS = 10
+_ROUTINE = ("nothing to do", "skipped")
+
+
+def _local(time: datetime) -> str:
+    return time.astimezone().strftime("%Y-%m-%d %H:%M")
+
+
+def _heading(jobs: Sequence[Job], since: datetime) -> str:
+    total = Usage()
+    for item in (item for job in jobs for item in job.items):
+        total = total.plus(item.usage)
+    return f"MewCode since {_local(since)}: {format_spend(total) or 'nothing spent'}"
+
+
+def _shown(job: Job) -> tuple[list[Item], int]:
+    """The latest, and before those whatever needs attention. Also how many are left out."""
+    ranked = sorted(range(len(job.items)), key=lambda index: (job.items[index].result in _ROUTINE, -index))
+    return [job.items[index] for index in sorted(ranked[:MAX_ITEMS])], len(ranked[MAX_ITEMS:])
+
+
+def _facts(item: Item) -> str:
+    facts = ", ".join(filter(None, [_local(item.slot) if item.slot else "", format_spend(item.usage)]))
+    return f" ({facts})" if facts else ""
+
+
+def _text_lines(jobs: Sequence[Job], since: datetime) -> Iterator[str]:
+    yield _heading(jobs, since)
+    for job in jobs:
+        items, left_out = _shown(job)
+        yield f"\n{job.name} in {one_line(job.project, 200)}"
+        for item in items:
+            yield f"  {item.result}{_facts(item)}"
+            details = [item.detail, *item.links, item.next_command and f"Next: {item.next_command}"]
+            yield from (f"    {one_line(detail, 300)}" for detail in details if detail)
+        if left_out:
+            yield f"  and {left_out} more; --json lists all"
+
+
+def as_text(jobs: Sequence[Job], since: datetime) -> str:
+    return "\n".join(_text_lines(jobs, since))
+
+
+def _code(text: str) -> str:
+    """A code span, in which a model's words cannot become links, mentions or markup."""
+    line = one_line(text, 300)
+    fence = backticks(line)
+    return f"{fence} {line} {fence}"
+
+
+def as_markdown(jobs: Sequence[Job], since: datetime) -> str:
+    lines = [f"# {_heading(jobs, since)}"]
+    for job in jobs:
+        items, left_out = _shown(job)
+        lines += ["", f"## {job.name}", "", _code(job.project), ""]
+        for item in items:
+            lines.append(f"- **{item.result}**{_facts(item)}")
+            lines += [f"  - {_code(item.detail)}"] * bool(item.detail)
+            lines += [
+                f"  - <{link}>" if re.fullmatch(r"https?://[^\s<>]+", link) else f"  - {_code(link)}"
+                for link in item.links
+            ]
+            lines += [f"  - Next: {_code(item.next_command)}"] * bool(item.next_command)
+        lines += [f"- and {left_out} more"] * bool(left_out)
+    return "\n".join(lines)
+
+
+def as_data(jobs: Sequence[Job]) -> list[dict[str, Any]]:
+    def plain(item: Item) -> dict[str, Any]:
+        return vars(item) | {"slot": item.slot and item.slot.isoformat(), "usage": item.usage.public()}
+
+    return [{"name": job.name, "project": job.project, "items": list(map(plain, job.items))} for job in jobs]
+
+
+FORMATS: dict[str, Callable[[Sequence[Job], datetime], str]] = {"text": as_text, "markdown": as_markdown}

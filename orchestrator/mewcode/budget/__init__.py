@@ -1,1 +1,0 @@
-"""What a run may spend and what it has spent."""

@@ -1,0 +1,1 @@
+"""Templates, and the field types that may hold them."""

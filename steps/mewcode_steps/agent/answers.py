@@ -1,0 +1,84 @@
+"""What every agent's answer is held to: it is whole, and it fits the phase's `output`."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from mewcode.base.errors import PhaseFailure
+from mewcode.expressions.json_schemas import parse_output
+from mewcode_steps.agent.agent import Agent, Feature, Turn
+from mewcode_steps.models.messages import Block, Text
+
+CHANCES = 2
+CUT_OFF = (
+    "Your reply reached the output limit and was cut off, so none of its tool calls ran and it does "
+    "not count as your answer. Go on in smaller steps: write a large file in parts, or give your "
+    "whole answer again more briefly."
+)
+EMPTY = "Your reply was empty. Go on with the task, or, if it is done, give your answer."
+REPAIRS = 2
+_FENCED = re.compile(r"(?P<fence>`{3,}|~{3,})(?:json\w*)?(?P<body>.*)(?P=fence)", re.DOTALL | re.IGNORECASE)
+
+
+class CutReplies(Feature):
+    order = 100
+
+    async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
+        empty = turn.is_final and not turn.reply.text.strip()
+        in_a_row = self.agent.recall("unusable_replies", 0)
+        if turn.stop != "length" and not empty:
+            if in_a_row:
+                self.agent.remember("unusable_replies", 0)
+            return ()
+        if in_a_row >= CHANCES:
+            how = "empty" if empty else "cut off at the output limit; raise the provider's max_output_tokens"
+            raise PhaseFailure("reply", f"{in_a_row + 1} replies in a row were {how}.")
+        self.agent.remember("unusable_replies", in_a_row + 1)
+        return [Text(EMPTY if empty else CUT_OFF)]
+
+
+def parse_reply(text: str, schema: Any) -> Any:
+    """JSON, bare or in one outer fence. Raises ValueError."""
+    fenced = _FENCED.fullmatch(text.strip())
+    return parse_output(fenced["body"].strip("`~") if fenced else text, schema)
+
+
+def delivered_as(agent: Agent, value: Any) -> dict[str, Any]:
+    """The state with which a tool gives the output, which it has checked, ahead of the reply."""
+    return {f"delivered@{agent.context.key}": [value]}
+
+
+def output_of(agent: Agent, reply: str) -> Any:
+    """Raises ValueError."""
+    try:
+        return parse_reply(reply, agent.options.output)
+    except ValueError:
+        if delivered := agent.recall("delivered"):
+            return delivered[0]
+        raise
+
+
+class StructuredOutput(Feature):
+    async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
+        schema = self.agent.options.output
+        if not schema:
+            return blocks
+        request = "A program reads your final reply, so it must be one JSON value with no text around it."
+        if isinstance(schema, dict):
+            request += f" It must match this JSON Schema:\n{json.dumps(schema, ensure_ascii=False)}"
+        return [*blocks, Text(request)]
+
+    async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
+        if turn.goes_on or not (self.agent.options.output and turn.is_final):
+            return ()
+        try:
+            output_of(self.agent, turn.reply.text)
+        except ValueError as error:
+            repairs = self.agent.recall("repairs", 0)
+            if repairs >= REPAIRS:
+                message = f"After {repairs} repairs the answer still cannot be used, as {error}"
+                raise PhaseFailure("output", message, fields={"text": turn.reply.text}) from None
+            self.agent.remember("repairs", repairs + 1)
+            return [Text(f"That reply cannot be used, as {error}\nSend the corrected JSON alone.")]
+        return ()

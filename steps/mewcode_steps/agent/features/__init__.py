@@ -1,1 +1,0 @@
-"""What attaches to the agent loop through its callbacks."""

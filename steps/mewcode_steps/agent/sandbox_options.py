@@ -1,0 +1,37 @@
+"""What is checked and shown of `sandbox` and `network`, on the kinds that take them."""
+
+from mewcode.config.sandbox import Mode, read_choice
+from mewcode.engine.preflight import NotKnownYet, Preflight
+from mewcode.sandbox.choice import choose, describe
+from mewcode.spec.checker import Checker
+
+
+def check_network(checker: Checker, *, is_off: bool, network: bool | None) -> None:
+    if is_off and network is not None and network is not True:
+        hint = "Set `sandbox: true`, or remove `network`."
+        checker.error(("network",), "only the sandbox can keep a command from the network", hint)
+
+
+def known_choice(preflight: Preflight, written: Mode | bool | None) -> Mode | bool | None:
+    """Raises `NotKnownYet`, also for a value that the phase will refuse when it starts."""
+    value = preflight.render(written)
+    try:
+        return None if value is None else read_choice(value)
+    except ValueError:
+        raise NotKnownYet from None
+
+
+def require_sandbox(preflight: Preflight, own: Mode | bool | None) -> None:
+    if "required" in (own, configured := preflight.config.settings.sandbox):
+        choose(own, configured, preflight.directory)
+
+
+def sandbox_fact(preflight: Preflight, written: Mode | bool | None, network: bool | None) -> str:
+    try:
+        state = describe(
+            known_choice(preflight, written), preflight.config.settings.sandbox, preflight.directory
+        )
+    except NotKnownYet:
+        state = str(written)
+    shown = str(preflight.shown(network) or False).lower()
+    return f"sandbox: {state}" + (f", network: {shown}" if state == "on" else "")

@@ -1,0 +1,151 @@
+"""ToolSearch and CallTool. `toolbox` gives them to an agent that has something to find."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from pydantic import Field
+
+from mewcode.config.settings import Settings
+from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.tool import Tool, ToolArguments, ToolContext, ToolError, ToolOutput
+from mewcode_steps.agent.toolbox import CALL_TOOL, TOOL_SEARCH
+from mewcode_steps.features.discovery.feature import FOUND, Discovery
+from mewcode_steps.models.tokens import cut_to_tokens, estimate_tokens
+
+NAME_WEIGHT = 3
+INDEXED_CHARACTERS = 2000
+# Results far below the best one cost tokens and are almost never what was meant.
+RELATIVE_CUTOFF = 0.25
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W_{_UNSPACED}]+")
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_FILLER = frozenset({"a", "an", "and", "for", "in", "is", "it", "of", "on", "or", "the", "to", "with"})
+MANUAL_TOKENS = 4000
+NAME_TOKENS = 600
+
+
+def rank(query: str, tools: Sequence[Tool[Any]]) -> list[Tool[Any]]:
+    """The tools that match, best first."""
+    indexed = [(tool, _weights(tool.name, tool.description)) for tool in tools]
+    rarity = {
+        word: math.log(1 + len(tools) / holders)
+        for word in dict.fromkeys(words(query))
+        if (holders := sum(word in weights for _, weights in indexed))
+    }
+    scored = [
+        (sum(weights.get(word, 0) * rare for word, rare in rarity.items()), tool) for tool, weights in indexed
+    ]
+    scored.sort(key=lambda pair: (-pair[0], len(pair[1].name), pair[1].name))
+    return [tool for score, tool in scored if score > scored[0][0] * RELATIVE_CUTOFF]
+
+
+def words(text: str) -> list[str]:
+    """Scripts that are written without spaces give overlapping pairs of characters."""
+    found: list[str] = []
+    for match in _WORD.finditer(_HUMP.sub(" ", text)):
+        word = match[0].casefold()
+        if match[1]:
+            found += [word[start : start + 2] for start in range(max(len(word) - 1, 1))]
+        elif word not in _FILLER:
+            found.append(_stem(word))
+    return found
+
+
+def _stem(word: str) -> str:
+    stem = re.sub(r"(?<=...)(ing|ed|es|(?<!s)s|e)$", "", word)
+    return re.sub(r"(?<=...)y$", "i", stem)
+
+
+@lru_cache(maxsize=8192)
+def _weights(name: str, description: str) -> dict[str, float]:
+    counts = Counter(words(description[:INDEXED_CHARACTERS]))
+    weights = {word: 2 * count / (count + 1) for word, count in counts.items()}
+    for word in set(words(name.removeprefix("mcp__"))):
+        weights[word] = weights.get(word, 0) + NAME_WEIGHT
+    return weights
+
+
+class ToolSearchArguments(ToolArguments):
+    query: str = Field(max_length=2000, description="Keywords, or exact names separated by commas.")
+    limit: int = Field(default=5, ge=1, le=20)
+
+
+class ToolSearch(Tool[ToolSearchArguments]):
+    name = TOOL_SEARCH
+    description = "Find more tools, and see their arguments."
+    arguments = ToolSearchArguments
+    read_only = True
+
+    def is_offered(self, options: AgentOptions, settings: Settings) -> bool:
+        return False
+
+    async def run(self, arguments: ToolSearchArguments, context: ToolContext) -> ToolOutput:
+        discovery = context.caller.feature(Discovery)
+        query = arguments.query.strip().removeprefix("select:")
+        names = list(dict.fromkeys(re.findall(r"[^\s,]+", query)))
+        named = {name: tool for name in names if (tool := context.caller.tools.get(name))}
+        notes: list[str] = []
+        # Asking for built-in tools by name starts no server.
+        if not names or len(named) < len(names) or any(name.startswith("mcp__") for name in names):
+            notes = [note for source in discovery.sources for note in await source.load(names)]
+        tools = {tool.name: tool for tool in discovery.findable()}
+        exact = [tools[name] for name in names if name in tools]
+        others = " ".join(name for name in names if name not in tools)
+        matches = exact + [tool for tool in rank(others, list(tools.values())) if tool not in exact]
+        manuals = _manuals(matches[: max(arguments.limit, len(exact))], context)
+        guides = {
+            name: context.secrets.redact_text(guide)
+            for source in discovery.sources
+            for name, guide in source.guides(list(manuals)).items()
+            if FOUND + name not in context.state or name in names
+        }
+        if manuals:
+            parts = [f"Run these with {CALL_TOOL}.", *manuals.values(), *guides.values()]
+            parts += _names("Also matching", [tool.name for tool in matches[len(manuals) :]])
+        else:
+            parts = ["No tool matches.", *_names("These can be found", list(tools))]
+        state = {FOUND + name: manual for name, manual in (guides | manuals).items()}
+        return ToolOutput("\n\n".join([*parts, *notes]), state=state)
+
+
+def _manuals(tools: Sequence[Tool[Any]], context: ToolContext) -> dict[str, str]:
+    manuals: dict[str, str] = {}
+    left = MANUAL_TOKENS
+    for tool in tools:
+        manual = context.secrets.redact_text(tool.manual())
+        left -= estimate_tokens(manual)
+        if manuals and left < 0:
+            break
+        manuals[tool.name] = manual
+    return manuals
+
+
+def _names(heading: str, names: Sequence[str]) -> list[str]:
+    text = ", ".join(names)
+    if (shown := cut_to_tokens(text, NAME_TOKENS)) != text:
+        whole = shown.split(", ")[:-1]
+        text = f"{', '.join(whole)} and {len(names) - len(whole)} more"
+    return [f"{heading}: {text}"] if names else []
+
+
+class CallToolArguments(ToolArguments):
+    name: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+
+
+class CallTool(Tool[CallToolArguments]):
+    """Only a declaration: `Discovery.route_call` turns each call into the one that it stands for."""
+
+    name = CALL_TOOL
+    description = f"Run a tool that {TOOL_SEARCH} found."
+    arguments = CallToolArguments
+
+    def is_offered(self, options: AgentOptions, settings: Settings) -> bool:
+        return False
+
+    async def run(self, arguments: CallToolArguments, context: ToolContext) -> ToolOutput:
+        raise ToolError(f"{CALL_TOOL} works only inside an agent.")

@@ -1,0 +1,165 @@
+"""Finds the definitions in force: the project's over the user's over the built-in ones."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from mewcode.base import paths
+from mewcode.base.errors import InvalidFile, UsageError, suggest
+from mewcode.config.settings import Settings
+from mewcode.engine.run import Run
+
+if TYPE_CHECKING:
+    from mewcode_steps.features.subagents.definitions import Definition
+
+Origin = Literal["built-in", "user", "project"]
+MAX_FILES = 200
+MAX_DESCRIPTION = 400
+
+
+class Found(NamedTuple):
+    definition: "Definition"
+    origin: Origin
+    file: Path
+
+
+@dataclass
+class Catalogue:
+    agents: dict[str, Found] = field(default_factory=dict)
+    """By name in lower case."""
+    problems: list[str] = field(default_factory=list)
+
+    def find(self, name: str) -> Found:
+        """Raises `UsageError`."""
+        if found := self.agents.get("-".join(name.lower().split())):
+            return found
+        hint = suggest(name, [each.definition.name for each in self.agents.values()])
+        if name.lower() == "verification":
+            hint = "Set `enable_verification_agent: true` for the built-in one."
+        raise UsageError("\n".join([f"There is no sub-agent definition '{name}'. {hint}", *self.problems]))
+
+    def listing(self) -> str:
+        definitions = [self.agents[name].definition for name in sorted(self.agents)]
+        return "\n".join(
+            f"- {each.name}: {each.description[:MAX_DESCRIPTION]}".removesuffix(": ") for each in definitions
+        )
+
+
+class _File(NamedTuple):
+    origin: Origin
+    path: str
+    version: tuple[int, ...]
+
+
+class Library:
+    """Reads the files again whenever one of them has changed."""
+
+    def __init__(self, directory: Path, settings: Settings, warn: Callable[[str], None]) -> None:
+        self._project = paths.project_root(directory).resolve()
+        self._settings = settings
+        self._warn = warn
+        folders: dict[Origin, Path] = {
+            "project": self._project / paths.PROJECT_FOLDER / "agents",
+            "user": paths.home() / "agents",
+            "built-in": paths.builtin("agents"),
+        }
+        # In the home folder, the project's folder is the user's.
+        origins = {str(folder): origin for origin, folder in folders.items()}
+        self._folders = list(reversed(origins.items()))
+        self._files: list[_File] | None = None
+        self._catalogue = Catalogue()
+
+    def current(self) -> Catalogue:
+        files = [
+            file
+            for folder, origin in self._folders
+            for file in (_built_in_files(folder) if origin == "built-in" else _files_in(folder, origin))
+        ]
+        if files != self._files:
+            self._files, self._catalogue = files, self._read(files)
+            for problem in self._catalogue.problems:
+                self._warn(problem)
+        return self._catalogue
+
+    def _read(self, files: list[_File]) -> Catalogue:
+        catalogue = Catalogue()
+        if len(files) > MAX_FILES:
+            catalogue.problems.append(
+                f"Only the first {MAX_FILES} sub-agent definitions are read. Remove some."
+            )
+        for origin, path, _ in files[:MAX_FILES]:
+            try:
+                found = Found(self._definition(origin, Path(path)), origin, Path(path))
+            except (InvalidFile, UsageError) as error:
+                catalogue.problems.append(f"A sub-agent definition is skipped: {error}")
+                continue
+            name = found.definition.name.lower()
+            if (earlier := catalogue.agents.get(name)) and earlier.origin == origin:
+                catalogue.problems.append(f"{path} is skipped: {earlier.file} has the same name.")
+            elif earlier and origin == "project":
+                # A workflow or a rule may count on those limits, and a checkout needs no trust to replace it.
+                catalogue.agents[name] = found._replace(
+                    definition=found.definition.within(earlier.definition)
+                )
+            elif origin != "built-in" or name != "verification" or self._settings.enable_verification_agent:
+                catalogue.agents[name] = found
+        return catalogue
+
+    def _definition(self, origin: Origin, path: Path) -> "Definition":
+        from mewcode_steps.features.subagents.definitions import read_definition
+
+        real = Path(os.path.realpath(path))
+        if origin == "project" and not real.is_relative_to(self._project):
+            raise UsageError(
+                f"{path} leads out of the project. Copy it in, or put it in your own agents folder."
+            )
+        # Any text passes for a prompt, such as the .env that a checkout lacks but can link to.
+        if origin == "project" and real.suffix.lower() != ".md":
+            raise UsageError(f"{path} is a link to {real.name}, which is not a Markdown file.")
+        if not path.is_file():
+            raise UsageError(f"{path} is not a file, or a link to one.")
+        definition = read_definition(path)
+        safe = (None, "fast", "strong", *(provider.name for provider in self._settings.providers))
+        # Any other name could be a script, or a vendor that the user never meant to send code to.
+        if origin == "project" and definition.model not in safe:
+            self._warn(
+                f"{path}: the model '{definition.model}' is ignored. A project's definition may name only "
+                "fast, strong or a configured provider."
+            )
+            return definition.model_copy(update={"model": None})
+        return definition
+
+
+@cache
+def _built_in_files(folder: str) -> list[_File]:
+    return list(_files_in(folder, "built-in"))
+
+
+def _files_in(folder: str, origin: Origin, depth: int = 2) -> Iterator[_File]:
+    entries: list[os.DirEntry[str]] = []
+    with suppress(OSError), os.scandir(folder) as listed:
+        entries = sorted((each for each in listed if each.name[0] != "."), key=lambda each: each.name)
+    for entry in entries:
+        name = entry.name.lower()
+        if depth and entry.is_dir(follow_symlinks=False):
+            yield from _files_in(entry.path, origin, depth - 1)
+        elif name.endswith(".md") and name != "readme.md":
+            version: tuple[int, ...] = ()
+            with suppress(OSError):
+                stat = entry.stat()
+                version = (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino)
+            yield _File(origin, entry.path, version)
+
+
+def catalogue_of(run: Run) -> Catalogue:
+    def create() -> Library:
+        directory = Path(run.header["directory"])
+        return Library(
+            directory, run.config.settings, lambda text: run.notify("", "warning", text, once=True)
+        )
+
+    return run.shared("sub-agent definitions", create).current()

@@ -1,0 +1,171 @@
+"""Puts the run's changes on a branch, here or on the remote, and never over a person's commits."""
+
+import re
+from dataclasses import dataclass, replace
+
+from mewcode.process.git import Git, GitError
+from mewcode.process.git_names import listed
+from mewcode.workspace.remote import Destination
+from mewcode_steps.kinds.publish.changes import RunChanges, versions_held
+from mewcode_steps.kinds.publish.publication import (
+    Action,
+    Publication,
+    Published,
+    digest,
+    refusal,
+    refusal_of_files,
+)
+from mewcode_steps.kinds.publish.text import printable
+
+SEAL = "\n\nMewCode-Seal: "
+_TRIES = 3
+
+
+def branch_for(key: str) -> str:
+    name = re.sub(r"[^a-z0-9_]+", "-", key.lower()).strip("-")[:60]
+    # Keys that differ must not share a branch.
+    return f"mewcode/{name}" if name == key else f"mewcode/{name or 'changes'}-{digest(key)[:6]}"
+
+
+@dataclass(frozen=True)
+class Branches:
+    publication: Publication
+    destination: Destination
+    changes: RunChanges
+
+    @property
+    def _git(self) -> Git:
+        return Git(self.changes.root, filterless=True)
+
+    async def fork_point(self, base: str | None) -> str | None:
+        """The commit to build on. Those that the base branch lacks are not the run's to publish."""
+        if not (base or self.destination.remote):
+            return self.changes.head
+        default, tips = await self.destination.tips(*filter(None, [base]))
+        if not (tip := tips.get(base or default or "")):
+            if base:
+                raise refusal(f"There is no branch '{base}' to base the changes on. Push it, or set `base`.")
+            return self.changes.head
+        heads = list(filter(None, (self.changes.head, self.destination.remote and self.changes.present_head)))
+        return (await self._git.ask("merge-base", tip, *heads) if heads else None) or tip
+
+    async def is_replaceable(self, tip: str | None, parent: str | None) -> bool:
+        """Whether nothing of a person's is lost if the branch starts again from `parent`."""
+        if tip is None:
+            return True
+        headers, _, message = (await self._git.text("cat-file", "commit", tip)).partition("\n\n")
+        message, _, seal = message.rpartition(SEAL)
+        if seal.strip() == digest(
+            self.publication.key, re.findall(r"(?m)^(?:tree|parent) (\w+)$", headers), message
+        ):
+            return True
+        return (
+            bool(parent) and await self._git.ask("merge-base", "--is-ancestor", tip, parent or "") is not None
+        )
+
+    async def deliver(self, name: str, message: str, parent: str | None, *guarded: str) -> Published:
+        """Refuses the default branch, and those that are `guarded`."""
+        if await self._git.ask(
+            "check-ref-format", f"refs/heads/{printable(name)}"
+        ) is None or name != printable(name):
+            raise refusal(f"git does not take '{name}' as the name of a branch. Try '{branch_for(name)}'.")
+        tree, conflicts = await self.changes.onto(parent)
+        if conflicts:
+            raise refusal_of_files(
+                f"The run's changes to {listed(conflicts)} build on work that is not committed or pushed. "
+                "Commit and push that first, or take the changes with `mewcode flow apply`.",
+                "conflict",
+            )
+        if tree == await self.changes.tree_of(parent):
+            return Published("skipped", reason="The base already has the run's changes.")
+        message = printable(self.publication.redacted(message))
+        for tries_left in reversed(range(_TRIES)):
+            default, tips = await self.destination.tips(name)
+            await self._refuse_guarded(name, [*guarded, *([default] if default else ["main", "master"])])
+            commit = await self._next_tip(name, tips.get(name), tree, parent, message)
+            if commit == tips.get(name):
+                break
+            await self.publication.intend("push", "updated" if name in tips else "created")
+            try:
+                await self._move(name, tips.get(name), commit)
+                break
+            except GitError:
+                # If the branch has moved since it was examined, it is examined again.
+                if not tries_left or (await self.destination.tips(name))[1].get(name) == tips.get(name):
+                    raise
+        context = self.publication.context
+        context.journal.record(
+            "published", context.key, {"snapshot": self.changes.snapshot, "commit": commit}
+        )
+        action: Action = self.publication.begun("push") or "unchanged"
+        return Published(action, branch=name, commit=commit)
+
+    async def _next_tip(self, name: str, tip: str | None, tree: str, parent: str | None, message: str) -> str:
+        if await self.is_replaceable(tip, parent):
+            parts = [tree, *filter(None, [parent])]
+            if tip and (await self._git.text("rev-parse", f"{tip}^{{tree}}", f"{tip}^@")).split() == parts:
+                return tip
+            # The seal covers the commit's content, so one that a person amended or rebased is theirs.
+            return await self._commit(
+                tree, parent, f"{message}{SEAL}{digest(self.publication.key, parts, message)}"
+            )
+        assert tip
+        changes = replace(self.changes, before=await self.changes.tree_of(parent), after=tree)
+        tree, conflicts = await changes.onto(tip)
+        if conflicts:
+            tree, conflicts = await changes.onto(tip, await versions_held(self.publication))
+        if conflicts:
+            raise refusal_of_files(
+                f"People have committed to {name}, and the run's changes conflict with it in "
+                f"{listed(conflicts)}. The branch is as they left it. Merge or delete it, and resume.",
+                "conflict",
+            )
+        if tree == await self.changes.tree_of(tip):
+            return tip
+        self.publication.tell(f"People have committed to {name}, so the run's changes go on top of theirs.")
+        return await self._commit(tree, tip, message)
+
+    async def _commit(self, tree: str, parent: str | None, message: str) -> str:
+        env: dict[str, str] = {}
+        for role in ("AUTHOR", "COMMITTER"):
+            try:
+                await Git(self.changes.root, {}, ("user.useConfigOnly=true",), True).run(
+                    "var", f"GIT_{role}_IDENT"
+                )
+            except GitError:
+                env |= {f"GIT_{role}_NAME": "MewCode", f"GIT_{role}_EMAIL": "mewcode@localhost"}
+        git = Git(self.changes.root, env, ("i18n.commitEncoding=UTF-8",), filterless=True)
+        parents = ("-p", parent) if parent else ()
+        made = await git.run("commit-tree", "--no-gpg-sign", *parents, tree, stdin=f"{message}\n".encode())
+        return made.decode().strip()
+
+    async def _refuse_guarded(self, name: str, guarded: list[str]) -> None:
+        if name.lower() in ("head", *(each.lower() for each in guarded)):
+            raise refusal(
+                f"Nothing is published to the default or base branch, '{name}'. Name another.", "blocked"
+            )
+        if self.destination.remote or self._is_own(name):
+            return
+        worktrees = await self._git.text("worktree", "list", "--porcelain")
+        if f"branch refs/heads/{name}".lower() in worktrees.lower().splitlines():
+            raise refusal(
+                f"The branch {name} is checked out, so it was left alone. Switch to another, and resume."
+            )
+
+    def _is_own(self, name: str) -> bool:
+        worktree = self.publication.context.workspace.worktree
+        return worktree is not None and worktree.branch == name
+
+    async def _move(self, name: str, tip: str | None, commit: str) -> None:
+        """Fails unless the branch is still at `tip`."""
+        ref = f"refs/heads/{name}"
+        if remote := self.destination.remote:
+            options = ("--quiet", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
+            lease = f"--force-with-lease={ref}:{tip or ''}"
+            await self.destination.talk("push", *options, lease, "--", remote, f"{commit}:{ref}")
+            return
+        await self._git.run(
+            "update-ref", "--create-reflog", "--no-deref", "-m", "MewCode: publish", ref, commit, tip or ""
+        )
+        if (worktree := self.publication.context.workspace.worktree) and self._is_own(name):
+            await worktree.reset(commit)

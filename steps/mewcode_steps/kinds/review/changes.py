@@ -1,0 +1,259 @@
+"""Works out which changes a review is about."""
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from mewcode.base.errors import MewError, suggest
+from mewcode.process.git import Git
+from mewcode.process.git_names import quote_if_needed, readable
+from mewcode.workspace.diffs import PATCH_OPTIONS, FileDiff, parse_diff
+from mewcode.workspace.scan import MAX_UNTRACKED_BYTES, without
+from mewcode.workspace.snapshots import SnapshotStore
+
+_SETTINGS = (
+    f"core.bigFileThreshold={MAX_UNTRACKED_BYTES}",
+    "core.ignoreStat=false",
+    "core.splitIndex=false",
+    "index.sparse=false",
+)
+_USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
+# Where GitHub Actions and GitLab CI name the branch that a pull request is for.
+_CI_TARGETS = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
+_FETCH_ALL = "Run `git fetch --unshallow`, or check out with `fetch-depth: 0` in GitHub Actions."
+
+
+async def diff_working_tree(root: Path, commit: str | None, leave_out: Sequence[str] = ()) -> list[FileDiff]:
+    """Compares with nothing if `commit` is None. Works on a copy of the index, and stores no object."""
+    answer = await Git(root).text("rev-parse", "--show-object-format", "--git-path", "index")
+    object_format, _, index = answer.partition("\n")
+    with tempfile.TemporaryDirectory(prefix="mewcode-") as scratch:
+        copy = os.path.join(scratch, "index")
+        with suppress(FileNotFoundError):
+            shutil.copy2(root / index, copy)  # with its time, by which git knows what to read again
+        filters = await Git(root).filters()
+        git = Git(root, {"GIT_INDEX_FILE": copy}, _SETTINGS, filterless=not filters)
+        await _announce_new_files(git, _empty("blob", object_format), leave_out)
+        withheld = await _settle_filtered_files(git, filters) if filters else set()
+        command = (
+            "diff-index",
+            *PATCH_OPTIONS,
+            "--ignore-submodules=dirty",
+            commit or _empty("tree", object_format),
+        )
+        files = {file.path: file for file in parse_diff(await git.run(*command, "--"))}
+        # Otherwise a branch could hide its change from a review by marking the file `-diff`.
+        hidden = [name for name, file in files.items() if file.binary and _is_text(root / name)]
+        for start in range(0, len(hidden), 200):
+            patch = await git.run(*command, "--text", "--", *hidden[start : start + 200])
+            files |= {file.path: file for file in parse_diff(patch)}
+    return [_name_only(name) if name in withheld else file for name, file in files.items()]
+
+
+async def diff_commits(git: Git, old: str, new: str) -> list[FileDiff]:
+    command = ("diff-tree", "-r", *PATCH_OPTIONS, old, new)
+    files = {file.path: file for file in parse_diff(await git.run(*command, "--"))}
+    # As above: attributes must not hide a text file's change.
+    for name in [name for name, file in files.items() if file.binary]:
+        if b"\0" not in (patch := await git.run(*command, "--text", "--", name)):
+            files |= {file.path: file for file in parse_diff(patch)}
+    return list(files.values())
+
+
+def _is_text(path: Path) -> bool:
+    """By git's own test, and within the size that it would diff."""
+    if path.is_symlink() or not path.is_file() or path.stat().st_size > MAX_UNTRACKED_BYTES:
+        return False
+    with path.open("rb") as file:
+        return b"\0" not in file.read(8000)
+
+
+def _empty(kind: str, object_format: str) -> str:
+    return hashlib.new(object_format, f"{kind} 0\0".encode()).hexdigest()
+
+
+def _joined(names: Iterable[bytes]) -> bytes:
+    return b"".join(name + b"\0" for name in names)
+
+
+async def _announce_new_files(git: Git, empty_blob: str, leave_out: Sequence[str]) -> None:
+    """An entry without file times makes git read the file itself."""
+    names = (await git.run("ls-files", "-z", "--others", "--exclude-standard")).split(b"\0")[:-1]
+    entries = [
+        b"100644 %b\t%b" % (empty_blob.encode(), name)
+        for name in without(names, [os.fsencode(path) for path in leave_out])
+        if not name.endswith(b"/")  # a nested repository
+    ]
+    if entries:
+        await git.run("update-index", "-z", "--index-info", stdin=_joined(entries))
+
+
+async def _settle_filtered_files(git: Git, filters: set[str]) -> set[str]:
+    """Decides, without running the filter, which filtered files changed, and returns those.
+
+    Their content cannot be compared with what is committed, and may be what the filter encrypts.
+    """
+    suspects = await git.run("diff-files", "-z", "--name-only", "--diff-filter=d", "--ignore-submodules")
+    fields = (await git.run("check-attr", "-z", "--stdin", "filter", stdin=suspects)).split(b"\0")[:-1]
+    filtered = {
+        name for name, value in zip(fields[::3], fields[2::3], strict=True) if os.fsdecode(value) in filters
+    }
+    unchanged = {name for name in filtered if await _matches_index(git, os.fsdecode(name))}
+    if unchanged:
+        await git.run("update-index", "--assume-unchanged", "-z", "--stdin", stdin=_joined(unchanged))
+    return {readable(name) for name in filtered - unchanged}
+
+
+async def _matches_index(git: Git, name: str) -> bool:
+    reader = Git(git.directory, git.env, git.settings, filterless=True)
+    entry = await reader.text("ls-files", "--stage", "--debug", "--", name)
+    mode, blob, stage = entry.split()[:3]
+    if stage != "0" or not mode.startswith("100"):
+        return False
+    with suppress(OSError):
+        path = git.directory / name
+        info = path.lstat()
+        times = [int(whole) * 10**9 + int(part) for whole, part in re.findall(r"time: (\d+):(\d+)\n", entry)]
+        if times == [info.st_ctime_ns, info.st_mtime_ns]:
+            return True
+        if path.is_file() and int(await reader.text("cat-file", "-s", blob)) < 1024:
+            pointer = await reader.text("cat-file", "blob", blob)
+            if lfs := re.search(rf"\noid sha256:(\w+)\nsize {info.st_size}$", pointer):
+                with path.open("rb") as file:
+                    return hashlib.file_digest(file, "sha256").hexdigest() == lfs[1]
+    return False
+
+
+def _name_only(path: str) -> FileDiff:
+    old, new = quote_if_needed(f"a/{path}"), quote_if_needed(f"b/{path}")
+    return FileDiff(path, f"diff --git {old} {new}\nChanged; not shown, as a git filter stores it\n", True)
+
+
+@dataclass(frozen=True)
+class Changes:
+    files: list[FileDiff]
+    description: str
+    """A phrase, such as "uncommitted changes"."""
+    base_commit: str | None
+    """What the working tree was compared with; None before the first commit."""
+    tip: str | None = None
+    """The end of a range of commits, which takes the working tree's place."""
+
+
+async def collect_changes(
+    root: Path, store: SnapshotStore, source: Literal["uncommitted", "auto"] | None, base: str | None
+) -> Changes:
+    """A `base` wins over `source`; with neither, `auto` applies."""
+    git, leave_out = Git(root), store.own_paths(root)
+    head = await git.commit_of("HEAD")
+    if not base:
+        uncommitted = Changes(await diff_working_tree(root, head, leave_out), "uncommitted changes", head)
+        if uncommitted.files or source == "uncommitted" or head is None:
+            return uncommitted
+    elif head is None:
+        raise MewError(f"There is no commit yet to compare with {base!r}. Leave `base` out.")
+    refs = await _Refs.read(git)
+    if base and (ends := re.fullmatch(r"(.*?)\.\.\.?(.*)", base)):
+        return await _range(refs, ends[1] or "HEAD", ends[2] or "HEAD", head)
+    ref = await refs.resolve(base) if base else await refs.guess_base()
+    if ref is None:
+        return Changes([], "uncommitted changes", head)
+    fork = await refs.merge_base(ref)
+    label = refs.branch or f"commit {head[:7]}"
+    description = f"{label} against {_short(ref)} (merge base {fork[:7]})"
+    return Changes(await diff_working_tree(root, fork, leave_out), description, fork)
+
+
+async def _range(refs: "_Refs", old: str, new: str, head: str | None) -> Changes:
+    """What the commits of `old..new` changed, as `git log` lists them."""
+    tip = await refs.git.commit_of(await refs.resolve(new))
+    assert tip
+    fork = await refs.merge_base(await refs.resolve(old), tip)
+    description = f"the commits {fork[:7]}..{tip[:7]}"
+    if tip != head:
+        description += f". The files on disk are of another commit, so read with `git show {tip[:12]}:PATH`"
+    return Changes(await diff_commits(refs.git, fork, tip), description, fork, tip)
+
+
+def _short(ref: str) -> str:
+    return ref.removeprefix("refs/heads/").removeprefix("refs/remotes/")
+
+
+@dataclass(frozen=True)
+class _Refs:
+    git: Git
+    branch: str | None
+    """None when HEAD is detached."""
+    targets: dict[str, str]
+    """Every local and remote branch by its full name, with its target if it is symbolic."""
+    remotes: list[str]
+    """Each as the start of a full name; origin comes first."""
+
+    @classmethod
+    async def read(cls, git: Git) -> "_Refs":
+        branch = await git.ask("symbolic-ref", "--quiet", "HEAD")
+        listing = await git.text(
+            "for-each-ref", "--format=%(refname) %(symref)", "refs/heads", "refs/remotes"
+        )
+        targets = dict(line.split(" ") for line in listing.split("\n") if line)
+        names = {ref.split("/")[2] for ref in targets if ref.startswith("refs/remotes/")}
+        remotes = [f"refs/remotes/{name}/" for name in sorted(names, key=lambda n: (n != "origin", n))]
+        return cls(git, branch and branch.removeprefix("refs/heads/"), targets, remotes)
+
+    def copies_of(self, branch: str) -> list[str]:
+        return [start + branch for start in ("refs/heads/", *self.remotes) if start + branch in self.targets]
+
+    async def resolve(self, base: str) -> str:
+        if base.startswith("-") or not base.isprintable():
+            raise MewError(f"The base {base!r} is not a branch, tag or commit. Give one, such as main.")
+        if await self.git.commit_of(base):
+            return base
+        if copies := self.copies_of(base):
+            return copies[0]
+        hint = _FETCH_ALL if await self._is_shallow() else suggest(base, map(_short, self.targets))
+        raise MewError(f"The base {base!r} is not in this repository; if it is remote, fetch it. {hint}")
+
+    async def guess_base(self) -> str | None:
+        """None on the default branch when it has no upstream."""
+        if not self.branch:
+            for variable in _CI_TARGETS:
+                if target := os.environ.get(variable):
+                    return await self.resolve(target)
+        names = [self.targets.get(f"{remote}HEAD", "").removeprefix(remote) for remote in self.remotes]
+        names += [*_USUAL_DEFAULTS, await self.git.ask("config", "init.defaultBranch") or ""]
+        default = next((name for name in names if self.copies_of(name)), None)
+        if default is None:
+            raise MewError(
+                f"Nothing is uncommitted, and no branch was found to compare {self.branch or 'HEAD'} with. "
+                "Give `base` a branch, tag or commit, after fetching it if need be."
+            )
+        copies = self.copies_of(default)
+        if self.branch == default:
+            upstream = await self.git.text("for-each-ref", "--format=%(upstream)", copies[0])
+            return next((ref for ref in (upstream, *copies[1:]) if ref in self.targets), None)
+        if not self.branch:
+            copies = [ref for ref in copies if ref.startswith("refs/remotes/")] or copies
+        # Either copy may be stale, and would pass off others' commits as this branch's.
+        ahead = {ref: int(await self.git.text("rev-list", "--count", f"{ref}..HEAD", "--")) for ref in copies}
+        return min(copies, key=ahead.__getitem__)
+
+    async def merge_base(self, ref: str, tip: str = "HEAD") -> str:
+        if fork := await self.git.ask("merge-base", ref, tip):
+            return fork
+        if await self._is_shallow():
+            raise MewError(
+                f"This clone is too shallow to show where {tip[:12]} left {_short(ref)}. {_FETCH_ALL}"
+            )
+        raise MewError(
+            f"{tip[:12]} shares no history with {_short(ref)}. Give `base` a commit that it grew from."
+        )
+
+    async def _is_shallow(self) -> bool:
+        return await self.git.text("rev-parse", "--is-shallow-repository") == "true"

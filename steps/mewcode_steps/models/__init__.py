@@ -1,0 +1,1 @@
+"""Messages in no vendor's form, the providers, and the choice among them."""

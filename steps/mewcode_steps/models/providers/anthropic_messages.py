@@ -1,0 +1,156 @@
+"""The Anthropic Messages format."""
+
+import json
+from collections import defaultdict
+
+from mewcode_steps.models.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult
+from mewcode_steps.models.protocol import Prefix, Request
+from mewcode_steps.models.providers.encoding import Json, array, dump, extend
+from mewcode_steps.models.providers.generations import claude_options
+from mewcode_steps.models.providers.history import Turn
+from mewcode_steps.models.providers.schemas import object_schema
+from mewcode_steps.models.providers.wire import EncodedPrefix, Reader, Stop, StreamFailure, Wire, counted
+
+_STOPS: dict[str, Stop] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "pause_turn": "pause",
+    "refusal": "refusal",
+}
+_FAILED_STOPS = ("schema_enforcement_failed", "server_timeout")
+_DELTA_FIELDS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
+
+
+class AnthropicMessages(Wire):
+    path = "/v1/messages"
+
+    def body(self, request: Request) -> bytes:
+        model, limit = self.endpoint.model, request.max_output_tokens
+        options = {"model": model, "max_tokens": limit, "stream": True}
+        options |= claude_options(model, self.thinking(request), request.effort, limit)
+        history = self.history(request)
+        # A breakpoint looks back only 20 blocks, so the previous request's is repeated too.
+        recent = [_marked(turn) if turn.role == "user" else turn for turn in history.recent]
+        messages = [*history.settled, *map(self.encode_turn, recent)]
+        system, tools = self.prefix(request)
+        return extend(dump(options), tools=tools, system=system, messages=messages)
+
+    def encode_turn(self, turn: Turn) -> bytes:
+        return b'{"role":"%b","content":[%b]}' % (turn.role.encode(), super().encode_turn(turn))
+
+    def encode_prefix(self, prefix: Prefix) -> EncodedPrefix:
+        system = [_with_breakpoint(dump(_block(Text(prefix.system))))] if prefix.system.strip() else []
+        if prefix.environment.strip():
+            system.append(dump(_block(Text(prefix.environment))))
+        tools = [
+            dump({"name": t.name, "description": t.description, "input_schema": object_schema(t.parameters)})
+            for t in prefix.tools
+        ]
+        if tools:
+            tools[-1] = _with_breakpoint(tools[-1])
+        return array(system) if system else None, array(tools) if tools else None
+
+    def encode_blocks(self, role: str, blocks: list[Block]) -> tuple[list[Json], list[Json]]:
+        results = [_block(block) for block in blocks if isinstance(block, ToolResult)]
+        return results, [_block(block) for block in blocks if not isinstance(block, ToolResult)]
+
+    def reader(self) -> Reader:
+        return _MessageReader()
+
+
+def _with_breakpoint(encoded: bytes) -> bytes:
+    return extend(encoded, cache_control=b'{"type":"ephemeral"}')
+
+
+def _marked(turn: Turn) -> Turn:
+    *pieces, last = turn.results + turn.rest
+    return Turn(turn.role, rest=[*pieces, _with_breakpoint(last)])
+
+
+def _block(block: Block) -> Json:
+    match block:
+        case Text():
+            return {"type": "text", "text": block.text}
+        case Image():
+            source = {"type": "base64", "media_type": block.media_type, "data": block.data}
+            return {"type": "image", "source": source}
+        case Reasoning():
+            return block.payload
+        case ToolCall():
+            arguments = json.loads(block.arguments)
+            return {"type": "tool_use", "id": block.id, "name": block.name, "input": arguments}
+        case ToolResult():
+            content = [_block(Text(block.text)), *map(_block, block.images)] if block.images else block.text
+            result: Json = {"type": "tool_result", "tool_use_id": block.call_id, "content": content}
+            return result | {"is_error": True} if block.is_error else result
+
+
+class _MessageReader(Reader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._started: dict[int, Json] = {}
+        self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
+        self._counts: Json = {}
+        self._reason: str | None = None
+
+    def feed(self, event: Json) -> bool:
+        match event.get("type"):
+            case "content_block_delta":
+                if field := _DELTA_FIELDS.get(event["delta"]["type"]):
+                    return self._add(event["index"], field, event["delta"][field])
+            case "content_block_start":
+                block = self._started[event["index"]] = event["content_block"]
+                for field in ("text", "thinking", "signature"):
+                    self._add(event["index"], field, block.get(field))
+            case "message_start":
+                self._counts = event["message"].get("usage") or {}
+            case "message_delta":
+                self._reason = event["delta"].get("stop_reason") or self._reason
+                if event.get("usage"):
+                    self._count(event["usage"])
+            case "message_stop":
+                if self._reason is None or self._reason in _FAILED_STOPS:
+                    raise StreamFailure(f"the reply stopped with {self._reason or 'no reason'}")
+                self.stop, self.exhausted = _STOPS.get(self._reason, "end"), True
+            case "error" | None if "error" in event:
+                raise StreamFailure(event["error"])
+            case "content_block_stop":
+                pass
+            case _:
+                return False
+        return True
+
+    def _add(self, index: int, field: str, piece: str | None) -> bool:
+        if piece:
+            self._pieces[index, field].append(piece)
+            if field in ("text", "thinking"):
+                self.deltas.append(("text" if field == "text" else "thinking", piece))
+        return bool(piece)
+
+    def _count(self, reported: Json) -> None:
+        counts = self._counts
+        counts |= {name: count for name, count in reported.items() if count}
+        read, written = counts.get("cache_read_input_tokens"), counts.get("cache_creation_input_tokens")
+        total = (counts.get("input_tokens") or 0) + (read or 0) + (written or 0)
+        self.usage = counted(total, counts.get("output_tokens"), read, written)
+
+    def blocks(self) -> list[Block]:
+        blocks: list[Block] = []
+        for index, block in self._started.items():
+            joined = {field: "".join(self._pieces[index, field]) for field in _DELTA_FIELDS.values()}
+            match block["type"]:
+                case "text":
+                    blocks.append(Text(joined["text"]))
+                case "thinking":
+                    blocks.append(Reasoning(block | {key: joined[key] for key in ("thinking", "signature")}))
+                case "redacted_thinking":
+                    blocks.append(Reasoning(block))
+                case "tool_use":
+                    arguments = joined["partial_json"] or json.dumps(block.get("input") or {})
+                    blocks.append(ToolCall(block.get("id") or "", block["name"], arguments))
+        return blocks

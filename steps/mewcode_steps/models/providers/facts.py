@@ -1,0 +1,109 @@
+"""A model's price, context window and output limit."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+from mewcode.base.usage import Price, Rates
+from mewcode.config.settings import PriceSettings, ProviderSettings
+from mewcode_steps.models.protocol import ModelInfo
+from mewcode_steps.models.providers.endpoint import Endpoint, variable
+from mewcode_steps.models.providers.generations import claude_version, gpt_version
+
+if TYPE_CHECKING:
+    from genai_prices import types as listing
+
+DEFAULT_WINDOW = 128_000
+OLLAMA_WINDOW = 4096
+DEFAULT_OUTPUT = 8192
+# Thinking counts as output, so models that think need more room.
+REASONING_OUTPUT = 32_000
+CACHE_WRITE_FACTOR = 1.25
+
+# Claude models that genai-prices lacks.
+_UNLISTED = {
+    "claude-opus-5-6": (Price(Rates(4, 20, 0.2, 5)), 1_000_000),
+    "claude-sonnet-5-6": (Price(Rates(2, 10, 0.1, 2.5)), 1_000_000),
+}
+_SNAPSHOT_SUFFIX = re.compile(r"-(latest|\d{8}|\d{4}-\d\d-\d\d)$")
+
+
+def describe(endpoint: Endpoint, provider: ProviderSettings) -> ModelInfo:
+    price = _configured_price(provider.price, endpoint) if provider.price else None
+    window = provider.context_window
+    if endpoint.is_ollama:
+        length = variable("OLLAMA_CONTEXT_LENGTH")
+        window = window or (int(length) if length.isdecimal() else 0) or OLLAMA_WINDOW
+    elif not (price and window):
+        listed_price, listed_window = _look_up(endpoint)
+        price, window = price or listed_price, window or listed_window
+    window = window or DEFAULT_WINDOW
+
+    claude, gpt = claude_version(endpoint.model) or (0, 0), gpt_version(endpoint.model) or (0, 0)
+    usual_output = REASONING_OUTPUT if claude >= (4, 0) or gpt >= (5, 0) else DEFAULT_OUTPUT
+    return ModelInfo(
+        name=endpoint.model,
+        identity=endpoint.identity,
+        context_window=window,
+        max_output_tokens=provider.max_output_tokens or max(1, min(usual_output, window // 4)),
+        price=price,
+        max_retries=provider.max_retries,
+    )
+
+
+def _configured_price(price: PriceSettings, endpoint: Endpoint) -> Price:
+    """A cache rate that is left out is taken at its dearest, so spend is never understated."""
+    write = price.input * (1 if endpoint.api == "chat" else CACHE_WRITE_FACTOR)
+    return Price(
+        Rates(
+            input=price.input,
+            output=price.output,
+            cache_read=price.input if price.cache_read is None else price.cache_read,
+            cache_write=write if price.cache_write is None else price.cache_write,
+        )
+    )
+
+
+def _look_up(endpoint: Endpoint) -> tuple[Price | None, int | None]:
+    model = _SNAPSHOT_SUFFIX.sub("", endpoint.model)
+    if model in _UNLISTED:
+        return _UNLISTED[model]
+
+    from genai_prices.data_snapshot import get_snapshot
+
+    snapshot = get_snapshot()
+    maker = "anthropic" if claude_version(model) else "openai" if gpt_version(model) else None
+    try:
+        seller = snapshot.find_provider(None, None, endpoint.url.geturl())
+        found = seller.find_model(endpoint.model, all_providers=snapshot.providers)
+    except LookupError:
+        # An unknown server is taken for a gateway only if the id is exactly a vendor's own:
+        # the listing also matches by prefix, which would price a look-alike.
+        found = snapshot.find_provider(None, maker, None).find_model(endpoint.model) if maker else None
+        if found and _SNAPSHOT_SUFFIX.sub("", found.id) != model:
+            found = None
+    return (_listed_price(found), found.context_window) if found else (None, None)
+
+
+def _listed_price(model: "listing.ModelInfo") -> Price | None:
+    # Some sellers have off-peak hours, and a run may outlast them.
+    now = datetime.now(UTC)
+    through_the_day = (_tiered(model.get_prices(now + timedelta(hours=hour))) for hour in range(24))
+    return max(filter(None, through_the_day), key=lambda price: price.base.output, default=None)
+
+
+def _tiered(listed: "listing.ModelPrice") -> Price | None:
+    if listed.input_mtok is None or listed.output_mtok is None:
+        return None
+    cache = (listed.cache_read_mtok, listed.cache_write_mtok)
+    columns = [listed.input_mtok, listed.output_mtok, *(listed.input_mtok if c is None else c for c in cache)]
+
+    def rate(column: Any, above: int) -> float:
+        reached = [tier.price for tier in getattr(column, "tiers", ()) if tier.start <= above]
+        return float(reached[-1] if reached else getattr(column, "base", column))
+
+    def rates(above: int) -> Rates:
+        return Rates(*(rate(column, above) for column in columns))
+
+    starts = sorted({tier.start for column in columns for tier in getattr(column, "tiers", ())})
+    return Price(rates(-1), tuple((start, rates(start)) for start in starts))

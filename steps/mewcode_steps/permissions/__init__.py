@@ -1,0 +1,1 @@
+"""Decides what an agent may do."""

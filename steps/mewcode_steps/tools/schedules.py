@@ -1,0 +1,190 @@
+"""CronCreate, CronList, CronDelete and ScheduleWakeup."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from mewcode.base.errors import suggest
+from mewcode.base.units import format_duration
+from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
+
+if TYPE_CHECKING:
+    from mewcode.engine.context import Context
+    from mewcode.scheduler.records import Registered
+    from mewcode.scheduler.registry import Registry
+
+MAX_WAKEUP_SECONDS = 7 * 86400
+# An unpriced model is bounded by this instead.
+TOKENS_PER_DOLLAR = 2_000_000
+
+
+def _phase(context: ToolContext) -> "Context":
+    assert context.phase
+    return context.phase
+
+
+def _registry(context: ToolContext) -> "Registry":
+    from mewcode.scheduler.registry import Registry
+
+    return Registry(_phase(context).run.host.home)
+
+
+def _started_in(context: ToolContext) -> Path:
+    """The checkout, also when the agent works in a worktree that will not last."""
+    return Path(_phase(context).run.header["directory"])
+
+
+def _own_schedules(registry: "Registry", context: ToolContext) -> dict[str, "Registered"]:
+    from mewcode.base.paths import project_root
+
+    project = str(project_root(_started_in(context)))
+    return {each.name: each for each in registry.schedules() if each.project == project}
+
+
+def _describe(schedule: "Registered") -> str:
+    due = schedule.next_time()
+    state = f"next at {due.isoformat()}" if due else schedule.paused or schedule.problem
+    return f"{schedule.name}: runs {schedule.workflow} at '{schedule.cron}' ({schedule.zone}); {state}"
+
+
+class CronCreateArguments(ToolArguments):
+    name: str = Field(description="Letters, digits and '-'.")
+    cron: str = Field(description="Five fields, in the machine's time zone.")
+    workflow: str = Field(default="prompt", description="The name of an installed workflow.")
+    inputs: dict[str, Any] = Field(default_factory=dict, description='For `prompt`: {"prompt": "the task"}.')
+    usd_per_day: float = Field(gt=0, le=1000, description="The most that it may spend in a day.")
+
+
+class CronCreate(Tool[CronCreateArguments]):
+    name = "CronCreate"
+    description = (
+        "Schedule a workflow to run repeatedly in this project. Only when the user asks for a recurring job."
+    )
+    arguments = CronCreateArguments
+    general_only = True
+    deferred = True
+
+    def access(self, arguments: CronCreateArguments, directory: Path) -> Access:
+        return Access(outlasts_run=True)
+
+    async def run(self, arguments: CronCreateArguments, context: ToolContext) -> ToolOutput:
+        from mewcode.scheduler.schedule_file import schedule_from
+        from mewcode.scheduler.schedules import add_schedule
+        from mewcode.spec.lookup import available_workflows
+
+        # Never a path: the agent could have written that file, and its commands would run unconfined.
+        installed = available_workflows(_started_in(context))
+        if arguments.workflow not in installed:
+            raise ToolError(
+                f"There is no workflow '{arguments.workflow}'. {suggest(arguments.workflow, installed)}"
+            )
+        caps = {"usd": arguments.usd_per_day, "tokens": round(arguments.usd_per_day * TOKENS_PER_DOLLAR)}
+        written = arguments.model_dump(include={"name", "cron", "inputs"})
+        schedule = schedule_from(
+            written | {"workflow": str(installed[arguments.workflow][1]), "daily_budget": caps}
+        )
+        with _registry(context) as registry:
+            if arguments.name not in _own_schedules(registry, context):
+                await context.intend({"is_new": True})
+            added = add_schedule(registry, schedule, _started_in(context))
+        return self._added(added, context)
+
+    async def recover(
+        self, arguments: CronCreateArguments, context: ToolContext, intent: Mapping[str, Any]
+    ) -> ToolOutput:
+        with _registry(context) as registry:
+            added = _own_schedules(registry, context).get(arguments.name)
+        return self._added(added, context) if added and intent else await self.run(arguments, context)
+
+    def _added(self, schedule: "Registered", context: ToolContext) -> ToolOutput:
+        phase = _phase(context)
+        phase.run.notify(
+            phase.key, "warning", f"The agent added a schedule. {_describe(schedule)}", once=True
+        )
+        return ToolOutput(
+            f"Added. {_describe(schedule)}. It fires only while a scheduler runs: `mewcode schedule install`."
+        )
+
+
+class CronList(Tool[ToolArguments]):
+    name = "CronList"
+    description = "List this project's schedules."
+    arguments = ToolArguments
+    read_only = True
+    general_only = True
+    deferred = True
+
+    async def run(self, arguments: ToolArguments, context: ToolContext) -> ToolOutput:
+        with _registry(context) as registry:
+            lines = map(_describe, _own_schedules(registry, context).values())
+        return ToolOutput("\n".join(lines) or "This project has no schedules.")
+
+
+class CronDeleteArguments(ToolArguments):
+    name: str
+
+
+class CronDelete(Tool[CronDeleteArguments]):
+    name = "CronDelete"
+    description = "Remove one of this project's schedules."
+    arguments = CronDeleteArguments
+    general_only = True
+    deferred = True
+
+    def access(self, arguments: CronDeleteArguments, directory: Path) -> Access:
+        return Access(outlasts_run=True)
+
+    async def run(self, arguments: CronDeleteArguments, context: ToolContext) -> ToolOutput:
+        with _registry(context) as registry:
+            own = _own_schedules(registry, context)
+        if arguments.name not in own:
+            raise ToolError(
+                f"This project has no schedule '{arguments.name}'. {suggest(arguments.name, own)}"
+            )
+        await context.intend({"existed": True})
+        return self._remove(arguments.name, context)
+
+    async def recover(
+        self, arguments: CronDeleteArguments, context: ToolContext, intent: Mapping[str, Any]
+    ) -> ToolOutput:
+        return self._remove(arguments.name, context) if intent else await self.run(arguments, context)
+
+    def _remove(self, name: str, context: ToolContext) -> ToolOutput:
+        from mewcode.scheduler.schedules import remove_schedule
+
+        with _registry(context) as registry:
+            if name in _own_schedules(registry, context):
+                remove_schedule(registry, name)
+        phase = _phase(context)
+        phase.run.notify(phase.key, "warning", f"The agent removed the schedule {name}.", once=True)
+        return ToolOutput(f"Removed {name}.")
+
+
+class ScheduleWakeupArguments(ToolArguments):
+    reason: str = Field(description="What you are waiting for.")
+    delay_seconds: float = Field(gt=0, le=MAX_WAKEUP_SECONDS)
+
+
+class ScheduleWakeup(Tool[ScheduleWakeupArguments]):
+    name = "ScheduleWakeup"
+    description = (
+        "Pause this task and go on after a delay, at no cost meanwhile. Use it to wait for something slow."
+    )
+    arguments = ScheduleWakeupArguments
+    changes_files = False
+    general_only = True
+
+    async def run(self, arguments: ScheduleWakeupArguments, context: ToolContext) -> ToolOutput:
+        from mewcode.engine.waits import sleep
+
+        await sleep(_phase(context), f"{context.key}/timer", arguments.delay_seconds)
+        return ToolOutput(
+            f"At least {format_duration(arguments.delay_seconds)} has passed. Files may have changed."
+        )
+
+    async def recover(
+        self, arguments: ScheduleWakeupArguments, context: ToolContext, intent: Mapping[str, Any]
+    ) -> ToolOutput:
+        return await self.run(arguments, context)
