@@ -10,7 +10,6 @@ from pathlib import Path
 
 import peers
 import psutil
-
 from harness import CACHE, ROOT
 
 PAGE = ROOT / "docs" / "performance.md"

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import peers
 import report
-from results import Results
-
 from harness import CACHE, Bench, Invalid
+from results import Results
 
 ROWS = ("turns", "effects", "phases", "startup", "first_request", "resume", "snapshot", "branches", "output")
 ROWS += ("runs", "chat", "budget")

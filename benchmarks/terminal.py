@@ -10,7 +10,6 @@ import time
 from contextlib import suppress
 
 import pyte
-
 from harness import require
 
 COLUMNS, ROWS = 100, 30

@@ -8,10 +8,9 @@ from functools import partial
 from itertools import accumulate
 
 import wire
+from harness import Case, require, sizes
 from results import Comparison, Figure
 from server import BUDGET, Server
-
-from harness import Case, require, sizes
 
 BRANCHES, CONCURRENCY, LATENCY = 1000, 100, 0.2
 

@@ -3,9 +3,8 @@
 import sys
 from functools import partial
 
-from results import verdict
-
 from harness import ROOT, Case, require
+from results import verdict
 
 sys.path.insert(0, str(ROOT / "tests"))
 from support.model_server import ModelServer, Say

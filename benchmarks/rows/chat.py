@@ -7,10 +7,9 @@ import time
 from functools import partial
 
 import wire
+from harness import Case, Invalid, require
 from results import Growth
 from server import Server
-
-from harness import Case, Invalid, require
 
 TURNS = 200
 

@@ -6,9 +6,8 @@ from functools import partial
 from sys import executable
 
 import peers
-from results import Comparison
-
 from harness import CLIENTS, Case, require
+from results import Comparison
 
 EFFECTS = 10_000
 TRACED = 100

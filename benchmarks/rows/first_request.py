@@ -3,10 +3,10 @@
 from functools import partial
 
 import wire
+from harness import Case, require
 from results import Comparison, Figure
 from server import BUDGET, Server
 
-from harness import Case, require
 from rows.startup import importing
 
 PROMPT, ANSWER = "Say hello.", "Hello there."

@@ -4,10 +4,9 @@ import json
 from functools import partial
 
 import wire
+from harness import Case, require, sizes
 from results import Comparison
 from server import BUDGET, Server
-
-from harness import Case, require, sizes
 
 MEGABYTES = 1000
 ENDING = "printed-it-all"

@@ -4,9 +4,8 @@ import re
 from functools import partial
 from sys import executable
 
-from results import Comparison
-
 from harness import Case, require
+from results import Comparison
 
 PHASES = 100
 SDKS = {"anthropic", "openai", "mcp"}

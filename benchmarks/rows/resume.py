@@ -3,9 +3,9 @@
 import signal
 from functools import partial
 
+from harness import Case, sizes
 from results import Comparison, Growth
 
-from harness import Case, sizes
 from rows.effects import EFFECTS, checked_seconds, noop_flow
 
 

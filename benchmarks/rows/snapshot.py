@@ -4,9 +4,8 @@ import time
 from functools import cache, partial
 from sys import executable
 
-from results import Comparison
-
 from harness import CLIENTS, Case, require
+from results import Comparison
 
 FILES = 5000
 # Both git and MewCode read a file again while its timestamp is too recent to trust.

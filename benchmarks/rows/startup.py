@@ -4,11 +4,10 @@ from functools import partial
 from sys import executable
 
 import wire
+from harness import Case, require
 from results import Comparison
 from server import Server
 from terminal import Terminal
-
-from harness import Case, require
 
 TYPED = "qzj"
 

@@ -10,10 +10,9 @@ from sys import executable
 
 import peers
 import wire
+from harness import CLIENTS, Case, bytes_under, require
 from results import Comparison
 from server import BUDGET, Server
-
-from harness import CLIENTS, Case, bytes_under, require
 
 SHORT, LONG = 200, 500
 PROMPT, ANSWER = "Read every file.", "I have read them all."

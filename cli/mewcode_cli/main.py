@@ -20,7 +20,6 @@ from mewcode_cli.commands import (
     flow_files,
     flow_history,
     harness,
-    housekeeping,
     mcp,
     mcp_serve,
     memory,
@@ -37,6 +36,7 @@ from mewcode_cli.commands import (
 from mewcode_cli.commands import flow_files as flow_graph
 from mewcode_cli.commands import flow_run as flow_running
 from mewcode_cli.commands import flow_test as flow_testing
+from mewcode_cli.commands import storage as housekeeping
 from mewcode_cli.common.display.text import complain
 
 _STYLE = {"help_option_names": ["-h", "--help"]}

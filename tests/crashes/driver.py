@@ -23,7 +23,7 @@ from mewcode.engine.control import answer_run
 from mewcode.engine.launch import Launch
 from mewcode.engine.outcome import recorded_outcome
 from mewcode.engine.resume import resume_run
-from mewcode.engine.run import Host
+from mewcode.engine.run import Can, Host
 from mewcode.engine.start import start_run
 from mewcode.journal.history import History
 from mewcode.journal.sqlite import SqliteStore
@@ -114,7 +114,7 @@ def listen(event):
 async def carry_out(folder, kill):
     """Gives every question its first choice."""
     store = DyingStore(paths.home(), kill)
-    host = Host(paths.home(), store, listen, stand_in=tell_commands_their_place)
+    host = Host(paths.home(), store, listen, stand_in=tell_commands_their_place, can=Can.NOTHING)
     entry = await store.entry(RUN_ID)
     if entry is None:
         options = {"model": f"script:{folder / 'script.yaml'}"}

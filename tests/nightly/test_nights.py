@@ -133,7 +133,9 @@ def test_the_digest_shows_why_an_agent_gave_up(repo, project):
 def test_a_night_of_the_first_release_resumes_and_its_state_holds(repo, night, project, tmp_path):
     """`released` has that release's workflows, which its journals hold. An upgrade takes its scripts away."""
     old = shutil.copytree(Path(__file__).with_name("released"), tmp_path / "workflows")
-    shutil.copytree(Path(mewcode_steps.__file__).with_name("retired"), old / "nightly", dirs_exist_ok=True)
+    shutil.copytree(
+        Path(mewcode_steps.__file__).with_name("kinds") / "retired", old / "nightly", dirs_exist_ok=True
+    )
     night(old / "sync-docs.yaml", expect=1, **CHECK)
     shutil.rmtree(old)
     edit = {

@@ -1,6 +1,6 @@
 """Generated skills for tests."""
 
-from mewcode_steps.evolution.auto_skills.library import Draft, library_for
+from mewcode_steps.evolution.auto_skills.library import SkillDraft, library_for
 from support.cli import configure
 
 
@@ -11,7 +11,7 @@ def allow_evolution(settings=None, **evolution):
 
 def draft(name="notes", path="success", **changes):
     fields = {"description": f"About {name}.", "body": f"Steps for {name}.", "kind": name, "sources": ("r1",)}
-    return Draft(name=name, path=path, **fields | changes)
+    return SkillDraft(name=name, path=path, **fields | changes)
 
 
 def plant(project, name="notes", state="active", **changes):

@@ -7,7 +7,7 @@ from mewcode.base.events import ModelText
 from mewcode_cli.chat.frontend import Choice, Listed, Said
 from mewcode_cli.chat.inbox import Inbox, Typed
 from mewcode_cli.chat.request import ChatRequest
-from mewcode_cli.chat.start import first_opening, open_chat
+from mewcode_cli.chat.start import carry_out, first_opening, open_chat
 from mewcode_steps.agent.shared_conversations import shared_conversation
 
 
@@ -81,7 +81,7 @@ async def chatting(project, *choices, **flags):
     talk, request = Talk(), ChatRequest(project.path.resolve(), **flags)
     talk.choices += choices
     async with open_chat(request, talk, talk.inbox) as talk.chat:
-        talk.task = asyncio.create_task(talk.chat.carry_out(await first_opening(request, talk.chat)))
+        talk.task = asyncio.create_task(carry_out(talk.chat, await first_opening(request, talk.chat)))
         try:
             await talk.idle()
             yield talk

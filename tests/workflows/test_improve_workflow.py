@@ -156,7 +156,7 @@ async def test_a_model_that_stops_answering_fails_the_run_until_it_is_back(impro
 
 @pytest.mark.exhaustive
 async def test_a_provider_outage_is_not_success(engine, project):
-    answers = iter([Say("No gain.")])
+    answers = iter([Say("No gain.")] * 2)
     with ModelServer("anthropic", lambda request: next(answers, HttpError(401))) as server:
         configure(providers=[server.provider()])
         done = await engine.run(find_workflow("improve", project.path).read_text(), INPUTS)

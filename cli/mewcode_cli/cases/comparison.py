@@ -33,7 +33,7 @@ class Observed:
         return [f"{path} {status}" for path, status in self.phases.items()]
 
 
-class Places:
+class PathMask:
     """Replaces the folders that differ from run to run with fixed names."""
 
     def __init__(self, workspace: object, home: object) -> None:
@@ -54,7 +54,7 @@ class Places:
         return value
 
 
-def observe(outcome: Outcome, history: History, definition: Definition, places: Places) -> Observed:
+def observe(outcome: Outcome, history: History, definition: Definition, places: PathMask) -> Observed:
     ids = [phase.id for phase in walk_deep(definition.top_phases)]
     order = {name: index for index, name in enumerate(dict.fromkeys(ids))}
 
@@ -148,5 +148,5 @@ def _lines(text: str) -> list[str]:
 
 
 def _shortened(lines: list[str]) -> str:
-    more = [f"... and {len(lines) - MAX_DIFF_LINES} more lines"] * (len(lines) > MAX_DIFF_LINES)
+    more = [f"... and {len(lines) - MAX_DIFF_LINES} more lines"] if len(lines) > MAX_DIFF_LINES else []
     return "\n".join([*(line[:2000] for line in lines[:MAX_DIFF_LINES]), *more])

@@ -19,15 +19,18 @@ from mewcode.config.loader import load_config
 from mewcode.engine.authorship import OPENED
 from mewcode.engine.outcome import recorded_outcome
 from mewcode.engine.patches import ends_of_phase
+from mewcode.engine.records import ATTEMPT
 from mewcode.files.text import MAX_FILE_BYTES
 from mewcode.files.yaml_file import parse_document
 from mewcode.journal.history import History, last_session
+from mewcode.journal.keys import parent_of
+from mewcode.journal.records import DEFINITION, NOTICE, PHASE, RESULT, SESSION, START, UNWOUND
 from mewcode.journal.store import Record
 from mewcode.spec.loader import Definition, restore_definition
 from mewcode.spec.phase import COMMON_FIELDS, walk_deep
 from mewcode.workspace.snapshots import SnapshotStore
-from mewcode.workspace.trees import LINK, Entry, changes_between, read_blobs
-from mewcode_cli.cases.comparison import Places, differs, observe
+from mewcode.workspace.trees import LINK, TreeEntry, changes_between, read_blobs
+from mewcode_cli.cases.comparison import PathMask, differs, observe
 from mewcode_cli.cases.loader import INCLUDE, LITERAL
 from mewcode_cli.cases.model import Case, StubUsage
 from mewcode_cli.cases.runner import run_case
@@ -58,7 +61,7 @@ def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
 def _represent_number(dumper: yaml.SafeDumper, number: float) -> yaml.Node:
     """Without an exponent, which would be read as text."""
     digits = format(Decimal(repr(number)), "f")
-    return dumper.represent_scalar("tag:yaml.org,2002:float", digits + ".0" * ("." not in digits))
+    return dumper.represent_scalar("tag:yaml.org,2002:float", digits + (".0" if "." not in digits else ""))
 
 
 def write_case(data: dict[str, Any], path: Path) -> None:
@@ -116,8 +119,8 @@ async def record_case(
     entry = history.entry
     if entry.status not in ENDED:
         raise UsageError(f"Run {entry.id} is {entry.status}. Only a run that has ended can be recorded.")
-    definition = restore_definition(history.root.records["definition"].data)
-    places = Places(entry.project, paths.home())
+    definition = restore_definition(history.need(DEFINITION).data)
+    places = PathMask(entry.project, paths.home())
     real = observe(recorded_outcome(history), history, definition, places)
     data = places(await _Reader(history, definition).case())
     trial = await run_case(Case.model_validate(data), definition, interrupt)
@@ -160,7 +163,7 @@ class _Reader:
         self._originals: dict[str, str | None] = {}
 
     async def case(self) -> dict[str, Any]:
-        history, opened = self._history, self._history.get("result", OPENED)
+        history, opened = self._history, self._history.get(RESULT, OPENED)
         project = Path(history.entry.project)
         if opened and opened.data["value"]["base"]:
             if not project.is_dir():
@@ -177,7 +180,7 @@ class _Reader:
             "recorded": _present(recorded),
             "inputs": _present({name: history.header["inputs"][name] for name in self._input_names()}),
             "state": self._state(),
-            "budget": history.root.records["session"].data["budget"] or None,
+            "budget": history.need(SESSION).data["budget"] or None,
             "git": None if opened else False,
             "files": _present(self._originals),
             "stubs": stubs,
@@ -189,7 +192,7 @@ class _Reader:
 
     def _state(self) -> dict[str, Any]:
         """What the workflow and those that it calls found. Of several readings of a name, the first."""
-        readings = [r for r in self._history.under("", "result") if r.key.split("/")[-1] == "@state"]
+        readings = [r for r in self._history.under("", RESULT) if r.key.split("/")[-1] == "@state"]
         readings.sort(key=lambda reading: -reading.seq)
         return {name: value for reading in readings for name, value in reading.data["value"].items()}
 
@@ -213,7 +216,7 @@ class _Reader:
         all_reads = not in_git or re.search(r"\bbudget[.\[]|\{\{-? *budget", str(self._definition.stored()))
         return {
             each.key: each.data["value"]
-            for each in self._history.under("", "result")
+            for each in self._history.under("", RESULT)
             if each.key.split("/")[-1] == "@project" or (all_reads and "@read/" in each.key)
         }
 
@@ -222,8 +225,8 @@ class _Reader:
         history = self._history
         holders = {phase.kind for phase in walk_deep(self._definition.top_phases) if phase.inner()}
         leaves = [
-            (start, history.get("phase", start.key) or last_session(history, "unwound", start.key))
-            for start in history.under("", "start")
+            (start, history.get(PHASE, start.key) or last_session(history, UNWOUND, start.key))
+            for start in history.under("", START)
             if start.data["kind"] not in HARMLESS | holders
         ]
         return sorted(leaves, key=lambda leaf: (leaf[1] or leaf[0]).seq)
@@ -240,23 +243,23 @@ class _Reader:
             "files": await self._changes(start.key),
             "usage": {name: amount for name, amount in usage.items() if amount},
         }
-        if end.kind == "unwound":
+        if UNWOUND.holds(end):
             owner = re.match(r"Phase (\S+)'s budget", (result["error"] or {}).get("message", ""))
             stub["out_of_budget"] = owner[1] if owner else "run"
         return [*self._failed_attempts(start.key), _present(stub)]
 
     def _cancelled(self, key: str) -> dict[str, Any]:
-        while key := key.rpartition("/")[0]:
-            ending = self._history.get("phase", key)
+        while key := parent_of(key):
+            ending = self._history.get(PHASE, key)
             error = ending and ending.data["result"]["error"]
             if ending and error and error["kind"] == "timeout" and ending.data.get("origin", key) == key:
                 return {"timed_out": key}
         return {"cancelled": True}
 
     def _failed_attempts(self, key: str) -> Iterator[dict[str, Any]]:
-        attempt = self._history.get("attempt", key)
+        attempt = self._history.get(ATTEMPT, key)
         if retries := attempt and attempt.data.get("retries"):
-            said = [r.data["message"] for r in self._history.records if r.kind == "notice" and r.key == key]
+            said = [r.data["message"] for r in NOTICE.among(self._history.records) if r.key == key]
             causes = [
                 match[1] for each in said if (match := re.match(r"(?s)Retry \d+ of \d+, after: (.*)", each))
             ]
@@ -276,7 +279,7 @@ class _Reader:
         async for batch in read_blobs(self._store, (e.blob for change in changes for e in change[1:] if e)):
             blobs |= batch
 
-        def text(entry: Entry | None) -> str | None:
+        def text(entry: TreeEntry | None) -> str | None:
             return blobs[entry.blob].decode(errors="surrogateescape") if entry else None
 
         for change in changes:

@@ -13,18 +13,20 @@ from mewcode.base.secrets import CREDENTIAL_VARIABLES
 from mewcode.engine.launch import Launch, adopt, new_entry, owning
 from mewcode.engine.outcome import Outcome
 from mewcode.engine.placement import check_workspace
-from mewcode.engine.run import Host, Run
+from mewcode.engine.records import ATTEMPT
+from mewcode.engine.run import Can, Host, Run
 from mewcode.engine.session import Session
 from mewcode.journal.budget import Budget
 from mewcode.journal.history import History
 from mewcode.journal.journal import Journal
 from mewcode.journal.ledger import Ledger
+from mewcode.journal.records import PHASE, RUN, Header
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.journal.store import Record
 from mewcode.process.git import Git
 from mewcode.spec.loader import Definition
 from mewcode.spec.workflow import WorkspaceSettings
-from mewcode_cli.cases.comparison import Observed, Places, compare, differences, observe
+from mewcode_cli.cases.comparison import Observed, PathMask, compare, differences, observe
 from mewcode_cli.cases.model import Case
 from mewcode_cli.cases.stand_in import StandIn, write_files
 
@@ -33,7 +35,7 @@ _FOREIGN = ("ANTHROPIC_", "OPENAI_", "OLLAMA_", "MEWCODE_", "GIT_", "GITHUB_", "
 
 
 @dataclass(frozen=True)
-class Trial:
+class CaseResult:
     seen: Observed
     files: dict[str, str | None]
     given: dict[int, dict[str, Any]]
@@ -63,14 +65,14 @@ class _CaseJournal(Journal):
         return 0 if self.timeless else super().clock
 
     def record(self, kind: str, key: str, data: dict[str, Any], *, redact: bool = True) -> Record:
-        if kind == "attempt":
+        if kind == ATTEMPT:
             data = data | {"delay": 0}
-        if kind == "phase" and key in self.changed:
+        if kind == PHASE and key in self.changed:
             data = data | {"result": data["result"] | {"changed": self.changed.pop(key)}}
         return super().record(kind, key, data, redact=redact)
 
 
-async def run_case(case: Case, definition: Definition, interrupt: asyncio.Event) -> Trial:
+async def run_case(case: Case, definition: Definition, interrupt: asyncio.Event) -> CaseResult:
     """Changes the process's environment meanwhile, so cases run one at a time."""
     if case.recorded:
         # A worktree's `setup` would run commands, and its `from` names a commit that is not here.
@@ -79,12 +81,12 @@ async def run_case(case: Case, definition: Definition, interrupt: asyncio.Event)
     with tempfile.TemporaryDirectory(prefix="mewcode-case-", ignore_cleanup_errors=True) as scratch:
         folder = Path(scratch).resolve()
         workspace, home = folder / "project", folder / "home"
-        places = Places(workspace, home)
+        places = PathMask(workspace, home)
         stand_in, store = StandIn(case, definition, places), _CaseStore(home, case.state)
         with _environment(folder, home):
             try:
                 await _prepare(case, workspace)
-                host = Host(home, store, lambda event: None, stand_in=stand_in.perform)
+                host = Host(home, store, lambda event: None, stand_in=stand_in.perform, can=Can.NOTHING)
                 options = {"model": MODEL, "permission_mode": case.permission_mode}
                 launch = Launch(definition, workspace, case.inputs, case.budget, options)
                 outcome = await _carry_out(case, launch, host, stand_in, interrupt)
@@ -95,7 +97,7 @@ async def run_case(case: Case, definition: Definition, interrupt: asyncio.Event)
     failures = [*stand_in.faults(), *differences(case.expect, seen, files)]
     for name, wanted in case.expect.state.items():
         failures += compare(f"state {name}", wanted, (case.state | stand_in.remembered).get(name))
-    return Trial(seen, files, stand_in.given, failures, stand_in.remembered)
+    return CaseResult(seen, files, stand_in.given, failures, stand_in.remembered)
 
 
 @contextmanager
@@ -140,8 +142,10 @@ async def _carry_out(
         journal.changed, journal.timeless = stand_in.changed, case.recorded is not None
         run.ledger = Ledger(journal, [], lambda message: run.notify("", "warning", message))
         run.shared(("model", MODEL), lambda: stand_in.model)
-        header = {"directory": str(launch.directory), "inputs": preflight.inputs, "options": launch.options}
-        journal.record("run", "", header)
+        header = Header(
+            directory=str(launch.directory), inputs=preflight.inputs, given=[], options=dict(launch.options)
+        )
+        RUN.write(journal, "", header)
         stand_in.put_reads(journal)
         entry = new_entry(run_id, launch.definition, launch.directory)
         if case.recorded:

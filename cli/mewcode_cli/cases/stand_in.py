@@ -13,13 +13,16 @@ from mewcode.base.signals import BudgetSpent, Failed
 from mewcode.base.units import format_duration
 from mewcode.base.usage import Usage
 from mewcode.engine.context import Context
-from mewcode.journal.index import Index, is_within
+from mewcode.engine.records import ANSWER
+from mewcode.journal.index import Index
+from mewcode.journal.keys import is_within
 from mewcode.journal.ledger import Reservation
+from mewcode.journal.records import PHASE, RESULT, UNWOUND
 from mewcode.spec.loader import Definition
 from mewcode.spec.meaning import meaning
 from mewcode.spec.phase import Phase, walk_deep
 from mewcode.workspace.acts import Act
-from mewcode_cli.cases.comparison import Places, compare, differs, names_path
+from mewcode_cli.cases.comparison import PathMask, compare, differs, names_path
 from mewcode_cli.cases.model import Case, Stub
 from mewcode_steps.kinds.agent import ExecutePhase
 from mewcode_steps.kinds.publish.kind import PublishPhase
@@ -52,7 +55,7 @@ class CaseModel(ScriptedModel):
 
 
 class StandIn:
-    def __init__(self, case: Case, definition: Definition, places: Places) -> None:
+    def __init__(self, case: Case, definition: Definition, places: PathMask) -> None:
         self.model = CaseModel(case)
         self.given: dict[int, dict[str, Any]] = {}
         """By the index of each stub that was used, what its phase was given."""
@@ -111,13 +114,13 @@ class StandIn:
 
     def _is_over(self, index: int, context: Context) -> bool:
         stub = self._case.stubs[index]
-        ended = any(context.journal.get(kind, stub.phase) for kind in ("phase", "unwound"))
+        ended = context.journal.first(stub.phase, PHASE, UNWOUND)
         return index in self.given and bool(ended or stub.attempt or stub.cancelled or stub.timed_out)
 
     def put_reads(self, journal: Index, under: str = "") -> None:
         for key, value in self._case.recorded.reads.items() if self._case.recorded else ():
             if is_within(key, under):
-                journal.record("result", key, {"value": value})
+                RESULT.write(journal, key, {"value": value})
 
     def _fault(self, message: str, context: Context) -> Failed:
         self._faults.append(message)
@@ -145,7 +148,9 @@ class StandIn:
         text, choices = self._case.answers[pattern], getattr(phase, "choices", ())
         if choices and text not in choices:
             raise self._fault(f"'{text}' does not answer {context.key}. {suggest(text, choices)}", context)
-        context.journal.record("answer", context.path("question"), {"text": text, "note": "", "by": "case"})
+        ANSWER.write(
+            context.journal, context.path("question"), {"text": text, "note": "", "by": "case", "user": None}
+        )
 
     async def _stubbed(self, index: int, phase: Phase, context: Context) -> Mapping[str, Any]:
         stub = self._case.stubs[index]

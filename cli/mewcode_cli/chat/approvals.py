@@ -6,12 +6,11 @@ from typing import NamedTuple
 from mewcode.base.text import text_or_json
 from mewcode.engine.run import Run
 from mewcode.files.encodings import detect_encoding, legible
-from mewcode_cli.chat.features.tool_details import unified_diff
+from mewcode_cli.chat.diffs import unified_diff
 from mewcode_cli.chat.frontend import Dialog, Option
 from mewcode_steps.agent.agent import Agent, Call
 from mewcode_steps.agent.tool import ToolContext, ToolError
 from mewcode_steps.agent.tool_calls import tool_context
-from mewcode_steps.permissions.gate import PermissionGate
 from mewcode_steps.tools.file_changes import FileChangingTool
 from mewcode_steps.tools.files import compute
 from mewcode_steps.tools.paths import show
@@ -68,7 +67,7 @@ async def approval_dialog(call: Call, pending: Pending) -> Dialog:
 
 
 def _options(agent: Agent, call: Call) -> list[Option]:
-    rules = ", ".join(agent.feature(PermissionGate).lasting_rules(call))
+    rules = ", ".join(agent.permissions.lasting_rules(call))
     lasting = [
         Option("session", "Yes, for this chat", f"Allows {rules}"),
         Option("always", "Yes, always", f"Saves {rules} for this project"),

@@ -1,27 +1,25 @@
 """Turns a run's questions into dialogs, and what the person chose into answers."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
 from mewcode.engine.deadlines import CANCELLED
 from mewcode.engine.waits import Answer, Question
 from mewcode_cli.chat.approvals import approval_dialog, pending_approvals
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.exit_plan_mode import KEEP_PLANNING
 from mewcode_cli.chat.frontend import Choice, Dialog, Option
 from mewcode_cli.chat.modes import mode_after_plan
 from mewcode_cli.chat.plans import Plan
 from mewcode_steps.agent.agent import Call
 from mewcode_steps.features.subagents.ask_user import AskUserArguments
-
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
+from mewcode_steps.features.subagents.records import JOB
 
 DISMISSED = Answer("(nothing)", "They dismissed the question. Do not put it again, or assume a yes.")
 
 
-async def put_question(chat: "Chat", context: Context, question: Question) -> Answer | None:
+async def put_question(chat: Chat, context: Context, question: Question) -> Answer | None:
     """None if nobody is there."""
     subject = question.subject
     pending = pending_approvals(context.run).pop(subject.key, None) if isinstance(subject, Call) else None
@@ -40,7 +38,7 @@ async def put_question(chat: "Chat", context: Context, question: Question) -> An
     return DISMISSED
 
 
-def _dialog(chat: "Chat", question: Question) -> Dialog:
+def _dialog(chat: Chat, question: Question) -> Dialog:
     subject = question.subject
     if isinstance(subject, Plan):
         options = [
@@ -53,7 +51,7 @@ def _dialog(chat: "Chat", question: Question) -> Dialog:
         return Dialog("plan", question.text, options, subject.text, "markdown", f"Saved in {subject.file}")
     if isinstance(subject, AskUserArguments):
         options = [Option(each, each) for each in dict.fromkeys(subject.options) if each.strip()]
-        own_words = [Option("", "Something else", takes_note=True)] * bool(options)
+        own_words = [Option("", "Something else", takes_note=True)] if options else []
         return Dialog("question", subject.question.strip(), options + own_words)
     options = [Option(each, each, takes_note=each == "no") for each in question.choices]
     return Dialog("approval" if question.purpose == "approval" else "question", question.text, options)
@@ -75,7 +73,7 @@ def presentable(dialog: Dialog, context: Context) -> Dialog:
 
 
 def _asker(context: Context) -> str:
-    if job := context.journal.get("job", context.key):
+    if job := context.journal.get(JOB, context.key):
         about = ": ".join(filter(None, (job.data["role"]["name"], job.data["description"])))
         return f"Sub-agent {job.data['id']} ({about})"
     if "/~agent" in context.key:

@@ -9,17 +9,18 @@ from typing import Any
 from mewcode.base.events import Event, ModelText, Output, PhaseStarted, Spent
 from mewcode.base.usage import Usage
 from mewcode.journal.history import notice_of, phase_ended
-from mewcode.journal.index import Index, join
+from mewcode.journal.index import Index
+from mewcode.journal.records import NOTICE, PHASE, START
 from mewcode.journal.store import Record
 from mewcode_cli.chat.frontend import Said, ToolResulted, UserSaid
-from mewcode_cli.chat.messages import Sent, messages_in
-from mewcode_steps.models.messages import Text, ToolCall, load_block
+from mewcode_cli.chat.messages import SLASH_COMMAND, Sent, messages_in
+from mewcode_steps.agent.transcript import TurnStep, replies_of
+from mewcode_steps.models.messages import ToolCall
 
 MAX_TURNS = 20
 MAX_RECORDS = 3000
 """A single turn may have hundreds of steps."""
 UNFINISHED = "Stopped before it had a result."
-_STEP = re.compile(r"(.*)/turn/\d+/(before|model|end|tool/(\d+))")
 _HIDDEN = re.compile(r"(?:^|/)(?:~|@hooks)")
 _SUBJECTS = ("command", "file_path", "pattern", "description", "path", "name", "query")
 
@@ -47,46 +48,36 @@ def _events(journal: Index, record: Record, messages: Mapping[int, Sent]) -> Ite
     key, data = record.key, record.data
     if sent := messages.get(record.seq):
         yield UserSaid(key, sent.text, data["result"].get("attachments", ()))
-    if record.kind == "start" and (journal.get("phase", key) or data["kind"] == "agent"):
+    if START.holds(record) and (journal.get(PHASE, key) or data["kind"] == "agent"):
         yield PhaseStarted(key, data["kind"])
-    elif record.kind == "command":
+    elif SLASH_COMMAND.holds(record):
         yield UserSaid(key, data["line"])
-    elif record.kind == "notice" and data["level"] != "denied":
+    elif NOTICE.holds(record) and data["level"] != "denied":
         yield notice_of(record)
-    elif record.kind == "result" and (step := _STEP.fullmatch(key)):
-        yield from _step_events(journal, step, data["value"])
-    elif record.kind == "phase":
+    elif (step := TurnStep.read(record)) and step.place.step not in ("input", "restart"):
+        yield from _step_events(journal, step)
+    elif PHASE.holds(record):
         yield from _unanswered(journal, key)
         if data["kind"] == "run":
             yield Output(key, "\n".join(filter(None, map(data["result"].get, ("stdout", "stderr")))))
-        yield phase_ended(record, journal.get("start", key), Usage())
+        yield phase_ended(record, journal.get(START, key), Usage())
 
 
-def _step_events(journal: Index, place: re.Match[str], step: Mapping[str, Any]) -> Iterator[Event]:
-    key, (path, name, index) = place[0], place.groups()
-    if name == "model":
-        blocks = map(load_block, step["blocks"])
-        if text := "\n\n".join(block.text for block in blocks if isinstance(block, Text) and block.text):
-            yield from (ModelText(path, "text", text), Spent(path, Usage()))
-    elif index:
-        calls = _calls(journal, key.removesuffix(f"/{name}"))
-        yield from (recorded_call(journal, path, key, call) for call in calls[int(index) : int(index) + 1])
-    for said in step.get("state", {}).get("steered", ()):
+def _step_events(journal: Index, step: TurnStep) -> Iterator[Event]:
+    path = step.place.agent
+    if step.place.step == "model" and step.text:
+        yield from (ModelText(path, "text", step.text), Spent(path, Usage()))
+    elif step.place.step == "tool" and (call := step.call_answered(journal)):
+        yield recorded_call(journal, path, step.record.key, call)
+    for said in step.state.get("steered", ()):
         yield UserSaid(path, said["text"], said["attachments"], steering=True)
-
-
-def _calls(journal: Index, turn: str) -> list[ToolCall]:
-    reply = journal.get("result", join(turn, "model"))
-    blocks = map(load_block, reply.data["value"]["blocks"] if reply else ())
-    return [block for block in blocks if isinstance(block, ToolCall)]
 
 
 def _unanswered(journal: Index, path: str) -> Iterator[Event]:
     """The calls that a cancel or a failure cut off."""
-    turns = journal.node(join(path, "turn"))
-    for turn in list(turns.children if turns else ())[-1:]:
-        for index, call in enumerate(_calls(journal, join(path, "turn", turn))):
-            if not journal.get("result", key := join(path, "turn", turn, "tool", index)):
+    for reply in list(replies_of(journal, path))[-1:]:
+        for key, call in reply.tool_calls.items():
+            if not TurnStep.at(journal, key):
                 yield recorded_call(journal, path, key, call)
 
 
@@ -97,13 +88,10 @@ def recorded_call(journal: Index, path: str, key: str, call: ToolCall) -> ToolRe
         name, arguments = arguments["name"], _parsed(arguments.get("arguments"))
     values = [*map(arguments.get, _SUBJECTS), *arguments.values()]
     subject = next((value for value in values if isinstance(value, str)), "")
-    record = journal.get("result", key)
-    if record is None:
+    if (result := TurnStep.at(journal, key)) is None:
         return ToolResulted(path, key, name, subject, arguments, UNFINISHED, is_error=True)
-    result = record.data["value"]["blocks"][0]
-    is_error = result.get("is_error", False)
-    diff = "" if is_error else _diff(name, arguments, result["text"])
-    return ToolResulted(path, key, name, subject, arguments, result["text"], is_error, diff)
+    diff = "" if result.is_error else _diff(name, arguments, result.text)
+    return ToolResulted(path, key, name, subject, arguments, result.text, result.is_error, diff)
 
 
 def _parsed(arguments: Any) -> dict[str, Any]:

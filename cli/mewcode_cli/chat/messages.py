@@ -1,9 +1,19 @@
 """The messages of a session, as its journal has them."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
-from mewcode.journal.index import Index, join
-from mewcode.journal.store import Record
+from mewcode.engine.records import QUESTION
+from mewcode.journal.index import Index
+from mewcode.journal.keys import join, parent_of
+from mewcode.journal.records import PHASE, START
+from mewcode.journal.store import Kind, Record
+
+
+class CommandLine(TypedDict):
+    line: str
+
+
+SLASH_COMMAND = Kind[CommandLine]("command")
 
 
 class Sent(NamedTuple):
@@ -18,7 +28,7 @@ def messages_in(journal: Index) -> list[Sent]:
     """Oldest first."""
     return [
         Sent(each.key, each.seq, each.data["result"]["note"] or each.data["result"]["text"])
-        for each in journal.under("", "phase")
+        for each in journal.under("", PHASE)
         if _is_message(journal, each)
     ]
 
@@ -26,9 +36,9 @@ def messages_in(journal: Index) -> list[Sent]:
 def _is_message(journal: Index, ending: Record) -> bool:
     if ending.data["kind"] != "ask" or not ending.data["result"]["ok"]:
         return False
-    question, key = journal.get("question", join(ending.key, "question")), ending.key
-    while key := key.rpartition("/")[0]:
+    question, key = journal.get(QUESTION, join(ending.key, "question")), ending.key
+    while key := parent_of(key):
         # Below these lie the questions of other workflows.
-        if (start := journal.get("start", key)) and start.data["kind"] in ("call", "ask", "agent", "execute"):
+        if (start := journal.get(START, key)) and start.data["kind"] in ("call", "ask", "agent", "execute"):
             return False
     return bool(question and not question.data["choices"])

@@ -1,14 +1,10 @@
 """The chat's permission mode. It is an option of the run, so it holds at once and across resume."""
 
-from typing import TYPE_CHECKING
-
 from mewcode.base.errors import UsageError
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.partner import partner_phase
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.permissions import Mode
-
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
 
 MODES: dict[Mode, str] = {
     "default": "Asks before edits, and before commands that could change something",
@@ -18,7 +14,7 @@ MODES: dict[Mode, str] = {
 }
 
 
-def current_mode(chat: "Chat") -> Mode:
+def current_mode(chat: Chat) -> Mode:
     phase, run = partner_phase(chat) or AgentOptions.model_construct(), chat.run
     return phase.permission_mode(phase.permissions.mode, run.options, run.config.settings)
 
@@ -27,16 +23,16 @@ def is_fixed_to_plan(options: AgentOptions) -> bool:
     return options.read_only or options.permissions.mode == "plan"
 
 
-def began_with_bypass(chat: "Chat") -> bool:
+def began_with_bypass(chat: Chat) -> bool:
     return bool(chat.run.options.get("first_mode", current_mode(chat)) == "bypass")
 
 
-def mode_after_plan(chat: "Chat") -> Mode:
+def mode_after_plan(chat: Chat) -> Mode:
     mode: Mode = chat.run.options.get("mode_after_plan", "default")
     return mode
 
 
-def set_mode(chat: "Chat", mode: Mode, *, after_plan: Mode | None = None) -> None:
+def set_mode(chat: Chat, mode: Mode, *, after_plan: Mode | None = None) -> None:
     """Plan mode later returns to the mode that it was entered from, unless `after_plan` names another."""
     now, phase = current_mode(chat), partner_phase(chat)
     if mode == now:
@@ -50,13 +46,13 @@ def set_mode(chat: "Chat", mode: Mode, *, after_plan: Mode | None = None) -> Non
     )
 
 
-def warn_of_bypass(chat: "Chat") -> None:
+def warn_of_bypass(chat: Chat) -> None:
     if chat.run.options.get("permission_mode") == "bypass":
         remedy = "/permission default" if chat.frontend.is_attended else "--permission-mode default"
         chat.say(f"This chat still bypasses permissions. To end that: {remedy}", "warning")
 
 
-def cycle_mode(chat: "Chat") -> None:
+def cycle_mode(chat: Chat) -> None:
     if not chat.is_open:
         return
     order = list(MODES)

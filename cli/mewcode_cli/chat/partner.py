@@ -9,11 +9,11 @@ from pydantic import ValidationError
 from mewcode.base.errors import PhaseFailure, UsageError
 from mewcode.engine.context import Context
 from mewcode.expressions.fields import fill, held_back
+from mewcode_cli.chat.chat import Chat
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.phase import AgentKind
 
 if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
     from mewcode_steps.agent.agent import Agent
 
 
@@ -33,12 +33,12 @@ class Partner:
             self.phase, self.agent = options, agent
 
 
-def partner_phase(chat: "Chat") -> AgentKind | None:
+def partner_phase(chat: Chat) -> AgentKind | None:
     """With its options rendered. Its prompt may not be."""
     return Partner.of(chat.context).phase
 
 
-def require_partner(chat: "Chat") -> AgentKind:
+def require_partner(chat: Chat) -> AgentKind:
     if phase := partner_phase(chat):
         return phase
     raise UsageError("This workflow has no agent phase with a `conversation`. Give one `conversation: main`.")

@@ -1,13 +1,20 @@
 """A chat's plans. Each is a record, which a rewind takes back, and a Markdown file, which may be edited."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from mewcode.engine.run import Run
 from mewcode.files.encodings import detect_encoding, legible
-from mewcode.journal.store import Record
+from mewcode.journal.store import Kind, Record
 
 MAX_PLAN_CHARACTERS = 100_000
+
+
+class PlanText(TypedDict):
+    text: str
+
+
+SAVED_PLAN = Kind[PlanText]("plan")
 
 
 class Plan(NamedTuple):
@@ -16,11 +23,13 @@ class Plan(NamedTuple):
 
 
 def save_plan(run: Run, key: str, text: str) -> Plan:
-    return _plan_of(run, run.journal.get("plan", key) or run.journal.record("plan", key, {"text": text}))
+    return _plan_of(
+        run, run.journal.get(SAVED_PLAN, key) or SAVED_PLAN.write(run.journal, key, {"text": text})
+    )
 
 
 def latest_plan(run: Run) -> Plan | None:
-    records = run.journal.under("", "plan")
+    records = run.journal.under("", SAVED_PLAN)
     return _plan_of(run, records[-1]) if records else None
 
 

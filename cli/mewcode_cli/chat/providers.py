@@ -1,13 +1,9 @@
 """Which of several configured providers a new chat talks to."""
 
-from typing import TYPE_CHECKING
-
 from mewcode.config.settings import Settings
 from mewcode.journal.store import Store
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.frontend import Dialog, Option
-
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
 
 _SCOPE = "@chat"
 _MOST_REMEMBERED = 20
@@ -19,7 +15,7 @@ async def remember_provider(store: Store, name: str) -> None:
     await store.write_state(_SCOPE, {"providers": list(names)[:_MOST_REMEMBERED]})
 
 
-async def choose_provider(chat: "Chat", settings: Settings) -> str | None:
+async def choose_provider(chat: Chat, settings: Settings) -> str | None:
     """Asks only the first time. None if the person dismissed the question."""
     configured = {each.name: each for each in settings.providers}
     if known := next((name for name in await _remembered(chat.store) if name in configured), None):

@@ -1,10 +1,8 @@
 """The ways in which a chat's session begins."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mewcode.base import paths
 from mewcode.base.errors import UsageError
@@ -17,16 +15,13 @@ from mewcode.engine.resume import Resume, resume_run
 from mewcode.engine.run import Host
 from mewcode.engine.start import start_run
 from mewcode.journal.history import History, last_session
+from mewcode.journal.records import DEFINITION, END, SESSION
 from mewcode.spec.loader import Definition, load_named, restore_definition
 from mewcode_cli.chat.catalogue import require_free
+from mewcode_cli.chat.chat import Chat, Opening
 from mewcode_cli.chat.messages import messages_in
 from mewcode_cli.chat.modes import warn_of_bypass
 from mewcode_cli.common.options import CHAT
-
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
-
-Opening = Callable[[Host, asyncio.Event], Awaitable[Outcome]]
 
 
 def starting(launch: Launch) -> Opening:
@@ -38,13 +33,13 @@ def continuing(run_id: str, how: Resume | None = None) -> Opening:
     return lambda host, interrupt: resume_run(run_id, host, interrupt, how or Resume(past_stop=True))
 
 
-def returning(chat: "Chat", run_id: str, how: Resume | None = None, *, has_prompt: bool = False) -> Opening:
+def returning(chat: Chat, run_id: str, how: Resume | None = None, *, has_prompt: bool = False) -> Opening:
     """To a session of another day. `has_prompt` says that its next message is given already."""
 
     async def open_it(host: Host, interrupt: asyncio.Event) -> Outcome:
         await require_free(host.store, run_id)
         history = await History.load(host.store, run_id)
-        end = last_session(history, "end")
+        end = last_session(history, END)
         # Whoever stopped a turn and now says something else does not want it finished first.
         is_overruled = has_prompt and end is not None and end.data["status"] == "interrupted"
         resume = replace(_up_to_date(chat, history, how or Resume()), drops_unfinished=is_overruled)
@@ -53,7 +48,7 @@ def returning(chat: "Chat", run_id: str, how: Resume | None = None, *, has_promp
     return open_it
 
 
-def forking(chat: "Chat", source: str, how: Resume | None = None, run_id: str | None = None) -> Opening:
+def forking(chat: Chat, source: str, how: Resume | None = None, run_id: str | None = None) -> Opening:
     async def open_it(host: Host, interrupt: asyncio.Event) -> Outcome:
         history = await History.load(host.store, source)
         # A turn under way is the original's to finish, or its work would be done twice.
@@ -77,14 +72,14 @@ def todays_workflow(old: Definition, directory: Path, *, has_budget: bool) -> De
     return old
 
 
-def _up_to_date(chat: "Chat", history: History, how: Resume) -> Resume:
+def _up_to_date(chat: Chat, history: History, how: Resume) -> Resume:
     if "permission_mode" not in how.options:
         chat.when_open(lambda: warn_of_bypass(chat))
     # What fails after a message, such as the user's tests, would otherwise bar the way to the prompt.
     how = replace(how, past_stop=True, past_failure=bool(messages_in(history)))
-    stored, directory = history.root.records["definition"].data, Path(history.header["directory"])
+    stored, directory = history.need(DEFINITION).data, Path(history.header["directory"])
     old = restore_definition(stored)
-    has_budget = bool(how.budget or history.root.records["session"].data["given"])
+    has_budget = bool(how.budget or history.need(SESSION).data["given"])
     try:
         new = todays_workflow(old, directory, has_budget=has_budget)
     except UsageError as error:

@@ -1,26 +1,23 @@
 """`!command`: the person's own shell command, whose output the model sees with the next message."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
 from mewcode.base.errors import UsageError
 from mewcode.base.events import Output, ToolEnded, ToolStarted
 from mewcode.engine.context import Context
-from mewcode.journal.index import join
+from mewcode.journal.keys import join
 from mewcode.process.pipes import BoundedOutput
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.frontend import ToolResulted
 from mewcode_cli.chat.partner import partner_phase
 from mewcode_steps.features.worktrees.places import current_worktree, owner_of
 from mewcode_steps.tools.bash import UNATTENDED
 
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
-
 MAX_SHOWN_BYTES = 200_000
 MAX_TOLD_BYTES = 16_000
 
 
-def working_context(chat: "Chat") -> Context:
+def working_context(chat: Chat) -> Context:
     """Its workspace is where the agent works now, which may be a worktree."""
     context, phase = chat.context, partner_phase(chat)
     if not (phase and phase.conversation):
@@ -29,7 +26,7 @@ def working_context(chat: "Chat") -> Context:
     return tree.inside(context) if tree else context
 
 
-async def run_shell(chat: "Chat", command: str) -> None:
+async def run_shell(chat: Chat, command: str) -> None:
     """No permission rule or sandbox applies: the person typed it."""
     if not command or "\0" in command:
         raise UsageError("Write a shell command after the !, as in: !git status")

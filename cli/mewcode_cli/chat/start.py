@@ -9,16 +9,22 @@ from mewcode.base import paths, plugins
 from mewcode.base.errors import UsageError, suggest
 from mewcode.config.loader import load_config
 from mewcode.engine.launch import Launch, checked_id
+from mewcode.engine.outcome import Outcome
 from mewcode.engine.resume import Resume
+from mewcode.engine.run import Can, Host
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.spec.loader import load_named
 from mewcode_cli.chat.catalogue import MOST_TO_PICK, discard_abandoned, find_session, sessions_of
-from mewcode_cli.chat.chat import Chat
+from mewcode_cli.chat.chat import Chat, Opening
+from mewcode_cli.chat.dispatch import Dispatcher
+from mewcode_cli.chat.features.installed import chat_features
 from mewcode_cli.chat.frontend import Dialog, Frontend
 from mewcode_cli.chat.inbox import Inbox
 from mewcode_cli.chat.providers import choose_provider
 from mewcode_cli.chat.request import ChatRequest
-from mewcode_cli.chat.sessions import Opening, forking, returning, starting
+from mewcode_cli.chat.sessions import continuing, forking, returning, starting
+from mewcode_cli.chat.turns import ChatObserver, ChatPerson
+from mewcode_cli.chat.upkeep import Upkeep
 from mewcode_cli.common.options import parse_caps, run_options, thinking_options
 
 
@@ -26,13 +32,15 @@ from mewcode_cli.common.options import parse_caps, run_options, thinking_options
 async def open_chat(request: ChatRequest, frontend: Frontend, inbox: Inbox) -> AsyncIterator[Chat]:
     store = SqliteStore(paths.home())
     try:
-        yield Chat(frontend, inbox, store, request.directory, is_passing=request.no_session)
+        chat = Chat(frontend, inbox, store, request.directory, is_passing=request.no_session)
+        inbox.intercept = Dispatcher(chat).run_during_turn
+        yield chat
     finally:
         await store.close()
 
 
 async def first_opening(request: ChatRequest, chat: Chat) -> Opening | None:
-    """For `chat.carry_out`. None if the person dismissed a picker. Raises `UsageError`."""
+    """For `carry_out`. None if the person dismissed a picker. Raises `UsageError`."""
     store, directory, named = chat.store, request.directory, request.session_id
     how = Resume(
         parse_caps(request.budget),
@@ -91,3 +99,31 @@ def _inputs(request: ChatRequest) -> dict[str, Any]:
     if unknown := [name for name in names if name not in known and not name.startswith("mcp__")]:
         raise UsageError(f"There is no tool '{unknown[0]}'. {suggest(unknown[0], known)}")
     return {**request.inputs, "tools": names}
+
+
+async def carry_out(chat: Chat, opening: Opening) -> Outcome:
+    """Returns how the last of its sessions ended. Raises `MewError` if the first cannot start."""
+    upkeep = Upkeep(chat)
+    host = Host(
+        paths.home(),
+        chat.store,
+        chat.frontend.show,
+        ChatPerson(chat, upkeep),
+        observers=(ChatObserver(chat), upkeep),
+        features=chat_features(),
+        can=Can.ATTENDED if chat.frontend.is_attended else Can.UNATTENDED,
+    )
+    try:
+        outcome = await opening(host, chat.interrupt)
+        while chat.following and not chat.interrupt.is_set():
+            opening, chat.following = chat.following, None
+            try:
+                outcome = await opening(host, chat.interrupt)
+            except UsageError as error:
+                chat.on_opening.clear()
+                chat.say_when_open(str(error), "error")
+                outcome = await continuing(outcome.run_id)(host, chat.interrupt)
+    finally:
+        gone = await upkeep.discard()
+    chat.is_kept = outcome.run_id not in gone
+    return outcome

@@ -1,18 +1,17 @@
 """The facts of the status line."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.base.usage import Usage
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.modes import current_mode
 from mewcode_cli.chat.partner import Partner
 from mewcode_steps.agent.model_choice import model_for
 from mewcode_steps.agent.shared_conversations import shared_conversation
 from mewcode_steps.features.subagents.family import Family, Scope
+from mewcode_steps.features.subagents.records import BACKGROUND
 from mewcode_steps.models.protocol import ModelInfo
-
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
 
 
 class Status(NamedTuple):
@@ -24,7 +23,7 @@ class Status(NamedTuple):
     background_tasks: int = 0
 
 
-def status_of(chat: "Chat") -> Status:
+def status_of(chat: Chat) -> Status:
     """Quick enough to call for each frame."""
     if not chat.is_open:
         return Status()
@@ -39,12 +38,12 @@ def status_of(chat: "Chat") -> Status:
     return status._replace(
         context_used=conversation.tokens(info.identity if info else "") if conversation else 0,
         background_tasks=sum(
-            bool(run.journal.get("background", key)) and not task.done() for key, task in children.items()
+            bool(run.journal.get(BACKGROUND, key)) and not task.done() for key, task in children.items()
         ),
     )
 
 
-def _model(chat: "Chat", partner: Partner) -> ModelInfo | None:
+def _model(chat: Chat, partner: Partner) -> ModelInfo | None:
     """During a reply it is the agent's own, which may be a fallback."""
     if partner.agent and partner.agent.context.key in chat.run.cancellers:
         return partner.agent.model.info

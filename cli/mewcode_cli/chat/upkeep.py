@@ -5,27 +5,27 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.base.signals import Parked
 from mewcode.engine.context import Context
 from mewcode.engine.observers import Observer
 from mewcode.engine.workflows import Ending
+from mewcode.journal.records import HEARTBEAT
 from mewcode.journal.store import scope_of_run
 from mewcode.spec.phase import Phase
 from mewcode_cli.chat.catalogue import TITLE_WIDTH, describe, discard_unwanted, facts_in, has_changed_files
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.partner import partner_phase
 from mewcode_cli.common.display.text import one_line
 from mewcode_steps.agent.model_choice import model_for
 from mewcode_steps.agent.phase import AgentKind
 from mewcode_steps.agent.shared_conversations import renew_tools
 from mewcode_steps.features.memory.background import learn_from_conversation
+from mewcode_steps.features.memory.settings import MemoryKeys
 from mewcode_steps.features.tasks.manager import list_children, resume_children, stop_child
 from mewcode_steps.models.providers.scripted import ScriptedModel
-
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
 
 EVERY_TURNS = 5
 LAST_SECONDS = 10
@@ -71,7 +71,7 @@ class Learning:
         return self._task is not None and not self._task.done()
 
     def _can_learn(self, context: Context) -> bool:
-        settings = context.run.config.settings.memory
+        settings = MemoryKeys.of(context.run.config.settings).memory
         if self._phase is None or not settings.enabled:
             return False
         try:
@@ -96,10 +96,9 @@ def takes_messages(phase: Phase | None, context: Context) -> bool:
 
 
 class Upkeep(Observer):
-    def __init__(self, chat: "Chat", *, is_passing: bool) -> None:
+    def __init__(self, chat: Chat) -> None:
         self.learning = Learning()
         self._chat = chat
-        self._is_passing = is_passing
         self._visited: list[str] = []
         self._facts: dict[str, Any] = {}
         self._typed = ""
@@ -112,7 +111,9 @@ class Upkeep(Observer):
         self._typed, self._may_have_children = "", resumed
         self._visited.append(run.id)
         self._facts = facts_in(run.journal)
-        await describe(store, run.id, **self._facts, **({} if resumed else {"is_passing": self._is_passing}))
+        await describe(
+            store, run.id, **self._facts, **({} if resumed else {"is_passing": self._chat.is_passing})
+        )
         self._facts["is_passing"] = (await store.read_state(scope_of_run(run.id))).get("is_passing", False)
         renew_tools(context)
         if "copy_of" in run.header and not resumed:
@@ -148,7 +149,7 @@ class Upkeep(Observer):
         await describe(store, run.id, title=facts["title"], messages=facts["messages"], is_used=True)
         if entry := await store.entry(run.id):
             # So that it is still the latest chat after a kill.
-            run.journal.record("heartbeat", "", {})
+            HEARTBEAT.write(run.journal, "", {})
             run.journal.update_entry(replace(entry, updated=time.time(), usage=run.ledger.spent().stored()))
 
     async def after_command(self, context: Context) -> None:

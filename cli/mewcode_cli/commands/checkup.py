@@ -32,14 +32,14 @@ OLDEST_GIT = (2, 36)
 _REHEARSED: dict[str, Literal["ok", "warn", "fail"]] = {"passed": "ok", "failing": "warn", "broken": "fail"}
 
 
-class Result(NamedTuple):
+class CheckResult(NamedTuple):
     status: Literal["ok", "warn", "fail"]
     subject: str
     detail: str
 
 
-def examine(directory: Path) -> Iterator[Result]:
-    yield Result("ok", "python", f"{platform.python_version()} on {platform.system()}")
+def examine(directory: Path) -> Iterator[CheckResult]:
+    yield CheckResult("ok", "python", f"{platform.python_version()} on {platform.system()}")
     yield _program("bash", "fail", "`run` phases and the Bash tool need it")
     yield _program("rg", "warn", "ripgrep makes searches faster")
     yield _git(directory)
@@ -49,10 +49,10 @@ def examine(directory: Path) -> Iterator[Result]:
         try:
             load_workflow(path, has_budget=True)
         except InvalidFile:
-            yield Result("warn", f"workflow {name}", f"invalid. See: mewcode flow validate {name}")
+            yield CheckResult("warn", f"workflow {name}", f"invalid. See: mewcode flow validate {name}")
 
 
-def rehearse(directory: Path) -> Iterator[Result]:
+def rehearse(directory: Path) -> Iterator[CheckResult]:
     """Each of this project's schedules; without any that has a check, `fix-tests` as a night."""
     from mewcode_cli.commands.rehearsal import Rehearsal
 
@@ -75,79 +75,87 @@ def rehearse(directory: Path) -> Iterator[Result]:
                 continue
             seen.add(what)
             if verdict := rehearsal.carry_out():
-                yield Result(_REHEARSED[verdict.status], subject, verdict.detail)
+                yield CheckResult(_REHEARSED[verdict.status], subject, verdict.detail)
         except MewError as error:
-            yield Result("fail", subject, str(error))
+            yield CheckResult("fail", subject, str(error))
 
 
-def _program(name: str, if_missing: Literal["warn", "fail"], why: str) -> Result:
+def _program(name: str, if_missing: Literal["warn", "fail"], why: str) -> CheckResult:
     path = shutil.which(name)
-    return Result("ok", name, path) if path else Result(if_missing, name, f"not found on PATH; {why}")
+    return (
+        CheckResult("ok", name, path) if path else CheckResult(if_missing, name, f"not found on PATH; {why}")
+    )
 
 
-def _git(directory: Path) -> Result:
+def _git(directory: Path) -> CheckResult:
     if not shutil.which("git"):
         return _program("git", "warn", "snapshots and reviews of a branch need it")
     version = subprocess.run(["git", "--version"], capture_output=True, text=True, check=False).stdout.strip()
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
-        return Result("warn", "git", f"{version} cannot sync snapshots to disk. Upgrade to 2.36 or later.")
+        return CheckResult(
+            "warn", "git", f"{version} cannot sync snapshots to disk. Upgrade to 2.36 or later."
+        )
     try:
         root = asyncio.run(find_root(directory))
     except MewError as error:
-        return Result("fail", "git", str(error))
+        return CheckResult("fail", "git", str(error))
     if root is None:
-        return Result("warn", "git", "this folder is not in a repository, so runs here take no snapshots")
-    return Result("ok", "git", f"{version}; the repository is {root}")
+        return CheckResult(
+            "warn", "git", "this folder is not in a repository, so runs here take no snapshots"
+        )
+    return CheckResult("ok", "git", f"{version}; the repository is {root}")
 
 
-def _journal() -> Result:
+def _journal() -> CheckResult:
     try:
         with_store(lambda store: store.entries(limit=1))
     except MewError as error:
-        return Result("fail", "journal", str(error))
+        return CheckResult("fail", "journal", str(error))
     free = shutil.disk_usage(paths.home()).free / 1e9
-    return Result(
+    return CheckResult(
         "ok" if free > 0.5 else "warn", "journal", f"in {paths.home()}, {free:.1f} GB free; log: {log_file()}"
     )
 
 
-def _configuration(directory: Path) -> Iterator[Result]:
+def _configuration(directory: Path) -> Iterator[CheckResult]:
     try:
         config = load_config(directory)
     except InvalidFile as error:
-        yield Result("fail", "configuration", f"\n{error}")
+        yield CheckResult("fail", "configuration", f"\n{error}")
         return
-    yield Result(
+    yield CheckResult(
         "ok", "configuration", ", ".join(str(f) for f in config_files(directory) if f.exists()) or "no files"
     )
     settings = config.settings
     if config.notice:
-        yield Result("warn", "trust", config.notice)
+        yield CheckResult("warn", "trust", config.notice)
     yield _sandbox(settings, directory)
     names: list[str | None] = [provider.name for provider in settings.providers]
     for index, name in enumerate(names or [None]):
         yield _model(name, settings, directory, is_default=index == 0)
 
 
-def _sandbox(settings: Settings, directory: Path) -> Result:
+def _sandbox(settings: Settings, directory: Path) -> CheckResult:
     if settings.sandbox == "off":
-        return Result("warn", "sandbox", "turned off, so only permission rules limit commands")
+        return CheckResult("warn", "sandbox", "turned off, so only permission rules limit commands")
     if isinstance(found := find_bubblewrap(directory), Unavailable):
         detail = f"unavailable, as {found.reason}. {found.remedy}"
-        return Result("fail" if settings.sandbox == "required" else "warn", "sandbox", detail)
-    return Result("ok", "sandbox", found.program)
+        return CheckResult("fail" if settings.sandbox == "required" else "warn", "sandbox", detail)
+    return CheckResult("ok", "sandbox", found.program)
 
 
-def _model(name: str | None, settings: Settings, directory: Path, *, is_default: bool) -> Result:
+def _model(name: str | None, settings: Settings, directory: Path, *, is_default: bool) -> CheckResult:
     subject = "default model" if is_default else f"model {name}"
     try:
         info = open_model(name, settings, directory).info
     except MewError as error:
-        return Result("fail" if is_default else "warn", subject, str(error))
+        return CheckResult("fail" if is_default else "warn", subject, str(error))
     about = f"{info.name}, {format_tokens(info.context_window)} tokens of context"
     if info.price is None:
-        return Result("warn", subject, f"{about}; its price is unknown, so set `price` to use usd budgets")
-    return Result(
+        return CheckResult(
+            "warn", subject, f"{about}; its price is unknown, so set `price` to use usd budgets"
+        )
+    return CheckResult(
         "ok",
         subject,
         f"{about}, ${info.price.base.input:g} in and ${info.price.base.output:g} out per million",

@@ -6,7 +6,7 @@ import typer
 
 from mewcode.base.errors import MewError, UsageError, suggest
 from mewcode_cli.common.display.text import say, say_json
-from mewcode_cli.common.options import JsonOption
+from mewcode_cli.common.options import JsonOption, parse_since
 
 commands = typer.Typer()
 WEBHOOK_TIMEOUT = 30
@@ -25,28 +25,24 @@ def digest(
     as_json: JsonOption = False,
 ) -> None:
     """Say what each schedule did, what it cost, and what to type next."""
-    from datetime import UTC, datetime, timedelta
+    from datetime import UTC, datetime
 
-    from mewcode.base.units import parse_duration
     from mewcode.cluster.overview import cluster_schedules
     from mewcode.config.variables import expand
     from mewcode.journal.store import Store
-    from mewcode.scheduler.digest import Job, collect_digest
+    from mewcode.scheduler.digest import JobReport, collect_digest
     from mewcode.scheduler.registry import Registry
     from mewcode_cli.common.display.digest import FORMATS, as_data
     from mewcode_cli.common.runner import with_store
 
     if style not in FORMATS:
         raise UsageError(f"There is no format '{style}'. {suggest(style, FORMATS)}")
-    try:
-        start = datetime.now(UTC) - timedelta(seconds=parse_duration(since))
-    except (ValueError, OverflowError):
-        raise UsageError(f"--since cannot be '{since}'. Write it as 12h or 7d.") from None
+    start = datetime.fromtimestamp(parse_since(since, in_seconds=True), UTC)
     url = webhook and expand(webhook, "the webhook")
     if url is not None and not url.startswith(("https://", "http://")):
         raise UsageError("--webhook takes a URL that starts with https:// or http://.")
 
-    async def collect(store: Store) -> list[Job]:
+    async def collect(store: Store) -> list[JobReport]:
         with Registry() as registry:
             return await collect_digest(registry, store, start, names or (), await cluster_schedules(store))
 

@@ -34,7 +34,7 @@ def serve(
     from mewcode.journal.budget import Budget
     from mewcode_cli.common.logs import start_logging
     from mewcode_cli.mcp_server.offers import find_offers
-    from mewcode_cli.mcp_server.runs import Runs
+    from mewcode_cli.mcp_server.runs import OfferedRuns
 
     def warn(message: object) -> None:
         complain(f"warning: {message}")
@@ -53,4 +53,4 @@ def serve(
     from mewcode_cli.mcp_server.server import WorkflowServer
 
     complain(f"Offering {', '.join(offers)} over stdio, in {folder}.")
-    asyncio.run(WorkflowServer(Runs(offers, folder, cap, options)).serve())
+    asyncio.run(WorkflowServer(OfferedRuns(offers, folder, cap, options)).serve())

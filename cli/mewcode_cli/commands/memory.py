@@ -102,9 +102,10 @@ def search_memories(
 
 def _open() -> "Library":
     from mewcode_steps.features.memory.library import open_library
+    from mewcode_steps.features.memory.settings import MemoryKeys
 
     config = open_config()
-    if not config.settings.memory.enabled:
+    if not MemoryKeys.of(config.settings).memory.enabled:
         complain("warning: agents use no memories, because memory.enabled is false.")
     return open_library(here(), config.secrets())
 

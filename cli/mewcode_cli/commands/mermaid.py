@@ -136,8 +136,8 @@ class _Chart:
             each = phase.for_each
             items = each.items if isinstance(each.items, str) else f"a list of {len(each.items)}"
             opening, keep_if, closing = [f"each {each.name} of {items}"], each.keep_if, ["more items?"]
-            opening += [f"{each.concurrency} at a time"] * (each.concurrency != 1)
-            opening += ["isolated"] * bool(each.isolate)
+            opening += [f"{each.concurrency} at a time"] if each.concurrency != 1 else []
+            opening += ["isolated"] if each.isolate else []
         first = self._step(exits, *opening, shape="([{}])")
         exits = self._sequence(phase.children(), [Exit(first)], ended)
         last = self._step(exits, f"keep if {keep_if}" if keep_if else "", *closing, shape=DECISION)
@@ -147,4 +147,4 @@ class _Chart:
 
 def _options(phase: Phase) -> list[str]:
     retries = [f"retry {phase.retry.max}"] if phase.retry and phase.retry.max else []
-    return retries + ["may fail"] * bool(phase.allow_failure)
+    return retries + (["may fail"] if phase.allow_failure else [])

@@ -23,7 +23,7 @@ from mewcode.config.loader import Config
 from mewcode.engine.launch import Launch
 from mewcode.engine.placement import workspace_settings
 from mewcode.engine.preflight import NotKnownYet, Preflight
-from mewcode.engine.run import Host
+from mewcode.engine.run import Can, Host
 from mewcode.engine.start import start_run
 from mewcode.engine.worktree_cleanup import discard_worktrees
 from mewcode.engine.worktree_setup import DEPENDENCY_FOLDERS
@@ -51,7 +51,7 @@ _SHELLS_OWN = re.compile(r"_|PWD|OLDPWD|SHLVL|PATH|HOME|TMPDIR|PS\d|LS_COLORS|ME
 _NEVER_NEEDED = re.compile(r"(^|/)(__pycache__|target|\.mewcode|\.tox|\.nox|\.idea|\.vscode|\.\w*_?cache)$")
 
 
-class Change(NamedTuple):
+class Difference(NamedTuple):
     """Something that the checkout has and a night lacks."""
 
     kind: Literal["variable", "file", "path", "network", "sandbox"]
@@ -72,13 +72,13 @@ def hidden_paths(output: str) -> Iterator[Path]:
             yield path
 
 
-def is_hinted(change: Change, output: str) -> bool:
+def is_hinted(change: Difference, output: str) -> bool:
     if change.kind == "network":
         return "network" in (likely_cause(output, network=False) or "")
     return bool(re.search(rf"(?<!\w){re.escape(os.path.basename(change.name))}(?!\w)", output))
 
 
-def remedy(changes: Sequence[Change], shell: dict[str, str]) -> str:
+def remedy(changes: Sequence[Difference], shell: dict[str, str]) -> str:
     def names(kind: str) -> list[str]:
         return [each.name for each in changes if each.kind == kind]
 
@@ -231,7 +231,7 @@ class _Search:
         likely = [each for each in changes if is_hinted(each, output)]
         self._deadline = time.monotonic() + SEARCH_SECONDS
         for candidates in dict.fromkeys(
-            map(tuple, (likely, changes, [] if self._is_required else [Change("sandbox")]))
+            map(tuple, (likely, changes, [] if self._is_required else [Difference("sandbox")]))
         ):
             if time.monotonic() > self._deadline:
                 return "The search for the cause ran out of time. docs/project.md lists the usual ones."
@@ -243,24 +243,26 @@ class _Search:
             f"refuse a path like {paths.home()}, set MEWCODE_HOME to a plain one."
         )
 
-    async def _differences(self, output: str) -> AsyncIterator[Change]:
+    async def _differences(self, output: str) -> AsyncIterator[Difference]:
         if self._workspace.in_worktree and (root := await find_root(self._rehearsal.launch.directory)):
             for name in (each.rstrip("/") for each in await ignored_in(root)):
                 if Path(name).name not in DEPENDENCY_FOLDERS[:3] and not _NEVER_NEEDED.search(name):
-                    yield Change("file", name)
+                    yield Difference("file", name)
         if self._is_required:
             return
         with self._rehearsal.surroundings():
             present = without_secrets(os.environ)
         for name in self._shell:
             if name not in present and not _SHELLS_OWN.fullmatch(name):
-                yield Change("variable", name)
+                yield Difference("variable", name)
         for path in dict.fromkeys(hidden_paths(output)):
-            yield Change("path", str(path))
+            yield Difference("path", str(path))
         if not self._check.network:
-            yield Change("network")
+            yield Difference("network")
 
-    async def _narrowed(self, needed: Sequence[Change], rest: Sequence[Change]) -> Sequence[Change]:
+    async def _narrowed(
+        self, needed: Sequence[Difference], rest: Sequence[Difference]
+    ) -> Sequence[Difference]:
         """Those of `rest` that it takes to pass beside `needed`, found by halving."""
         if len(rest) == 1 or time.monotonic() > self._deadline:
             return rest
@@ -271,11 +273,11 @@ class _Search:
         first = await self._narrowed([*needed, *halves[1]], halves[0])
         return [*first, *await self._narrowed([*needed, *first], halves[1])]
 
-    async def _passes(self, changes: Sequence[Change]) -> bool:
+    async def _passes(self, changes: Sequence[Difference]) -> bool:
         return not self._is_worse(await self._attempt(self._workspace, changes))
 
     async def _attempt(
-        self, workspace: WorkspaceSettings | None, changes: Sequence[Change] = ()
+        self, workspace: WorkspaceSettings | None, changes: Sequence[Difference] = ()
     ) -> dict[str, str]:
         """Its error and `text`, or nothing. With no `workspace`, the check runs as the user would run it."""
         rehearsal, kinds = self._rehearsal, {each.kind for each in changes}
@@ -309,7 +311,7 @@ class _Search:
             async with _copies_kept(root, rehearsal.tell):
                 return await _run_aside(launch, self._interrupt, rehearsal.tell)
 
-    def _with(self, changes: Sequence[Change]) -> Config:
+    def _with(self, changes: Sequence[Difference]) -> Config:
         settings = self._config.settings
 
         def names(kind: str) -> list[str]:
@@ -345,7 +347,7 @@ async def _run_aside(launch: Launch, interrupt: asyncio.Event, tell: Callable[[s
 
     try:
         # With a stand-in, no hook fires.
-        host = Host(home, store, listen, stand_in=lambda phase, context: phase.perform(context))
+        host = Host(home, store, listen, can=Can.NOTHING)
         outcome = await start_run(replace(launch, run_id=run_id), host, interrupt)
     except MewError as error:
         return {"kind": "invalid", "phase": "", "message": str(error)}

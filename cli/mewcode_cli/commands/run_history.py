@@ -7,6 +7,7 @@ from mewcode.base import paths
 from mewcode.base.usage import Usage
 from mewcode.engine.outcome import recorded_outcome
 from mewcode.journal.history import History, find_phase, with_true_status
+from mewcode.journal.records import PHASE, UNWOUND
 from mewcode.journal.store import RunEntry, Store
 from mewcode_cli.common.display.plain import ending_words
 from mewcode_cli.common.display.summary import format_spend, result_text, shown_path, summary_lines
@@ -49,7 +50,7 @@ async def show_run(store: Store, run: str | None, phase: str | None, *, as_json:
     outcome, phases = recorded_outcome(history), history.phases()
     if phase is not None:
         path = find_phase(history, phase)
-        ending = history.get("phase", path) or history.get("unwound", path)
+        ending = history.first(path, PHASE, UNWOUND)
         say_json(
             ending.data["result"] if ending else {"status": next(p.status for p in phases if p.path == path)}
         )

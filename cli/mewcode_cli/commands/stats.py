@@ -1,8 +1,5 @@
 """`stats`."""
 
-import re
-import time
-from datetime import datetime
 from typing import Annotated
 
 import typer
@@ -10,7 +7,7 @@ import typer
 from mewcode.base import paths
 from mewcode.base.errors import UsageError, suggest
 from mewcode_cli.common.display.text import complain, say, say_json
-from mewcode_cli.common.options import JsonOption, here
+from mewcode_cli.common.options import JsonOption, here, parse_since
 
 commands = typer.Typer()
 USUAL_GROUPS = ("workflow", "model", "tool")
@@ -42,7 +39,7 @@ def stats(
     for name in groups:
         if name not in GROUPS:
             raise UsageError(f"--by cannot be '{name}'. {suggest(name, GROUPS)}")
-    start = 0 if since is None else _moment(since)
+    start = 0 if since is None else parse_since(since)
     project = None if everywhere else str(paths.project_root(here()))
     found = with_store(lambda store: collect_stats(store, start, project, groups))
     for run_id, reason in found.unreadable.items():
@@ -51,22 +48,3 @@ def stats(
         say_json(stats_json(found, start, project))
     else:
         say(stats_text(found, start, project))
-
-
-def _moment(since: str) -> float:
-    """A date without a zone is local."""
-    from mewcode.base.units import parse_duration
-
-    try:
-        if re.match(r"\s*\d{4}-", since):
-            moment = datetime.fromisoformat(since.strip()).timestamp()
-        elif re.search("[a-zA-Z]", since):
-            moment = time.time() - parse_duration(since)
-        else:
-            # Whoever writes 7 does not mean seconds.
-            raise ValueError
-    except (ValueError, OverflowError):
-        raise UsageError(f"--since cannot be '{since}'. Write it as 12h, 7d or 2026-03-01.") from None
-    if moment > time.time():
-        raise UsageError(f"--since {since} lies in the future. Give an earlier time.")
-    return max(0, moment)

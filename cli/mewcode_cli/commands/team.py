@@ -52,10 +52,10 @@ def show_transcript(
 ) -> None:
     """Show all that a teammate has been told, has said and has done."""
     from mewcode_cli.commands.team_viewer import drawn
-    from mewcode_cli.common.teams import Transcript
+    from mewcode_cli.common.teams import MemberTranscript
 
     async def show(store: "Store", history: "History") -> None:
-        transcript = Transcript(*_teammate(history, name, team))
+        transcript = MemberTranscript(*_teammate(history, name, team))
         entries = [entry for record in history.under("") for entry in transcript.entries(record)]
         return say_json(entries) if as_json else say("\n".join(drawn(e, in_full=True) for e in entries))
 
@@ -83,7 +83,7 @@ def send_message(
         is_live = await store.is_owned(run_id)
         say(
             f"Left for {name}."
-            + " The run is not at work: it is read only if the team goes on." * (not is_live)
+            + (" The run is not at work: it is read only if the team goes on." if not is_live else "")
         )
 
     _with_run(run, send)

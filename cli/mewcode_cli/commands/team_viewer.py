@@ -12,7 +12,7 @@ from mewcode.base.errors import UsageError
 from mewcode.journal.history import History
 from mewcode.journal.store import Store
 from mewcode_cli.common.display.text import complain, one_line, say
-from mewcode_cli.common.teams import Entry, Transcript
+from mewcode_cli.common.teams import Entry, MemberTranscript
 from mewcode_steps.features.teams.inbox import Doorway
 from mewcode_steps.features.teams.records import KIND, Member, Team
 
@@ -36,7 +36,7 @@ def drawn(entry: Entry, *, in_full: bool) -> str:
 
 async def attach(store: Store, history: History, team: Team, member: Member, beside: int | None) -> None:
     """Until the team is deleted or the run's process ends. `beside` is that process, for a pane."""
-    run_id, transcript = history.entry.id, Transcript(team, member)
+    run_id, transcript = history.entry.id, MemberTranscript(team, member)
     doorway = Doorway(paths.run_folder(paths.home(), run_id), team.key)
     say(f"{member.name}, in the team {team.name}. Type a message and press Enter. Ctrl+C closes this view.")
     threading.Thread(target=_pass_on, args=(doorway, member.name), daemon=True).start()

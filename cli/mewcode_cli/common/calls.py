@@ -16,18 +16,19 @@ _SUBJECTS = ("command", "file_path", "path", "source", "subagent_type", "name")
 def read_call(text: str, settings: "Settings", directory: Path) -> tuple[str, bool, "Access"]:
     """The text in parentheses is the command, the path, or another subject that rules can name."""
     from mewcode.base import plugins
-    from mewcode.config.mcp import plain_tool_name
+    from mewcode.config.rules import plain_tool_name
     from mewcode_steps.agent.options import TOOLS
     from mewcode_steps.agent.tool import Access, ToolError
     from mewcode_steps.agent.toolbox import CALL_TOOL
     from mewcode_steps.features.mcp.names import is_set_read_only, server_of
     from mewcode_steps.features.mcp.selection import no_such_server
+    from mewcode_steps.features.mcp.settings import McpKeys
 
     name, opened, rest = text.strip().partition("(")
     if opened and not rest.endswith(")"):
         raise UsageError(f"'{text}' lacks its closing parenthesis. Write it as 'Bash(git status)'.")
     if name.startswith("mcp__"):
-        name, servers = plain_tool_name(name), {each.name: each for each in settings.mcp_servers}
+        name, servers = plain_tool_name(name), {each.name: each for each in McpKeys.of(settings).mcp_servers}
         if (server := server_of(name) or "") not in servers:
             raise UsageError(no_such_server(server, servers))
         if opened or "*" in name or name.count("__") < 2:

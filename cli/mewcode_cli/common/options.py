@@ -1,6 +1,9 @@
 """Options that several commands share."""
 
+import re
+import time
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -90,3 +93,21 @@ def thinking_options(level: str | None) -> dict[str, Any]:
     if level not in THINKING_LEVELS:
         raise UsageError(f"--thinking cannot be '{level}'. {suggest(level, THINKING_LEVELS)}")
     return {"thinking": level != "off"} | ({} if level in ("on", "off") else {"effort": level})
+
+
+def parse_since(text: str, *, name: str = "--since", in_seconds: bool = False) -> float:
+    """An age, or a date that is local unless it has a zone. Only `in_seconds` takes a bare number."""
+    from mewcode.base.units import parse_duration
+
+    try:
+        if re.match(r"\s*\d{4}-", text):
+            moment = datetime.fromisoformat(text.strip()).timestamp()
+        elif in_seconds or re.search("[a-zA-Z]", text):
+            moment = time.time() - parse_duration(text)
+        else:
+            raise ValueError
+    except (ValueError, OverflowError):
+        raise UsageError(f"{name} cannot be '{text}'. Write it as 12h, 7d or 2026-03-01.") from None
+    if moment > time.time():
+        raise UsageError(f"{name} {text} lies in the future. Give an earlier time.")
+    return max(0, moment)

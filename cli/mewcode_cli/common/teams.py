@@ -4,9 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from mewcode.base.errors import UsageError, suggest
-from mewcode.journal.index import Index, is_within
+from mewcode.journal.index import Index
+from mewcode.journal.keys import is_within
 from mewcode.journal.store import Record
+from mewcode_steps.agent.transcript import TurnStep
+from mewcode_steps.features.subagents.records import JOB, JOB_END
+from mewcode_steps.features.tasks.board import TASK
 from mewcode_steps.features.teams.records import COORDINATOR, EVERYONE, Member, Team, teams_in
+from mewcode_steps.models.messages import Block, Text, ToolCall, ToolResult
 
 Entry = dict[str, Any]
 
@@ -26,17 +31,17 @@ def team_of(journal: Index, name: str, team_name: str | None = None) -> Team:
 
 
 def is_job_of(record: Record, team: Team, member: Member) -> bool:
-    return record.kind == "job" and (record.data["scope"], record.data["id"]) == (team.scope, member.id)
+    return JOB.holds(record) and (record.data["scope"], record.data["id"]) == (team.scope, member.id)
 
 
 def summary(journal: Index, team: Team, *, is_live: bool) -> dict[str, Any]:
-    stored = [each.data["task"] for each in journal.under("", "task") if each.data["scope"] == team.scope]
+    stored = [each.data["task"] for each in journal.under("", TASK) if each.data["scope"] == team.scope]
     tasks = {task["id"]: task for task in stored}.values()
-    jobs = journal.under("", "job")
+    jobs = journal.under("", JOB)
 
     def state(member: Member) -> str:
         own = [each for each in jobs if is_job_of(each, team, member)]
-        if own and (ending := journal.get("job_end", own[-1].key)):
+        if own and (ending := journal.get(JOB_END, own[-1].key)):
             return str(ending.data["status"]).replace("completed", "idle")
         return "working" if is_live and not team.is_deleted else "interrupted"
 
@@ -52,7 +57,7 @@ def summary(journal: Index, team: Team, *, is_live: bool) -> dict[str, Any]:
     }
 
 
-class Transcript:
+class MemberTranscript:
     """Give it a run's records in order."""
 
     def __init__(self, team: Team, member: Member) -> None:
@@ -67,20 +72,20 @@ class Transcript:
         if not (self._job and is_within(record.key, self._job)) or "~" in record.key[len(self._job) :]:
             return
         data = record.data
-        if record.kind == "job_end":
-            notes = [data["text"]] * (data["status"] != "completed") + data["notes"]
+        if JOB_END.holds(record):
+            notes = ([data["text"]] if data["status"] != "completed" else []) + data["notes"]
             state = data["status"].replace("completed", "idle")
             yield {"type": "state", "state": state, "text": " ".join(notes).strip()}
-        elif record.kind == "result" and isinstance(step := data["value"], dict):
-            for block in step.get("blocks", ()):
-                yield from _entry(block, is_own="model" in step)
+        elif step := TurnStep.read(record):
+            for block in step.blocks:
+                yield from _entry(block, is_own=step.model is not None)
 
 
-def _entry(block: dict[str, Any], *, is_own: bool) -> Iterator[Entry]:
-    match block["type"]:
-        case "text":
-            yield {"type": "said" if is_own else "heard", "text": block["text"]}
-        case "tool_call":
-            yield {"type": "call", "tool": block["name"], "text": block["arguments"]}
-        case "tool_result":
-            yield {"type": "result", "is_error": block.get("is_error", False), "text": block["text"]}
+def _entry(block: Block, *, is_own: bool) -> Iterator[Entry]:
+    match block:
+        case Text():
+            yield {"type": "said" if is_own else "heard", "text": block.text}
+        case ToolCall():
+            yield {"type": "call", "tool": block.name, "text": block.arguments}
+        case ToolResult():
+            yield {"type": "result", "is_error": block.is_error, "text": block.text}

@@ -15,6 +15,7 @@ from mewcode.engine.run import Host
 from mewcode.engine.start import start_run
 from mewcode.journal.budget import Budget
 from mewcode.journal.history import History, with_true_status
+from mewcode.journal.records import DEFINITION, SESSION
 from mewcode.spec.inputs import resolve_inputs
 from mewcode_cli.mcp_server.offers import Offer
 
@@ -23,7 +24,7 @@ RECENT_RUNS = 50
 
 
 @dataclass(frozen=True)
-class Runs:
+class OfferedRuns:
     offers: dict[str, Offer]
     directory: Path
     cap: Budget
@@ -47,7 +48,7 @@ class Runs:
         if not (history and (offer := self._offer_of(history))):
             raise UsageError(f"Give the run_id of a run that these tools started. {await self._recent(host)}")
         offer.require_trust(self.directory)
-        budget = self._capped(history.root.records["session"].data["budget"])
+        budget = self._capped(history.need(SESSION).data["budget"])
         return await resume_run(history.entry.id, host, interrupt, Resume(budget))
 
     def _capped(self, own: Mapping[Any, float]) -> Budget | None:
@@ -57,7 +58,7 @@ class Runs:
 
     def _offer_of(self, history: History) -> Offer | None:
         """The user's own runs may have been given more than this server allows."""
-        header, path = history.header, history.root.records["definition"].data["path"]
+        header, path = history.header, history.need(DEFINITION).data["path"]
         if header["directory"] != str(self.directory) or header["options"] != {**self.options, **SERVED}:
             return None
         return next((offer for offer in self.offers.values() if str(offer.definition.path) == path), None)

@@ -23,7 +23,7 @@ from mewcode.journal.sqlite import SqliteStore
 from mewcode_cli.common.display.summary import next_steps, result_text, shown_path, summary_lines
 from mewcode_cli.common.runner import interrupt_on_signals
 from mewcode_cli.mcp_server.offers import RESUME
-from mewcode_cli.mcp_server.runs import Runs
+from mewcode_cli.mcp_server.runs import OfferedRuns
 
 OUTPUT_SCHEMA: dict[str, Any] = {
     "type": "object",
@@ -90,7 +90,7 @@ def sendable(text: str) -> str:
 
 
 class WorkflowServer:
-    def __init__(self, runs: Runs) -> None:
+    def __init__(self, runs: OfferedRuns) -> None:
         self._runs = runs
         self._running: dict[asyncio.Task[Outcome], asyncio.Event] = {}
 

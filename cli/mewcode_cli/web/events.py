@@ -9,7 +9,9 @@ from typing import Any
 from mewcode.base.errors import MewError, UsageError
 from mewcode.base.usage import Usage
 from mewcode.engine.control import POLL_SECONDS
+from mewcode.engine.records import QUESTION
 from mewcode.journal.history import phase_ended
+from mewcode.journal.records import END, PHASE, SESSION, SETTLE, UNWOUND
 from mewcode.journal.store import Record, RunEntry
 from mewcode_cli.web.reader import Runs
 from mewcode_cli.web.responses import to_json
@@ -48,7 +50,7 @@ async def _stream(runs: Runs, run: RunEntry, after: int, is_over: Callable[[], b
             records = await runs.store.read(run.id, after)
             after += len(records)
             text = "".join(map(_framed, records))
-            is_outdated = any(record.kind in ("session", "end") for record in records)
+            is_outdated = any(record.kind in (SESSION, END) for record in records)
             if entry.status != status and not is_outdated:
                 status = entry.status
                 text += f"event: status\ndata: {to_json({'status': status})}\n\n"
@@ -70,11 +72,11 @@ def _event(record: Record) -> tuple[str, dict[str, Any]] | None:
     if record.kind in _PLAIN:
         name, fields = _PLAIN[record.kind]
         return name, {field: data[field] for field in fields}
-    if record.kind in ("phase", "unwound"):
+    if record.kind in (PHASE, UNWOUND):
         ended = phase_ended(record, None, Usage())
         return "phase_ended", {"kind": ended.kind, "status": ended.status, "message": ended.message}
-    if record.kind == "settle":
+    if SETTLE.holds(record):
         return "spent", {"usage": Usage(**data["usage"]).public()}
-    if record.kind == "question":
+    if QUESTION.holds(record):
         return "question", {"id": record.seq, "text": data["text"], "choices": data["choices"]}
     return ("step", {}) if is_step(record) else None

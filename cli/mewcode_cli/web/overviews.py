@@ -1,10 +1,8 @@
 """Views over many runs: schedules, the digest and spend."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
-from mewcode.base.errors import UsageError
-from mewcode.base.units import parse_duration
 from mewcode.cluster.overview import cluster_schedules
 from mewcode.journal.store import Store
 from mewcode.scheduler.digest import collect_digest
@@ -13,7 +11,7 @@ from mewcode.scheduler.readiness import is_served
 from mewcode.scheduler.registry import Registry
 from mewcode_cli.common.display.digest import as_data
 from mewcode_cli.common.display.schedules import schedule_json
-from mewcode_cli.common.options import SLOTS_LISTED
+from mewcode_cli.common.options import SLOTS_LISTED, parse_since
 from mewcode_steps.reports.metrics import collect_stats
 from mewcode_steps.reports.tally import Figures
 
@@ -50,7 +48,4 @@ def _row(name: str, figures: Figures) -> dict[str, Any]:
 
 
 def _ago(since: str) -> datetime:
-    try:
-        return datetime.now(UTC) - timedelta(seconds=parse_duration(since))
-    except (ValueError, OverflowError):
-        raise UsageError(f"`since` cannot be '{since}'. Write it as 12h or 7d.") from None
+    return datetime.fromtimestamp(parse_since(since, name="`since`", in_seconds=True), UTC)

@@ -10,6 +10,7 @@ from mewcode.base.errors import UsageError
 from mewcode.base.usage import Usage
 from mewcode.journal.history import History, with_true_status
 from mewcode.journal.ledger import Spending
+from mewcode.journal.records import END, RESERVE, SESSION, SETTLE
 from mewcode.journal.store import Record, RunEntry, Store
 from mewcode_cli.web.responses import NotFound
 from mewcode_cli.web.views import RunViews, run_summary
@@ -61,7 +62,7 @@ class Runs:
             if not kept.records:
                 raise NotFound(f"Run {entry.id} has just been deleted.")
             # The run may have ended, or begun again, between the two reads.
-            if any(record.kind in ("session", "end") for record in new):
+            if any(record.kind in (SESSION, END) for record in new):
                 entry = _as_recorded(entry, history)
             history.entry, history.records = entry, kept.records
             history.spending = _spending(kept.records, entry.status)
@@ -92,12 +93,12 @@ class Runs:
         for record in await self.store.read(entry.id, tally.seq):
             if record.seq > tally.seq:
                 tally.seq = record.seq
-                tally.records += [record] * (record.kind in _ABOUT_SPENDING)
+                tally.records += [record] if record.kind in _ABOUT_SPENDING else []
         return _spending(tally.records, entry.status).spent()
 
 
 def _as_recorded(entry: RunEntry, history: History) -> RunEntry:
-    end, session = history.get("end", ""), history.root.records["session"]
+    end, session = history.get(END, ""), history.need(SESSION)
     if end and end.seq > session.seq:
         return replace(entry, status=end.data["status"])
     return entry if entry.status == "interrupted" else replace(entry, status="running")
@@ -108,12 +109,12 @@ def _spending(records: Iterable[Record], status: str) -> Spending:
     charges: list[Record] = []
     in_flight: set[int] = set()
     for record in records:
-        if record.kind == "session":
+        if SESSION.holds(record):
             in_flight.clear()
-        elif record.kind == "reserve":
+        elif RESERVE.holds(record):
             in_flight.add(record.seq)
             charges.append(record)
-        elif record.kind == "settle":
+        elif SETTLE.holds(record):
             in_flight.discard(record.data["reserve"])
             charges.append(record)
     return Spending(each for each in charges if status != "running" or each.seq not in in_flight)

@@ -16,6 +16,7 @@ from typing import Any
 from mewcode.base import paths
 from mewcode.base.errors import MewError, UsageError
 from mewcode.journal.history import History
+from mewcode.journal.records import START
 from mewcode.journal.store import Store
 from mewcode_cli.common.display.text import complain, one_line
 from mewcode_cli.common.runner import choose_run
@@ -88,7 +89,7 @@ def _hash(text: str) -> str:
 async def _contents(views: RunViews, home: Path) -> dict[str, Any]:
     """What saved.js reads."""
     run, steps = views.run(), views.steps()["steps"]
-    begun = [phase["path"] for phase in run["phases"] if views.history.get("start", phase["path"])]
+    begun = [phase["path"] for phase in run["phases"] if views.history.get(START, phase["path"])]
     changed = [phase["path"] for phase in run["phases"] if phase["changed"]][:MAX_PHASE_DIFFS]
     # Many agents share one long system prompt.
     systems: dict[str, int] = {}

@@ -14,9 +14,11 @@ from mewcode.base.usage import Usage
 from mewcode.engine.control import open_questions
 from mewcode.engine.outcome import recorded_outcome
 from mewcode.engine.patches import patch_of
+from mewcode.engine.records import ATTEMPT, PAUSE
 from mewcode.engine.workflows import FINALLY
 from mewcode.journal.history import History, last_session
-from mewcode.journal.index import join
+from mewcode.journal.keys import join, last_step, parent_of
+from mewcode.journal.records import DEFINITION, PHASE, RESULT, SESSION, START, UNWOUND
 from mewcode.journal.store import Record, RunEntry
 from mewcode.spec.loader import Definition, restore_definition
 from mewcode.spec.phase import Phase
@@ -63,7 +65,7 @@ def run_phases(definition: Definition | None, history: History) -> list[Row]:
     for phase in history.phases():
         if phase.path not in rows:
             # No plan has the phases of a workflow that an agent called.
-            parent = phase_of(history, phase.path.rpartition("/")[0])
+            parent = phase_of(history, parent_of(phase.path))
             rows[phase.path] = _row(phase.path, parent, len(children[parent]), phase.kind)
             children[parent].append(rows[phase.path])
         rows[phase.path] |= _recorded(phase, history) | {"steps": steps[phase.path]}
@@ -77,12 +79,12 @@ def run_phases(definition: Definition | None, history: History) -> list[Row]:
 def changed_since(rows: Sequence[Row], history: History, since: int) -> list[Row]:
     """The rows that the records after `since` may have changed, within one session and epoch."""
     touched: set[str] = set()
-    ended = {record.key for record in history.records[since:] if record.kind in ("phase", "unwound")}
+    ended = {record.key for record in history.records[since:] if record.kind in (PHASE, UNWOUND)}
     for record in history.records[since:]:
         key = record.key
         while key and key not in touched:
             touched.add(key)
-            key = key.rpartition("/")[0]
+            key = parent_of(key)
     changed = []
     for row in rows:
         is_new = row["status"] == "pending" and row["parent"] in touched
@@ -94,7 +96,7 @@ def changed_since(rows: Sequence[Row], history: History, since: int) -> list[Row
 
 
 def _row(path: str, parent: str, order: int, kind: str, needs: Sequence[str] = (), about: str = "") -> Row:
-    place = {"path": path, "id": path.rpartition("/")[2].lstrip("@"), "parent": parent, "order": order}
+    place = {"path": path, "id": last_step(path).lstrip("@"), "parent": parent, "order": order}
     return place | {"kind": kind, "description": about, "needs": [join(parent, n) for n in needs]} | _PENDING
 
 
@@ -134,7 +136,7 @@ def _inside(phase: Phase, path: str, history: History | None) -> Iterator[Row]:
 
 
 def _recorded(phase: PhaseEnded, history: History) -> Row:
-    start, attempt, ending = (history.get(kind, phase.path) for kind in ("start", "attempt", "phase"))
+    start, attempt, ending = (history.first(phase.path, kind) for kind in (START, ATTEMPT, PHASE))
     return {
         "status": phase.status,
         "message": phase.message,
@@ -193,7 +195,7 @@ class RunViews:
             "seq": last.seq,
             "epoch": self._epoch,
             "seconds": round(outcome.seconds, 3),
-            "budget": history.root.records["session"].data["budget"],
+            "budget": history.need(SESSION).data["budget"],
             "inputs": history.header["inputs"],
             "outputs": outcome.outputs,
             "message": outcome.message,
@@ -201,14 +203,14 @@ class RunViews:
             "error": outcome.error,
             "questions": questions,
             "notices": [vars(notice) for notice in outcome.notices[-MAX_NOTICES:]],
-            "actions": ["answer"] * bool(questions) + list(self._actions(outcome.status)),
+            "actions": (["answer"] if questions else []) + list(self._actions(outcome.status)),
             "phases": changed_since(self._phases, history, since) if is_partial else self._phases,
             "partial": is_partial,
         }
 
     def phase(self, path: str) -> dict[str, Any]:
         self._require_phase(path)
-        ending = self.history.get("phase", path) or last_session(self.history, "unwound", path)
+        ending = self.history.get(PHASE, path) or last_session(self.history, UNWOUND, path)
         return {"path": path, "result": ending and ending.data["result"]}
 
     def steps(self, phase: str | None = None, after: int = 0, limit: int | None = None) -> dict[str, Any]:
@@ -224,7 +226,7 @@ class RunViews:
         }
 
     def step(self, key: str) -> dict[str, Any]:
-        record = self.history.get("result", key)
+        record = self.history.get(RESULT, key)
         if record is None or not is_step(record):
             raise NotFound(f"The run has no step '{key}'. It may be unfinished, or have been taken back.")
         return Step(self.history, record).whole()
@@ -240,18 +242,18 @@ class RunViews:
 
     @cached_property
     def _phases(self) -> list[Row]:
-        return run_phases(_restored(json.dumps(self.history.root.records["definition"].data)), self.history)
+        return run_phases(_restored(json.dumps(self.history.need(DEFINITION).data)), self.history)
 
     @property
     def _epoch(self) -> int:
         return self.history.supersessions[-1].seq if self.history.supersessions else 0
 
     def _require_phase(self, path: str) -> None:
-        if not self.history.get("start", path) and all(row["path"] != path for row in self._phases):
+        if not self.history.get(START, path) and all(row["path"] != path for row in self._phases):
             raise NotFound(f"The run has no phase '{path}'. Give the `path` of one of its `phases`.")
 
     def _actions(self, status: str) -> Iterator[str]:
-        if status == "waiting" or (status == "running" and not last_session(self.history, "pause")):
+        if status == "waiting" or (status == "running" and not last_session(self.history, PAUSE)):
             yield "pause"
         if status not in FINAL:
             yield "cancel"

@@ -3,9 +3,11 @@
 import asyncio
 import fcntl
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
+
+from mewcode.base import disk
 
 T = TypeVar("T")
 
@@ -14,13 +16,8 @@ T = TypeVar("T")
 async def locked(path: Path, *, shared: bool = False, wait: bool = True) -> AsyncIterator[bool]:
     """Whether the lock is held, which it always is with `wait`. It dies with the process."""
     with path.open("ab") as file:
-        held = False
-        while not held:
-            with suppress(BlockingIOError):
-                fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-                held = True
-            if held or not wait:
-                break
+        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        while not (held := disk.try_lock(file.fileno(), mode)) and wait:
             await asyncio.sleep(0.01)
         yield held
 

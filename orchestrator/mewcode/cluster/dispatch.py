@@ -6,13 +6,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from mewcode.base.errors import MewError, UsageError
 from mewcode.base.events import Notice
 from mewcode.base.secrets import Secrets
 from mewcode.cluster.connections import Cluster, open_cluster
-from mewcode.cluster.home import borrowing
+from mewcode.cluster.home import borrowing, fetch_snapshots
 from mewcode.cluster.objects import check_size, make_pack, store_pack, with_trees
 from mewcode.cluster.origin import Origin, origin_of, refuse_lost_helpers, with_basis
 from mewcode.engine.launch import Launch, checked_id, new_entry, new_id
@@ -24,6 +23,7 @@ from mewcode.engine.watch import watch
 from mewcode.journal.budget import Budget
 from mewcode.journal.history import History
 from mewcode.journal.journal import Journal
+from mewcode.journal.records import DEFINITION, RUN, SESSION, Header, SessionStart
 from mewcode.journal.store import RunEntry
 from mewcode.process.git import Git
 from mewcode.workspace.snapshots import SnapshotStore
@@ -81,16 +81,19 @@ async def create(cluster: Cluster, launch: Launch, origin: Origin, pack: bytes |
         if pack:
             await store_pack(store, run_id, pack)
         journal = Journal(store, run_id, [], preflight.config.secrets())
-        header = {
+        header: Header = {
             "directory": str(launch.directory),
             "inputs": preflight.inputs,
             "given": sorted(launch.inputs),
             "options": dict(launch.options),
             "cluster": asdict(origin),
         }
-        journal.record("run", "", header)
-        journal.record("definition", "", launch.definition.stored())
-        session = {"budget": preflight.budgets[0].caps, "given": (launch.budget or Budget()).caps}
+        RUN.write(journal, "", header)
+        DEFINITION.write(journal, "", launch.definition.stored())
+        session: SessionStart = {
+            "budget": preflight.budgets[0].caps,
+            "given": (launch.budget or Budget()).caps,
+        }
         entry = new_entry(run_id, launch.definition, launch.directory)
         number = await _queue(cluster, journal, entry, session | {"unbegun": True})
     await _dispatch(cluster, entry, number, origin.task_queue)
@@ -110,10 +113,10 @@ async def requeue(cluster: Cluster, run_id: str, resume: Resume, host: Host) -> 
         journal = Journal(cluster.store, history.entry.id, history.records, plan.preflight.config.secrets())
         plan.draft.commit_to(journal)
         if plan.header != history.header:
-            journal.record("run", "", plan.header)
+            RUN.write(journal, "", plan.header)
         if resume.edited or resume.from_now_on:
-            journal.record("definition", "", plan.definition.stored())
-        session = history.root.records["session"].data | {
+            DEFINITION.write(journal, "", plan.definition.stored())
+        session = history.need(SESSION).data | {
             "budget": plan.budget.caps,
             "given": plan.given.caps,
         }
@@ -143,7 +146,7 @@ async def carry_on(cluster: Cluster, run_id: str, parked_by: int | None = None) 
                 return
             history = await History.load(cluster.store, run_id)
             journal = Journal(cluster.store, run_id, history.records, Secrets())
-            number = await _queue(cluster, journal, history.entry, history.root.records["session"].data)
+            number = await _queue(cluster, journal, history.entry, history.need(SESSION).data)
     await _start_workflow(cluster, history.entry, number, Origin.of(history.header).task_queue)
 
 
@@ -202,9 +205,9 @@ async def _owning(cluster: Cluster, run_id: str) -> AsyncIterator[None]:
         await cluster.store.release(run_id)
 
 
-async def _queue(cluster: Cluster, journal: Journal, entry: RunEntry, session: dict[str, Any]) -> int:
+async def _queue(cluster: Cluster, journal: Journal, entry: RunEntry, session: SessionStart) -> int:
     """Gives the run up to the workers. Returns the dispatch's number."""
-    journal.record("session", "", session)
+    SESSION.write(journal, "", session)
     journal.update_entry(replace(entry, status="running", updated=time.time()))
     await journal.flush()
     return await cluster.store.dispatch(entry.id)
@@ -240,3 +243,10 @@ async def _start_workflow(cluster: Cluster, entry: RunEntry, number: int, task_q
             id=workflow_id(entry, number),
             task_queue=task_queue,
         )
+
+
+class ClusterRuns:
+    """The engine's `Remote`."""
+
+    resume = staticmethod(resume_on_cluster)
+    fetch_snapshots = staticmethod(fetch_snapshots)

@@ -16,6 +16,7 @@ from mewcode.config.trust import Trust
 from mewcode.engine.launch import Launch
 from mewcode.engine.preflight import Preflight
 from mewcode.files.model import plain_data
+from mewcode.journal.records import Header
 from mewcode.process.git import Git, GitError, find_root
 from mewcode.spec.loader import Definition
 from mewcode.spec.phase import Phase
@@ -48,7 +49,7 @@ class Origin:
     """Commits that the remote has. What they lack is in PostgreSQL."""
 
     @classmethod
-    def of(cls, header: dict[str, Any]) -> "Origin":
+    def of(cls, header: Header) -> "Origin":
         return cls(**header["cluster"])
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from mewcode.base import paths
 from mewcode.base.errors import MewError
@@ -12,7 +12,8 @@ from mewcode.cluster.origin import Origin
 from mewcode.journal.history import History
 from mewcode.journal.index import Index
 from mewcode.journal.postgres import PostgresStore
-from mewcode.journal.store import Record, RunEntry
+from mewcode.journal.records import DEFINITION, RESULT, RUN
+from mewcode.journal.store import Kind, Record, RunEntry
 from mewcode.workspace.snapshots import SnapshotStore
 
 WORKERS = "@workers"
@@ -21,9 +22,19 @@ _HOLD_PATHS = ("phase", "place", "worktree")
 _RECENT_OBJECTS = 8
 
 
+class WorkerStart(TypedDict):
+    name: str
+    home: str
+    dispatch: int
+    attempt: int
+
+
+WORKER = Kind[WorkerStart]("worker")
+
+
 def moves_to(home: Path, run_id: str, journal: Index) -> dict[str, str]:
     """For each folder that the run had on another worker, the one that it has here."""
-    earlier = {Path(record.data["home"]) for record in journal.under(WORKERS, "worker")} - {home}
+    earlier = {Path(record.data["home"]) for record in journal.under(WORKERS, WORKER)} - {home}
     return {
         str(old): str(new)
         for other in earlier
@@ -82,9 +93,7 @@ class WorkerStore:
         if run_id == self._run_id:
             await self._store_objects(records)
             records = [
-                each._replace(data=each.data | {"directory": self._submitted_in})
-                if each.kind == "run"
-                else each
+                each._replace(data=each.data | {"directory": self._submitted_in}) if RUN.holds(each) else each
                 for each in records
             ]
         await self._store.append(run_id, records, entry)
@@ -117,17 +126,17 @@ class WorkerStore:
         self._stored.update(dict.fromkeys(wanted))
 
     def _as_seen_here(self, record: Record) -> dict[str, Any]:
-        data = record.data
-        if record.kind == "run":
+        data: dict[str, Any] = record.data
+        if RUN.holds(record):
             return data | {"directory": str(self.directory)}
-        if record.kind == "definition":
+        if DEFINITION.holds(record):
             return self._definition_here(data)
         if not self._moves:
             return data
         if record.kind in _HOLD_PATHS:
             return dict(moved(data, self._moves))
         step = data.get("value")
-        if record.kind == "result" and isinstance(step, dict) and "blocks" in step and "state" in step:
+        if RESULT.holds(record) and isinstance(step, dict) and "blocks" in step and "state" in step:
             # An agent's state knows the files that it has read by their paths.
             state = {moved(name, self._moves): value for name, value in step["state"].items()}
             return data | {"value": step | {"state": state}}

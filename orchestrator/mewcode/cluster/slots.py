@@ -16,6 +16,7 @@ from mewcode.engine.launch import Launch
 from mewcode.engine.outcome import recorded_outcome
 from mewcode.engine.placement import workspace_settings
 from mewcode.journal.history import History
+from mewcode.journal.records import SESSION, StoredDefinition
 from mewcode.journal.store import Store
 from mewcode.scheduler.caps import allowance_left, refusal, within
 from mewcode.scheduler.cron import times_after
@@ -33,7 +34,7 @@ class Shared:
 
     registered: Registered
     """Its `served_until` is when it was added or last resumed."""
-    definition: dict[str, Any]
+    definition: StoredDefinition
     origin: Origin
 
     @property
@@ -98,7 +99,7 @@ def _with_run(slot: Slot, history: History) -> Slot:
         status=history.entry.status,
         reason=outcome.error["message"] if outcome.error else outcome.message,
         run_id=history.entry.id,
-        caps=history.root.records["session"].data["budget"],
+        caps=history.need(SESSION).data["budget"],
         spent={"usd": outcome.usage.usd, "tokens": outcome.usage.tokens},
         seen=history.entry.updated,
     )

@@ -24,12 +24,13 @@ from mewcode.cluster.checkouts import Checkouts, RemoteUnavailable
 from mewcode.cluster.connections import Cluster
 from mewcode.cluster.dispatch import TO_BE_CARRIED_OUT, carry_on
 from mewcode.cluster.origin import Origin
-from mewcode.cluster.relocation import WORKERS, WorkerStore
+from mewcode.cluster.relocation import WORKER, WORKERS, WorkerStart, WorkerStore
 from mewcode.cluster.slots import fire
 from mewcode.cluster.workflows import Dispatch, Firing
 from mewcode.engine.branches import cancel_and_wait, first_of
 from mewcode.engine.outcome import recorded_outcome
 from mewcode.engine.placement import free_branch, starts_on_remote, workspace_settings
+from mewcode.engine.records import ANSWER, PAUSE
 from mewcode.engine.resume import resume_run
 from mewcode.engine.run import Host
 from mewcode.engine.workflows import Ending
@@ -37,6 +38,7 @@ from mewcode.engine.workspace import WORKTREE, folder_name
 from mewcode.journal.history import History, last_session
 from mewcode.journal.journal import Journal
 from mewcode.journal.postgres import LeasedStore
+from mewcode.journal.records import DEFINITION, END, INTENT, PHASE, RUN, SESSION
 from mewcode.journal.store import Store
 from mewcode.spec.loader import restore_definition
 
@@ -58,7 +60,7 @@ class Unfinished(Exception):
 
 
 @dataclass(frozen=True)
-class Stretch:
+class WorkerSession:
     run_id: str
     fence: Fence
     store: LeasedStore
@@ -88,7 +90,7 @@ class Stretch:
         return history
 
     async def _go_on(self, history: History) -> None:
-        if last_session(history, "pause"):
+        if last_session(history, PAUSE):
             return await self._end(Ending("paused"))
         try:
             self._refuse_endless_crashes(history)
@@ -109,8 +111,8 @@ class Stretch:
         await self.interrupt.wait()
 
     def _refuse_endless_crashes(self, history: History) -> None:
-        settled = max(each.seq for each in history.records if each.kind in ("run", "end", "phase"))
-        if sum(each.seq > settled for each in history.under(WORKERS, "worker")) >= MAX_CRASHES:
+        settled = max(each.seq for each in history.records if each.kind in (RUN, END, PHASE))
+        if sum(each.seq > settled for each in history.under(WORKERS, WORKER)) >= MAX_CRASHES:
             raise MewError(f"{MAX_CRASHES} workers in a row were lost in this run. See their logs.")
 
     async def _take_over(self, history: History) -> WorkerStore | None:
@@ -119,18 +121,22 @@ class Stretch:
         store = WorkerStore(self.store, history, home, root, snapshots)
         store.directory.mkdir(parents=True, exist_ok=True)
         self.checkouts.trust_as_submitted(store.directory, root, origin)
-        definition = restore_definition(history.root.records["definition"].data)
+        definition = restore_definition(history.need(DEFINITION).data)
         # What starts on the remote is fetched by the engine, when the run begins.
         fetches = await starts_on_remote(workspace_settings(definition, history.header["inputs"]), root)
         branch = None if history.has(WORKTREE) or fetches else await free_branch(root, self.run_id)
         journal = Journal(self.store, self.run_id, history.records, self.secrets)
-        about = {"name": socket.gethostname(), "home": str(home)}
-        fence = {"dispatch": self.fence.dispatch, "attempt": self.fence.attempt}
-        journal.record("worker", f"{WORKERS}/{journal.next_seq}", about | fence)
+        about = WorkerStart(
+            name=socket.gethostname(),
+            home=str(home),
+            dispatch=self.fence.dispatch,
+            attempt=self.fence.attempt,
+        )
+        WORKER.write(journal, f"{WORKERS}/{journal.next_seq}", about)
         if branch:
             # In a worktree, the engine itself rebuilds the files from their latest snapshot.
             plan = {"name": folder_name(root.name), "branch": branch, "source": origin.source}
-            journal.record("intent", WORKTREE, plan)
+            INTENT.write(journal, WORKTREE, plan)
         await journal.flush()
         return store
 
@@ -138,8 +144,8 @@ class Stretch:
         """For an end that no session of the engine records."""
         history = await History.load(self.store, self.run_id)
         journal = Journal(self.store, self.run_id, history.records, self.secrets)
-        journal.record("session", "", history.root.records["session"].data)
-        journal.record("end", "", ending.stored())
+        SESSION.write(journal, "", history.need(SESSION).data)
+        END.write(journal, "", ending.stored())
         usage = history.spending.spent().stored()
         journal.update_entry(replace(history.entry, status=ending.status, updated=time.time(), usage=usage))
         await journal.flush()
@@ -147,8 +153,8 @@ class Stretch:
 
 def _was_answered(history: History) -> bool:
     """Since it parked. If its worker died just then, whoever answered has left it to the next attempt."""
-    end = last_session(history, "end")
-    answers = history.under("", "answer")
+    end = last_session(history, END)
+    answers = history.under("", ANSWER)
     return bool(history.entry.status == "waiting" and end and answers and answers[-1].seq > end.seq)
 
 
@@ -168,7 +174,7 @@ class Worker:
         self._secrets = secrets
         self._output = tell
         self._checkouts = Checkouts(host.home)
-        self._going: dict[str, tuple[Stretch, asyncio.Event]] = {}
+        self._going: dict[str, tuple[WorkerSession, asyncio.Event]] = {}
 
     async def serve(self, task_queues: Sequence[str], concurrency: int, stop: asyncio.Event) -> None:
         """Once stopped, interrupts its runs, which other workers then take."""
@@ -213,7 +219,7 @@ class Worker:
         run_id, interrupt = dispatch.run_id, asyncio.Event()
         fence = Fence(dispatch.number, activity.info().attempt)
         store = self._cluster.store.leased(run_id, *fence)
-        stretch = Stretch(run_id, fence, store, self._host, self._checkouts, self._secrets, interrupt)
+        stretch = WorkerSession(run_id, fence, store, self._host, self._checkouts, self._secrets, interrupt)
         guards = [
             asyncio.create_task(_beat(dispatch.heartbeat_seconds)),
             asyncio.create_task(self._guard(stretch, dispatch.heartbeat_seconds)),
@@ -230,7 +236,7 @@ class Worker:
         finally:
             await cancel_and_wait(guards)
 
-    async def _in_turn(self, stretch: Stretch) -> float | None:
+    async def _in_turn(self, stretch: WorkerSession) -> float | None:
         """A worker can be given a run that it has not yet noticed losing."""
         run_id, done = stretch.run_id, asyncio.Event()
         while going := self._going.get(run_id.lower()):
@@ -248,7 +254,7 @@ class Worker:
         self._tell(run_id, history.entry.status if history else "That attempt is out of date.")
         return due_of(history) if history else None
 
-    async def _guard(self, stretch: Stretch, timeout: float) -> None:
+    async def _guard(self, stretch: WorkerSession, timeout: float) -> None:
         """Cut off from both servers, a worker would not hear that it has been replaced."""
 
         async def until_cut_off() -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from mewcode.base.errors import InvalidFile, UsageError
+from mewcode.config.settings import settings_parts
 from mewcode.files.document import Location
 from mewcode.files.model import plain_data
 from mewcode.files.text import MAX_FILE_BYTES
@@ -38,16 +39,6 @@ _POWERS = (
     "network",
     "publish",
 )
-# An allow-list, so that a key which is added later needs trust until someone decides otherwise.
-_ONLY_TIGHTENS: dict[Location, Callable[[Any], bool]] = {
-    ("permissions", "deny"): lambda _: True,
-    ("permissions", "on_ask"): lambda value: value == "deny",
-    ("permission_mode",): lambda value: value == "plan",
-    ("sandbox",): lambda value: value == "required",
-    ("providers",): lambda value: value == [],
-    ("hooks",): lambda value: value == [],
-    ("mcp_servers",): lambda value: value == [],
-}
 
 
 @dataclass(frozen=True)
@@ -80,6 +71,7 @@ def without_empty(value: Any) -> Any:
 def split_settings(file: Path, data: Any, is_own: Callable[[Gated], bool]) -> tuple[Any, list[Gated]]:
     """What takes effect without trust, and the rest."""
     gated: list[Gated] = []
+    tightens = {where: test for part in settings_parts() for where, test in part.only_tightens.items()}
 
     def sift(mapping: dict[str, Any], location: Location) -> dict[str, Any]:
         kept: dict[str, Any] = {}
@@ -92,7 +84,7 @@ def split_settings(file: Path, data: Any, is_own: Callable[[Gated], bool]) -> tu
                 rules = [Gated(file, name, rule) for rule in (value if isinstance(value, list) else [value])]
                 gated.extend(rules)
                 kept[key] = [rule.value if is_own(rule) else LEFT_OUT for rule in rules]
-            elif where in _ONLY_TIGHTENS and _ONLY_TIGHTENS[where](value):
+            elif where in tightens and tightens[where](value):
                 kept[key] = value
             else:
                 gated.append(Gated(file, name, value))

@@ -14,17 +14,13 @@ from mewcode.base.errors import InvalidFile, Problem
 from mewcode.base.secrets import CREDENTIAL_VARIABLES, OTLP_HEADER_VARIABLES, Secrets
 from mewcode.config.cluster import DATABASE_VARIABLE
 from mewcode.config.gates import LEFT_OUT, without_empty
-from mewcode.config.mcp import holds_secret
-from mewcode.config.settings import Settings
+from mewcode.config.settings import Settings, all_settings, settings_parts
 from mewcode.config.trust import CONFIG_FILES, Trust
 from mewcode.config.variables import VARIABLE
 from mewcode.files.document import Document, Location
 from mewcode.files.redaction import sounds_secret
-from mewcode.files.validation import explain
+from mewcode.files.validation import Finding, explain
 from mewcode.files.yaml_file import read_document
-
-MERGED_BY_NAME = {("providers",), ("mcp_servers",)}
-ADDED_UP = {("hooks",), ("permissions", "allow"), ("permissions", "deny")}
 
 Origin = tuple[Document, Location]
 
@@ -63,9 +59,9 @@ class Config:
                 variables.update(named)
             elif key:
                 literal[name] = key
-        for server in self.settings.mcp_servers:
-            variables.update(filter(holds_secret, VARIABLE.findall(" ".join(server.templates()))))
-            literal.update(server.written_secrets())
+        for part in settings_parts():
+            variables.update(part.secret_variables(part.of(self.settings)))
+            literal.update(part.written_secrets(part.of(self.settings)))
         for name in filter(os.environ.get, OTLP_HEADER_VARIABLES):
             variables.add(name)
             for header, _, value in (each.partition("=") for each in os.environ[name].split(",")):
@@ -95,16 +91,16 @@ def load_config(directory: Path, trust: Trust | None = None) -> Config:
             message = f"links to {os.path.realpath(path)}, which does not hold valid settings"
             raise InvalidFile([Problem(str(path), message, hint="Correct that file, or remove the link.")])
     try:
-        settings = Settings.model_validate(merger.data)
+        settings = all_settings().model_validate(merger.data)
     except ValidationError as error:
         # What seems to be missing may stand in the file that could not be read.
         raise InvalidFile([*merger.problems, *(merger.locate(error) if all_read else ())]) from None
-    merger.refuse_repeated_hooks(settings)
-    if all_read:
-        merger.refuse_unreachable_servers(settings)
+    config = Config(settings, merger.origins, tuple(merger.warnings), trust.notice, trust.guards_lapsed)
+    for part in settings_parts() if all_read else ():
+        merger.problems += map(merger.place, part.faults(part.of(settings), config.source))
     if merger.problems:
         raise InvalidFile(merger.problems)
-    return Config(settings, merger.origins, tuple(merger.warnings), trust.notice, trust.guards_lapsed)
+    return config
 
 
 class _Merger:
@@ -113,6 +109,8 @@ class _Merger:
         self.origins: dict[Location, Origin] = {}
         self.problems: list[Problem] = []
         self.warnings: list[Problem] = []
+        self._by_name = {each for part in settings_parts() for each in part.merged_by_name}
+        self._added_up = {each for part in settings_parts() for each in part.added_up}
 
     def add(self, document: Document, in_force: Any) -> None:
         """The whole document is checked, so that a misspelt deny rule is not just ignored."""
@@ -127,9 +125,9 @@ class _Merger:
     def _check_alone(self, document: Document) -> None:
         """A later file must not hide a mistake. Only missing keys may be made up for."""
         try:
-            Settings.model_validate(document.data)
+            all_settings().model_validate(document.data)
         except ValidationError as error:
-            for each in explain(Settings, error):
+            for each in explain(all_settings(), error):
                 if not each.is_missing_key:
                     self.problems.append(document.problem(each.location, each.message, each.hint))
 
@@ -141,59 +139,41 @@ class _Merger:
             for key, value in new.items():
                 merged[key] = self._merge(merged.get(key), value, (*location, key), (document, (*where, key)))
             return merged
-        if location in ADDED_UP and isinstance(new, str):
+        if location in self._added_up and isinstance(new, str):
             new = [new]
         if not isinstance(new, list):
             return new
-        items = list(old) if isinstance(old, list) and location in MERGED_BY_NAME | ADDED_UP else []
+        items = list(old) if isinstance(old, list) and location in self._by_name | self._added_up else []
         seen: set[int] = set()
         for index, item in enumerate(new):
             if item is LEFT_OUT:
                 continue
-            slot = _slot_by_name(items, item) if location in MERGED_BY_NAME else len(items)
+            slot = _slot_by_name(items, item) if location in self._by_name else len(items)
             if slot in seen:
                 message = f"'{item['name']}' is defined twice in this file"
                 self.problems.append(document.problem((*where, index), message, "Rename one of them."))
             seen.add(slot)
             if slot == len(items):
                 items.append(None)
-            if location == ("mcp_servers",) and _changes_transport(items[slot], item):
+            if any(part.replaces(location, items[slot], item) for part in settings_parts()):
                 items[slot] = None
             items[slot] = self._merge(items[slot], item, (*location, slot), (document, (*where, index)))
         return items
 
-    def refuse_repeated_hooks(self, settings: Settings) -> None:
-        """Replacing by id would let a project switch a user's guard off."""
-        seen: dict[str, str] = {}
-        for index, hook in enumerate(settings.hooks):
-            document, where = self.origins["hooks", index, "id"]
-            if hook.id in seen:
-                message = f"the hook '{hook.id}' is already defined at {seen[hook.id]}"
-                self.problems.append(document.problem(where, message, "Rename one of them."))
-            seen.setdefault(hook.id, f"{document.name}:{document.place(where).line}")
-
-    def refuse_unreachable_servers(self, settings: Settings) -> None:
-        for index, server in enumerate(settings.mcp_servers):
-            if server.enabled and not (server.command or server.url):
-                document, where = self.origins["mcp_servers", index]
-                message = f"the MCP server '{server.name}' has neither 'command' nor 'url'"
-                self.problems.append(document.problem(where, message, "Add one of them."))
-
     def locate(self, error: ValidationError) -> Iterator[Problem]:
-        for finding in explain(Settings, error):
-            location = finding.location
-            if not finding.is_missing_key and self.problems:
-                continue  # Reported by the check of its own file.
-            while location not in self.origins:
-                location = location[:-1]
-            document, where = self.origins[location]
-            yield document.problem(where, finding.message, finding.hint)
+        # The others were reported by the check of their own file.
+        return (
+            self.place(each)
+            for each in explain(all_settings(), error)
+            if each.is_missing_key or not self.problems
+        )
 
-
-def _changes_transport(old: Any, new: Any) -> bool:
-    """A program's settings mean nothing to an address, nor the other way round."""
-    pairs = (("command", "url"), ("url", "command"))
-    return isinstance(old, dict) and isinstance(new, dict) and any(a in old and b in new for a, b in pairs)
+    def place(self, finding: Finding) -> Problem:
+        location = finding.location
+        while location not in self.origins:
+            location = location[:-1]
+        document, where = self.origins[location]
+        return document.problem(where, finding.message, finding.hint)
 
 
 def _slot_by_name(items: list[Any], item: Any) -> int:

@@ -5,13 +5,10 @@ import shlex
 from dataclasses import dataclass
 from enum import Enum
 
-from mewcode.config.mcp import plain_tool_name
-
 READING_TOOLS = frozenset({"ReadFile", "Grep", "Glob", "ListDir"})
 WRITING_TOOLS = frozenset({"WriteFile", "EditFile"})
 PATH_TOOLS = READING_TOOLS | WRITING_TOOLS
 MAX_RULE_LENGTH = 4096
-
 # A deny rule with a misspelt tool would protect nothing, and nobody would notice.
 _MEANT = {name.lower(): name for name in (*PATH_TOOLS, "Bash")} | {
     "read": "ReadFile",
@@ -21,6 +18,11 @@ _MEANT = {name.lower(): name for name in (*PATH_TOOLS, "Bash")} | {
     "shell": "Bash",
 }
 _RULE = r"([A-Za-z0-9_.*-]+)\s*(?:\((.*)\))?"
+
+
+def plain_tool_name(name: str) -> str:
+    """With `_` for each character that providers refuse in a name. A pattern keeps its `*`."""
+    return re.sub(r"[^A-Za-z0-9_*-]", "_", name)
 
 
 @dataclass(frozen=True)

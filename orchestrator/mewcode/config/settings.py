@@ -1,27 +1,25 @@
 """The keys of a configuration file."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cache
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from mewcode.base import plugins
-from mewcode.base.errors import suggest
+from mewcode.base.errors import UsageError, suggest
 from mewcode.base.units import Dollars, Duration, Tokens
 from mewcode.config.cluster import ClusterSettings
-from mewcode.config.evolution import EvolutionSettings
 from mewcode.config.github import GitHubSettings
-from mewcode.config.hooks import Hook
-from mewcode.config.long_runs import CompactSettings, CriticSettings
-from mewcode.config.mcp import McpServerSettings
-from mewcode.config.memory import MemorySettings
 from mewcode.config.project import ProjectSettings
 from mewcode.config.rules import parse_rule
 from mewcode.config.sandbox import SandboxMode, SandboxPaths
-from mewcode.config.subagents import SubAgentSettings
-from mewcode.config.teams import TeamSettings
 from mewcode.config.worktree import WorktreeSettings
+from mewcode.files.document import Location
 from mewcode.files.model import FileModel, ListOf
+from mewcode.files.validation import Finding
 
+PARTS = "mewcode.settings"
 PermissionMode = Annotated[
     Literal["default", "acceptEdits", "plan", "bypass"],
     BeforeValidator(lambda mode: "bypass" if mode == "bypassPermissions" else mode),
@@ -84,42 +82,87 @@ class PermissionRules(FileModel):
     on_ask: OnAsk = "deny"
 
 
-PerMinute = Annotated[int, Field(ge=1)]
-
-
-class RateLimitSettings(FileModel):
-    enabled: bool = True
-    default_max_per_minute: PerMinute = 30
-    per_tool: dict[Annotated[str, AfterValidator(tool_name)], PerMinute] = Field(default_factory=dict)
-
-
 class GcSettings(FileModel):
     keep_days: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 30
 
 
-class Settings(FileModel):
+class SettingsPart(FileModel):
+    """Top-level keys of the configuration. Subclass this, and register it under `mewcode.settings`.
+
+    In a project's file, every key needs the user's trust unless `only_tightens` says otherwise.
+    """
+
+    only_tightens: ClassVar[Mapping[Location, Callable[[Any], bool]]] = {}
+    """By place, whether a value can only make things safer, and so needs no trust."""
+    added_up: ClassVar[Collection[Location]] = ()
+    """The lists to which each file adds."""
+    merged_by_name: ClassVar[Collection[Location]] = ()
+    """The lists in which a later file's entry amends an earlier one of the same `name`."""
+
+    @classmethod
+    def of(cls, settings: "Settings") -> Self:
+        """This part's keys in the merged settings."""
+        return settings if isinstance(settings, cls) else cls()
+
+    @classmethod
+    def replaces(cls, location: Location, old: Any, new: Any) -> bool:
+        """Whether an entry that is merged by name takes nothing over from the earlier one."""
+        return False
+
+    @classmethod
+    def guards(cls, key: str, value: Any) -> bool:
+        """Whether a run must not go ahead while this setting has lost the trust that it had."""
+        return False
+
+    def faults(self, source: Callable[[Location], str]) -> Iterable[Finding]:
+        """What is wrong only once the files are merged. `source` gives a place's file and line."""
+        return ()
+
+    def secret_variables(self) -> Iterable[str]:
+        return ()
+
+    def written_secrets(self) -> Mapping[str, str]:
+        """Credentials that stand in the settings themselves, each by a name."""
+        return {}
+
+
+class Settings(SettingsPart):
+    """The core's own keys. The settings that are loaded have every installed part's too."""
+
+    # An allow-list, so that a key which is added later needs trust until someone decides otherwise.
+    only_tightens: ClassVar[Mapping[Location, Callable[[Any], bool]]] = {
+        ("permissions", "deny"): lambda _: True,
+        ("permissions", "on_ask"): lambda value: value == "deny",
+        ("permission_mode",): lambda value: value == "plan",
+        ("sandbox",): lambda value: value == "required",
+        ("providers",): lambda value: value == [],
+    }
+    added_up = (("permissions", "allow"), ("permissions", "deny"))
+    merged_by_name = (("providers",),)
+
     providers: list[ProviderSettings] = Field(default_factory=list)
     permission_mode: PermissionMode = "default"
     permissions: PermissionRules = Field(default_factory=PermissionRules)
     project: ProjectSettings = Field(default_factory=ProjectSettings)
     sandbox: SandboxMode = "auto"
     sandbox_paths: SandboxPaths = Field(default_factory=SandboxPaths)
-    hooks: list[Hook] = Field(default_factory=list)
-    mcp_servers: list[McpServerSettings] = Field(default_factory=list)
-    compact: CompactSettings = Field(default_factory=CompactSettings)
-    critic: CriticSettings = Field(default_factory=CriticSettings)
-    memory: MemorySettings = Field(default_factory=MemorySettings)
-    subagents: SubAgentSettings = Field(default_factory=SubAgentSettings)
-    enable_fork: bool = False
-    enable_verification_agent: bool = False
-    enable_coordinator_mode: bool = False
-    teammate_mode: Literal["", "in-process", "tmux", "iterm2"] = ""
-    teams: TeamSettings = Field(default_factory=TeamSettings)
-    allow_self_modification: bool = False
-    allow_self_evolution: bool = False
-    evolution: EvolutionSettings = Field(default_factory=EvolutionSettings)
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
-    rate_limit: RateLimitSettings = Field(default_factory=RateLimitSettings)
     worktree: WorktreeSettings = Field(default_factory=WorktreeSettings)
     github: GitHubSettings = Field(default_factory=GitHubSettings)
     gc: GcSettings = Field(default_factory=GcSettings)
+
+
+@cache
+def settings_parts() -> tuple[type[SettingsPart], ...]:
+    parts = (Settings, *(plugins.load(PARTS, name) for name in plugins.names(PARTS)))
+    keys = [key for part in parts for key in part.model_fields]
+    if twice := next((key for key in keys if keys.count(key) > 1), None):
+        raise UsageError(f"Two packages define the setting '{twice}'. Uninstall one of them.")
+    return parts
+
+
+@cache
+def all_settings() -> type[Settings]:
+    """The model of a whole configuration file."""
+    # Pydantic lists the fields of the last base first.
+    return cast(type[Settings], type("Settings", settings_parts()[::-1], {"__module__": __name__}))

@@ -3,16 +3,16 @@
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mewcode.base import paths
+from mewcode.base import disk, paths
 from mewcode.base.errors import InvalidFile, Problem
 from mewcode.config.gates import ALLOW, Gated, split_settings, without_empty, workflow_files
+from mewcode.config.settings import settings_parts
 from mewcode.files.document import Document
 from mewcode.files.yaml_file import parse_document, read_document
 
@@ -99,10 +99,8 @@ class Trust:
 
     @property
     def guards_lapsed(self) -> bool:
-        files = (
-            {item.file for item in self.ignored if item.key.startswith("hooks")} if self.was_granted else ()
-        )
-        return any("pre_tool_use" in str(self.read(file).data["hooks"]) for file in files)
+        lapsed = (item for item in self.ignored if item.key) if self.was_granted else ()
+        return any(part.guards(item.key, item.value) for item in lapsed for part in settings_parts())
 
     def ignores(self, file: Path) -> bool:
         return any(item.file == file and not item.key for item in self.ignored)
@@ -185,10 +183,6 @@ class Trust:
     def _save(self) -> None:
         stored = {"path": str(self.root), "project": sorted(self._accepted), "own": sorted(self._own)}
         stored |= {} if self._next is None else {"next": sorted(self._next)}
-        folder = paths.private_folder(self._record.parent)
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder, delete=False) as draft:
-            json.dump(stored, draft)
-            draft.flush()
-            os.fsync(draft.fileno())
-        os.replace(draft.name, self._record)
+        paths.private_folder(self._record.parent)
+        disk.replace_file(self._record, json.dumps(stored).encode(), private=True)
         self.__dict__.pop("pending", None)

@@ -1,9 +1,6 @@
 """Writes settings files: one writer at a time, whole or not at all, and as their authors saved them."""
 
-import codecs
 import os
-import stat
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,23 +11,17 @@ from mewcode.config.gates import ALLOW, Gated
 from mewcode.config.trust import Trust
 from mewcode.config.yaml_edits import appended
 from mewcode.files.document import Document
+from mewcode.files.encodings import unicode_encoding
 from mewcode.files.model import plain_data
 from mewcode.files.yaml_file import parse_document, read_document
 
 LOCAL_FILE = "config.local.yaml"
-_ENCODINGS = (
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 
 
 @contextmanager
 def settings_lock() -> Iterator[None]:
     """Held for milliseconds, and never across an `await`. It dies with the process."""
-    path = paths.private_folder(paths.home()) / "settings.lock"
-    with path.open("ab") as file:
-        disk.wait_for_lock(file.fileno(), path)
+    with disk.locked(paths.private_folder(paths.home()) / "settings.lock"):
         yield
 
 
@@ -43,25 +34,9 @@ def write_settings(file: Path, text: str | None) -> None:
     if file.name == LOCAL_FILE and not os.path.lexists(file.parent / ".gitignore"):
         (file.parent / ".gitignore").write_text(f"{LOCAL_FILE}\n")
     present = file.read_bytes() if file.exists() else b""
-    mark, encoding = next((each for each in _ENCODINGS if present.startswith(each[0])), (b"", "utf-8"))
-    ending = next((each for each in ("\r\n", "\n", "\r") if each.encode(encoding) in present), "\n")
-    replace_file(file.resolve(), mark + text.replace("\n", ending).encode(encoding))
-
-
-def replace_file(file: Path, content: bytes) -> None:
-    """Keeps the file's mode; a new one is private."""
-    with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".", suffix=".draft", delete=False) as draft:
-        try:
-            draft.write(content)
-            draft.flush()
-            with suppress(FileNotFoundError):
-                os.fchmod(draft.fileno(), stat.S_IMODE(file.stat().st_mode))
-            os.fsync(draft.fileno())
-            os.replace(draft.name, file)
-        except OSError:
-            os.unlink(draft.name)
-            raise
-    disk.sync(file.parent)
+    encoding = unicode_encoding(present)
+    ending = next((each for each in ("\r\n", "\n", "\r") if each.encode(encoding.name) in present), "\n")
+    disk.replace_file(file.resolve(), encoding.encode(text.replace("\n", ending)), private=True)
 
 
 @settings_lock()
@@ -87,7 +62,7 @@ def _with_rule(document: Document, rule: str) -> Document:
             break
         present = (present or {}).get(key)
     else:
-        allowed = present if isinstance(present, list) else [present] * (present is not None)
+        allowed = present if isinstance(present, list) else ([present] if present is not None else [])
         if rule in allowed:
             return document
         with suppress(MewError):

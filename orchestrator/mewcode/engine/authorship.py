@@ -14,13 +14,15 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mewcode.engine.records import AUTHORSHIP, COMMANDED, FOREIGN, ForeignStep
 from mewcode.journal.index import Index
+from mewcode.journal.records import RESULT
 from mewcode.process.git import Git, GitError
 from mewcode.process.git_names import listed, readable
 from mewcode.workspace.acts import Act
 from mewcode.workspace.merges import merge_entries
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
-from mewcode.workspace.trees import Change, Entry, changes_between, empty_tree, entries_of, with_changes
+from mewcode.workspace.trees import Change, TreeEntry, changes_between, empty_tree, entries_of, with_changes
 
 if TYPE_CHECKING:
     from mewcode.engine.workspace import Workspace
@@ -62,12 +64,12 @@ class Authorship:
         """What others have changed, until the user has been told."""
 
     def recall(self, name: str, default: Any = None) -> Any:
-        record = self._journal.get("authors", f"{AUTHORS}/{name}")
+        record = self._journal.get(AUTHORSHIP, f"{AUTHORS}/{name}")
         return record.data["value"] if record else default
 
     def keep(self, name: str, value: Any, default: Any = ...) -> None:
         if self.recall(name, default) != value:
-            self._journal.record("authors", f"{AUTHORS}/{name}", {"value": value})
+            AUTHORSHIP.write(self._journal, f"{AUTHORS}/{name}", {"value": value})
 
     @property
     def mixed(self) -> dict[str, list[str] | None]:
@@ -77,7 +79,7 @@ class Authorship:
     @property
     def commanded(self) -> set[str]:
         """The files that changed during a command, and so may hold a person's edit."""
-        return {name for each in self._journal.under(AUTHORS, "commanded") for name in each.data["names"]}
+        return {name for each in self._journal.under(AUTHORS, COMMANDED) for name in each.data["names"]}
 
     @contextmanager
     def doing(self, act: Act) -> Iterator[None]:
@@ -136,8 +138,8 @@ class Authorship:
             tree = await with_changes(store, present.tree, back)
             own = present._replace(tree=tree, head=present.head if moves_head else last.head)
             await self._disown(foreign, forgives=workspace.is_open_ended)
-            step = {"before": own.stored(), "after": present.stored()}
-            self._journal.record("foreign", f"{AUTHORS}/{self._journal.next_seq}", step)
+            step: ForeignStep = {"before": own.stored(), "after": present.stored()}
+            FOREIGN.write(self._journal, f"{AUTHORS}/{self._journal.next_seq}", step)
         if _reach(self._acts) is None and own.tree != last.tree:
             self.doubt(readable(each.name) for each in changes if is_own(each))
         await self._follow_mixed([each for each in changes if is_own(each)])
@@ -158,13 +160,13 @@ class Authorship:
         mixed = self.mixed
         for name, old, new in (each for each in own if readable(each.name) in mixed):
             left = mixed[path := readable(name)]
-            _, merged = await merge_entries(self._store, old, Entry(*left) if left else None, new)
+            _, merged = await merge_entries(self._store, old, TreeEntry(*left) if left else None, new)
             mixed[path] = list(merged) if merged else None
         self.keep("mixed", mixed, {})
 
     def doubt(self, names: Iterator[str]) -> None:
         if new := sorted({*names} - self.commanded):
-            self._journal.record("commanded", f"{AUTHORS}/{self._journal.next_seq}", {"names": new})
+            COMMANDED.write(self._journal, f"{AUTHORS}/{self._journal.next_seq}", {"names": new})
 
     async def _judge(
         self,
@@ -206,7 +208,7 @@ class Authorship:
         entries = await entries_of(store, self._workspace.base[0], [each.name for each in changes])
         for name, old, new in changes:
             path, original = readable(name), entries[name]
-            left = Entry(*kept) if (kept := mixed.pop(path, old)) else None
+            left = TreeEntry(*kept) if (kept := mixed.pop(path, old)) else None
             missing.discard(path)
             if not new and (root / os.fsdecode(name)).is_file():
                 # It is only ignored now, or too large.
@@ -228,11 +230,11 @@ class Authorship:
         self.keep("missing", sorted(missing), [])
 
     async def _move_base(self, changes: Sequence[Change]) -> None:
-        base, opened = Snapshot(*self._workspace.base), self._journal.get("result", OPENED)
+        base, opened = Snapshot(*self._workspace.base), self._journal.get(RESULT, OPENED)
         assert opened
         if changes := [each for each in changes if each.old != each.new]:
             moved = base._replace(tree=await with_changes(self._store, base.tree, changes))
-            self._journal.record("result", OPENED, {"value": opened.data["value"] | {"base": moved.stored()}})
+            RESULT.write(self._journal, OPENED, {"value": opened.data["value"] | {"base": moved.stored()}})
 
     def _check(self, branch: str | None) -> None:
         """Stops the run before it goes on in files that are not what it left."""
@@ -280,15 +282,17 @@ def covered_by(reach: Collection[str] | None) -> Callable[[Change], bool]:
 
 async def without_others(store: SnapshotStore, journal: Index, files: Any) -> Any:
     """The snapshot, with each mixed file as the run alone would have left it."""
-    record = journal.get("authors", f"{AUTHORS}/mixed")
+    record = journal.get(AUTHORSHIP, f"{AUTHORS}/mixed")
     mixed = record.data["value"] if record else {}
-    own = [Change(os.fsencode(name), None, Entry(*left) if left else None) for name, left in mixed.items()]
+    own = [
+        Change(os.fsencode(name), None, TreeEntry(*left) if left else None) for name, left in mixed.items()
+    ]
     return [await with_changes(store, files[0], own), *files[1:]] if own else files
 
 
 def foreign_steps(journal: Index) -> list[tuple[int, Any, Any]]:
     """The number of each one's record, and the snapshots around it. Oldest first."""
-    return [(each.seq, each.data["before"], each.data["after"]) for each in journal.under(AUTHORS, "foreign")]
+    return [(each.seq, each.data["before"], each.data["after"]) for each in journal.under(AUTHORS, FOREIGN)]
 
 
 @asynccontextmanager

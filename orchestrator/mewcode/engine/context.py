@@ -17,8 +17,8 @@ from mewcode.expressions.shapes import declare
 from mewcode.expressions.templates import Template
 from mewcode.files.validation import explain
 from mewcode.journal.budget import Measure
-from mewcode.journal.index import join
 from mewcode.journal.journal import Journal
+from mewcode.journal.keys import join
 from mewcode.journal.ledger import Account
 from mewcode.spec.loader import Definition
 

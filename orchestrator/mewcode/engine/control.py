@@ -12,12 +12,15 @@ from mewcode.base import paths
 from mewcode.base.errors import UsageError, suggest
 from mewcode.base.secrets import Secrets
 from mewcode.config.loader import load_config
+from mewcode.engine.records import ANSWER, PAUSE, QUESTION
 from mewcode.engine.run import Host
 from mewcode.engine.waits import given_answer
 from mewcode.engine.workflows import Ending
 from mewcode.journal.history import History, last_session
 from mewcode.journal.index import Index
 from mewcode.journal.journal import Journal
+from mewcode.journal.keys import parent_of
+from mewcode.journal.records import END, PHASE, RESULT, SESSION
 from mewcode.journal.store import Record
 from mewcode.process.commands import Processes
 
@@ -27,20 +30,20 @@ PATIENCE_SECONDS = 60
 
 def open_questions(index: Index) -> list[Record]:
     def in_finished_work(key: str) -> bool:
-        ended = index.get("phase", key) or index.get("result", key)
-        return bool(key) and (ended is not None or in_finished_work(key.rpartition("/")[0]))
+        ended = index.first(key, PHASE, RESULT)
+        return bool(key) and (ended is not None or in_finished_work(parent_of(key)))
 
     return [
         question
-        for question in index.under("", "question")
-        if not index.get("answer", question.key) and not in_finished_work(question.key)
+        for question in index.under("", QUESTION)
+        if not index.get(ANSWER, question.key) and not in_finished_work(question.key)
     ]
 
 
 def record_answer(journal: Journal, request: dict[str, Any]) -> None:
-    question = journal.get("question", request["key"])
-    if question and question.seq == request["question"] and not journal.get("answer", question.key):
-        journal.record("answer", question.key, request["answer"])
+    question = journal.get(QUESTION, request["key"])
+    if question and question.seq == request["question"] and not journal.get(ANSWER, question.key):
+        ANSWER.write(journal, question.key, request["answer"])
 
 
 async def answer_run(
@@ -65,9 +68,9 @@ async def answer_run(
         record_answer(journal, request)
 
     after = await _deliver(
-        host, run_id, request, record_here, lambda later: later.get("answer", question.key) is not None
+        host, run_id, request, record_here, lambda later: later.get(ANSWER, question.key) is not None
     )
-    recorded = after.get("answer", question.key)
+    recorded = after.get(ANSWER, question.key)
     if question.data["choices"] and recorded and recorded.data["text"] != answer["text"]:
         raise UsageError(f"Somebody answered '{recorded.data['text']}' first, and that answer stands.")
     if await host.store.is_owned(run_id):
@@ -87,17 +90,17 @@ async def halt_run(host: Host, run_id: str, status: str) -> str:
         raise UsageError(f"Run {history.entry.id} is {history.entry.status}, so there is nothing to pause.")
 
     def end(journal: Journal, latest: History) -> None:
-        journal.record("session", "", latest.root.records["session"].data)
-        before = last_session(latest, "end")
+        SESSION.write(journal, "", latest.need(SESSION).data)
+        before = last_session(latest, END)
         ending = Ending(status, worktree=before.data["worktree"] if before else None)
         if before and status == "paused":
             ending = replace(ending, waiting=before.data["waiting"])
-        journal.record("end", "", ending.stored())
+        END.write(journal, "", ending.stored())
         usage = latest.spending.spent().stored()
         journal.update_entry(replace(latest.entry, status=status, updated=time.time(), usage=usage))
 
     def is_done(later: History) -> bool:
-        pausing = status == "paused" and later.entry.status == "running" and last_session(later, "pause")
+        pausing = status == "paused" and later.entry.status == "running" and last_session(later, PAUSE)
         return bool(pausing) or later.entry.status in (status, "succeeded", "cancelled")
 
     return (await _deliver(host, history.entry.id, {"kind": status}, end, is_done)).entry.status

@@ -7,9 +7,12 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from mewcode.base.errors import PhaseFailure
 from mewcode.base.signals import BudgetSpent
 from mewcode.engine.context import Context
+from mewcode.engine.records import OVERTIME
+from mewcode.engine.run import Can
 from mewcode.expressions.effort import due_in
-from mewcode.journal.index import is_within
+from mewcode.journal.keys import is_within
 from mewcode.journal.ledger import Account, time_spent
+from mewcode.journal.records import PHASE
 from mewcode.spec.phase import Phase
 
 # For the phases that are promised to run although the time is up, unless they have a `timeout`.
@@ -34,7 +37,11 @@ async def deadline(seconds: float, error: Callable[[], BaseException]) -> AsyncI
 
 def cancellable(phase: Phase, context: Context) -> AbstractAsyncContextManager[None]:
     """Leaves only, so that the loop around them goes on."""
-    return _until_cancelled(context) if context.run.host.can_cancel and not phase.inner() else nullcontext()
+    return (
+        _until_cancelled(context)
+        if Can.CONVERSE in context.run.host.can and not phase.inner()
+        else nullcontext()
+    )
 
 
 @asynccontextmanager
@@ -83,12 +90,12 @@ def require_time(context: Context) -> None:
 def absorb(spent: BudgetSpent, context: Context) -> None:
     """Lets later phases run under a budget whose time is up. Model calls are still refused."""
     if spent.measure == "time":
-        context.journal.record("overtime", spent.owner, {"after": context.key})
+        OVERTIME.write(context.journal, spent.owner, {"after": context.key})
 
 
 def _overtime_since(account: Account, context: Context) -> float | None:
     """It holds as long as the phase that absorbed the refusal stays finished, and the cap is not raised."""
-    granted = context.journal.get("overtime", account.owner)
-    if granted and context.journal.get("phase", granted.data["after"]):
+    granted = context.journal.get(OVERTIME, account.owner)
+    if granted and context.journal.first(granted.data["after"], PHASE):
         return granted.clock if granted.clock - account.opened >= (account.budget.time or 0) - 0.1 else None
     return None

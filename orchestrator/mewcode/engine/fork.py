@@ -3,13 +3,14 @@
 import asyncio
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from mewcode.base.errors import UsageError
 from mewcode.engine.authorship import OPENED
 from mewcode.engine.launch import adopt, check_machine, checked_id, new_entry, new_id, owning
 from mewcode.engine.outcome import Outcome
 from mewcode.engine.patches import open_snapshots
+from mewcode.engine.records import AUTHORSHIP, OVERTIME, PAUSE, REWIND, REWOUND
 from mewcode.engine.replacements import SAVED
 from mewcode.engine.resume import Resume, ResumePlan
 from mewcode.engine.run import Host, Run
@@ -17,11 +18,24 @@ from mewcode.engine.session import Session
 from mewcode.engine.stretches import stretches_under
 from mewcode.engine.workspace import WORKTREE
 from mewcode.journal.history import History
+from mewcode.journal.records import (
+    END,
+    HEARTBEAT,
+    NOTICE,
+    OMITTED,
+    REFUSAL,
+    RESERVE,
+    RESULT,
+    RUN,
+    SESSION,
+    SETTLE,
+    Header,
+)
 from mewcode.process.git import find_root
 
 # The fork pays for nothing that it inherits, and has its own sessions and workspace.
 _LEFT_BEHIND = frozenset(
-    {"reserve", "settle", "refusal", "notice", "session", "end", "heartbeat", "pause", "rewound", "overtime"}
+    {RESERVE, SETTLE, REFUSAL, NOTICE, SESSION, END, HEARTBEAT, PAUSE, REWOUND, OVERTIME}
 )
 
 
@@ -55,18 +69,18 @@ async def _branch_off(
     check_machine(plan.definition, plan.preflight, host)
     run_id = new_id(plan.definition.name) if run_id is None else checked_id(run_id)
     places = {SAVED, "@apply", "@rewind", *((OPENED, WORKTREE) if "fork" in origin else ())}
-    kinds = _LEFT_BEHIND | ({"authors"} if "fork" in origin else set())
+    kinds = _LEFT_BEHIND | ({AUTHORSHIP} if "fork" in origin else set())
     async with owning(host, run_id, new=True):
         run = Run(run_id, host, plan.preflight.config, [])
         # Every record keeps its number, because some refer to others by it.
         for _, kind, key, _, _, data in plan.history.records:
             own = kind in kinds or key.partition("/")[0] in places
-            run.journal.record(*(("omitted", "", {}) if own else (kind, key, data)), redact=False)
+            run.journal.record(*((OMITTED, "", {}) if own else (kind, key, data)), redact=False)
         plan.draft.commit_to(run.journal)
-        run.journal.supersede("", kinds=["rewind"], children=False)
+        run.journal.supersede("", kinds=[REWIND], children=False)
         # The fork of a cluster's run is this machine's.
         header = {name: value for name, value in plan.header.items() if name != "cluster"}
-        run.journal.record("run", "", header | origin)
+        RUN.write(run.journal, "", cast(Header, header | origin))
         definition = adopt(run, plan.definition)
         entry = new_entry(run_id, definition, plan.preflight.directory)
         return await Session(run, entry, definition, plan.budget, plan.given).carry_out(interrupt)
@@ -78,7 +92,7 @@ async def _files_at_fork(plan: ResumePlan, host: Host) -> dict[str, Any]:
     if root is None:
         raise UsageError(f"A fork runs in a git worktree, and {directory} is not in a repository.")
     store = await open_snapshots(host.home, plan.history, root)
-    opened = plan.history.get("result", OPENED)
+    opened = plan.history.get(RESULT, OPENED)
     base = opened and opened.data["value"]["base"]
     if not base:
         # A run that cannot write took no snapshot, so the checkout is all there is.
@@ -95,6 +109,6 @@ async def _files_at_fork(plan: ResumePlan, host: Host) -> dict[str, Any]:
     bases = [
         each.data["value"]["base"]
         for each in plan.history.records
-        if (each.kind, each.key) == ("result", OPENED) and each.seq < moment
+        if (each.kind, each.key) == (RESULT, OPENED) and each.seq < moment
     ]
     return {"base": (bases and bases[-1]) or base, "snapshot": snapshot}

@@ -11,6 +11,7 @@ from pathlib import Path
 from mewcode.base import paths
 from mewcode.base.errors import JournalError, MewError
 from mewcode.config.worktree import WorktreeSettings
+from mewcode.engine.records import SAVED_COPY
 from mewcode.engine.replacements import SAVED
 from mewcode.engine.workspace import WORKTREE
 from mewcode.engine.worktree_cleanup import clean_worktrees, release_run_files
@@ -126,7 +127,7 @@ async def _remove(home: Path, store: Store, run_id: str, wanted: Wanted, *, dry_
 async def _holds_anothers_edit(store: Store, run_id: str) -> str | None:
     with suppress(JournalError):
         history = await History.load(store, run_id)
-        for copy in history.under(SAVED, "saved"):
+        for copy in history.under(SAVED, SAVED_COPY):
             # An earlier release took back whole files, and did not note whose they were.
             if names := copy.data.get(
                 "unsure", [] if history.has(WORKTREE) or "merged" in copy.data else ["files"]

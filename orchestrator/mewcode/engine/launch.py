@@ -14,9 +14,10 @@ from mewcode.base.errors import PhaseFailure, UsageError
 from mewcode.config.loader import Config, load_config
 from mewcode.engine.context import revalidate
 from mewcode.engine.preflight import Preflight
-from mewcode.engine.run import Host, Run
+from mewcode.engine.run import Can, Host, Run
 from mewcode.expressions.fields import fill
 from mewcode.journal.budget import Budget
+from mewcode.journal.records import DEFINITION
 from mewcode.journal.store import RunEntry
 from mewcode.spec.inputs import resolve_inputs
 from mewcode.spec.loader import Definition, restore_definition
@@ -51,7 +52,7 @@ class Launch:
 
 def adopt(run: Run, definition: Definition) -> Definition:
     """Journals the definition. If a secret was taken out of it, the run uses what was recorded."""
-    stored = run.journal.record("definition", "", definition.stored()).data
+    stored = DEFINITION.write(run.journal, "", definition.stored()).data
     return definition if stored == definition.stored() else restore_definition(stored)
 
 
@@ -104,5 +105,5 @@ def check_machine(definition: Definition, preflight: Preflight, host: Host) -> N
             "This project has changed since you trusted it, so its hooks would not guard this run. "
             "Run `mewcode trust`, or `mewcode trust --revoke` to go on without them."
         )
-    if host.stand_in is None:
+    if Can.CHECK_MACHINE in host.can:
         preflight.check(definition.top_phases)

@@ -6,6 +6,7 @@ from typing import Any
 from mewcode.base.events import Notice
 from mewcode.base.usage import Usage
 from mewcode.journal.history import History, last_session, notice_of
+from mewcode.journal.records import END, NOTICE
 
 UNCHANGED = "The agent changed no file."
 EXIT_CODES = {
@@ -57,8 +58,8 @@ class Outcome:
 
 
 def recorded_outcome(history: History) -> Outcome:
-    end = last_session(history, "end")
-    ending: dict[str, Any] = end.data if end else {"status": history.entry.status}
-    notices = tuple(notice_of(record) for record in history.records if record.kind == "notice")
+    end = last_session(history, END)
+    ending: dict[str, Any] = dict(end.data) if end else {"status": history.entry.status}
+    notices = tuple(notice_of(record) for record in history.records if NOTICE.holds(record))
     spent, seconds = history.spending.spent(), history.records[-1].clock
     return Outcome(history.entry.id, usage=spent, seconds=seconds, notices=notices, **ending)

@@ -9,12 +9,14 @@ from typing import Any
 from mewcode.base.errors import UsageError
 from mewcode.config.loader import load_config
 from mewcode.engine.authorship import OPENED, without_others
+from mewcode.engine.records import EDIT, SAVED_COPY
 from mewcode.engine.replacements import SAVED, replace_files
-from mewcode.engine.run import Host, Run
+from mewcode.engine.run import Host, Run, remote
 from mewcode.engine.stretches import spans, stretches_under
 from mewcode.engine.workspace import WORKTREE, Workspace, latest_files
 from mewcode.journal.history import History
-from mewcode.journal.index import is_within
+from mewcode.journal.keys import is_within
+from mewcode.journal.records import INTENT, RESULT, START
 from mewcode.process.git import Git, find_root
 from mewcode.workspace.merges import plan_undo
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
@@ -36,15 +38,13 @@ async def open_snapshots(home: Path, history: History, root: Path) -> SnapshotSt
     """With all of the run's, wherever they were taken."""
     store = await SnapshotStore.open(home / "snapshots", root)
     if "cluster" in history.header:
-        from mewcode.cluster.home import fetch_snapshots
-
-        await fetch_snapshots(history, root, store)
+        await remote().fetch_snapshots(history, root, store)
     return store
 
 
 async def _ends_of_run(home: Path, history: History, root: Path, store: SnapshotStore) -> tuple[Any, Any]:
     """A worktree that is still there counts as it is now, with what a person has added."""
-    opened, made = history.get("result", OPENED), history.get("intent", WORKTREE)
+    opened, made = history.get(RESULT, OPENED), history.get(INTENT, WORKTREE)
     base = opened and opened.data["value"]["base"]
     if base and made:
         worktree = Worktree(worktrees_folder(home, history.entry.id) / made.data["name"], store, root, None)
@@ -55,7 +55,7 @@ async def _ends_of_run(home: Path, history: History, root: Path, store: Snapshot
 
 async def ends_of_phase(store: SnapshotStore, history: History, key: str) -> tuple[Any, Any]:
     """Spans the phase's children, and the merges and rollbacks in it, but no other workspace."""
-    start = history.get("start", key)
+    start = history.get(START, key)
     own = start.data.get("workspace", "") if start else ""
     steps = [
         each for each in stretches_under(history, key, start.seq if start else 0) if each.workspace == own
@@ -76,7 +76,7 @@ async def ends_of_phase(store: SnapshotStore, history: History, key: str) -> tup
 async def patch_of(home: Path, history: History, key: str = "", *, stat: bool = False) -> bytes:
     """Of the run, or of the phase at `key`. Paths start at the top of the repository."""
     options = ("--stat", "--find-renames") if stat else ("--binary", "--find-renames")
-    if not history.get("result", OPENED) and not history.get("intent", WORKTREE):
+    if not history.get(RESULT, OPENED) and not history.get(INTENT, WORKTREE):
         return await _patch_of_edits(history, key, options)
     root, store = await _open_store(home, history)
     async with store.in_use():
@@ -96,7 +96,7 @@ async def _patch_of_edits(history: History, key: str, options: tuple[str, ...]) 
     """Outside git. A file ends as the next edit found it, or else as it is now."""
     before: dict[str, str | None] = {}
     after: dict[str, str | None] = {}
-    for edit in (record.data for record in history.under("@edits", "edit")):
+    for edit in (record.data for record in history.under("@edits", EDIT)):
         if is_within(edit["by"], key):
             before.setdefault(edit["path"], edit["before"])
             after.pop(edit["path"], None)
@@ -142,7 +142,7 @@ async def apply_run(host: Host, run_id: str, saved: int | None = None) -> Applie
         raise UsageError(f"Run {run_id} is still running. Wait for it, or see: mewcode flow diff {run_id}")
     try:
         history = await History.load(host.store, run_id)
-        if not history.get("result", OPENED):
+        if not history.get(RESULT, OPENED):
             raise UsageError(
                 f"Run {run_id} has no snapshots to apply. Outside git, a run changes the files in place."
             )
@@ -157,7 +157,7 @@ async def apply_run(host: Host, run_id: str, saved: int | None = None) -> Applie
             elif (ends := await _ends_of_run(host.home, history, root, store))[0]:
                 await checkout.merge(key, *ends)
             await run.journal.flush()
-            if not (result := run.journal.get("result", key)):
+            if not (result := run.journal.get(RESULT, key)):
                 return Applied(root, 0, [], [])
             done = result.data["value"]
             changed = await store.changed(Snapshot(*done["saved"]), Snapshot(*done["goal"]))
@@ -168,8 +168,8 @@ async def apply_run(host: Host, run_id: str, saved: int | None = None) -> Applie
 
 async def _put_back(checkout: Workspace, store: SnapshotStore, key: str, number: int) -> None:
     journal = checkout.run.journal
-    if not (copy := journal.get("saved", f"{SAVED}/{number}")):
-        count = len(journal.under(SAVED, "saved"))
+    if not (copy := journal.get(SAVED_COPY, f"{SAVED}/{number}")):
+        count = len(journal.under(SAVED, SAVED_COPY))
         choice = f"Choose from 1 to {count}." if count else "It has replaced no files."
         raise UsageError(f"Run {checkout.run.id} has no saved copy {number}. {choice}")
     saved, goal = Snapshot(*copy.data["saved"]), Snapshot(*copy.data["goal"])

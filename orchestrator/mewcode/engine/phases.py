@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
 from mewcode.base.errors import JournalError, MewError, PhaseFailure
 from mewcode.base.events import PhaseEnded, PhaseStarted
@@ -15,12 +15,15 @@ from mewcode.base.usage import Usage
 from mewcode.engine.context import SKIPPED, Context, Result
 from mewcode.engine.deadlines import CANCELLED, cancellable, deadline, time_budget
 from mewcode.engine.observers import PhaseActivity, observed
+from mewcode.engine.records import ATTEMPT, OVERTIME
 from mewcode.engine.stretches import changed_by, changing
 from mewcode.journal.history import phase_ended
 from mewcode.journal.ledger import Account
+from mewcode.journal.records import PHASE, START, UNWOUND, PhaseEnd, PhaseStart
 from mewcode.journal.store import Record
 from mewcode.spec.phase import Phase, allows
 
+EndT = TypeVar("EndT", PhaseStart, PhaseEnd)
 log = logging.getLogger("mewcode.engine")
 
 
@@ -40,7 +43,7 @@ async def run_phases(phases: Sequence[Phase], context: Context) -> None:
 async def run_phase(phase: Phase, parent: Context) -> None:
     """Leaves the result in `parent.results`. Raises `ChildFailed` or a `Signal`."""
     context = parent.nested(phase.id)
-    record = context.journal.get("phase", context.key)
+    record = context.journal.get(PHASE, context.key)
     if record:
         _announce(record, context, reused=True)
     else:
@@ -53,7 +56,7 @@ async def run_phase(phase: Phase, parent: Context) -> None:
             data = _ending(phase, context, signal.phase_status, error)
             if not isinstance(signal, Parked):
                 await _observe_end(phase, context, data)
-            record = context.journal.record("unwound", context.key, data)
+            record = UNWOUND.write(context.journal, context.key, data)
             _announce(record, context)
             _publish(record, phase, parent)
             raise
@@ -72,16 +75,16 @@ def skip_phase(phase: Phase, parent: Context) -> None:
 
 async def _first_result(phase: Phase, context: Context) -> Record:
     journal = context.journal
-    start = journal.get("start", context.key)
+    start = journal.get(START, context.key)
     failure = None
     if not phase.inner():
         context.run.checkpoint(context.key)
     try:
         await context.workspace.ensure()
         if not start and phase.condition and not await context.evaluate(phase.condition):
-            return journal.record("phase", context.key, {"kind": phase.kind, "result": SKIPPED})
+            return PHASE.write(journal, context.key, {"kind": phase.kind, "result": SKIPPED})
         phase = await context.resolve(phase)
-        start = start or journal.record("start", context.key, {"kind": phase.kind} | _place(context))
+        start = start or START.write(journal, context.key, _placed(PhaseStart(kind=phase.kind), context))
         context.run.emit(PhaseStarted(context.key, phase.kind))
         for observer in context.run.observers:
             await observer.phase_started(phase, context)
@@ -92,21 +95,23 @@ async def _first_result(phase: Phase, context: Context) -> Record:
         context.fields["changed"] = await changed_by(context)
     cause = (failure.kind, failure.message) if failure else None
     status = "succeeded" if not failure else CANCELLED if failure.kind == CANCELLED else "failed"
-    data = _ending(phase, context, status, cause) | _place(context)
+    data = _placed(_ending(phase, context, status, cause), context)
     if failure and not allows(phase.allow_failure, failure.kind):
         data["on_resume"] = "continue" if failure.keep_progress else "restart"
         data["origin"] = failure.phase if isinstance(failure, ChildFailed) else context.key
     await _observe_end(phase, context, data)
-    return journal.record("phase", context.key, data)
+    return PHASE.write(journal, context.key, data)
 
 
-async def _observe_end(phase: Phase, context: Context, data: dict[str, Any]) -> None:
+async def _observe_end(phase: Phase, context: Context, data: PhaseEnd) -> None:
     for observer in context.run.observers:
         await observer.phase_ended(phase, context, data["result"])
 
 
-def _place(context: Context) -> dict[str, Any]:
-    return {"workspace": context.workspace_key} if context.workspace_key else {}
+def _placed(data: EndT, context: Context) -> EndT:
+    if context.workspace_key:
+        data["workspace"] = context.workspace_key
+    return data
 
 
 async def _try_until_done(phase: Phase, context: Context, start: Record) -> None:
@@ -114,7 +119,7 @@ async def _try_until_done(phase: Phase, context: Context, start: Record) -> None
     if phase.budget:
         context = replace(context, accounts=(*context.accounts, Account(key, phase.budget, start.clock)))
     while True:
-        attempt = journal.get("attempt", key) or start
+        attempt = journal.get(ATTEMPT, key) or start
         number, retries = attempt.data.get("number", 1), attempt.data.get("retries", 0)
         begins = attempt.clock + attempt.data.get("delay", 0)
         try:
@@ -130,9 +135,9 @@ async def _try_until_done(phase: Phase, context: Context, start: Record) -> None
             # `on_interrupt` or a person has said that it must not simply run again.
             if failure.kind in ("interrupted", CANCELLED) or not phase.retry or retries >= phase.retry.max:
                 raise failure from None
-        journal.supersede(key, kinds=["overtime"])
-        journal.record(
-            "attempt", key, {"number": number + 1, "retries": retries + 1, "delay": phase.retry.delay}
+        journal.supersede(key, kinds=[OVERTIME])
+        ATTEMPT.write(
+            journal, key, {"number": number + 1, "retries": retries + 1, "delay": phase.retry.delay}
         )
         context.run.notify(key, "info", f"Retry {retries + 1} of {phase.retry.max}, after: {failure.message}")
         context.fields.clear()
@@ -175,9 +180,7 @@ def _as_failure(error: Exception, context: Context) -> PhaseFailure:
     return PhaseFailure("internal", message, keep_progress=True)
 
 
-def _ending(
-    phase: Phase, context: Context, status: str, error: tuple[str, str] | None = None
-) -> dict[str, Any]:
+def _ending(phase: Phase, context: Context, status: str, error: tuple[str, str] | None = None) -> PhaseEnd:
     result: Result = {
         **context.fields,
         "ok": status == "succeeded",
@@ -196,5 +199,5 @@ def _publish(record: Record, phase: Phase, parent: Context) -> None:
 
 
 def _announce(record: Record, context: Context, *, reused: bool = False) -> None:
-    start = context.journal.get("start", record.key)
+    start = context.journal.get(START, record.key)
     context.run.emit(phase_ended(record, start, context.run.ledger.spent(record.key), reused=reused))

@@ -15,6 +15,7 @@ from mewcode.engine.workspace import WORKTREE, Workspace, folder_name
 from mewcode.engine.worktree_cleanup import clean_when_due
 from mewcode.expressions.fields import fill
 from mewcode.files.validation import explain
+from mewcode.journal.records import INTENT, RESULT, EffectResult
 from mewcode.process.git import Git, GitError, current_branch, find_root
 from mewcode.spec.loader import Definition
 from mewcode.spec.phase import walk_deep
@@ -114,7 +115,7 @@ async def open_workspace(run: "Run", definition: Definition) -> Workspace:
     """A run that has begun stays where it is, whatever an edited workflow says."""
     journal, directory = run.journal, Path(run.header["directory"])
     settings = workspace_settings(definition, run.header["inputs"])
-    opened = journal.get("result", OPENED)
+    opened = journal.get(RESULT, OPENED)
     apart = "fork" in run.header or journal.has(WORKTREE) or (settings.in_worktree and not opened)
     root = await _repository(directory) if apart else await find_root(directory)
     if opened and not run.host.may_lose_files:
@@ -136,9 +137,9 @@ async def open_workspace(run: "Run", definition: Definition) -> Workspace:
         if not base and any(phase.writes for phase in phases):
             base = (await checkout.take()).stored()
         workspace = replace(checkout, found=base, branch=branch)
-    found = {"value": {"base": workspace.base, "branch": workspace.branch}}
+    found: EffectResult = {"value": {"base": workspace.base, "branch": workspace.branch}}
     if not opened or opened.data != found:
-        journal.record("result", OPENED, found)
+        RESULT.write(journal, OPENED, found)
     return workspace
 
 
@@ -153,14 +154,14 @@ async def _require_same_repository(directory: Path, root: Path | None, base: Any
 async def _in_worktree(checkout: Workspace) -> Workspace:
     run, journal = checkout.run, checkout.run.journal
     fork = run.header.get("fork") or {}
-    if not (intent := journal.get("intent", WORKTREE)):
+    if not (intent := journal.get(INTENT, WORKTREE)):
         source = fork.get("snapshot") or await _start_commit(checkout)
         plan = {
             "name": folder_name(checkout.root.name),
             "branch": await free_branch(checkout.root, run.id),
             "source": source or (await checkout.take()).stored(),
         }
-        intent = journal.record("intent", WORKTREE, plan)
+        intent = INTENT.write(journal, WORKTREE, plan)
         await journal.flush()
     name, source = intent.data["name"], intent.data["source"]
     workspace = checkout.moved_to(worktrees_folder(run.host.home, run.id) / name, intent.data["branch"])

@@ -3,10 +3,12 @@
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from mewcode.base.locks import uninterrupted
 from mewcode.engine.authorship import foreign_steps
+from mewcode.engine.records import SAVED_COPY, SavedCopy
+from mewcode.journal.records import INTENT, RESULT
 from mewcode.process.git_names import listed, readable
 from mewcode.workspace.acts import Act
 from mewcode.workspace.merges import Span, plan_merge, plan_undo
@@ -57,15 +59,15 @@ async def replace_files(
     workspace: "Workspace", store: SnapshotStore, key: str, verb: str, plan: Plan
 ) -> dict[str, Any]:
     journal = workspace.run.journal
-    if not journal.get("result", key):
+    if not journal.get(RESULT, key):
         await workspace.ensure()
         async with workspace.access(), workspace.turn:
             present = await workspace.look()
             workspace.run.stop_at_obstacle()
-            if not journal.get("intent", key):
+            if not journal.get(INTENT, key):
                 await _intend(workspace, store, key, present, plan)
             await uninterrupted(_carry_out(workspace, store, key, verb))
-    result = journal.get("result", key)
+    result = journal.get(RESULT, key)
     assert result
     return dict(result.data["value"])
 
@@ -79,10 +81,12 @@ async def _intend(
     intent = {"saved": present.stored(), "goal": goal.stored(), **more}
     if changes:
         # Kept apart from `key`, so that the number outlives a retry or a rewind.
-        intent["number"] = len(journal.under(SAVED, "saved")) + 1
+        intent["number"] = len(journal.under(SAVED, SAVED_COPY)) + 1
         unsure = [] if "merged" in more else _unsure(workspace, changes)
-        journal.record("saved", f"{SAVED}/{intent['number']}", intent | {"by": key, "unsure": unsure})
-    journal.record("intent", key, intent)
+        SAVED_COPY.write(
+            journal, f"{SAVED}/{intent['number']}", cast(SavedCopy, intent | {"by": key, "unsure": unsure})
+        )
+    INTENT.write(journal, key, intent)
 
 
 def _unsure(workspace: "Workspace", changes: Sequence[Change]) -> list[str]:
@@ -98,7 +102,7 @@ def _unsure(workspace: "Workspace", changes: Sequence[Change]) -> list[str]:
 
 
 async def _carry_out(workspace: "Workspace", store: SnapshotStore, key: str, verb: str) -> None:
-    run, record = workspace.run, workspace.run.journal.get("intent", key)
+    run, record = workspace.run, workspace.run.journal.get(INTENT, key)
     assert record
     intent = record.data
     saved = Snapshot(*intent["saved"])
@@ -139,4 +143,4 @@ async def _carry_out(workspace: "Workspace", store: SnapshotStore, key: str, ver
             )
         message = f"Not taken back, since someone else has changed the same lines: {listed(kept)}"
         run.notify(path, "warning", message)
-    run.journal.record("result", key, {"value": intent | {"skipped": blocked}})
+    RESULT.write(run.journal, key, {"value": intent | {"skipped": blocked}})

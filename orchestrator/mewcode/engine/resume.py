@@ -14,12 +14,14 @@ from mewcode.engine.launch import Launch, adopt, check_machine, owning
 from mewcode.engine.outcome import Outcome, recorded_outcome
 from mewcode.engine.preflight import Preflight
 from mewcode.engine.rewind import Rewinder, reopen
-from mewcode.engine.run import Host, Run
+from mewcode.engine.run import Host, Run, remote
 from mewcode.engine.session import Session
 from mewcode.engine.workflows import FINALLY
 from mewcode.journal.budget import Budget
 from mewcode.journal.draft import Draft
 from mewcode.journal.history import History, find_phase
+from mewcode.journal.keys import last_step
+from mewcode.journal.records import DEFINITION, RUN, SESSION, Header
 from mewcode.journal.stores import cluster_of
 from mewcode.process.git import inside_repository
 from mewcode.spec.inputs import resolve_inputs
@@ -65,9 +67,9 @@ class ResumePlan:
             )
         self.history = history
         self.draft = Draft(history.records)
-        header, session = history.header, history.root.records["session"].data
+        header, session = history.header, history.need(SESSION).data
         directory = Path(header["directory"])
-        old = restore_definition(history.root.records["definition"].data)
+        old = restore_definition(history.need(DEFINITION).data)
         self.given = Budget.model_validate(session["given"]).overridden(resume.budget)
         self.definition = _edited(old, directory, bool(self.given.caps)) if resume.edited else old
         if resume.from_now_on:
@@ -92,10 +94,10 @@ class ResumePlan:
             fallback=resume.allowance if is_copy else _on_top(resume.allowance, history),
         )
         self.preflight: Preflight = launch.preflight(config := load_config(directory))
-        self.header: dict[str, Any] = header | {
+        self.header: Header = header | {
             "inputs": config.secrets().redact(self.preflight.inputs),
             "given": sorted({*header["given"], *resume.inputs}),
-            "options": launch.options,
+            "options": dict(launch.options),
         }
         start_at = None if resume.start_at is None else find_phase(history, resume.start_at)
         self.rewinder = Rewinder(
@@ -116,7 +118,7 @@ class ResumePlan:
         if self.rewinder.reasons and not (resume.keep_files or inside_repository(self.preflight.directory)):
             return "Outside git there are no snapshots, so no change to a file is undone."
         for key in () if resume.moves else self.rewinder.reasons:
-            phase = self.definition.phases.get(key.rpartition("/")[2])
+            phase = self.definition.phases.get(last_step(key))
             if phase and phase.budget and self.history.spending.spent(key).tokens:
                 return (
                     f"What {key} spent before still counts against its own budget. Raise that if it is short."
@@ -134,9 +136,7 @@ async def resume_run(
 ) -> Outcome:
     resume = resume or Resume()
     if await cluster_of(host.store, run_id):
-        from mewcode.cluster.dispatch import resume_on_cluster
-
-        return await resume_on_cluster(run_id, host, interrupt, resume)
+        return await remote().resume(run_id, host, interrupt, resume)
     async with owning(host, run_id):
         history = await History.load(host.store, run_id)
         if resume.same_as:
@@ -155,7 +155,7 @@ async def resume_run(
         plan.draft.commit_to(run.journal)
         definition = plan.definition
         if resume.edited or resume.from_now_on or resume.options or resume.inputs:
-            run.journal.record("run", "", plan.header)
+            RUN.write(run.journal, "", plan.header)
         if resume.edited or resume.from_now_on:
             definition = adopt(run, definition)
         session = Session(run, history.entry, definition, plan.budget, plan.given)

@@ -9,12 +9,15 @@ from typing import Any
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
+from mewcode.engine.records import ATTEMPT, BRANCH, REWIND, REWOUND, SETBACK
 from mewcode.engine.stretches import Stretch, spans, stretches_under, take_back
 from mewcode.engine.workflows import FINALLY
 from mewcode.expressions.fields import fill
 from mewcode.journal.draft import Draft
 from mewcode.journal.history import last_session
-from mewcode.journal.index import Node, join
+from mewcode.journal.index import Node
+from mewcode.journal.keys import join
+from mewcode.journal.records import END, PHASE, START
 from mewcode.journal.store import Record
 from mewcode.spec.meaning import limit_of, meaning
 from mewcode.spec.phase import Phase, allows
@@ -22,7 +25,7 @@ from mewcode.spec.phase import Phase, allows
 
 def reopen(draft: Draft, *, may_end_differently: bool) -> None:
     """An unfinished `finally` goes on where it was, unless what it follows may now end differently."""
-    end = last_session(draft, "end")
+    end = last_session(draft, END)
     status = end.data["status"] if end else "interrupted"
     if may_end_differently or status in ("failed", "out_of_budget"):
         _reopen(draft, draft.root, "", retry=status == "failed")
@@ -30,12 +33,12 @@ def reopen(draft: Draft, *, may_end_differently: bool) -> None:
 
 def _reopen(draft: Draft, node: Node, key: str, *, retry: bool) -> None:
     """Follows the phases that failed the run. A phase that ended any other way stays finished."""
-    if ending := node.records.get("phase"):
+    if ending := node.records.get(PHASE):
         if not retry or "on_resume" not in ending.data:
             return
         again(draft, key, restart=ending.data["on_resume"] == "restart")
-    if retry and "setback" in node.records:
-        draft.supersede(key, kinds=["setback"], children=False)
+    if retry and node.get(SETBACK):
+        draft.supersede(key, kinds=[SETBACK], children=False)
     for step, child in list(node.children.items()):
         if step == FINALLY:
             draft.supersede(join(key, step))
@@ -45,10 +48,10 @@ def _reopen(draft: Draft, node: Node, key: str, *, retry: bool) -> None:
 
 def again(draft: Draft, key: str, *, restart: bool) -> None:
     """Takes a phase's result back, and gives it a new timeout and new retries."""
-    attempt = draft.get("attempt", key)
-    draft.supersede(key, kinds=["phase"], children=restart)
-    if draft.get("start", key):
-        draft.record("attempt", key, {"number": (attempt.data["number"] if attempt else 1) + restart})
+    attempt = draft.get(ATTEMPT, key)
+    draft.supersede(key, kinds=[PHASE], children=restart)
+    if draft.get(START, key):
+        ATTEMPT.write(draft, key, {"number": (attempt.data["number"] if attempt else 1) + restart})
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ class Rewinder:
                 rest, reason = old[index:], "phases were added, removed or moved here"
             elif self.phase(old[index], new[index], join(key, old[index].id)):
                 rest, reason = old[index + 1 :], f"it follows {old[index].id}"
-            elif self.draft.get("phase", join(key, old[index].id)):
+            elif self.draft.get(PHASE, join(key, old[index].id)):
                 continue
             else:
                 return False
@@ -95,7 +98,7 @@ class Rewinder:
     def phase(self, old: Phase, new: Phase, key: str) -> bool:
         if not self.draft.has(key):
             return False
-        ending = self.draft.get("phase", key)
+        ending = self.draft.get(PHASE, key)
         if reason := self._why_again(old, new, key, ending):
             self.drop(key, reason)
             return True
@@ -141,7 +144,7 @@ class Rewinder:
         for stretch in () if self.keeps_files else stretches_under(self.draft, key, since):
             self._undone.append(stretch)
             self.draft.supersede(stretch.key)
-        if reason and (self.draft.get("start", key) or self.draft.get("phase", key) or key[-1].isdecimal()):
+        if reason and (self.draft.first(key, START, PHASE) or key[-1].isdecimal()):
             self.reasons.setdefault(key, reason)
         self.draft.supersede(key)
 
@@ -154,19 +157,19 @@ class Rewinder:
 
     def plan_file_rewinds(self) -> None:
         for workspace, changes in self.file_changes().items():
-            if workspace and not self.draft.get("branch", workspace):
+            if workspace and not self.draft.get(BRANCH, workspace):
                 continue
-            pending = self.draft.get("rewind", workspace)
-            if pending and not self.draft.get("rewound", workspace):
+            pending = self.draft.get(REWIND, workspace)
+            if pending and not self.draft.get(REWOUND, workspace):
                 changes = [*changes, *pending.data["changes"]]
-            self.draft.supersede(workspace, kinds=["rewound"], children=False)
-            self.draft.record("rewind", workspace, {"changes": changes})
+            self.draft.supersede(workspace, kinds=[REWOUND], children=False)
+            REWIND.write(self.draft, workspace, {"changes": changes})
 
 
 async def rewind_files(context: Context) -> None:
     """Undoes what the dropped work changed, and only that: a person's other edits stay."""
     journal = context.journal
-    plan = journal.get("rewind", "")
-    if plan and not journal.get("rewound", ""):
+    plan = journal.get(REWIND, "")
+    if plan and not journal.get(REWOUND, ""):
         await take_back(context, f"@rewind/{plan.seq}", plan.data["changes"])
-        journal.record("rewound", "", {})
+        REWOUND.write(journal, "", {})

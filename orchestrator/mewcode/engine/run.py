@@ -5,24 +5,29 @@ import logging
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from enum import Flag, auto
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
 
-from mewcode.base import paths
+from mewcode.base import paths, plugins
 from mewcode.base.events import Event, Listener, ModelText, Notice, Output, Spent, ToolEnded, ToolStarted
 from mewcode.base.signals import Parked
 from mewcode.config.loader import Config
 from mewcode.engine.observers import Observer, installed_observers
-from mewcode.journal.history import notice_of
-from mewcode.journal.index import is_within
+from mewcode.journal.history import History, notice_of
 from mewcode.journal.journal import Journal
+from mewcode.journal.keys import is_within
 from mewcode.journal.ledger import Ledger
+from mewcode.journal.records import NOTICE, RUN, Header
 from mewcode.journal.store import Record, Store
 from mewcode.process.commands import Processes
+from mewcode.workspace.snapshots import SnapshotStore
 
 if TYPE_CHECKING:
     from mewcode.engine.context import Context
+    from mewcode.engine.outcome import Outcome
+    from mewcode.engine.resume import Resume
     from mewcode.engine.waits import Answer, Question
     from mewcode.spec.phase import Phase
 
@@ -46,6 +51,27 @@ class Person(Protocol):
         """One of the question's choices, if it has any. None once nobody is there any more."""
 
 
+class Can(Flag):
+    """What a host lets a run do."""
+
+    CHECK_MACHINE = auto()
+    """Its phases really run here, so preflight asks whether they can."""
+    GUARD = auto()
+    """Fire the hooks that guard tool calls."""
+    HOOK = auto()
+    """Fire the other hooks."""
+    EXPORT = auto()
+    """Send telemetry."""
+    LEARN = auto()
+    """Change settings or memories by tool, and set off self-evolution."""
+    CONVERSE = auto()
+    """Have a person watch, who can cancel a phase that takes too long, so that no wait parks the run."""
+
+    NOTHING = 0
+    UNATTENDED = CHECK_MACHINE | GUARD | HOOK | EXPORT | LEARN
+    ATTENDED = UNATTENDED | CONVERSE
+
+
 @dataclass(frozen=True)
 class Host:
     """Where a run is carried out: the same run may meet a different host on each resume."""
@@ -55,16 +81,27 @@ class Host:
     listener: Listener
     person: Person | None = None
     stand_in: Callable[["Phase", "Context"], Awaitable[Mapping[str, Any]]] | None = None
-    """Performs every phase in place of `Phase.perform`, as `flow test` does. Preflight is then skipped."""
+    """Performs every phase in place of `Phase.perform`, as `flow test` does."""
     observers: Sequence[Observer] = ()
     features: Sequence[type[Any]] = ()
     """What this host adds to the installed observers, and to the features of each agent."""
-    can_cancel: bool = False
-    """The person can end a phase that takes too long, so no wait parks the run."""
-    keeps_guards: bool = False
-    """With a `stand_in` no hook fires, apart from those that guard tool calls if this is set."""
+    can: Can = Can.UNATTENDED
     may_lose_files: bool = False
     """Another machine may have to go on from the snapshots alone."""
+
+
+class Remote(Protocol):
+    """Where runs are carried out by other machines. Registered under `mewcode.remotes`."""
+
+    async def resume(
+        self, run_id: str, host: Host, interrupt: asyncio.Event, resume: "Resume"
+    ) -> "Outcome": ...
+
+    async def fetch_snapshots(self, history: History, root: Path, store: SnapshotStore) -> None: ...
+
+
+def remote() -> Remote:
+    return cast(Remote, plugins.load("mewcode.remotes", "cluster")())
 
 
 class Run:
@@ -79,7 +116,7 @@ class Run:
         self.processes = Processes(self.folder / "processes")
         self.cleanup = AsyncExitStack()
         self.cleanup.enter_context(self.secrets.kept_out_of_logs())
-        self.notices = [notice_of(record) for record in records if record.kind == "notice"]
+        self.notices = [notice_of(record) for record in records if NOTICE.holds(record)]
         self.observers = [*installed_observers(), *host.observers]
         self.last_written = records[-1].at if records else 0
         """By the previous owner."""
@@ -91,23 +128,23 @@ class Run:
         self.undo: dict[str, Callable[[], Awaitable[object]]] = {}
         """By key, what to do if the work there is abandoned rather than interrupted."""
         self.cancellers: dict[str, Callable[[], None]] = {}
-        """By key, what ends a phase that is at work as `cancelled`. Only if the host `can_cancel`."""
+        """By key, what ends a phase that is at work as `cancelled`. Only if the host can `CONVERSE`."""
         self.background: set[asyncio.Task[Any]] = set()
         """Work that outlives its phase. It is cancelled before the session's last records."""
         self._shared: dict[Hashable, Any] = {}
 
     @property
-    def header(self) -> dict[str, Any]:
-        return self.journal.root.records["run"].data
+    def header(self) -> Header:
+        return self.journal.need(RUN).data
 
     @property
     def options(self) -> dict[str, Any]:
         """Choices made when the run was started, such as `model`, for the kinds that know them."""
-        return cast(dict[str, Any], self.header["options"])
+        return self.header["options"]
 
     def change_options(self, **changes: Any) -> None:
         """For the phases that start from now on, also after a resume."""
-        self.journal.record("run", "", self.header | {"options": self.options | changes})
+        RUN.write(self.journal, "", self.header | {"options": self.options | changes})
 
     @cached_property
     def scratch(self) -> Path:
@@ -150,6 +187,6 @@ class Run:
         """Tells the user, and keeps it for the run's summary."""
         if once and any(notice.message == message for notice in self.notices):
             return
-        record = self.journal.record("notice", path, {"level": level, "message": message})
+        record = NOTICE.write(self.journal, path, {"level": level, "message": message})
         self.notices.append(notice_of(record))
         self.emit(self.notices[-1])

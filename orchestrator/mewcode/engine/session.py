@@ -14,6 +14,7 @@ from mewcode.engine.control import POLL_SECONDS, record_answer
 from mewcode.engine.observers import SessionActivity, observed
 from mewcode.engine.outcome import Outcome
 from mewcode.engine.placement import open_workspace
+from mewcode.engine.records import PAUSE
 from mewcode.engine.rewind import rewind_files
 from mewcode.engine.run import HEARTBEAT_SECONDS, Run
 from mewcode.engine.takeover import take_over
@@ -22,6 +23,7 @@ from mewcode.engine.workflows import Ending, run_workflow
 from mewcode.engine.workspace import Workspace, latest_files
 from mewcode.journal.budget import Budget
 from mewcode.journal.ledger import Account
+from mewcode.journal.records import END, HEARTBEAT, SESSION
 from mewcode.journal.store import RunEntry
 from mewcode.spec.loader import Definition
 
@@ -55,8 +57,8 @@ class Session:
     async def _carry_out(self, interrupt: asyncio.Event, notice: str) -> Outcome:
         run, journal = self._run, self._run.journal
         # Whoever queues a run for a cluster records its budget in a session that does no work.
-        resumed = (earlier := journal.get("session", "")) is not None and "unbegun" not in earlier.data
-        journal.record("session", "", {"budget": self._budget.caps, "given": self._given.caps})
+        resumed = (earlier := journal.get(SESSION, "")) is not None and "unbegun" not in earlier.data
+        SESSION.write(journal, "", {"budget": self._budget.caps, "given": self._given.caps})
         journal.update_entry(replace(self._entry, status="running", updated=time.time()))
         try:
             await journal.flush()
@@ -133,7 +135,7 @@ class Session:
             await asyncio.sleep(POLL_SECONDS)
             if time.monotonic() - last_beat >= HEARTBEAT_SECONDS:
                 last_beat = time.monotonic()
-                run.journal.record("heartbeat", "", {})
+                HEARTBEAT.write(run.journal, "", {})
             for request in await run.host.store.collect(run.id):
                 if request["kind"] == "cancelled":
                     return Ending("cancelled")
@@ -144,7 +146,7 @@ class Session:
                     record_answer(run.journal, request)
                 elif not run.pausing:
                     run.pausing = True
-                    run.journal.record("pause", "", {})
+                    PAUSE.write(run.journal, "", {})
                     run.notify("", "info", "Pausing once the steps in flight have finished.")
 
     async def _close(self, ending: Ending) -> Outcome:
@@ -158,7 +160,7 @@ class Session:
             if self._workspace and self._workspace.authorship and ending.error:
                 # In one commit with the end, so that no resume goes past what nobody was told.
                 self._workspace.authorship.keep("told", ending.error["message"])
-            stored = journal.record("end", "", ending.stored()).data
+            stored = END.write(journal, "", ending.stored()).data
             journal.update_entry(
                 replace(self._entry, status=ending.status, updated=time.time(), usage=usage.stored())
             )

@@ -8,6 +8,7 @@ from mewcode.engine.placement import check_workspace
 from mewcode.engine.run import Host, Run
 from mewcode.engine.session import Session
 from mewcode.journal.budget import Budget
+from mewcode.journal.records import RUN, Header
 
 
 async def start_run(launch: Launch, host: Host, interrupt: asyncio.Event) -> Outcome:
@@ -23,13 +24,13 @@ async def start_run(launch: Launch, host: Host, interrupt: asyncio.Event) -> Out
     await check_workspace(definition, launch.directory, preflight.inputs)
     async with owning(host, run_id, new=True):
         run = Run(run_id, host, preflight.config, [])
-        header = {
+        header: Header = {
             "directory": str(launch.directory),
             "inputs": preflight.inputs,
             "given": sorted(launch.inputs),
             "options": dict(launch.options),
         }
-        run.journal.record("run", "", header)
+        RUN.write(run.journal, "", header)
         definition = adopt(run, definition)
         entry = new_entry(run_id, definition, launch.directory)
         return await Session(

@@ -12,7 +12,10 @@ from typing import Any, NamedTuple
 
 from mewcode.engine.authorship import foreign_steps
 from mewcode.engine.context import Context
-from mewcode.journal.index import Index, join
+from mewcode.engine.records import CHANGE
+from mewcode.journal.index import Index
+from mewcode.journal.keys import join
+from mewcode.journal.records import INTENT, START
 from mewcode.workspace.acts import Act
 from mewcode.workspace.snapshots import Snapshot
 
@@ -34,7 +37,7 @@ def stretches_under(journal: Index, key: str, since: int = 0) -> list[Stretch]:
     """Oldest first."""
     found = [
         Stretch(key=record.key, closed=record.seq, **record.data)
-        for record in journal.under(join(STRETCHES, key), "change")
+        for record in journal.under(join(STRETCHES, key), CHANGE)
     ]
     return sorted(each for each in found if each.order >= since)
 
@@ -47,8 +50,10 @@ def note_stretch(context: "Context", key: str, before: Any, after: Any) -> Stret
 
 
 def _store(context: "Context", stretch: Stretch) -> None:
-    data = {name: value for name, value in stretch._asdict().items() if name not in ("key", "closed")}
-    context.journal.record("change", stretch.key, data)
+    order, key, workspace, before, after, _ = stretch
+    CHANGE.write(
+        context.journal, key, {"order": order, "workspace": workspace, "before": before, "after": after}
+    )
 
 
 @asynccontextmanager
@@ -75,7 +80,7 @@ def close_stretches(context: "Context", after: Any) -> None:
 
 async def changed_by(context: "Context") -> list[str]:
     """The paths that the current phase has changed so far."""
-    workspace, start = context.workspace, context.journal.get("start", context.key)
+    workspace, start = context.workspace, context.journal.get(START, context.key)
     if workspace.store is None:
         return await workspace.changed(context.key, None, None)
     # A sub-agent may have worked in a worktree that was never merged.
@@ -115,7 +120,7 @@ async def take_back(context: "Context", key: str, changes: Sequence[Sequence[Any
     """Undoes what differs in each pair of snapshots. See `Workspace.undo`."""
     pairs = [
         (Snapshot(*before), Snapshot(*(after or await context.workspace.snapshot())))
-        for before, after in (() if context.journal.get("intent", key) else changes)
+        for before, after in (() if context.journal.get(INTENT, key) else changes)
     ]
     return await context.workspace.undo(key, pairs)
 

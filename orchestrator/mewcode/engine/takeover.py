@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mewcode.engine.authorship import Authorship, covered_by
+from mewcode.engine.records import REWIND, REWOUND, Stored
 from mewcode.engine.run import HEARTBEAT_SECONDS
 from mewcode.engine.stretches import close_stretches, stretches_under
-from mewcode.engine.workspace import Stored
 from mewcode.process.git import current_branch
 from mewcode.process.git_names import listed, readable
 from mewcode.workspace.snapshots import Snapshot
@@ -21,14 +21,14 @@ if TYPE_CHECKING:
 async def take_over(context: "Context") -> None:
     workspace, journal = context.workspace, context.journal
     is_cut = any(not each.after and not each.workspace for each in stretches_under(journal, ""))
-    plan = None if journal.get("rewound", "") else journal.get("rewind", "")
+    plan = None if journal.get(REWOUND, "") else journal.get(REWIND, "")
     if authorship := workspace.authorship:
         own = await _set_aside(context, authorship, is_cut=is_cut, rewinds=bool(plan))
     else:
         own = await workspace.snapshot() if is_cut or plan else None
     close_stretches(context, workspace.latest)
     if plan and not all(after for _, after in plan.data["changes"]):
-        journal.record("rewind", "", {"changes": [[old, new or own] for old, new in plan.data["changes"]]})
+        REWIND.write(journal, "", {"changes": [[old, new or own] for old, new in plan.data["changes"]]})
 
 
 async def _set_aside(context: "Context", authorship: Authorship, *, is_cut: bool, rewinds: bool) -> Stored:

@@ -12,6 +12,8 @@ from mewcode.base.errors import PhaseFailure
 from mewcode.base.signals import Parked
 from mewcode.engine.branches import first_of
 from mewcode.engine.context import Context
+from mewcode.engine.records import ANSWER, QUESTION, TIMER, Answered
+from mewcode.engine.run import Can
 from mewcode.journal.store import Record
 
 # Unattended, a longer wait gives the process back and leaves the run to be resumed.
@@ -39,7 +41,7 @@ class Answer(NamedTuple):
     attachments: Sequence[str] = ()
 
 
-def given_answer(text: str, note: str, by: str) -> dict[str, Any]:
+def given_answer(text: str, note: str, by: str) -> Answered:
     try:
         user = pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
@@ -47,35 +49,42 @@ def given_answer(text: str, note: str, by: str) -> dict[str, Any]:
     return {"text": text, "note": note, "by": by, "user": None if by == "default" else user}
 
 
-async def ask(context: Context, key: str, question: Question, *, park: bool = True) -> dict[str, Any] | None:
+async def ask(context: Context, key: str, question: Question, *, park: bool = True) -> Answered | None:
     """The answer: `text`, `note`, `by`, `user`. With nobody there it parks, or else gives None."""
     journal, person = context.journal, context.run.host.person
-    if answer := journal.get("answer", key):
+    if answer := journal.get(ANSWER, key):
         return answer.data
     if person is None and not park:
         return None
-    asked = journal.get("question", key)
+    asked = journal.get(QUESTION, key)
     # An edit may have changed the timeout, which still counts from when the question was first put.
     if asked is None or asked.data["timeout"] != question.timeout:
         since = asked.data["since"] if asked else time.time()
-        timing = {
-            "since": since,
-            "timeout": question.timeout,
-            "due": question.timeout and since + question.timeout,
-        }
-        about = {"phase": context.key, "text": question.text, "choices": question.choices}
-        asked = journal.record("question", key, about | timing)
+        asked = QUESTION.write(
+            journal,
+            key,
+            {
+                "phase": context.key,
+                "text": question.text,
+                "choices": question.choices,
+                "since": since,
+                "timeout": question.timeout,
+                "due": question.timeout and since + question.timeout,
+            },
+        )
 
     async def from_person() -> None:
         assert person
         shown = replace(question, text=context.run.secrets.redact_text(question.text))
         if given := await person.ask(context, shown):
-            attached = {"attachments": list(given.attachments)} if given.attachments else {}
-            journal.record("answer", key, given_answer(given.text, given.note, "terminal") | attached)
+            data = given_answer(given.text, given.note, "terminal")
+            if given.attachments:
+                data["attachments"] = list(given.attachments)
+            ANSWER.write(journal, key, data)
 
     if person and not _is_due(asked):
         await first_of(from_person(), _until_settled(context, asked))
-    if answer := journal.get("answer", key):
+    if answer := journal.get(ANSWER, key):
         return answer.data
     if not _is_due(asked):
         context.run.checkpoint(context.key)
@@ -84,7 +93,7 @@ async def ask(context: Context, key: str, question: Question, *, park: bool = Tr
         return None
     if question.default is None:
         raise PhaseFailure("timeout", "Nobody answered in time, and the question has no default.")
-    return journal.record("answer", key, given_answer(question.default, "", "default")).data
+    return ANSWER.write(journal, key, given_answer(question.default, "", "default")).data
 
 
 async def sleep(context: Context, key: str, seconds: float, *, attended_too: bool = False) -> None:
@@ -93,10 +102,10 @@ async def sleep(context: Context, key: str, seconds: float, *, attended_too: boo
     With `attended_too`, a long wait parks the run even if a person is there to watch it.
     """
     journal, host = context.journal, context.run.host
-    timer = journal.get("timer", key) or journal.record(
-        "timer", key, {"phase": context.key, "due": time.time() + seconds}
+    timer = journal.get(TIMER, key) or TIMER.write(
+        journal, key, {"phase": context.key, "due": time.time() + seconds}
     )
-    may_park = host.person is None or (attended_too and not host.can_cancel)
+    may_park = host.person is None or (attended_too and Can.CONVERSE not in host.can)
     if may_park and timer.data["due"] - time.time() > LONGEST_SLEEP:
         raise _parked(context, timer, "Waiting for a time.")
     await _until_settled(context, timer)
@@ -105,7 +114,7 @@ async def sleep(context: Context, key: str, seconds: float, *, attended_too: boo
 
 
 async def _until_settled(context: Context, wait: Record) -> None:
-    while not (context.run.pausing or _is_due(wait) or context.journal.get("answer", wait.key)):
+    while not (context.run.pausing or _is_due(wait) or context.journal.get(ANSWER, wait.key)):
         await asyncio.sleep(min(NAP_SECONDS, (wait.data["due"] or float("inf")) - time.time()))
 
 
@@ -124,6 +133,4 @@ def describe_wait(wait: Record) -> dict[str, Any]:
 
 def can_go_on(context: Context) -> bool:
     """Whether something that parked a branch was settled while the others were still at work."""
-    return any(
-        _is_due(wait) or context.journal.get("answer", key) for key, wait in context.run.parked.items()
-    )
+    return any(_is_due(wait) or context.journal.get(ANSWER, key) for key, wait in context.run.parked.items())

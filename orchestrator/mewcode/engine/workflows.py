@@ -3,13 +3,14 @@
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.base.signals import Parked, Signal, Stopped
 from mewcode.engine.context import Context
 from mewcode.engine.phases import ChildFailed, run_phase, run_phases
 from mewcode.engine.state import read_project, read_state
+from mewcode.journal.records import SessionEnd
 from mewcode.spec.loader import Definition
 
 FINALLY = "@finally"
@@ -29,8 +30,8 @@ class Ending:
     worktree: str | None = None
     cause: Signal | PhaseFailure | None = None
 
-    def stored(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "cause"}
+    def stored(self) -> SessionEnd:
+        return cast(SessionEnd, {name: value for name, value in vars(self).items() if name != "cause"})
 
 
 def ending_of(cause: Signal | PhaseFailure) -> Ending:

@@ -13,8 +13,10 @@ from mewcode.base.errors import PhaseFailure
 from mewcode.base.locks import SharedLock, uninterrupted
 from mewcode.engine import replacements as replacing
 from mewcode.engine.authorship import OPENED, Authorship, without_others
+from mewcode.engine.records import EDIT, FILES, FileEdit, Stored
 from mewcode.engine.worktree_setup import furnish, set_up
 from mewcode.journal.index import Index
+from mewcode.journal.records import INTENT, RESULT, START
 from mewcode.process.git import current_branch
 from mewcode.project.editable import redirect_imports
 from mewcode.project.folders import Folders
@@ -29,8 +31,6 @@ from mewcode.workspace.worktree import Worktree, worktrees_folder
 if TYPE_CHECKING:
     from mewcode.engine.run import Run
 
-Stored = Any
-"""A snapshot as the journal holds it, or None outside git."""
 WORKTREE = "@worktree"
 _CHECKOUT = "@checkout"
 
@@ -59,7 +59,7 @@ class Workspace:
     @property
     def base(self) -> Stored:
         """What the run's change is measured from: the files as found, with what it has disowned."""
-        opened = self.found and self.run.journal.get("result", OPENED)
+        opened = self.found and self.run.journal.get(RESULT, OPENED)
         return (opened and opened.data["value"]["base"]) or self.found
 
     @property
@@ -178,7 +178,7 @@ class Workspace:
     def note_files(self, snapshot: Snapshot) -> None:
         """The latest snapshot of each workspace is kept apart from the phases, which can be superseded."""
         if self.is_the_runs and snapshot.stored() != self.latest:
-            self.run.journal.record("files", self._files_key, {"snapshot": snapshot.stored()})
+            FILES.write(self.run.journal, self._files_key, {"snapshot": snapshot.stored()})
 
     @property
     def _files_key(self) -> str:
@@ -186,7 +186,7 @@ class Workspace:
 
     @property
     def latest(self) -> Stored:
-        record = self.run.journal.get("files", self._files_key)
+        record = self.run.journal.get(FILES, self._files_key)
         return record.data["snapshot"] if record else self.seed or self.base
 
     async def finish(self) -> None:
@@ -212,7 +212,7 @@ class Workspace:
         journal = self.run.journal
         # The number keeps a second attempt from overwriting the work that a first one left.
         name = f"{folder_name(key.replace('@', ''))}-{journal.next_seq}"
-        intent = journal.get("intent", key) or journal.record("intent", key, {"name": name, "source": base})
+        intent = journal.get(INTENT, key) or INTENT.write(journal, key, {"name": name, "source": base})
         path = worktrees_folder(self.run.host.home, self.run.id) / intent.data["name"]
         branch = replace(self.moved_to(path, None), seed=intent.data["source"])
 
@@ -289,14 +289,14 @@ class Workspace:
     def note_edit(self, key: str, path: Path, before: bytes | None) -> None:
         """Outside git, the only record of what a file was."""
         if self.store is None and path.is_relative_to(self.root):
-            edit = {"path": str(path.relative_to(self.root)), "before": _text(before), "by": key}
+            edit: FileEdit = {"path": str(path.relative_to(self.root)), "before": _text(before), "by": key}
             # Kept apart from its phase, because a retry does not undo the edit.
-            self.run.journal.record("edit", f"@edits/{self.run.journal.next_seq}", edit)
+            EDIT.write(self.run.journal, f"@edits/{self.run.journal.next_seq}", edit)
 
     def _edits(self, key: str) -> list[FileDiff]:
-        start = self.run.journal.get("start", key)
+        start = self.run.journal.get(START, key)
         originals: dict[str, str | None] = {}
-        for record in self.run.journal.under("@edits", "edit"):
+        for record in self.run.journal.under("@edits", EDIT):
             if not key or (record.data["by"].startswith(f"{key}/") and (not start or record.seq > start.seq)):
                 originals.setdefault(record.data["path"], record.data["before"])
         diffs = []
@@ -317,11 +317,11 @@ def folder_name(text: str) -> str:
 
 
 def files_key_of_run(journal: Index) -> str:
-    worktree = journal.get("intent", WORKTREE)
+    worktree = journal.get(INTENT, WORKTREE)
     return f"@files/{worktree.data['name'] if worktree else _CHECKOUT}"
 
 
 def latest_files(journal: Index) -> Stored:
     """The last that is known of the run's own workspace; None if nothing is."""
-    record, opened = journal.get("files", files_key_of_run(journal)), journal.get("result", OPENED)
+    record, opened = journal.get(FILES, files_key_of_run(journal)), journal.get(RESULT, OPENED)
     return record.data["snapshot"] if record else opened and opened.data["value"]["base"]

@@ -11,8 +11,10 @@ from pathlib import Path
 from mewcode.base.errors import MewError
 from mewcode.config.worktree import WorktreeSettings
 from mewcode.engine.authorship import OPENED, foreign_steps
+from mewcode.engine.records import PUBLISHED
 from mewcode.engine.workspace import WORKTREE, files_key_of_run, latest_files
 from mewcode.journal.history import History
+from mewcode.journal.records import END, INTENT, RESULT, SESSION
 from mewcode.journal.store import Store
 from mewcode.journal.stores import local_part
 from mewcode.process.git import Git
@@ -156,12 +158,12 @@ async def delete_spent_branch(worktree: Worktree) -> bool:
 
 async def _is_saved(worktree: Worktree, history: History) -> bool:
     """Judged against where the run began, since a fork or a kept branch starts with work in it."""
-    present, opened = await worktree.take(), history.get("result", OPENED)
+    present, opened = await worktree.take(), history.get(RESULT, OPENED)
     if present.left_out or not opened or await _has_private_files(worktree, history):
         return False
     # Neither a publication nor a merge takes a person's edits along.
     is_own = not foreign_steps(history)
-    if is_own and any(each.data["snapshot"] == present.tree for each in history.under("", "published")):
+    if is_own and any(each.data["snapshot"] == present.tree for each in history.under("", PUBLISHED)):
         return True
     base = Snapshot(*(opened.data["value"]["base"] or worktree.layout.start))
     saved = {base.tree, *_merged_trees(history)} if is_own else set()
@@ -182,11 +184,11 @@ async def _is_saved(worktree: Worktree, history: History) -> bool:
 
 async def _has_private_files(worktree: Worktree, history: History) -> bool:
     """Ignored ones, such as `.env`, that were written while no process owned the run."""
-    marks = [each for each in history.records if each.kind in ("session", "end")]
+    marks = [each for each in history.records if each.kind in (SESSION, END)]
     pauses = [
         (mark.at, later.at if later else math.inf)
         for mark, later in pairwise([*marks, None])
-        if mark and mark.kind == "end"
+        if mark and END.holds(mark)
     ]
     files = [worktree.path / name for name in await worktree.ignored_files()]
     times = [each.lstat().st_ctime for each in files if os.path.lexists(each)]
@@ -195,7 +197,7 @@ async def _has_private_files(worktree: Worktree, history: History) -> bool:
 
 async def shelve_worktree(home: Path, history: History) -> bool:
     """Removes the run's worktree if a resume would rebuild it as it is. Its branch stays."""
-    made = history.get("intent", WORKTREE)
+    made = history.get(INTENT, WORKTREE)
     path = made and worktrees_folder(home, history.entry.id) / made.data["name"]
     if not (path and path.is_dir() and (layout := read_layout(path))) or foreign_steps(history):
         return False
@@ -214,7 +216,7 @@ async def shelve_worktree(home: Path, history: History) -> bool:
 
 
 def _merged_trees(history: History) -> list[str]:
-    values = (record.data.get("value") for record in history.under("", "result"))
+    values = (record.data.get("value") for record in history.under("", RESULT))
     return [
         each["merged"][0] for each in values if isinstance(each, dict) and {"merged", "goal"} <= set(each)
     ]

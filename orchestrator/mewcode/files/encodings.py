@@ -1,19 +1,12 @@
 """Turns a file's bytes into text, and that text back into the very same bytes."""
 
 import codecs
+import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 
 SAMPLE_BYTES = 64 * 1024
-# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 _DECLARATION = re.compile(rb"(?:coding[:=]|charset=)[ \t]*[\"']?([-\w.]{2,30})")
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
@@ -41,8 +34,17 @@ class Encoding:
             return False
 
 
+def unicode_encoding(data: bytes) -> Encoding:
+    """UTF-8, 16 or 32, by the mark or the first characters, as the standard library reads JSON."""
+    name = json.detect_encoding(data[:4]).removesuffix("-sig")
+    if name in ("utf-16", "utf-32"):
+        name += "-le" if data[0] == 0xFF else "-be"
+    mark = "\ufeff".encode(name)
+    return Encoding(name, mark if data.startswith(mark) else b"")
+
+
 def marked_encoding(data: bytes) -> Encoding | None:
-    return next((Encoding(name, mark) for mark, name in _MARKS if data.startswith(mark)), None)
+    return encoding if (encoding := unicode_encoding(data)).mark else None
 
 
 def detect_encoding(data: bytes) -> Encoding | None:

@@ -1,6 +1,6 @@
 """Turns a file into text, however an editor saved it."""
 
-import codecs
+import json
 import re
 from pathlib import Path
 
@@ -8,12 +8,6 @@ from mewcode.base.errors import InvalidFile, Problem
 from mewcode.files.redaction import credentials_in, masked
 
 MAX_FILE_BYTES = 1024 * 1024
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_text(path: Path, name: str) -> str:
@@ -31,7 +25,7 @@ def read_text(path: Path, name: str) -> str:
 
 
 def _decode(content: bytes, name: str) -> str:
-    encoding = _unicode_encoding(content)
+    encoding = json.detect_encoding(content).removesuffix("-sig")
     try:
         return content.decode(encoding)
     except UnicodeDecodeError as error:
@@ -51,12 +45,3 @@ def _decode(content: bytes, name: str) -> str:
                 )
             ]
         ) from error
-
-
-def _unicode_encoding(content: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if content.startswith(mark):
-            return encoding
-    if content[1:2] == b"\0":
-        return "utf-16-le"
-    return "utf-16-be" if content[:1] == b"\0" else "utf-8"

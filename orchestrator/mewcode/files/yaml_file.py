@@ -41,7 +41,7 @@ _SURROGATE_PAIR = re.compile(r"(\\\\)|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
-class Fault(Exception):
+class YamlFault(Exception):
     """Ends parsing. With `needs_quotes`, quoting the line's value would mend it."""
 
     def __init__(self, mark: Any, message: str, hint: str = "", *, needs_quotes: bool = False) -> None:
@@ -72,7 +72,9 @@ class TreeBuilder:
             if isinstance(event, yaml.DocumentStartEvent):
                 value, place = self._node(next(self._events), 0)
                 if value is not None and self._document.data is not None:
-                    raise Fault(event.start_mark, "a second YAML document starts here", "Keep one per file.")
+                    raise YamlFault(
+                        event.start_mark, "a second YAML document starts here", "Keep one per file."
+                    )
                 if value is not None:
                     self._document.data, self._document.root = value, place
 
@@ -80,7 +82,7 @@ class TreeBuilder:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
         if event.tag and event.tag not in _STANDARD_TAGS:
-            raise Fault(event.start_mark, "a leading '!' makes a YAML tag", needs_quotes=True)
+            raise YamlFault(event.start_mark, "a leading '!' makes a YAML tag", needs_quotes=True)
         values, characters, deepest_outside = self._values, self._characters, self._deepest
         self._deepest = 0
         self._count(event, 1, len(getattr(event, "value", "")), depth)
@@ -103,10 +105,10 @@ class TreeBuilder:
         self._characters += characters
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise Fault(event.start_mark, TOO_DEEP, "Flatten it.")
+            raise YamlFault(event.start_mark, TOO_DEEP, "Flatten it.")
         if self._values > MAX_VALUES or self._characters > MAX_EXPANDED_CHARACTERS:
             message = f"holds more than {MAX_VALUES:,} values or 4 MiB of text, with aliases expanded"
-            raise Fault(event.start_mark, message, "Use fewer aliases, or split the file.")
+            raise YamlFault(event.start_mark, message, "Use fewer aliases, or split the file.")
 
     def _alias(self, event: Any, depth: int) -> tuple[Any, Place]:
         anchored = self._anchors.get(event.anchor)
@@ -114,8 +116,10 @@ class TreeBuilder:
             message = f"'*{event.anchor}' is an alias, but no finished anchor has that name"
             hint = suggest(event.anchor, self._anchors)
             if hint.startswith("Did"):
-                raise Fault(event.start_mark, message, hint)
-            raise Fault(event.start_mark, message, "Define it above, or quote the value.", needs_quotes=True)
+                raise YamlFault(event.start_mark, message, hint)
+            raise YamlFault(
+                event.start_mark, message, "Define it above, or quote the value.", needs_quotes=True
+            )
         self._count(event, anchored.values, anchored.characters, depth + anchored.depth)
         return copy.deepcopy(anchored.value), copy.copy(anchored.place)
 
@@ -170,19 +174,19 @@ class TreeBuilder:
         sources = zip(value, source.children.values(), strict=True) if isinstance(value, list) else None
         for mapping, origin in sources or [(value, source)]:
             if not isinstance(mapping, dict):
-                raise Fault(event.start_mark, "'<<' merges mappings only", "Write it as <<: *anchor.")
+                raise YamlFault(event.start_mark, "'<<' merges mappings only", "Write it as <<: *anchor.")
             for key, item in mapping.items():
                 merged.setdefault(key, item)
                 place.children.setdefault(key, origin.children[key])
 
     def _key(self, event: Any, depth: int) -> str:
         if not isinstance(event, yaml.ScalarEvent):
-            raise Fault(event.start_mark, "a key must be plain text", needs_quotes=True)
+            raise YamlFault(event.start_mark, "a key must be plain text", needs_quotes=True)
         self._count(event, 1, len(event.value), depth)
         key: str = event.value.translate(_SHOW_BREAKS)
         if not event.style and key[:1].isspace():
             message = f"the line is indented with a special space (U+{ord(key[0]):04X})"
-            raise Fault(event.start_mark, message, "Indent with ordinary spaces.")
+            raise YamlFault(event.start_mark, message, "Indent with ordinary spaces.")
         return key
 
 
@@ -221,13 +225,13 @@ def parse_document(text: str, name: str) -> Document:
                 lines, error.problem_mark
             ):
                 continue
-            fault = Fault(error.problem_mark, f"invalid YAML: {error.problem}", needs_quotes=True)
+            fault = YamlFault(error.problem_mark, f"invalid YAML: {error.problem}", needs_quotes=True)
             opened = error.context_mark.line + 1 if error.context_mark else fault.line
             if re.search("flow|quoted|simple key", error.context or "") and opened != fault.line:
                 fault.line, fault.column = opened, 1
             if "nesting depth" in (error.problem or ""):  # The scanner looks ahead, and may get there first.
-                fault = Fault(error.problem_mark, TOO_DEEP, "Flatten it.")
-        except Fault as error:
+                fault = YamlFault(error.problem_mark, TOO_DEEP, "Flatten it.")
+        except YamlFault as error:
             fault = error
         problem, mended = _explain(original, lines, fault)
         if problems and problems[-1].line == problem.line:
@@ -244,7 +248,7 @@ def _unfenced(text: str) -> str:
     return fenced[1] + fenced[2] if fenced else text
 
 
-def _explain(document: Document, lines: list[str], fault: Fault) -> tuple[Problem, bool]:
+def _explain(document: Document, lines: list[str], fault: YamlFault) -> tuple[Problem, bool]:
     """Also mends the line in `lines`, if it can."""
     number = min(fault.line, len(lines))
     line = lines[number - 1]

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from mewcode.base.errors import UsageError, suggest
 from mewcode.base.events import Notice, PhaseEnded
 from mewcode.base.usage import Usage
 from mewcode.journal.index import Index
+from mewcode.journal.keys import last_step
 from mewcode.journal.ledger import Spending
-from mewcode.journal.store import Record, RunEntry, Store
+from mewcode.journal.records import PHASE, RUN, SESSION, START, UNWOUND, Header
+from mewcode.journal.store import DataT, Kind, Record, RunEntry, Store
 
 
 def phase_ended(record: Record, start: Record | None, spent: Usage, *, reused: bool = False) -> PhaseEnded:
     result = record.data["result"]
-    allowed = record.kind == "phase" and result["status"] == "failed" and "on_resume" not in record.data
+    allowed = PHASE.holds(record) and result["status"] == "failed" and "on_resume" not in record.data
     message = result["error"]["message"] if result["error"] else ""
     seconds = record.clock - start.clock if start else 0
     return PhaseEnded(
@@ -39,24 +40,29 @@ class History(Index):
         return cls(entry, await store.read(entry.id))
 
     @property
-    def header(self) -> dict[str, Any]:
-        return self.root.records["run"].data
+    def header(self) -> Header:
+        return self.need(RUN).data
 
     def phases(self) -> list[PhaseEnded]:
         """Each phase in force, parents first. One without an ending has the status of the run."""
         first: dict[str, Record] = {}
-        for record in sorted([*self.under("", "start"), *self.under("", "phase")]):
+        for record in _phase_records(self):
             first.setdefault(record.key, record)
         listed = []
         for key, record in first.items():
-            start, spent = self.get("start", key), self.spending.spent(key)
-            if ending := self.get("phase", key) or last_session(self, "unwound", key):
+            start, spent = self.get(START, key), self.spending.spent(key)
+            if ending := self.get(PHASE, key) or last_session(self, UNWOUND, key):
                 listed.append(phase_ended(ending, start, spent))
             else:
                 status = "running" if self.entry.status == "running" else "interrupted"
                 seconds = self.records[-1].clock - record.clock
                 listed.append(PhaseEnded(key, record.data["kind"], status, "", seconds, spent))
         return in_tree_order(listed)
+
+
+def _phase_records(index: Index) -> list[Record]:
+    found: list[Record] = [*index.under("", START), *index.under("", PHASE)]
+    return sorted(found)
 
 
 def in_tree_order(phases: Sequence[PhaseEnded]) -> list[PhaseEnded]:
@@ -73,9 +79,9 @@ def in_tree_order(phases: Sequence[PhaseEnded]) -> list[PhaseEnded]:
     return sorted(phases, key=lambda phase: position(phase.path))
 
 
-def last_session(index: Index, kind: str, key: str = "") -> Record | None:
+def last_session(index: Index, kind: Kind[DataT], key: str = "") -> Record[DataT] | None:
     """A record that only describes the session that wrote it, if that session is the latest."""
-    record, session = index.get(kind, key), index.get("session", "")
+    record, session = index.get(kind, key), index.get(SESSION, "")
     return record if record and session and record.seq > session.seq else None
 
 
@@ -104,10 +110,10 @@ async def find_run(store: Store, name: str) -> RunEntry:
 
 def find_phase(index: Index, name: str) -> str:
     """The path of a phase, given that or its id. An id means the last time that the phase ran."""
-    keys = [record.key for record in sorted([*index.under("", "start"), *index.under("", "phase")])]
+    keys = [record.key for record in _phase_records(index)]
     wanted = name.strip("/").replace("@", "")
     exact = [key for key in keys if key.replace("@", "") == wanted]
-    if matches := exact or [key for key in keys if key.rpartition("/")[2] == wanted]:
+    if matches := exact or [key for key in keys if last_step(key) == wanted]:
         return matches[-1]
-    known = {key.rpartition("/")[2] for key in keys}
+    known = {last_step(key) for key in keys}
     raise UsageError(f"The run has not reached a phase '{name}'. {suggest(name, known)}")

@@ -2,15 +2,15 @@
 
 import json
 import os
-import secrets
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mewcode.base import disk
 from mewcode.base.paths import private_folder
 
 
-class Inbox:
+class RequestInbox:
     """Not durable: a sender keeps asking until it sees the effect in the journal."""
 
     def __init__(self, folder: Path) -> None:
@@ -22,9 +22,7 @@ class Inbox:
         if request is None:
             path.unlink(missing_ok=True)
             return
-        draft = self._folder / secrets.token_hex(8)
-        draft.write_text(json.dumps(request))
-        draft.replace(path)
+        disk.replace_file(path, json.dumps(request).encode(), durable=False)
 
     def collect(self) -> list[dict[str, Any]]:
         requests = []

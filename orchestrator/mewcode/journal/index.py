@@ -1,9 +1,10 @@
 """The records that are in force, by key."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
-from mewcode.journal.store import Record
+from mewcode.journal.records import SUPERSEDE
+from mewcode.journal.store import DataT, Kind, Record
 
 
 class Node:
@@ -13,13 +14,8 @@ class Node:
         self.children: dict[str, Node] = {}
         self.records: dict[str, Record] = {}
 
-
-def join(*parts: object) -> str:
-    return "/".join(str(part) for part in parts if part != "")
-
-
-def is_within(key: str, ancestor: str) -> bool:
-    return not ancestor or key == ancestor or key.startswith(f"{ancestor}/")
+    def get(self, kind: Kind[DataT]) -> Record[DataT] | None:
+        return self.records.get(kind)
 
 
 class Index:
@@ -38,7 +34,7 @@ class Index:
             if (child := node.children.get(step)) is None:
                 child = node.children[step] = Node()
             node = child
-        if record.kind != "supersede":
+        if not SUPERSEDE.holds(record):
             node.records[record.kind] = record
             return
         self.supersessions.append(record)
@@ -52,7 +48,11 @@ class Index:
 
     def supersede(self, key: str, *, kinds: Sequence[str] | None = None, children: bool = True) -> None:
         """Takes records out of force: those of `kinds` (default all) at `key`, and all below it."""
-        self.record("supersede", key, {"children": children} | ({} if kinds is None else {"kinds": kinds}))
+        SUPERSEDE.write(
+            self,
+            key,
+            {"children": children} if kinds is None else {"children": children, "kinds": kinds},
+        )
 
     def node(self, key: str) -> Node | None:
         node = self.root
@@ -62,15 +62,30 @@ class Index:
             node = node.children[step]
         return node
 
+    @overload
+    def get(self, kind: Kind[DataT], key: str) -> Record[DataT] | None: ...
+
+    @overload
+    def get(self, kind: Literal["intent", "result"], key: str) -> Record | None:
+        """As plugins ask."""
+
     def get(self, kind: str, key: str) -> Record | None:
         node = self.node(key)
         return node.records.get(kind) if node else None
+
+    def first(self, key: str, *kinds: Kind[Any]) -> Record | None:
+        """The record of the first of these kinds that the key has."""
+        return next(filter(None, (self.get(kind, key) for kind in kinds)), None)
+
+    def need(self, kind: Kind[DataT]) -> Record[DataT]:
+        """One that every run has at its root."""
+        return self.root.records[kind]
 
     def has(self, key: str) -> bool:
         """Whether anything is recorded at or below `key`."""
         return any(node.records for node in self._nodes(key))
 
-    def under(self, key: str, kind: str | None = None) -> list[Record]:
+    def under(self, key: str, kind: Kind[DataT] | None = None) -> list[Record[DataT]]:
         """At or below `key`, oldest first."""
         if kind is None:
             return sorted(record for node in self._nodes(key) for record in node.records.values())

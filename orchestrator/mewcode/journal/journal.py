@@ -9,6 +9,7 @@ from mewcode.base.errors import JournalError
 from mewcode.base.secrets import Secrets
 from mewcode.journal import codec
 from mewcode.journal.index import Index
+from mewcode.journal.records import INTENT, RESULT
 from mewcode.journal.store import Record, RunEntry, Store
 
 
@@ -63,12 +64,12 @@ class Journal(Index):
 
     async def intend(self, key: str, data: dict[str, Any]) -> None:
         """Call before changing the world. An intent without a result is how resume sees a crash."""
-        self.record("intent", key, data)
+        INTENT.write(self, key, data)
         await self.flush()
 
     async def effect(self, key: str, perform: Callable[[], Awaitable[Any]]) -> Any:
         """The recorded result; or else `perform`'s, which is then recorded."""
-        record = self.get("result", key) or self.record("result", key, {"value": await perform()})
+        record = self.get(RESULT, key) or RESULT.write(self, key, {"value": await perform()})
         return record.data["value"]
 
     async def _commit_after(self, previous: asyncio.Task[None] | None) -> None:

@@ -12,6 +12,8 @@ from mewcode.base.signals import BudgetSpent
 from mewcode.base.usage import Price, Usage
 from mewcode.journal.budget import Budget, Measure, format_amount
 from mewcode.journal.journal import Journal
+from mewcode.journal.keys import parent_of
+from mewcode.journal.records import REFUSAL, RESERVE, SETTLE
 from mewcode.journal.store import Record
 
 # Below this, a reply is more likely cut off than useful.
@@ -71,7 +73,7 @@ class Spending:
         self._spent: dict[str, Usage] = {}
         charges: dict[int, Record] = {}
         for record in records:
-            if record.kind in ("reserve", "settle"):
+            if record.kind in (RESERVE, SETTLE):
                 charges[record.data.get("reserve", record.seq)] = record
         for record in charges.values():
             self._charge(record.key, Usage(**record.data["usage"]))
@@ -84,7 +86,7 @@ class Spending:
             self._spent[key] = self.spent(key).plus(usage)
             if not key:
                 return
-            key = key.rpartition("/")[0]
+            key = parent_of(key)
 
 
 class Ledger(Spending):
@@ -133,7 +135,7 @@ class Ledger(Spending):
         return answer
 
     def settle(self, reservation: Reservation, usage: Usage) -> None:
-        self._journal.record("settle", reservation.key, {"reserve": reservation.seq, "usage": usage.stored()})
+        SETTLE.write(self._journal, reservation.key, {"reserve": reservation.seq, "usage": usage.stored()})
         self._charge(reservation.key, usage)
         for owner, _, _ in reservation.accounts:
             self._held[owner] = self._held[owner].minus(reservation.worst)
@@ -159,8 +161,11 @@ class Ledger(Spending):
             try:
                 worst = waiter.quote.worst(self._affordable_output(waiter))
             except BudgetSpent as refusal:
-                cap = {"owner": refusal.owner, "measure": refusal.measure}
-                self._journal.record("refusal", waiter.key, {"message": refusal.message} | cap)
+                REFUSAL.write(
+                    self._journal,
+                    waiter.key,
+                    {"message": refusal.message, "owner": refusal.owner, "measure": refusal.measure},
+                )
                 waiter.granted.set_result(refusal)
                 continue
             if in_the_way := self._in_the_way(waiter.accounts, worst):
@@ -202,8 +207,8 @@ class Ledger(Spending):
         }
 
     def _hold(self, waiter: _Waiter, worst: Usage) -> Reservation:
-        record = self._journal.record(
-            "reserve", waiter.key, {"model": waiter.quote.model, "usage": worst.stored()}
+        record = RESERVE.write(
+            self._journal, waiter.key, {"model": waiter.quote.model, "usage": worst.stored()}
         )
         for owner, _, _ in waiter.accounts:
             self._held[owner] = self._held[owner].plus(worst)

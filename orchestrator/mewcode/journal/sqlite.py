@@ -19,7 +19,7 @@ from mewcode.base import disk
 from mewcode.base.errors import JournalError
 from mewcode.base.paths import private_folder, run_folder
 from mewcode.journal import codec
-from mewcode.journal.inbox import Inbox
+from mewcode.journal.inbox import RequestInbox
 from mewcode.journal.store import Record, RunEntry, scope_of_run
 
 # Entry N takes the format from version N to N + 1. Released entries never change.
@@ -152,8 +152,7 @@ class SqliteStore:
     def _db(self) -> sqlite3.Connection:
         private_folder(self._home)
         # Switching to WAL does not wait for other connections, so first openers take turns.
-        with (self._home / "journal.lock").open("ab") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with disk.locked(self._home / "journal.lock", patience=math.inf):
             if not self.path.exists():
                 os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
             db = sqlite3.connect(self.path, timeout=BUSY_TIMEOUT, isolation_level=None)
@@ -304,10 +303,10 @@ class SqliteStore:
 
     async def post(self, run_id: str, ticket: str, request: dict[str, Any] | None) -> None:
         with self._explained():
-            Inbox(run_folder(self._home, run_id) / "inbox").post(ticket, request)
+            RequestInbox(run_folder(self._home, run_id) / "inbox").post(ticket, request)
 
     async def collect(self, run_id: str) -> list[dict[str, Any]]:
-        return Inbox(run_folder(self._home, run_id) / "inbox").collect()
+        return RequestInbox(run_folder(self._home, run_id) / "inbox").collect()
 
     async def read_state(self, scope: str) -> dict[str, Any]:
         with self._explained():

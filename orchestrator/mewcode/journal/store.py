@@ -1,13 +1,20 @@
 """What the journal asks of a database."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypedDict, TypeGuard, cast
+
+from typing_extensions import TypeVar
 
 from mewcode.base.errors import JournalError
 
+if TYPE_CHECKING:
+    from mewcode.journal.index import Index
 
-class Record(NamedTuple):
+DataT = TypeVar("DataT", default=Any)
+
+
+class Record(NamedTuple, Generic[DataT]):
     seq: int
     """From 1, with no gaps."""
     kind: str
@@ -16,7 +23,27 @@ class Record(NamedTuple):
     """Unix time."""
     clock: float
     """Seconds that the run had been running, over all its sessions."""
-    data: dict[str, Any]
+    data: DataT
+
+
+class Kind(str, Generic[DataT]):
+    """A kind of record, with the type of its data. Each is declared by the part that writes it."""
+
+    __slots__ = ()
+
+    def write(self, journal: "Index", key: str, data: DataT) -> Record[DataT]:
+        """Returns the record as stored, which is what the caller must go on with."""
+        return journal.record(str(self), key, cast(dict[str, Any], data))
+
+    def holds(self, record: Record) -> TypeGuard[Record[DataT]]:
+        return record.kind == self
+
+    def among(self, records: Iterable[Record]) -> Iterator[Record[DataT]]:
+        return (record for record in records if record.kind == self)
+
+
+class Nothing(TypedDict):
+    """The data of a record that only marks a moment."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from mewcode.base.errors import MewError
 from mewcode.process.descendants import (
     KILL_SECONDS,
     TOKEN_VARIABLE,
-    Registry,
+    ProcessList,
     end_processes,
     find_group,
     find_started,
@@ -98,7 +98,7 @@ def _explain_refusal(error: OSError, argv: Sequence[str], cwd: Path, env: Mappin
     return f"{error.strerror}. Check this machine's limits on memory, processes and open files."
 
 
-class Child:
+class ChildProcess:
     def __init__(self, process: subprocess.Popen[bytes], token: str, pipes: Pipes) -> None:
         self.pipes = pipes
         self._process = process
@@ -167,7 +167,7 @@ class Processes:
     """The children of one run. `registry` is a file in which they are listed as they start."""
 
     def __init__(self, registry: Path) -> None:
-        self._registry = Registry(registry)
+        self._registry = ProcessList(registry)
         self._token = os.urandom(12).hex()
         self._numbers = itertools.count(1)
         self._listed = False
@@ -192,7 +192,7 @@ class Processes:
         process, token = self.start(
             argv, cwd, env, stdin=subprocess.PIPE if stdin else subprocess.DEVNULL, merge_stderr=merge_stderr
         )
-        child = Child(
+        child = ChildProcess(
             process, token, Pipes(process.stdin, process.stdout, process.stderr, max_output, on_output)
         )
         exited = False

@@ -23,7 +23,7 @@ KILL_SECONDS = 2.0
 """How long to wait for a killed process. One that is stuck in the kernel may never go."""
 
 
-class Registry:
+class ProcessList:
     """Never synced: whatever loses the page cache also ends the processes."""
 
     def __init__(self, path: Path) -> None:
@@ -63,7 +63,7 @@ class Registry:
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundProcesses:
     """An id with a start time names one process for good."""
 
     pid: int
@@ -119,7 +119,7 @@ def boot_id() -> str:
         return ""
 
 
-def is_running(process: Found) -> bool:
+def is_running(process: FoundProcesses) -> bool:
     import psutil
 
     try:
@@ -129,7 +129,7 @@ def is_running(process: Found) -> bool:
     return not is_zombie and start_time(process.pid) == process.started
 
 
-def find_group(group: int) -> set[Found]:
+def find_group(group: int) -> set[FoundProcesses]:
     """Costs one system call when the group is empty, as it is after most commands."""
     try:
         os.killpg(group, 0)
@@ -141,13 +141,13 @@ def find_group(group: int) -> set[Found]:
     for pid in psutil.pids():
         with suppress(OSError):
             if pid and os.getpgid(pid) == group and (started := start_time(pid)) is not None:
-                members.add(Found(pid, started))
+                members.add(FoundProcesses(pid, started))
     return set(filter(is_running, members))
 
 
 def find_started(
     tokens: Collection[str], leaders: Collection[tuple[int, float]] = (), session: int | None = None
-) -> set[Found]:
+) -> set[FoundProcesses]:
     """Whatever carries one of `tokens`, is in `session` or in that of a leader, or descends from those.
 
     A token is an owner's or a single command's. `leaders` are ids with start times. This looks at
@@ -178,7 +178,7 @@ def find_started(
         sessions.discard(os.getsid(0))
         related = {pid for pid, entry in table.items() if entry.parent in found or entry.session in sessions}
         if related <= found:
-            return set(filter(is_running, (Found(pid, table[pid].started) for pid in found)))
+            return set(filter(is_running, (FoundProcesses(pid, table[pid].started) for pid in found)))
         found |= related
 
 
@@ -204,7 +204,7 @@ def _carries(pid: int, tokens: Collection[str]) -> bool:
     return any(word in tokens or word.partition(".")[0] in tokens for word in words)
 
 
-async def end_processes(find: Callable[[], set[Found]]) -> int:
+async def end_processes(find: Callable[[], set[FoundProcesses]]) -> int:
     """Returns how many there were. Cancelling this cuts the grace short; they still end."""
     seen = find()
     if not seen:
@@ -220,9 +220,9 @@ async def end_processes(find: Callable[[], set[Found]]) -> int:
     return len(seen)
 
 
-def _kill(find: Callable[[], set[Found]], known: set[Found]) -> set[Found]:
+def _kill(find: Callable[[], set[FoundProcesses]], known: set[FoundProcesses]) -> set[FoundProcesses]:
     """Never yields, so nothing can interrupt it. Looks again until no new child has appeared."""
-    killed: set[Found] = set()
+    killed: set[FoundProcesses] = set()
     deadline = time.monotonic() + KILL_SECONDS
     while left := find() | set(filter(is_running, known | killed)):
         _send(left, signal.SIGKILL)
@@ -233,7 +233,7 @@ def _kill(find: Callable[[], set[Found]], known: set[Found]) -> set[Found]:
     return killed
 
 
-def _send(processes: Iterable[Found], *signals: signal.Signals) -> None:
+def _send(processes: Iterable[FoundProcesses], *signals: signal.Signals) -> None:
     # Parents first: a shell that outlived its child would go on to its next command.
     for process in sorted(processes, key=lambda each: (each.started, each.pid)):
         with suppress(ProcessLookupError, PermissionError):

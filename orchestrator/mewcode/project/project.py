@@ -16,7 +16,7 @@ from mewcode.project.folders import Folders
 from mewcode.project.toolchains import Toolchain, find_toolchains
 
 
-class Command(NamedTuple):
+class ProjectCommand(NamedTuple):
     text: str
     source: str
     """The file that it was detected from, or the configuration's file and line."""
@@ -34,13 +34,13 @@ class Project:
     def toolchain_for(self, task: Task) -> Toolchain | None:
         return next((each for each in self.toolchains if task in each.commands), None)
 
-    def command(self, task: Task) -> Command | None:
+    def command(self, task: Task) -> ProjectCommand | None:
         if (configured := getattr(self.config.settings.project, task)) is not None:
             text = configured.strip()
-            return Command(text, self.config.source(("project", task))) if text else None
+            return ProjectCommand(text, self.config.source(("project", task))) if text else None
         if toolchain := self.toolchain_for(task):
             file = os.path.relpath(toolchain.file, self.folders.root.resolve())
-            return Command(toolchain.commands[task], f"detected from {file}")
+            return ProjectCommand(toolchain.commands[task], f"detected from {file}")
         return None
 
     def commands(self) -> dict[str, str | None]:

@@ -47,7 +47,7 @@ def find_denied(root: Path, is_denied: Callable[[str], bool]) -> tuple[list[Path
 
 
 @dataclass(frozen=True)
-class Plan:
+class MountPlan:
     """Its fields are those of `Sandbox`."""
 
     workspace: "Workspace"

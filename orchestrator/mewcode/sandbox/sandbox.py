@@ -21,7 +21,7 @@ from mewcode.sandbox.credentials import without_secrets
 from mewcode.sandbox.git_files import git_folders
 from mewcode.sandbox.home import OFFLINE, cache_variables
 from mewcode.sandbox.mounts import real
-from mewcode.sandbox.plan import TMPDIR, Plan
+from mewcode.sandbox.plan import TMPDIR, MountPlan
 
 if TYPE_CHECKING:
     from mewcode.engine.run import Run
@@ -192,7 +192,7 @@ class Sandbox:
     async def _build(self, env: Mapping[str, str], *, has_overlays: bool) -> "_Built":
         await self.close()
         workspace, root = self.workspace, real(self.workspace.root)
-        plan = Plan(
+        plan = MountPlan(
             workspace,
             env,
             self.network,
@@ -214,7 +214,7 @@ class Sandbox:
         self._guards.push_async_callback(container.close)
         return _Built(plan, options, container, put_back)
 
-    async def _options(self, plan: Plan) -> tuple[list[str], list[int]]:
+    async def _options(self, plan: MountPlan) -> tuple[list[str], list[int]]:
         mounts, covered, complete = await asyncio.to_thread(plan.mounts, self.is_denied)
         if not complete:
             self._warn("Too many files to search: commands may read some that deny rules name.")
@@ -243,7 +243,7 @@ async def _stamps(root: Path) -> list[int]:
 
 @dataclass(frozen=True)
 class _Built:
-    plan: Plan
+    plan: MountPlan
     options: tuple[list[str], list[int]]
     container: Container
     put_back: Callable[[], None]

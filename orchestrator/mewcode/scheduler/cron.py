@@ -11,7 +11,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo, available_timezones
 
 from mewcode.base.errors import UsageError, suggest
-from mewcode.scheduler.expression import Expression, parse_cron
+from mewcode.scheduler.expression import CronExpression, parse_cron
 
 _MINUTE, _DAY = timedelta(minutes=1), timedelta(days=1)
 
@@ -96,7 +96,7 @@ def parse_time(text: str, zone: str) -> datetime:
 
 
 @lru_cache(maxsize=256)
-def _times_on(expression: Expression, zone: str, day: date) -> list[datetime]:
+def _times_on(expression: CronExpression, zone: str, day: date) -> list[datetime]:
     """As in Vixie cron, a job with a fixed time fires once, however the clock changes."""
     is_fixed, found = expression.has_fixed_time, set()
     for hour, minute in product(expression.hours, expression.minutes):

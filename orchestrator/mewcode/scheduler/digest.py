@@ -9,8 +9,10 @@ from mewcode.base.errors import JournalError
 from mewcode.base.usage import Usage
 from mewcode.engine.authorship import OPENED
 from mewcode.engine.outcome import Outcome, recorded_outcome
+from mewcode.engine.records import EDIT
 from mewcode.engine.workspace import latest_files
 from mewcode.journal.history import History
+from mewcode.journal.records import PHASE, RESULT
 from mewcode.journal.store import Store
 from mewcode.process.git_names import listed
 from mewcode.scheduler.cron import times_after
@@ -36,7 +38,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Job:
+class JobReport:
     name: str
     project: str
     items: Sequence[Item]
@@ -61,7 +63,7 @@ async def collect_digest(
     since: datetime,
     names: Sequence[str] = (),
     shared: Sequence[tuple[Registered, Sequence[Slot]]] = (),
-) -> list[Job]:
+) -> list[JobReport]:
     """`shared` are a cluster's schedules, with their slots."""
     local = registry.schedules()
     if names:
@@ -80,10 +82,10 @@ async def collect_digest(
     return jobs
 
 
-async def _job(schedule: Registered, slots: Sequence[Slot], store: Store, place: _Place) -> Job:
+async def _job(schedule: Registered, slots: Sequence[Slot], store: Store, place: _Place) -> JobReport:
     by_time = {slot.at: slot for slot in slots}
     items = [await _item(by_time[at], store, place) for at in sorted(by_time)]
-    return Job(schedule.name, schedule.project, [*items, *_standing(schedule, place, idle=not items)])
+    return JobReport(schedule.name, schedule.project, [*items, *_standing(schedule, place, idle=not items)])
 
 
 def _standing(schedule: Registered, place: _Place, *, idle: bool) -> list[Item]:
@@ -112,7 +114,7 @@ async def _item(slot: Slot, store: Store, place: _Place) -> Item:
     outcome = recorded_outcome(history)
     published = [
         output
-        for record in history.under("", "phase")
+        for record in history.under("", PHASE)
         if record.data["kind"] == "publish"
         and (output := record.data["result"].get("output"))
         and output["action"] != "skipped"
@@ -173,6 +175,6 @@ def _verdict(outcome: Outcome, history: History, *, has_published: bool) -> tupl
 
 
 def _changed_files(history: History) -> bool:
-    opened = history.get("result", OPENED)
+    opened = history.get(RESULT, OPENED)
     base = opened and opened.data["value"]["base"]
-    return bool(base[0] != latest_files(history)[0]) if base else bool(history.under("", "edit"))
+    return bool(base[0] != latest_files(history)[0]) if base else bool(history.under("", EDIT))

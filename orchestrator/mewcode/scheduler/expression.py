@@ -44,7 +44,7 @@ _FIELDS = (
 
 
 @dataclass(frozen=True)
-class Expression:
+class CronExpression:
     minutes: frozenset[int]
     hours: frozenset[int]
     days: frozenset[int]
@@ -70,7 +70,7 @@ class Expression:
 
 
 @lru_cache(maxsize=256)
-def parse_cron(text: str) -> Expression:
+def parse_cron(text: str) -> CronExpression:
     """Raises ValueError, with a hint after the first sentence."""
     if text.startswith("@") and text.lower() not in ALIASES:
         raise ValueError(f"there is no alias '{text[:60]}'. {suggest(text, ALIASES)}")
@@ -83,7 +83,9 @@ def parse_cron(text: str) -> Expression:
     minutes, hours, days, months, weekdays = map(_values, _FIELDS, written)
     # Only the first character counts, so `*/2` is a star too.
     stars = [each.startswith("*") for each in written]
-    return Expression(minutes, hours, days, months, weekdays, not any(stars[:2]), not (stars[2] or stars[4]))
+    return CronExpression(
+        minutes, hours, days, months, weekdays, not any(stars[:2]), not (stars[2] or stars[4])
+    )
 
 
 def _values(field: _Field, text: str) -> frozenset[int]:

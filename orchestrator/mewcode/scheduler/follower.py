@@ -6,7 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mewcode.engine.outcome import recorded_outcome
+from mewcode.engine.records import PAUSE
 from mewcode.journal.history import History, last_session, with_true_status
+from mewcode.journal.records import SESSION
 from mewcode.journal.store import RunEntry, Store
 from mewcode.scheduler.records import FAILURES, GOING, Attempts, Slot
 from mewcode.scheduler.registry import Registry
@@ -47,7 +49,7 @@ class Follower:
             return slot
         history = History(entry, await self.store.read(entry.id))
         outcome, status = recorded_outcome(history), entry.status
-        if status == "interrupted" and last_session(history, "pause"):
+        if status == "interrupted" and last_session(history, PAUSE):
             status = "paused"
         return self.settle(
             slot,
@@ -56,7 +58,7 @@ class Follower:
             replace(
                 slot,
                 run_id=entry.id,
-                caps=history.root.records["session"].data["budget"],
+                caps=history.need(SESSION).data["budget"],
                 spent={"usd": outcome.usage.usd, "tokens": outcome.usage.tokens},
                 seen=entry.updated,
             ),

@@ -1,7 +1,7 @@
 """One user's schedules and their slots, in `$MEWCODE_HOME/schedules.db`."""
 
-import fcntl
 import json
+import math
 import os
 import sqlite3
 import time
@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from mewcode.base import paths
+from mewcode.base import disk, paths
 from mewcode.base.errors import JournalError, UsageError, suggest
 from mewcode.scheduler.records import OPEN, Attempts, Registered, Slot
 
@@ -118,8 +118,7 @@ class Registry:
 
     @contextmanager
     def _lock(self, name: str) -> Iterator[None]:
-        with (paths.private_folder(self.home) / name).open("ab") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+        with disk.locked(paths.private_folder(self.home) / name, patience=math.inf):
             yield
 
     @cached_property

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from mewcode.base import paths
+from mewcode.base import disk, paths
 
 GRACE_SECONDS = 30
 
@@ -57,12 +57,9 @@ class WorkerProcesses:
     def is_alive(self, run_id: str) -> bool:
         try:
             with log_of(run_id).open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
+                return not disk.try_lock(file.fileno())
         except FileNotFoundError:
-            pass
-        return False
+            return False
 
     def count(self) -> int:
         """Of this process's own that are left."""

@@ -16,6 +16,7 @@ from mewcode.files.reader import Reading
 from mewcode.files.text import read_text
 from mewcode.files.validation import Finding, keys_of
 from mewcode.files.yaml_file import parse_document
+from mewcode.journal.records import StoredDefinition
 from mewcode.spec.checker import Checker
 from mewcode.spec.lookup import look_up
 from mewcode.spec.phase import KINDS, Phase, kind_named, read_phase, walk
@@ -54,7 +55,7 @@ class Definition:
     def phases(self) -> dict[str, Phase]:
         return {phase.id: phase for phase in walk(self.top_phases)}
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> StoredDefinition:
         called = {name: child.stored() for name, child in self.called.items()}
         return {"path": str(self.path), "text": self.text, "files": self.files, "called": called}
 
@@ -119,7 +120,7 @@ class _Loader:
         return replace(child, warnings=(*passed_over, *child.warnings))
 
 
-def restore_definition(stored: dict[str, Any]) -> Definition:
+def restore_definition(stored: StoredDefinition) -> Definition:
     """Not checked again: a later version's stricter checks must not strand a run."""
     called = {name: restore_definition(child) for name, child in stored["called"].items()}
     reading, workflow = _read(stored["text"], stored["path"], stored["files"].__getitem__, called.__getitem__)

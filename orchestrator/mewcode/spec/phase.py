@@ -87,6 +87,10 @@ class Phase(FileModel):
     limits: ClassVar[frozenset[str]] = frozenset()
     """Its keys that only bound the work, so that editing them makes nothing run again."""
     keeps_own_timeout: ClassVar[bool] = False
+    waits_for_person: ClassVar[bool] = False
+    """Its result is a person's answer, which no resume may go on without."""
+    repeats_in_order: ClassVar[bool] = False
+    """Runs its children over and over, below the steps 1, 2 and so on."""
     reads_project: ClassVar[bool] = False
     """Needs `project` among its context's names."""
 

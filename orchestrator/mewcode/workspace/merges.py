@@ -8,7 +8,15 @@ from typing import NamedTuple
 from mewcode.process.git import GitError
 from mewcode.process.git_names import readable
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
-from mewcode.workspace.trees import LINK, Change, Entry, changes_between, entries_of, read_blobs, true_changes
+from mewcode.workspace.trees import (
+    LINK,
+    Change,
+    TreeEntry,
+    changes_between,
+    entries_of,
+    read_blobs,
+    true_changes,
+)
 from mewcode.workspace.writer import find_obstacles
 
 Span = tuple[Snapshot, Snapshot]
@@ -32,8 +40,8 @@ async def plan_merge(
 
 
 async def merge_entries(
-    store: SnapshotStore, base: Entry | None, ours: Entry | None, theirs: Entry | None
-) -> tuple[bool, Entry | None]:
+    store: SnapshotStore, base: TreeEntry | None, ours: TreeEntry | None, theirs: TreeEntry | None
+) -> tuple[bool, TreeEntry | None]:
     """Whether they merge, and the result, or else ours."""
     if ours in (base, theirs):
         return True, theirs
@@ -41,14 +49,16 @@ async def merge_entries(
     return bool(merged), merged or ours
 
 
-async def _merge_file(store: SnapshotStore, base: Entry, ours: Entry, theirs: Entry) -> Entry | None:
+async def _merge_file(
+    store: SnapshotStore, base: TreeEntry, ours: TreeEntry, theirs: TreeEntry
+) -> TreeEntry | None:
     if LINK in (base.mode, ours.mode, theirs.mode):
         return None
     mode = theirs.mode if ours.mode == base.mode else ours.mode
     if ours.blob in (base.blob, theirs.blob):
-        return Entry(mode, theirs.blob)
+        return TreeEntry(mode, theirs.blob)
     if theirs.blob == base.blob:
-        return Entry(mode, ours.blob)
+        return TreeEntry(mode, ours.blob)
     blobs = (ours.blob, base.blob, theirs.blob)
     with tempfile.TemporaryDirectory(prefix="mewcode-") as scratch:
         async for contents in read_blobs(store, blobs):
@@ -62,7 +72,7 @@ async def _merge_file(store: SnapshotStore, base: Entry, ours: Entry, theirs: En
                 return None
             raise
     stored = await store.git.run("hash-object", "-w", "--no-filters", "--stdin", stdin=merged)
-    return Entry(mode, stored.decode().strip())
+    return TreeEntry(mode, stored.decode().strip())
 
 
 class Undo(NamedTuple):

@@ -11,13 +11,13 @@ import marshal
 import os
 import re
 import stat
-import tempfile
 import zlib
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from mewcode.base import disk
 from mewcode.base.errors import MewError
 from mewcode.process.git import Git
 from mewcode.process.git_names import quote, readable
@@ -51,10 +51,7 @@ class ShadowIndex:
 
     def save(self, path: Path) -> None:
         data = marshal.dumps((self.tree, self.stamps), 2)
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix="tmp_")
-        with open(descriptor, "wb") as file:
-            file.write(_checksum(data) + data)
-        os.replace(draft, path)
+        disk.replace_file(path, _checksum(data) + data, private=True, durable=False)
 
     async def updated(self, store: Git, root: Path, found: Scan, scanned_at: int) -> "ShadowIndex":
         """Stores what differs from this index. Files that turn out unreadable are noted in `found`."""

@@ -15,7 +15,7 @@ LINK, PLAIN, EXECUTABLE = "120000", "100644", "100755"
 _BATCH_BYTES = 32_000_000
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     blob: str
 
@@ -24,8 +24,8 @@ class Change(NamedTuple):
     """None is no file."""
 
     name: bytes
-    old: Entry | None
-    new: Entry | None
+    old: TreeEntry | None
+    new: TreeEntry | None
 
 
 def empty_tree(store: SnapshotStore) -> str:
@@ -42,14 +42,16 @@ async def changes_between(store: SnapshotStore, old: str, new: str) -> list[Chan
     return changes
 
 
-async def entries_of(store: SnapshotStore, tree: str, names: Collection[bytes]) -> dict[bytes, Entry | None]:
+async def entries_of(
+    store: SnapshotStore, tree: str, names: Collection[bytes]
+) -> dict[bytes, TreeEntry | None]:
     everything = await changes_between(store, empty_tree(store), tree) if names else []
     entries = {each.name: each.new for each in everything}
     return {name: entries.get(name) for name in names}
 
 
-def _entry(mode: str, blob: str) -> Entry | None:
-    return Entry(mode, blob) if int(mode) else None
+def _entry(mode: str, blob: str) -> TreeEntry | None:
+    return TreeEntry(mode, blob) if int(mode) else None
 
 
 async def with_changes(store: SnapshotStore, tree: str, changes: Sequence[Change]) -> str:

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mewcode.base import paths
+from mewcode.base import disk, paths
 from mewcode.base.errors import MewError
 from mewcode.base.locks import locked, uninterrupted
 from mewcode.process.git import Git
@@ -233,12 +233,7 @@ class Worktree:
     def save_layout(self) -> None:
         paths.private_folder(self.path.parent)
         file = layout_file(self.path)
-        draft = file.with_suffix(".draft")
-        with draft.open("w") as output:
-            json.dump(asdict(self.layout), output)
-            output.flush()
-            os.fsync(output.fileno())
-        draft.replace(file)
+        disk.replace_file(file, json.dumps(asdict(self.layout)).encode(), draft=f"{file.stem}.draft")
 
 
 async def ignored_in(root: Path) -> list[str]:

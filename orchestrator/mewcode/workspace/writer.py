@@ -15,11 +15,11 @@ from pathlib import Path
 
 from mewcode.process.git_names import readable
 from mewcode.workspace.snapshots import SnapshotStore
-from mewcode.workspace.trees import EXECUTABLE, LINK, PLAIN, Change, Entry, read_blobs
+from mewcode.workspace.trees import EXECUTABLE, LINK, PLAIN, Change, TreeEntry, read_blobs
 
 # One fixed name, so that a second try clears away the draft of a first that was killed.
 _DRAFT = b".mewcode-draft"
-_FOLDER, _FOREIGN = Entry("folder", ""), Entry("foreign", "")
+_FOLDER, _FOREIGN = TreeEntry("folder", ""), TreeEntry("foreign", "")
 
 
 async def write_changes(store: SnapshotStore, root: Path, changes: Sequence[Change], keep: Path) -> list[str]:
@@ -128,14 +128,14 @@ class _Disk:
                 found |= self._files_below(inner) if entry.is_dir(follow_symlinks=False) else {inner}
         return found
 
-    def _entry(self, name: bytes) -> Entry | None:
+    def _entry(self, name: bytes) -> TreeEntry | None:
         path = self._path(name)
         try:
             info = os.lstat(path)
             digest = hashlib.new(self._object_format, b"blob %d\0" % info.st_size)
             if stat.S_ISLNK(info.st_mode):
                 digest.update(os.readlink(path))
-                return Entry(LINK, digest.hexdigest())
+                return TreeEntry(LINK, digest.hexdigest())
             if not stat.S_ISREG(info.st_mode):
                 return _FOLDER if stat.S_ISDIR(info.st_mode) else _FOREIGN
             with open(path, "rb") as file:
@@ -144,7 +144,7 @@ class _Disk:
             return None
         except PermissionError:
             return _FOREIGN
-        return Entry(EXECUTABLE if info.st_mode & stat.S_IXUSR else PLAIN, digest.hexdigest())
+        return TreeEntry(EXECUTABLE if info.st_mode & stat.S_IXUSR else PLAIN, digest.hexdigest())
 
 
 def _write_new(path: bytes, content: bytes, before: int, *, executable: bool) -> None:

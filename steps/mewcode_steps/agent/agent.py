@@ -3,15 +3,21 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
 from mewcode.engine.preflight import Preflight
+from mewcode.engine.run import Can
 from mewcode.sandbox.sandbox import Sandbox
 from mewcode_steps.agent.conversation import Conversation, Step
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.order import Order
+from mewcode_steps.agent.permissions import Limits, Mode, Policy
+from mewcode_steps.agent.records import DECISION, Ruling
+from mewcode_steps.agent.roles import Role
 from mewcode_steps.agent.tool import Access, Preview, Tool, ToolArguments, ToolOutput
+from mewcode_steps.agent.transcript import turn_key
 from mewcode_steps.models.messages import Block, Message, ToolCall, store_block
 from mewcode_steps.models.routing.route import Route
 
@@ -37,13 +43,31 @@ class Agent:
     """Commands that its phase lets it run, exactly as they are written."""
     parent: "Agent | None" = None
     """The agent that started this one."""
+    role: Role = field(default_factory=Role)
+    permissions: "Permissions" = field(init=False)
+    """Provided by the feature that enforces them."""
     _unsaved: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def depth(self) -> int:
+        """How many agents stand above it."""
+        return self.parent.depth + 1 if self.parent else 0
+
+    @property
+    def in_chat(self) -> bool:
+        """Whether a person watches it reply, in a conversation and a session that go on afterwards."""
+        context = self.context
+        return (
+            Can.CONVERSE in context.run.host.can
+            and bool(self.options.conversation)
+            and not context.workflow_key
+        )
 
     def feature(self, kind: type[FeatureT]) -> FeatureT:
         return next(each for each in self.features if isinstance(each, kind))
 
     def path(self, *steps: object) -> str:
-        return self.context.path("turn", self.turn, *steps)
+        return turn_key(self.context.key, self.turn, *steps)
 
     def recall(self, name: str, default: Any = None) -> Any:
         """What `remember` stored during this phase."""
@@ -61,10 +85,10 @@ class Agent:
         self, call: "Call", allowed: bool, layer: str, reason: str, approver: str | None = None
     ) -> None:
         """Puts on record, for the audit, why a call may or may not run."""
-        decision = {"tool": call.tool.name, "allowed": allowed, "layer": layer, "reason": reason}
-        self.context.journal.record(
-            "decision", call.key, decision | ({"approver": approver} if approver else {})
-        )
+        decision: Ruling = {"tool": call.tool.name, "allowed": allowed, "layer": layer, "reason": reason}
+        if approver:
+            decision["approver"] = approver
+        DECISION.write(self.context.journal, call.key, decision)
 
     def step(self, blocks: Sequence[Block], state: Mapping[str, Any] | None = None) -> Step:
         state, self._unsaved = {**self._unsaved, **(state or {})}, {}
@@ -99,6 +123,22 @@ class Turn:
         return self.stop == "end" and not self.reply.tool_calls
 
 
+class Permissions(Protocol):
+    """What an agent may do just now."""
+
+    limits: Limits
+
+    @property
+    def mode(self) -> Mode: ...
+
+    @property
+    def policy(self) -> Policy: ...
+
+    def may_call(self, tool: str) -> bool: ...
+
+    def lasting_rules(self, call: Call) -> list[str]: ...
+
+
 class Section(NamedTuple):
     """A part of the system prompt. From `ENVIRONMENT` on, parts follow the cache breakpoint."""
 
@@ -116,7 +156,7 @@ class Feature:
     must last goes through `agent.remember`. Any of them may raise `PhaseFailure`.
     """
 
-    order: ClassVar[int] = 500
+    order: ClassVar[int] = Order.DEFAULT
     """Lower runs first."""
 
     def __init__(self, agent: Agent) -> None:
@@ -125,6 +165,11 @@ class Feature:
     @classmethod
     def preflight(cls, options: AgentOptions, preflight: Preflight) -> None:
         """Raises `UsageError` for what would fail this phase, before the run spends anything."""
+
+    @classmethod
+    def find_role(cls, name: str, context: Context) -> Role | None:
+        """The role that a phase names, if this feature keeps the definitions. May raise `UsageError`."""
+        return None
 
     async def setup(self) -> None:
         """May add to `agent.tools`. The conversation does not exist yet."""

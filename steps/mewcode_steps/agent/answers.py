@@ -8,6 +8,7 @@ from typing import Any
 from mewcode.base.errors import PhaseFailure
 from mewcode.expressions.json_schemas import parse_output
 from mewcode_steps.agent.agent import Agent, Feature, Turn
+from mewcode_steps.agent.order import Order
 from mewcode_steps.models.messages import Block, Text
 
 CHANCES = 2
@@ -22,7 +23,7 @@ _FENCED = re.compile(r"(?P<fence>`{3,}|~{3,})(?:json\w*)?(?P<body>.*)(?P=fence)"
 
 
 class CutReplies(Feature):
-    order = 100
+    order = Order.CUT_REPLIES
 
     async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
         empty = turn.is_final and not turn.reply.text.strip()
@@ -60,6 +61,8 @@ def output_of(agent: Agent, reply: str) -> Any:
 
 
 class StructuredOutput(Feature):
+    order = Order.STRUCTURED_OUTPUT
+
     async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
         schema = self.agent.options.output
         if not schema:

@@ -5,22 +5,20 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
+from mewcode.base.errors import PhaseFailure, UsageError
 from mewcode.engine.context import Context
 from mewcode_steps.agent.agent import ENVIRONMENT, Agent
 from mewcode_steps.agent.answers import output_of
 from mewcode_steps.agent.attachments import read_attachments
-from mewcode_steps.agent.installed_features import installed_features
+from mewcode_steps.agent.installed import installed_features
 from mewcode_steps.agent.loop import converse
 from mewcode_steps.agent.model_choice import model_for, preferring
 from mewcode_steps.agent.phase import AgentKind
+from mewcode_steps.agent.roles import Role
 from mewcode_steps.agent.shared_conversations import open_conversation
-from mewcode_steps.agent.toolbox import declared, definition_of, installed_tools
-from mewcode_steps.features.subagents.feature import SubAgents
-from mewcode_steps.features.subagents.narrowing import narrow_tools
-from mewcode_steps.features.subagents.roles import Role, cast_phase
+from mewcode_steps.agent.toolbox import declared, definition_of, installed_tools, narrow_tools
 from mewcode_steps.models.messages import Block, Text
 from mewcode_steps.models.protocol import Prefix
-from mewcode_steps.permissions.gate import PermissionGate
 
 
 async def ask_agent(
@@ -64,12 +62,18 @@ async def equipped(
     tools = installed_tools(phase, context.run.config.settings)
     wish = role.model if role else None
     model, phase = model_for(phase, context, wish), preferring(phase, context, wish)
-    agent = Agent(context, phase, model, tools, directory or context.workspace.directory, parent=parent)
+    agent = Agent(
+        context,
+        phase,
+        model,
+        tools,
+        directory or context.workspace.directory,
+        parent=parent,
+        role=role or Role(),
+    )
     features = sorted([*installed_features(), *context.run.host.features], key=lambda each: each.order)
     agent.features = [feature(agent) for feature in features]
     if role:
-        agent.feature(PermissionGate).limits = role.limits()
-        agent.feature(SubAgents).role = role
         narrow_tools(agent)
     async with AsyncExitStack() as stack:
         for feature in agent.features:
@@ -92,3 +96,25 @@ async def prefix_of(agent: Agent, phase: AgentKind) -> Prefix:
         "\n\n".join(section.text for section in sections if section.order >= ENVIRONMENT),
         tuple(definition_of(tool) for _, tool in sorted(tools.items())),
     )
+
+
+async def cast_phase(phase: AgentKind, context: Context) -> tuple[AgentKind, Role]:
+    """For a phase with `role`. What the phase itself says comes first, except that the role can narrow."""
+
+    async def look_up() -> dict[str, Any]:
+        try:
+            found = (feature.find_role(str(phase.role), context) for feature in installed_features())
+            return next(filter(None, found)).stored()
+        except UsageError as error:
+            raise PhaseFailure("configuration", str(error), keep_progress=True) from None
+
+    stored = await context.journal.effect(context.path("role"), look_up)
+    has_model = phase.model or context.run.options.get("model")
+    role = Role(**stored | ({"model": None} if has_model else {}))
+    changes: dict[str, Any] = {
+        "system": f"{role.system}\n\n{phase.system or ''}".strip(),
+        "effort": phase.effort or role.effort,
+    }
+    if role.max_turns and "max_turns" not in phase.model_fields_set:
+        changes["max_turns"] = role.max_turns
+    return phase.model_copy(update=changes), role

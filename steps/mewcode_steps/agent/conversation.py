@@ -8,8 +8,11 @@ from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple
 
-from mewcode.journal.index import Index, join
+from mewcode.journal.index import Index
+from mewcode.journal.keys import join
+from mewcode.journal.records import INTENT, RESULT
 from mewcode_steps.agent.tool import INTERRUPTED
+from mewcode_steps.agent.transcript import restart_key, turn_key
 from mewcode_steps.models.messages import (
     Block,
     Message,
@@ -132,10 +135,10 @@ class Conversation:
         self.prompt = self.add(step)
         self.task = self.task or self.prompt
 
-    def add_restarts(self, journal: Index, turn_key: str) -> int:
+    def add_restarts(self, journal: Index, turn: str) -> int:
         """Applies those that were made before a turn's reply, and returns how many there were."""
         made = 0
-        while record := journal.get("result", restart_key(turn_key, made + 1)):
+        while record := journal.get(RESULT, restart_key(turn, made + 1)):
             self.add(record.data["value"])
             made += 1
         return made
@@ -154,21 +157,19 @@ class Conversation:
         """Adds what the agent at `key` said, however it ended. Every call gets a result."""
 
         def add(*steps: object) -> Message | None:
-            record = journal.get("result", join(key, *steps))
+            record = journal.get(RESULT, join(key, *steps))
             return self.add(record.data["value"], keep_reasoning=keep_reasoning) if record else None
 
-        self.add_restarts(journal, join(key, "turn", 0))
-        if given := journal.get("result", join(key, "input")):
+        self.add_restarts(journal, turn_key(key, 0))
+        if given := journal.get(RESULT, join(key, "input")):
             self.add_input(given.data["value"])
         for turn in count(1):
             add("turn", turn, "before")
-            self.add_restarts(journal, join(key, "turn", turn))
+            self.add_restarts(journal, turn_key(key, turn))
             if (reply := add("turn", turn, "model")) is None:
                 return
             calls = enumerate(reply.tool_calls)
-            self.add(
-                merged([_answer(journal, join(key, "turn", turn, "tool", i), call) for i, call in calls])
-            )
+            self.add(merged([_answer(journal, turn_key(key, turn, "tool", i), call) for i, call in calls]))
             add("turn", turn, "end")
 
     def _seen_by(self, model: str) -> tuple[int, _Size]:
@@ -184,21 +185,16 @@ class Conversation:
         self._size = _Size(self._size.bytes + size_of(blocks), self._size.tokens + tokens_of(blocks))
 
 
-def restart_key(turn_key: str, number: int) -> str:
-    """Below the turn's model call, whose records show that the features had their say before it."""
-    return join(turn_key, "model", "restart", number)
-
-
 @lru_cache(maxsize=64)
 def _prefix_tokens(stored: str) -> int:
     return estimate_tokens(json.dumps(json.loads(stored), ensure_ascii=False, separators=(",", ":")))
 
 
 def _answer(journal: Index, key: str, call: ToolCall) -> Step:
-    if record := journal.get("result", key):
+    if record := journal.get(RESULT, key):
         step: Step = record.data["value"]
         return step
-    text = INTERRUPTED if journal.get("intent", key) else NOT_RUN
+    text = INTERRUPTED if journal.get(INTENT, key) else NOT_RUN
     return {"blocks": [{"type": "tool_result", "call_id": call.id, "text": text, "is_error": True}]}
 
 

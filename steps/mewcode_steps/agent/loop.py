@@ -5,11 +5,14 @@ from dataclasses import replace
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.engine.observers import observed
+from mewcode.engine.records import SETBACK
+from mewcode.journal.records import RESULT
 from mewcode_steps.agent.activities import AgentActivity
 from mewcode_steps.agent.agent import Agent, Feature, Turn
-from mewcode_steps.agent.conversation import Step, restart_key
+from mewcode_steps.agent.conversation import Step
 from mewcode_steps.agent.model_calls import call_model
 from mewcode_steps.agent.tool_calls import call_tools
+from mewcode_steps.agent.transcript import restart_key, turn_key
 from mewcode_steps.models.messages import Block, Message
 
 
@@ -49,7 +52,7 @@ async def _reply(agent: Agent) -> Turn:
     """Features may restart the conversation first, and again if the provider finds it too long."""
     journal, key = agent.context.journal, agent.path("model")
     made = agent.conversation.add_restarts(journal, agent.path())
-    if not made and not journal.get("result", key):
+    if not made and not journal.get(RESULT, key):
         made += await _make_room(agent, 1, None)
     while True:
         try:
@@ -70,15 +73,15 @@ async def _make_room(agent: Agent, number: int, overflow: PhaseFailure | None) -
 
 def restart(agent: Agent, number: int, step: Step) -> None:
     journal = agent.context.journal
-    record = journal.record("result", restart_key(agent.path(), number), {"value": step})
+    record = RESULT.write(journal, restart_key(agent.path(), number), {"value": step})
     agent.conversation.add(record.data["value"])
     # What went wrong was about a request that will not be sent again.
-    if journal.get("setback", agent.path("model")):
-        journal.supersede(agent.path("model"), kinds=["setback"], children=False)
+    if journal.get(SETBACK, agent.path("model")):
+        journal.supersede(agent.path("model"), kinds=[SETBACK], children=False)
 
 
 async def _end_turn(agent: Agent, turn: Turn) -> bool:
-    next_turn = agent.context.path("turn", agent.turn + 1)
+    next_turn = turn_key(agent.context.key, agent.turn + 1)
     until = None if turn.is_final else next_turn
     going_on = replace(turn, goes_on=True)
     return await _consult(
@@ -94,12 +97,12 @@ async def _consult(
     Silence is not journaled where a later record, at `until`, shows that they were asked.
     """
     journal = agent.context.journal
-    record = journal.get("result", agent.path(name))
+    record = journal.get(RESULT, agent.path(name))
     if record is None and not (until and journal.has(until)):
         blocks: list[Block] = []
         for feature in agent.features:
             blocks += await ask(feature, bool(blocks))
         step = agent.step(blocks)
         if any(step.values()) or not until:
-            record = journal.record("result", agent.path(name), {"value": step})
+            record = RESULT.write(journal, agent.path(name), {"value": step})
     return bool(record and agent.conversation.add(record.data["value"]).blocks)

@@ -11,8 +11,10 @@ from mewcode.base.signals import BudgetSpent
 from mewcode.base.units import format_duration
 from mewcode.base.usage import Usage, priced
 from mewcode.engine.observers import observed
+from mewcode.engine.records import SETBACK
 from mewcode.engine.waits import sleep
 from mewcode.journal.ledger import MIN_USEFUL_OUTPUT, Quote, Reservation
+from mewcode.journal.records import RESULT
 from mewcode_steps.agent.activities import ModelActivity
 from mewcode_steps.agent.agent import Agent, Feature, Turn
 from mewcode_steps.agent.conversation import Conversation, Step
@@ -31,12 +33,10 @@ SUMMARY_ROOM = 2000
 
 async def call_model(agent: Agent) -> Turn:
     journal, key = agent.context.journal, agent.path("model")
-    record = journal.get("result", key)
+    record = journal.get(RESULT, key)
     if record is None:
         # Redacted block by block, because signed ones must not be touched.
-        record = journal.record(
-            "result", key, {"value": await _call_until_answered(agent, key)}, redact=False
-        )
+        record = journal.record(RESULT, key, {"value": await _call_until_answered(agent, key)}, redact=False)
     step = record.data["value"]
     if step["stop"] == "refusal":
         raise PhaseFailure("refusal", "The model refused the task. Reword the prompt, or try another model.")
@@ -46,7 +46,7 @@ async def call_model(agent: Agent) -> Turn:
 async def _call_until_answered(agent: Agent, key: str) -> Step:
     context, route = agent.context, agent.model
     while True:
-        record = context.journal.get("setback", key)
+        record = context.journal.get(SETBACK, key)
         setback = cast(Setback, record.data) if record else None
         if record and setback:
             if setback["wait"] is None:
@@ -59,11 +59,11 @@ async def _call_until_answered(agent: Agent, key: str) -> Step:
             if not (setback and setback["kind"] == "transient"):
                 raise
             message = f"{setback['message']} There can be no further attempt. {spent.message}"
-            context.journal.record("setback", key, {**setback, "message": message, "wait": None})
+            SETBACK.write(context.journal, key, {**setback, "message": message, "wait": None})
         except ModelError as error:
             failed, scheduled = route.current, "schedule" in context.run.options
             setback = after_failure(route, error, setback, _size(agent), scheduled=scheduled)
-            context.journal.record("setback", key, dict(setback))
+            SETBACK.write(context.journal, key, dict(setback))
             if setback["wait"] is not None or setback["kind"] == "overflow":
                 _announce(agent, failed, route.current, error, setback["wait"])
 

@@ -86,7 +86,7 @@ class AgentKind(Phase, AgentOptions):
             )
 
     def preflight(self, preflight: Preflight) -> None:
-        from mewcode_steps.agent.installed_features import installed_features
+        from mewcode_steps.agent.installed import installed_features
         from mewcode_steps.agent.model_choice import check_models
         from mewcode_steps.agent.toolbox import refuse_disabled
 

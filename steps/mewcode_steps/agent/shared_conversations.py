@@ -7,9 +7,11 @@ from contextlib import asynccontextmanager
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
-from mewcode.journal.index import Index, is_within, join
+from mewcode.journal.index import Index
+from mewcode.journal.keys import is_within, join
 from mewcode.journal.store import Record
 from mewcode_steps.agent.conversation import Conversation, load_prefix, store_prefix
+from mewcode_steps.agent.records import CONVERSATION
 from mewcode_steps.models.protocol import Prefix
 
 _RENEWAL = "conversations whose last phase is older than this record are renewed"
@@ -101,7 +103,7 @@ async def _open(
     context: Context, name: str | None, new_prefix: Callable[[], Awaitable[Prefix]]
 ) -> Conversation:
     journal = context.journal
-    own = journal.get("conversation", context.key)
+    own = journal.get(CONVERSATION, context.key)
     # Before the thread is looked up, so that nothing can outdate it while this waits.
     fresh = None if own else await _new_prefix(context, name, new_prefix)
     thread = _thread(context, name) if name else _Thread(journal, [])
@@ -117,8 +119,8 @@ async def _open(
     conversation, fingerprint = thread.so_far()
     if own is None:
         prefix = fresh or thread.prefix
-        own = journal.record(
-            "conversation", context.key, {"name": name, "prefix": prefix, "follows": fingerprint}
+        own = CONVERSATION.write(
+            journal, context.key, {"name": name, "prefix": prefix, "follows": fingerprint}
         )
         if name:
             _joined(context)[name].append(own)
@@ -148,8 +150,8 @@ def _joined(context: Context) -> dict[str, list[Record]]:
 
     def search() -> dict[str, list[Record]]:
         found = defaultdict(list)
-        for record in context.journal.under("", "conversation"):
-            found[record.data["name"]].append(record)
+        for record in context.journal.under("", CONVERSATION):
+            found[record.data["name"] or ""].append(record)
         return found
 
     return context.run.shared("conversation members", search)
@@ -158,6 +160,6 @@ def _joined(context: Context) -> dict[str, list[Record]]:
 def _thread(context: Context, name: str) -> _Thread:
     threads, journal = _threads(context), context.journal
     if name not in threads or not threads[name].holds():
-        members = [each for each in _joined(context)[name] if journal.get("conversation", each.key) == each]
+        members = [each for each in _joined(context)[name] if journal.get(CONVERSATION, each.key) == each]
         threads[name] = _Thread(journal, members)
     return threads[name]

@@ -121,7 +121,7 @@ class Tool(ABC, Generic[ArgumentsT]):
     """The permission gate asks `preview` about each call that it does not deny outright."""
 
     def is_enabled(self, settings: Settings) -> bool:
-        return not self.needs_setting or bool(getattr(settings, self.needs_setting))
+        return not self.needs_setting or bool(getattr(settings, self.needs_setting, False))
 
     def is_offered(self, options: AgentOptions, settings: Settings) -> bool:
         """Whether a phase that does not list its `tools` gets this one."""

@@ -12,6 +12,7 @@ from mewcode.base.errors import JournalError, MewError, PhaseFailure, suggest
 from mewcode.base.events import Output, ToolEnded, ToolStarted
 from mewcode.engine.branches import cancel_and_wait
 from mewcode.engine.observers import observed
+from mewcode.journal.records import INTENT, RESULT
 from mewcode_steps.agent.activities import ToolActivity
 from mewcode_steps.agent.agent import Agent, Call
 from mewcode_steps.agent.conversation import Step, merged
@@ -36,7 +37,7 @@ async def call_tools(agent: Agent, requested: Sequence[ToolCall]) -> Step:
         calls, lambda pair: getattr(agent.tools.get(pair[1].call.name), "read_only", False)
     ):
         batch = list(group)
-        new = [(key, call) for key, call in batch if not journal.get("result", key)]
+        new = [(key, call) for key, call in batch if not journal.get(RESULT, key)]
         together = new if read_only and len(new) > 1 else []
         started = {key: asyncio.create_task(_attempt(agent, key, call)) for key, call in together}
         try:
@@ -52,7 +53,7 @@ async def call_tools(agent: Agent, requested: Sequence[ToolCall]) -> Step:
 async def _route(agent: Agent, key: str, requested: ToolCall) -> _Routed:
     """Routing may start a server, which a call that has its result does not need."""
     try:
-        for feature in () if agent.context.journal.get("result", key) else agent.features:
+        for feature in () if agent.context.journal.get(RESULT, key) else agent.features:
             requested = await feature.route_call(requested)
     except ToolError as error:
         return _Routed(requested, error)
@@ -81,7 +82,7 @@ async def _parse_and_run(agent: Agent, key: str, routed: _Routed) -> _Attempt:
         call = _parse(agent, key, routed)
     except Exception as error:
         # The tool may have gone or changed since a crash, which does not undo what the call did.
-        began = context.journal.get("intent", key)
+        began = context.journal.get(INTENT, key)
         return None, ToolOutput(INTERRUPTED, is_error=True) if began else _as_result(error, routed.call.name)
     context.run.checkpoint(context.key)
     context.run.emit(ToolStarted(context.key, key, call.tool.name, call.tool.describe(call.arguments)))
@@ -107,7 +108,7 @@ def _parse(agent: Agent, key: str, routed: _Routed) -> Call:
 
 async def _refusal(agent: Agent, call: Call) -> ToolOutput | None:
     """A call that has an intent was let through before the crash."""
-    if not agent.context.journal.get("intent", call.key):
+    if not agent.context.journal.get(INTENT, call.key):
         for feature in agent.features:
             if output := await feature.before_tool(call):
                 return output
@@ -138,7 +139,7 @@ async def _run(agent: Agent, call: Call) -> ToolOutput:
     tool, context = call.tool, tool_context(agent, call)
     try:
         async with agent.context.workspace.own_act(await tool.act(call.arguments, context)):
-            if intent := agent.context.journal.get("intent", call.key):
+            if intent := agent.context.journal.get(INTENT, call.key):
                 return await tool.recover(call.arguments, context, intent.data)
             if not tool.read_only:
                 await context.intend({})

@@ -71,7 +71,7 @@ def _spellings(tool: str, pattern: str) -> list[str]:
     if tool == "Bash" and pattern.endswith(":*"):
         start = pattern.removesuffix(":*").rstrip()
         # `npm run test:*` is meant to cover `npm run test:unit` too.
-        return [f"Bash({start} *)", *[f"Bash({pattern})"] * (" run " in start)]
+        return [f"Bash({start} *)", *([f"Bash({pattern})"] if " run " in start else [])]
     return [f"{tool}({pattern})"]
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from mewcode.base import plugins
 from mewcode.base.errors import UsageError
-from mewcode.config.mcp import plain_tool_name
+from mewcode.config.rules import plain_tool_name
 from mewcode.config.settings import Settings
 from mewcode.expressions.fields import held_back
+from mewcode_steps.agent.agent import Agent
 from mewcode_steps.agent.options import TOOLS, AgentOptions
 from mewcode_steps.agent.tool import Tool
 from mewcode_steps.models.protocol import ToolDefinition
@@ -16,6 +17,26 @@ from mewcode_steps.models.protocol import ToolDefinition
 Tools = dict[str, Tool[Any]]
 TOOL_SEARCH = "ToolSearch"
 CALL_TOOL = "CallTool"
+_USEFUL_TO_A_READER = ("Bash", CALL_TOOL)
+
+
+def narrow_tools(agent: Agent) -> None:
+    """Takes away what its role or its ancestors do not allow.
+
+    This only spares the model useless calls. The permission gate is what refuses them.
+    """
+    gate = agent.permissions
+    only_reads = gate.limits.mode == "plan"
+    for name, tool in list(agent.tools.items()):
+        if not gate.may_call(name) or (only_reads and not tool.read_only and name not in _USEFUL_TO_A_READER):
+            del agent.tools[name]
+    listed = gate.limits.tools
+    nothing_to_find = listed is not None and not any(
+        "*" in each or each.startswith("mcp__") for each in listed
+    )
+    if nothing_to_find and not any(tool.deferred for tool in agent.tools.values()):
+        agent.tools.pop(TOOL_SEARCH, None)
+        agent.tools.pop(CALL_TOOL, None)
 
 
 def installed_tools(options: AgentOptions, settings: Settings) -> Tools:

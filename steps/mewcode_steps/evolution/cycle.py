@@ -17,12 +17,14 @@ from mewcode.engine.gc import Wanted, remove_run
 from mewcode.engine.run import Run
 from mewcode.engine.worktree_cleanup import discard_worktrees
 from mewcode.journal.history import History
-from mewcode.journal.index import join
+from mewcode.journal.keys import join
+from mewcode.journal.records import RESULT, START
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.journal.stores import local_part
 from mewcode.process.commands import Processes
 from mewcode.workspace.worktree import remove_folder
 from mewcode_steps.evolution.auto_skills.library import AutoSkills, library_for
+from mewcode_steps.evolution.settings import EvolutionKeys
 from mewcode_steps.evolution.traces import Trace, read_traces
 from mewcode_steps.evolution.turns import Busy, digest_of, end_turn, taking_turn
 
@@ -75,7 +77,7 @@ class Bench:
 class Cycle:
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.settings = run.config.settings.evolution
+        self.settings = EvolutionKeys.of(run.config.settings).evolution
         self.directory = Path(run.header["directory"])
         self.project = str(paths.project_root(self.directory))
         self.one_step = asyncio.Lock()
@@ -117,8 +119,8 @@ class Cycle:
         """Those that there were when the cycle first looked."""
         if (key := first_look(context)) not in self._traces:
             found, journal = await read_traces(self.store, self.project), self.run.journal
-            first = journal.get("result", key) or journal.record(
-                "result", key, {"value": [trace.id for trace in found]}
+            first = journal.get(RESULT, key) or RESULT.write(
+                journal, key, {"value": [trace.id for trace in found]}
             )
             known = set(first.data["value"])
             self._traces[key] = [trace for trace in found if trace.id in known]
@@ -132,7 +134,7 @@ def first_look(context: Context) -> str:
 
 def change_key(context: Context) -> str:
     """Names a step's change to the library: the same after a crash, and new after `--from`."""
-    start = context.journal.get("start", context.key)
+    start = context.journal.get(START, context.key)
     return f"{context.run.id}/{context.key}@{start.seq if start else 0}"
 
 

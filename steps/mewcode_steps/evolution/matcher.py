@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from mewcode.base.errors import PhaseFailure, UsageError
 from mewcode_steps.agent.agent import Agent, Call, Feature
+from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import Access, ToolOutput
 from mewcode_steps.evolution.auto_skills.trial import HEADING, trial_of
+from mewcode_steps.evolution.settings import EvolutionKeys
 from mewcode_steps.evolution.switches import is_on, is_trial
 from mewcode_steps.features.memory.recall import is_review
 from mewcode_steps.features.skills.feature import ACTIVE, Skills
 from mewcode_steps.features.skills.library import RESERVED_FOLDER
 from mewcode_steps.features.skills.skill import Skill
 from mewcode_steps.models.messages import Block, Message, Text
-from mewcode_steps.permissions.gate import PermissionGate
 from mewcode_steps.permissions.policy import decide
 
 _MATCHED = "matched skill"
@@ -24,8 +25,7 @@ SUGGESTION = (
 
 
 class SkillMatching(Feature):
-    # Before the features that add to the input, so that the task is matched by its own words.
-    order = 170
+    order = Order.SKILL_MATCHING
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
@@ -46,7 +46,10 @@ class SkillMatching(Feature):
         # A review judges the skill, so the skill must not instruct it.
         if trial and trial.with_skill and not is_review(agent.options):
             return [*blocks, *await self._on_trial(trial.skill)]
-        if not (self._keeps_records and self._run.config.settings.evolution.success_match_enabled):
+        if not (
+            self._keeps_records
+            and EvolutionKeys.of(self._run.config.settings).evolution.success_match_enabled
+        ):
             return blocks
         skill = await self._match("\n\n".join(block.text for block in blocks if isinstance(block, Text)))
         if skill is None:
@@ -72,7 +75,7 @@ class SkillMatching(Feature):
 
     def _loadable(self) -> dict[str, Skill]:
         """The generated skills that this agent could load, and has not."""
-        skills, policy = self.agent.feature(Skills), self.agent.feature(PermissionGate).policy
+        skills, policy = self.agent.feature(Skills), self.agent.permissions.policy
         return {
             each.name: each
             for each in skills.choice.available(skills.library())

@@ -7,6 +7,7 @@ from pathlib import Path
 from mewcode.base.errors import MewError
 from mewcode.config.loader import load_config
 from mewcode.journal.store import RunEntry
+from mewcode_steps.evolution.settings import EvolutionKeys
 from mewcode_steps.evolution.traces import may_have_traces
 
 
@@ -16,7 +17,10 @@ def kept_as_trace() -> Callable[[RunEntry], str | None]:
     @cache
     def evolves(project: str) -> bool:
         try:
-            return Path(project).is_dir() and load_config(Path(project)).settings.allow_self_evolution
+            return (
+                Path(project).is_dir()
+                and EvolutionKeys.of(load_config(Path(project)).settings).allow_self_evolution
+            )
         except MewError:
             # Removal cannot be undone, so a setting that cannot be read counts as on.
             return True

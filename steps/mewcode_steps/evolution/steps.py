@@ -5,6 +5,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from mewcode.engine.context import Context
+from mewcode.journal.records import RESULT
 from mewcode_steps.evolution.cycle import Cycle, change_key, counted, first_look
 from mewcode_steps.evolution.failure.classifier import classify
 from mewcode_steps.evolution.failure.decisions import choose, decide
@@ -54,7 +55,7 @@ async def _read(cycle: Cycle, context: Context) -> dict[str, Any]:
 async def _archive(cycle: Cycle, context: Context) -> dict[str, Any]:
     await cycle.bench.clear()
     run, status = context.run, context.names["run"]["status"]
-    key, began = change_key(context), context.journal.get("result", first_look(context))
+    key, began = change_key(context), context.journal.get(RESULT, first_look(context))
 
     def archive() -> dict[str, Any]:
         library = cycle.library

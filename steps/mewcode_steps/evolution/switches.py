@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mewcode.config.settings import Settings
+from mewcode_steps.evolution.settings import EvolutionKeys
 
 WORKFLOW = "evolve"
 TRIAL = "evolution_trial"
@@ -11,13 +12,13 @@ TRIAL = "evolution_trial"
 
 
 def is_on(settings: Settings) -> bool:
-    return settings.allow_self_evolution and settings.evolution.enabled
+    return EvolutionKeys.of(settings).allow_self_evolution and EvolutionKeys.of(settings).evolution.enabled
 
 
 def why_off(settings: Settings) -> str | None:
-    if not settings.allow_self_evolution:
+    if not EvolutionKeys.of(settings).allow_self_evolution:
         return "Self-evolution is off. To allow it, put `allow_self_evolution: true` in your configuration."
-    if not settings.evolution.enabled:
+    if not EvolutionKeys.of(settings).evolution.enabled:
         return "Self-evolution is paused by `evolution.enabled: false`. Remove that from your configuration."
     return None
 

@@ -4,14 +4,15 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from itertools import count
 from typing import Any
 
 from mewcode.base.errors import JournalError
 from mewcode.journal.history import History, last_session
-from mewcode.journal.index import is_within, join
+from mewcode.journal.keys import is_within
+from mewcode.journal.records import END, PHASE, START
 from mewcode.journal.store import RunEntry, Store
 from mewcode.journal.stores import local_part
+from mewcode_steps.agent.transcript import TurnStep, input_of, replies_of
 from mewcode_steps.evolution.switches import WORKFLOW
 
 KEEP_SECONDS = 90 * 86400
@@ -29,7 +30,7 @@ class ToolUse:
 
 
 @dataclass(frozen=True)
-class Task:
+class TracedTask:
     """One phase's agent at work. Its sub-agents and side calls count only in `tokens`."""
 
     key: str
@@ -57,7 +58,7 @@ class Trace:
     errors: tuple[str, ...]
     """Of every phase and tool call that failed on the way."""
     tokens: int
-    tasks: tuple[Task, ...]
+    tasks: tuple[TracedTask, ...]
 
     @property
     def turns(self) -> int:
@@ -106,7 +107,7 @@ def traces_of(history: History) -> list[Trace]:
     tasks = list(tasks_of(history))
     if entry.workflow == CHAT:
         return [_reply(history, task) for task in tasks if task.status in ("succeeded", "failed")]
-    end = last_session(history, "end")
+    end = last_session(history, END)
     if not tasks or not end or end.data["status"] not in ("succeeded", "failed"):
         return []
     outcome, error, tokens = end.data["status"], end.data["error"], history.spending.spent().tokens
@@ -114,28 +115,24 @@ def traces_of(history: History) -> list[Trace]:
     return [Trace(entry.id, entry.id, entry.workflow, end.at, outcome, error, errors, tokens, tuple(tasks))]
 
 
-def tasks_of(history: History) -> Iterator[Task]:
+def tasks_of(history: History) -> Iterator[TracedTask]:
     """In the order in which they began. What a copied run inherited cost it nothing, and is left out."""
-    for start in history.under("", "start"):
-        given = history.get("result", join(start.key, "input"))
+    for start in history.under("", START):
+        given = input_of(history, start.key)
         tokens = history.spending.spent(start.key).tokens
         if not given or not tokens or "~" in start.key:
             continue
-        turns, answer, calls = 0, "", list[ToolUse]()
-        for turn in count(1):
-            if not (reply := history.get("result", join(start.key, "turn", turn, "model"))):
-                break
-            blocks = reply.data["value"]["blocks"]
-            turns, answer = turn, _text(blocks)
-            calls += _calls(history, join(start.key, "turn", turn, "tool"), blocks)
-        ending = history.get("phase", start.key)
+        replies = list(replies_of(history, start.key))
+        answer = replies[-1].text.strip() if replies else ""
+        calls = tuple(call for reply in replies for call in _calls(history, reply))
+        ending = history.get(PHASE, start.key)
         status = ending.data["result"]["status"] if ending else "interrupted"
-        prompt = shorten(_text(given.data["value"]["blocks"]), MAX_PROMPT)
-        yield Task(start.key, status, prompt, shorten(answer, MAX_TEXT), turns, tokens, tuple(calls))
+        prompt = shorten(given.text.strip(), MAX_PROMPT)
+        yield TracedTask(start.key, status, prompt, shorten(answer, MAX_TEXT), len(replies), tokens, calls)
 
 
-def _reply(history: History, task: Task) -> Trace:
-    entry, ending = history.entry, history.get("phase", task.key)
+def _reply(history: History, task: TracedTask) -> Trace:
+    entry, ending = history.entry, history.get(PHASE, task.key)
     assert ending is not None
     error = ending.data["result"]["error"]
     error, errors = error and error | {"phase": task.key}, _errors(history, task.key, [task])
@@ -143,17 +140,16 @@ def _reply(history: History, task: Task) -> Trace:
     return Trace(name, entry.id, entry.workflow, ending.at, task.status, error, errors, task.tokens, (task,))
 
 
-def _calls(history: History, key: str, blocks: Sequence[dict[str, Any]]) -> Iterator[ToolUse]:
-    for index, call in enumerate(block for block in blocks if block["type"] == "tool_call"):
-        record = history.get("result", join(key, index))
-        result = record.data["value"]["blocks"][0] if record else {}
-        error = shorten(result["text"], MAX_TEXT) if result.get("is_error") else None
-        yield ToolUse(call["name"], shorten(call["arguments"], MAX_TEXT), error)
+def _calls(history: History, reply: TurnStep) -> Iterator[ToolUse]:
+    for key, call in reply.tool_calls.items():
+        result = TurnStep.at(history, key)
+        error = shorten(result.text, MAX_TEXT) if result and result.is_error else None
+        yield ToolUse(call.name, shorten(call.arguments, MAX_TEXT), error)
 
 
-def _errors(history: History, key: str, tasks: Sequence[Task]) -> tuple[str, ...]:
+def _errors(history: History, key: str, tasks: Sequence[TracedTask]) -> tuple[str, ...]:
     found = [f"{call.name}: {call.error}" for task in tasks for call in task.calls if call.error]
-    for record in history.under(key, "phase"):
+    for record in history.under(key, PHASE):
         result = record.data["result"]
         # An enclosing phase only repeats the error of the one inside it.
         origin = record.data.get("origin", record.key)
@@ -161,10 +157,6 @@ def _errors(history: History, key: str, tasks: Sequence[Task]) -> tuple[str, ...
             said = f"{result['error']['message']}\n{result.get('text') or ''}".strip()
             found.append(f"phase {record.key}: {shorten(said, 2 * MAX_TEXT)}")
     return tuple(dict.fromkeys(found))
-
-
-def _text(blocks: Sequence[dict[str, Any]]) -> str:
-    return "\n\n".join(block["text"] for block in blocks if block["type"] == "text").strip()
 
 
 def shorten(text: str, limit: int) -> str:

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from mewcode.base import paths
 from mewcode.engine.observers import Observer
+from mewcode.engine.run import Can
 from mewcode.journal.store import Store
 from mewcode.journal.stores import local_part
+from mewcode_steps.evolution.settings import EvolutionKeys
 from mewcode_steps.evolution.switches import WORKFLOW, is_on
 
 if TYPE_CHECKING:
@@ -22,7 +24,11 @@ log = logging.getLogger("mewcode.evolution")
 class EvolutionTrigger(Observer):
     async def run_ended(self, context: "Context", ending: "Ending") -> None:
         run, settings = context.run, context.run.config.settings
-        if not (is_on(settings) and settings.evolution.auto_trigger and _leaves_traces(context, ending)):
+        if not (
+            is_on(settings)
+            and EvolutionKeys.of(settings).evolution.auto_trigger
+            and _leaves_traces(context, ending)
+        ):
             return
         try:
             await _start_if_due(run)
@@ -43,7 +49,7 @@ def _leaves_traces(context: "Context", ending: "Ending") -> bool:
     from mewcode.spec.phase import walk_deep
 
     run, definition = context.run, context.definition
-    is_real = run.host.stand_in is None and "fork" not in run.header
+    is_real = Can.LEARN in run.host.can and "fork" not in run.header
     is_cycle = definition.name == WORKFLOW or any(
         phase.kind == "evolve" for phase in walk_deep(definition.top_phases)
     )
@@ -55,18 +61,18 @@ async def _start_if_due(run: "Run") -> None:
     """Counts in the index of runs and reads no journal, so that the run is not held up."""
     from mewcode_steps.evolution.background import start
     from mewcode_steps.evolution.traces import may_have_traces
-    from mewcode_steps.evolution.turns import Busy, Unfinished, last_began
+    from mewcode_steps.evolution.turns import Busy, UnfinishedCycle, last_began
 
     store, directory = local_part(run.host.store), Path(run.header["directory"])
     project = str(paths.project_root(directory))
     since = await last_began(store, project)
     ended = (entry for entry in await store.entries(project) if entry.status != "running")
     new = 1 + sum(may_have_traces(entry, since) for entry in ended)
-    if new < run.config.settings.evolution.min_traces_to_trigger:
+    if new < EvolutionKeys.of(run.config.settings).evolution.min_traces_to_trigger:
         return
     try:
         cycle, budget = await start(run.host.home, store, directory, run.options, after=run.id)
-    except Unfinished:
+    except UnfinishedCycle:
         raise
     except Busy:
         return

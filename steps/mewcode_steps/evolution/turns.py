@@ -24,7 +24,7 @@ class Busy(UsageError):
     """Another cycle is at work."""
 
 
-class Unfinished(Busy):
+class UnfinishedCycle(Busy):
     """Another cycle was stopped, and waits for a person."""
 
 
@@ -73,7 +73,7 @@ async def _require_ended(store: Store, state: dict[str, Any], cycle: str) -> Non
     if await store.is_owned(other) or (entry is None and time.time() < state["began"] + STARTING_SECONDS):
         raise _running(other)
     if entry and entry.status in UNFINISHED:
-        raise Unfinished(
+        raise UnfinishedCycle(
             f"The evolution cycle {other} is unfinished, and only one runs at a time. "
             f"Finish it with `mewcode flow resume {other}`, or drop it with `mewcode flow cancel {other}`."
         )

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from mewcode_steps.agent.agent import Feature, Turn
+from mewcode_steps.agent.order import Order
+from mewcode_steps.agent.transcript import turn_key
 from mewcode_steps.models.messages import Block, Text
 from mewcode_steps.models.protocol import Request
 from mewcode_steps.models.providers.scripted import ScriptedModel
@@ -14,8 +16,7 @@ REMINDER = (
 
 
 class Claims(Feature):
-    # Last, so that an agent which another feature has sent back is not sent back twice.
-    order = 992
+    order = Order.CLAIMS
 
     async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
         agent, options = self.agent, self.agent.options
@@ -29,7 +30,9 @@ class Claims(Feature):
 
     def _has_called_tools(self) -> bool:
         context = self.agent.context
-        return any(context.journal.has(context.path("turn", each, "tool")) for each in range(self.agent.turn))
+        return any(
+            context.journal.has(turn_key(context.key, each, "tool")) for each in range(self.agent.turn)
+        )
 
     def _can_go_on(self) -> bool:
         agent, conversation, model = self.agent, self.agent.conversation, self.agent.model.current.model

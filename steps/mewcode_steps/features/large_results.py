@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import replace
 
 from mewcode_steps.agent.agent import Call, Feature
+from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.models.tokens import cut_to_tokens, estimate_tokens
 
@@ -16,7 +17,7 @@ LEAST_PAGE_TOKENS = 500
 
 
 class LargeResults(Feature):
-    order = 900
+    order = Order.LARGE_RESULTS
 
     async def after_tool(self, call: Call, output: ToolOutput) -> ToolOutput:
         content = output.text.encode(errors="replace")

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from mewcode.cluster.relocation import moved, moves_to
 from mewcode_steps.agent.agent import Call, Feature
+from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.models.messages import Block, Text, ToolCall
 
@@ -15,8 +16,7 @@ _PATH_ARGUMENTS = ("file_path", "path", "command")
 
 
 class OnWorker(Feature):
-    # Last, so that the snapshot also holds what hooks did after the call.
-    order = 10_000
+    order = Order.ON_WORKER
 
     async def setup(self) -> None:
         run = self.agent.context.run

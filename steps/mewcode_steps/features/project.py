@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
 from mewcode_steps.agent.agent import ENVIRONMENT, Call, Feature, Section
+from mewcode_steps.agent.order import Order
+from mewcode_steps.agent.records import DECISION
 from mewcode_steps.agent.tool import ToolOutput
-from mewcode_steps.kinds.check import CheckPhase, command_of
 from mewcode_steps.models.messages import Block, Text
-from mewcode_steps.tools.environment import bash, project_environment, set_up
+from mewcode_steps.tools.environment import Check, bash, command_of, project_environment, set_up
 
 
 class ProjectCommands(Feature):
-    # After permissions, so that only a command that will run has the worktree set up.
-    order = 210
+    order = Order.PROJECT
 
     async def setup(self) -> None:
         context = self.agent.context
         self._checks: list[str] = []
         for phase in map(context.definition.phases.get, self.agent.options.checks):
-            if isinstance(phase, CheckPhase) and not _is_ruled_out(phase, context):
+            if isinstance(phase, Check) and not _is_ruled_out(phase, context):
                 command = command_of(await context.render(phase.command), context.names["project"])
                 self._checks += [command] if command and command not in self._checks else []
         # Released workflows told agents to wrap a check like this, and their scripts still do.
@@ -64,7 +64,7 @@ class ProjectCommands(Feature):
 
     async def before_tool(self, call: Call) -> ToolOutput | None:
         agent, context = self.agent, self.agent.context
-        decision = context.journal.get("decision", call.key)
+        decision = context.journal.get(DECISION, call.key)
         if call.access.command is None or (decision and decision.data["layer"] == "read-only"):
             return None
         # Without a sandbox, leave to run one command is not leave to run a project's installers.
@@ -77,7 +77,7 @@ class ProjectCommands(Feature):
         return None
 
 
-def _is_ruled_out(phase: CheckPhase, context: Context) -> bool:
+def _is_ruled_out(phase: Check, context: Context) -> bool:
     """By a condition that the inputs and the project settle."""
     condition = phase.condition
     if condition is None or any(each[0] not in ("inputs", "project") for each in condition.references):

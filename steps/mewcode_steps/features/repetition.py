@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from mewcode.base.errors import PhaseFailure
 from mewcode_steps.agent.agent import Feature, Turn
+from mewcode_steps.agent.order import Order
 from mewcode_steps.features.discovery.feature import real_name
 from mewcode_steps.models.messages import Block, Message, Text, ToolResult
 
@@ -18,6 +19,8 @@ WARNING = (
 
 
 class Repetition(Feature):
+    order = Order.REPETITION
+
     async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
         if not turn.reply.tool_calls:
             return ()

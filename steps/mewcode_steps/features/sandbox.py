@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from mewcode.sandbox.sandbox import Sandbox, open_sandbox, warn_unconfined
 from mewcode_steps.agent.agent import Agent, Call, Feature, Turn
+from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.models.messages import Block, Text
-from mewcode_steps.permissions.gate import PermissionGate
 
 
 class Sandboxing(Feature):
-    # Before permissions, which let more pass in a sandbox.
-    order = 190
+    order = Order.SANDBOX
 
     async def setup(self) -> None:
         agent, options = self.agent, self.agent.options
@@ -19,7 +18,7 @@ class Sandboxing(Feature):
             return
         agent.sandbox = open_sandbox(agent.context.workspace, options.sandbox, options.network)
         if agent.sandbox:
-            agent.sandbox.read_only = agent.feature(PermissionGate).mode == "plan"
+            agent.sandbox.read_only = agent.permissions.mode == "plan"
             agent.sandbox.readable.append(agent.directory)
             agent.sandbox.moves = True
 
@@ -59,7 +58,7 @@ class Sandboxing(Feature):
     def _note(self) -> str:
         if "Bash" not in self.agent.tools:
             return ""
-        policy, sandbox = self.agent.feature(PermissionGate).policy, self.agent.sandbox
+        policy, sandbox = self.agent.permissions.policy, self.agent.sandbox
         if not policy.run_code or (policy.mode == "plan" and not policy.runs_anything):
             return (
                 "In this step Bash takes commands that only read, such as git diff, and no tests or builds."

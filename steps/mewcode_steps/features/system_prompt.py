@@ -8,6 +8,7 @@ from datetime import date
 from mewcode.engine.workspace import Workspace
 from mewcode.process.git import Git, GitError
 from mewcode_steps.agent.agent import ENVIRONMENT, Feature, Section
+from mewcode_steps.agent.order import Order
 
 IDENTITY = """\
 You are MewCode, a software engineer working in the user's project. Your task is often one step of \
@@ -44,6 +45,8 @@ of the task."""
 
 
 class SystemPrompt(Feature):
+    order = Order.SYSTEM_PROMPT
+
     async def system_prompt(self) -> Sequence[Section]:
         agent, context = self.agent, self.agent.context
         sections = [

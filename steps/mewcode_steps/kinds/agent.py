@@ -9,6 +9,7 @@ from mewcode.engine.outcome import UNCHANGED
 from mewcode.engine.stretches import changed_by
 from mewcode.expressions.fields import Prompt, Templated
 from mewcode.expressions.shapes import SCALAR, Shape
+from mewcode.journal.records import INTENT
 from mewcode_steps.agent.phase import AgentKind
 
 # What a kind asks of the model goes with its prompt, not into the system prompt, so that
@@ -56,7 +57,7 @@ class ExecutePhase(AgentKind):
             message = f"The agent changed nothing. {fields.get('text', '')[:2000]}".strip()
             raise PhaseFailure("blocked", message, fields={**fields, "gave_up": True})
         # Outside git, what a command has changed is not known.
-        if context.workspace.store or not context.journal.under(context.key, "intent"):
+        if context.workspace.store or not context.journal.under(context.key, INTENT):
             context.run.notify(context.key, "info", UNCHANGED)
         return fields
 

@@ -18,6 +18,7 @@ from mewcode.spec.phase import Phase
 
 class AskPhase(Phase):
     kind = "ask"
+    waits_for_person = True
     keeps_own_timeout = True
 
     ask: Text

@@ -20,8 +20,9 @@ from mewcode.expressions.templates import is_template
 from mewcode.files.model import plain_data
 from mewcode.files.reader import Reading
 from mewcode.journal.budget import Budget
-from mewcode.journal.index import join
+from mewcode.journal.keys import join
 from mewcode.journal.ledger import Account
+from mewcode.journal.records import PHASE, START
 from mewcode.spec.checker import Checker
 from mewcode.spec.inputs import resolve_inputs
 from mewcode.spec.loader import Definition
@@ -125,7 +126,7 @@ class CallPhase(Phase):
         if inner.sequence(before.phases, after.phases, key):
             rewinder.drop(join(key, FINALLY))
             return True
-        return rewinder.draft.get("phase", key) is not None and (
+        return rewinder.draft.get(PHASE, key) is not None and (
             inner.sequence(before.finally_, after.finally_, join(key, FINALLY))
             or (before.outputs, before.print) != (after.outputs, after.print)
         )
@@ -133,7 +134,7 @@ class CallPhase(Phase):
 
 def _with_budget(context: Context, budget: Budget) -> tuple[Account, ...]:
     """The child's budget and the calling phase's own cover the same work, so they are one account."""
-    start = context.journal.get("start", context.key)
+    start = context.journal.get(START, context.key)
     assert start
     caps = budget.caps
     for account in context.accounts:

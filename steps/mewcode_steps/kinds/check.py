@@ -22,13 +22,15 @@ from mewcode.project.project import project_at
 from mewcode.project.reports import excerpt, last_number, new_findings, why_not_run
 from mewcode.sandbox.hints import likely_cause
 from mewcode.spec.checker import Checker
-from mewcode.spec.phase import Phase, walk_deep
+from mewcode.spec.phase import walk_deep
 from mewcode_steps.agent.sandbox_options import check_network, known_choice, require_sandbox, sandbox_fact
 from mewcode_steps.kinds.traces import without_trace
 from mewcode_steps.tools.environment import (
     NOT_SET_UP,
     SUMMARY_CHARACTERS,
+    Check,
     Environment,
+    command_of,
     expanded,
     rebuilding,
     run_in_project,
@@ -36,19 +38,13 @@ from mewcode_steps.tools.environment import (
     set_up,
 )
 
-NAMED = ("test", "lint", "format")
 DEFAULT_SECONDS = 1800
 TEXT_CHARACTERS = 12_000
 # Braces that begin with a dot are a Go template, as in docker's --format.
 Script = Annotated[str, script(r"\{[{%](?!-?\s*(json\s+)?\.)", 'Pass the value in `env`, and write "$NAME".')]
 
 
-def command_of(written: str, project: Mapping[str, str | None]) -> str:
-    """Empty if it names a command that the project lacks."""
-    return (project[name] or "") if (name := written.strip() or "test") in NAMED else name
-
-
-class CheckPhase(Phase):
+class CheckPhase(Check):
     kind = "check"
     keeps_own_timeout = True
     reads_project = True

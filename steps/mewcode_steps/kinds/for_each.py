@@ -11,12 +11,14 @@ from mewcode.engine.branches import most_urgent, together
 from mewcode.engine.context import SKIPPED, Context
 from mewcode.engine.phases import ChildFailed, run_phases
 from mewcode.engine.preflight import Preflight
+from mewcode.engine.records import SETBACK
 from mewcode.engine.rewind import Rewinder
 from mewcode.expressions.fields import Condition, Identifier, Templated, TemplatedData, is_reading
 from mewcode.expressions.shapes import ANYTHING, SCALAR, Shape, scalars
 from mewcode.expressions.templates import BareTemplate
 from mewcode.files.model import FileModel
-from mewcode.journal.index import join
+from mewcode.journal.keys import join, last_step
+from mewcode.journal.records import PHASE
 from mewcode.spec.checker import Checker
 from mewcode.spec.phase import Phase, Phases, any_writes, visible_shapes
 from mewcode_steps.kinds.isolation import BRANCHES, Isolation, rewind_branch, rewind_merges
@@ -114,12 +116,12 @@ class ForEachPhase(Phase):
             for item in keys if shared and dirty else ():
                 rewinder.drop(item, "the items changed the same files at the same time")
             for item in dirty if isolated else ():
-                rewind_branch(rewinder, key, item.rpartition("/")[2])
+                rewind_branch(rewinder, key, last_step(item))
             changed = bool(dirty)
         if changed:
             rewind_merges(rewinder, key)
             rewinder.drop(join(key, HALT))
-        ending = rewinder.draft.get("phase", key)
+        ending = rewinder.draft.get(PHASE, key)
         tolerated = ending.data["result"]["failed"] if ending and ending.data["result"]["ok"] else ()
         return changed or len(tolerated) > rewinder.new_limit(self.for_each.max_failures)
 
@@ -166,7 +168,7 @@ class _Pass:
     def _queue(self) -> Iterator[int]:
         journal = self._context.journal
         for index in range(len(self._spec.items)):
-            halt = journal.get("setback", self._halt_key)
+            halt = journal.get(SETBACK, self._halt_key)
             # Replay meets an ending sooner than the first pass did. What had started by then goes on.
             ended = any(not isinstance(signal, Parked) for signal in self._signals.values())
             if (halt and index >= halt.data["started"]) or (
@@ -214,5 +216,5 @@ class _Pass:
     def _fail(self, index: int, failure: ChildFailed) -> None:
         self._failures[index] = failure
         journal = self._context.journal
-        if len(self._failures) > self._spec.max_failures and not journal.get("setback", self._halt_key):
-            journal.record("setback", self._halt_key, {"started": self._started})
+        if len(self._failures) > self._spec.max_failures and not journal.get(SETBACK, self._halt_key):
+            SETBACK.write(journal, self._halt_key, {"started": self._started})

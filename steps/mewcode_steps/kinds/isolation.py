@@ -2,17 +2,26 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict
 
 from mewcode.engine.context import Context
 from mewcode.engine.phases import ChildFailed
+from mewcode.engine.records import BRANCH, REWIND, SETBACK
 from mewcode.engine.rewind import Rewinder
 from mewcode.engine.stretches import merge, note_stretch
-from mewcode.journal.index import join
-from mewcode.journal.store import Record
+from mewcode.journal.keys import join, parent_of
+from mewcode.journal.records import PHASE, RESULT
+from mewcode.journal.store import Kind, Record
 
 BRANCHES = "@branch"
 MERGES = "@merge"
+
+
+class BranchConflict(TypedDict):
+    message: str
+
+
+CONFLICT = Kind[BranchConflict]("conflict")
 
 
 class Isolation:
@@ -28,8 +37,8 @@ class Isolation:
         context.workspace.require_git("isolate")
         # As a setback it is forgotten when a failed run is resumed, so that a branch which is
         # tried again starts from the files as the others left them.
-        base = journal.get("setback", key) or journal.record(
-            "setback", key, {"base": await context.workspace.snapshot()}
+        base = journal.get(SETBACK, key) or SETBACK.write(
+            journal, key, {"base": await context.workspace.snapshot()}
         )
         return cls(context, base)
 
@@ -45,13 +54,13 @@ class Isolation:
     ) -> bool:
         """`work` returns whether its changes should be merged, and so does this."""
         journal, key = self._context.journal, self._key(name)
-        if journal.get("conflict", key) and not journal.get("setback", key):
+        if journal.get(CONFLICT, key) and not journal.get(SETBACK, key):
             self._start_over(name)
-        opened = journal.get("branch", key) or journal.record("branch", key, self._base.data)
-        rewind = journal.get("rewind", key)
+        opened = journal.get(BRANCH, key) or BRANCH.write(journal, key, self._base.data)
+        rewind = journal.get(REWIND, key)
         start = rewind.data["changes"][0][0] if rewind else opened.data["base"]
         workspace = await self._context.workspace.isolate(self._key(name, (rewind or opened).seq), start)
-        if journal.get("result", self._key(name, "done")):
+        if journal.get(RESULT, self._key(name, "done")):
             # Only replay is left, which needs no files. A kill may have come before they were removed.
             await workspace.remove()
             return await work(replace(inner, workspace_key=key))
@@ -82,18 +91,18 @@ class Isolation:
         base, key = self._base.data["base"], self._key(name, "catch_up", self._base.seq)
         if await merge(inner, key, self._change(name)[0], base):
             return False
-        self._context.journal.record("result", self._key(name, "start"), {"value": base})
+        RESULT.write(self._context.journal, self._key(name, "start"), {"value": base})
         return True
 
     def _change(self, name: object) -> list[Any]:
         """The snapshots between which the branch did its own work."""
-        records = [self._context.journal.get("result", self._key(name, step)) for step in ("start", "done")]
+        records = [self._context.journal.get(RESULT, self._key(name, step)) for step in ("start", "done")]
         return [record.data["value"] for record in records if record]
 
     async def merge(self, name: object, *, held_back_by: str | None = None) -> ChildFailed | None:
         """Returns the branch's failure if it cannot be merged. Its work is then kept in a worktree."""
         context, key = self._context, self._key(name)
-        if conflict := context.journal.get("conflict", key):
+        if conflict := context.journal.get(CONFLICT, key):
             return ChildFailed("conflict", conflict.data["message"], context.path(name))
         start, done = self._change(name)
         conflicts = [] if held_back_by else await merge(context, context.path(MERGES, name), start, done)
@@ -106,8 +115,8 @@ class Isolation:
             else "Its changes conflict with earlier ones"
         )
         failure = _conflict(context.path(name), why, conflicts, f" Its work is kept in {kept.root}")
-        context.journal.record("conflict", key, {"message": failure.message})
-        context.journal.record("setback", key, {})
+        CONFLICT.write(context.journal, key, {"message": failure.message})
+        SETBACK.write(context.journal, key, {})
         context.run.notify(failure.phase, "warning", failure.message)
         return failure
 
@@ -119,9 +128,9 @@ def _conflict(phase: str, why: str, files: Sequence[str], remedy: str = "") -> C
 def rewind_branch(rewinder: Rewinder, key: str, name: str) -> None:
     """After part or all of a branch was taken back. What is left of it gets a new worktree."""
     branch = join(key, BRANCHES, name)
-    if rewinder.draft.get("conflict", branch):
+    if rewinder.draft.get(CONFLICT, branch):
         rewinder.drop(join(key, name), "it had a conflict")
-    rewinder.drop(join(branch, "done") if rewinder.draft.under(join(key, name), "phase") else branch)
+    rewinder.drop(join(branch, "done") if rewinder.draft.under(join(key, name), PHASE) else branch)
     if not rewinder.draft.has(branch):
         rewinder.drop(join(key, name))
 
@@ -129,6 +138,6 @@ def rewind_branch(rewinder: Rewinder, key: str, name: str) -> None:
 def rewind_merges(rewinder: Rewinder, key: str) -> None:
     """Merges are in order, so all are done again; that costs no model call."""
     rewinder.drop(join(key, MERGES))
-    for conflict in rewinder.draft.under(join(key, BRANCHES), "conflict"):
-        if conflict.key.rpartition("/")[0] == join(key, BRANCHES):
-            rewinder.draft.supersede(conflict.key, kinds=["conflict", "setback"], children=False)
+    for conflict in rewinder.draft.under(join(key, BRANCHES), CONFLICT):
+        if parent_of(conflict.key) == join(key, BRANCHES):
+            rewinder.draft.supersede(conflict.key, kinds=[CONFLICT, SETBACK], children=False)

@@ -12,11 +12,13 @@ from mewcode.engine.context import Context
 from mewcode.engine.deadlines import absorb, require_time
 from mewcode.engine.phases import ChildFailed
 from mewcode.engine.preflight import Preflight
+from mewcode.engine.records import SETBACK
 from mewcode.engine.rewind import Rewinder
 from mewcode.expressions.fields import Condition, Templated
 from mewcode.expressions.shapes import SCALAR, Shape, declare
 from mewcode.expressions.templates import Expression
 from mewcode.files.model import FileModel
+from mewcode.journal.records import PHASE, RESULT
 from mewcode.spec.checker import Checker
 from mewcode.spec.phase import Phase, Phases, kind_named, visible_shapes, walk_deep
 from mewcode_steps.kinds.trials import check_alone, require_repository, rewind_in_order, run_trial
@@ -37,7 +39,7 @@ class Progress:
             return bool(await iteration.evaluate(self._condition))
         ended = [
             (kind_named(record.data["kind"]), record.data["result"])
-            for record in iteration.journal.under(iteration.key, "phase")
+            for record in iteration.journal.under(iteration.key, PHASE)
         ]
         if self._must_write:
             return any(result.get("changed") for kind, result in ended if kind.must_write)
@@ -79,6 +81,7 @@ class Loop(FileModel):
 
 class LoopPhase(Phase):
     kind = "loop"
+    repeats_in_order = True
     limits = frozenset({"max", "stall"})
     loop: Loop
 
@@ -230,11 +233,11 @@ class _Iterations:
 def _was_outage(iteration: Context) -> bool:
     """Fails the loop, once, if a provider left one of the iteration's calls unanswered."""
     journal, told = iteration.journal, iteration.path("@outage")
-    if journal.get("result", told):
+    if journal.get(RESULT, told):
         return True
-    for setback in journal.under(iteration.key, "setback"):
-        if setback.data.get("kind") == "transient" and not journal.get("result", setback.key):
-            journal.record("result", told, {"value": setback.data["message"]})
+    for setback in journal.under(iteration.key, SETBACK):
+        if setback.data.get("kind") == "transient" and not journal.get(RESULT, setback.key):
+            RESULT.write(journal, told, {"value": setback.data["message"]})
             raise PhaseFailure("provider", setback.data["message"], keep_progress=True)
     return False
 

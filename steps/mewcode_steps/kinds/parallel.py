@@ -17,7 +17,7 @@ from mewcode.engine.rewind import Rewinder
 from mewcode.expressions.fields import Nested, Templated
 from mewcode.expressions.shapes import Shape
 from mewcode.files.model import FileModel
-from mewcode.journal.index import join
+from mewcode.journal.keys import join
 from mewcode.spec.checker import Checker
 from mewcode.spec.phase import COMMON_FIELDS, Phase, allows, any_writes, phase_list_schema, read_phases
 from mewcode_steps.kinds.isolation import BRANCHES, Isolation, rewind_branch, rewind_merges

@@ -17,6 +17,7 @@ from mewcode.engine.waits import Question, ask
 from mewcode.expressions.fields import JsonSchema, Templated, Text
 from mewcode.expressions.json_schemas import parse_output
 from mewcode.expressions.shapes import Shape, scalars, shape_of_schema
+from mewcode.journal.records import INTENT
 from mewcode.project.reports import last_number
 from mewcode.sandbox.hints import likely_cause
 from mewcode.spec.checker import Checker
@@ -90,7 +91,7 @@ class RunPhase(Phase):
 
     async def _execute(self, context: Context) -> dict[str, Any]:
         run, key = context.run, context.path("command")
-        if intent := context.journal.get("intent", key):
+        if intent := context.journal.get(INTENT, key):
             await self._after_interruption(context, intent.seq)
         argv, folder = self._argv(context), _folder_of(context.definition)
         env = context.workspace.environment(run.secrets.environment())

@@ -16,8 +16,11 @@ from typing import Any
 
 from mewcode.base.locks import uninterrupted
 from mewcode.engine.context import Context
+from mewcode.engine.records import FileNames
 from mewcode.engine.replacements import Plan, replace_files
 from mewcode.engine.stretches import Stretch, changing, note_stretch, spans, stretches_under
+from mewcode.journal.records import INTENT, RESULT
+from mewcode.journal.store import Kind
 from mewcode.process.git import Git, GitError
 from mewcode.process.git_names import listed, readable
 from mewcode.workspace.acts import Act
@@ -30,6 +33,9 @@ from mewcode_steps.tools.files import digest
 Command = Callable[[Path | None], Awaitable[dict[str, Any]]]
 """Given a folder that may take its writes."""
 LITTER = "@litter"
+
+
+LITTER_MADE = Kind[FileNames]("litter")
 
 
 async def without_trace(context: Context, command: Command, keep: set[str]) -> dict[str, Any]:
@@ -56,7 +62,7 @@ async def _in_worktree(context: Context, command: Command, keep: set[str]) -> di
         return company[0].before if company else await workspace.snapshot()
 
     async with turn:
-        before, record = await context.journal.effect(key, found), context.journal.get("result", key)
+        before, record = await context.journal.effect(key, found), context.journal.get(RESULT, key)
         assert record
         order = company[0].order if company else record.seq
         company.append(own := Stretch(order, key, context.workspace_key, before, None))
@@ -167,13 +173,13 @@ def _is_unchanged(copy: Path, original: Path) -> bool:
 
 def _note_litter(context: Context, names: list[str]) -> None:
     if names:
-        context.journal.record("litter", f"{LITTER}/{context.journal.next_seq}", {"names": names})
+        LITTER_MADE.write(context.journal, f"{LITTER}/{context.journal.next_seq}", {"names": names})
 
 
 async def _remove_litter(context: Context) -> list[str]:
     """What a check has made is made again when an agent runs the same command, and is no more its work."""
     workspace, journal = context.workspace, context.journal
-    names = {name for record in journal.under(LITTER, "litter") for name in record.data["names"]}
+    names = {name for record in journal.under(LITTER, LITTER_MADE) for name in record.data["names"]}
     if not (
         workspace.store and workspace.base and any(os.path.lexists(workspace.root / name) for name in names)
     ):
@@ -185,7 +191,7 @@ async def _remove_litter(context: Context) -> list[str]:
         if each.after and each.workspace == context.workspace_key
         for change in await changes_between(workspace.store, each.before[0], each.after[0])
     }
-    written = {record.data.get("after") for record in journal.under("", "intent")} - {None}
+    written = {record.data.get("after") for record in journal.under("", INTENT)} - {None}
 
     async def plan(present: Snapshot) -> tuple[list[Change], dict[str, Any]]:
         assert workspace.store

@@ -14,7 +14,9 @@ from mewcode.engine.preflight import Preflight
 from mewcode.engine.rewind import Rewinder
 from mewcode.engine.stretches import _is_noted, merge, note_stretch, spans, stretches_under, take_back
 from mewcode.expressions.templates import Expression
-from mewcode.journal.index import join
+from mewcode.journal.keys import join
+from mewcode.journal.records import PHASE, RESULT
+from mewcode.journal.store import Kind, Nothing
 from mewcode.process.git import inside_repository
 from mewcode.process.git_names import listed
 from mewcode.spec.checker import Checker
@@ -22,6 +24,9 @@ from mewcode.spec.phase import Phase, visible_shapes, walk_deep
 
 TRIAL = "@trial"
 VERDICT = "@verdict"
+
+
+ROUND = Kind[Nothing]("round")
 
 
 async def run_trial(body: Sequence[Phase], keep_if: Expression | None, context: Context) -> bool:
@@ -69,8 +74,8 @@ class _Trial:
             self._round = number
             if cut and not context.journal.has(self._key()) and self._failure_stands():
                 return False
-            if not context.journal.get("round", self._key()):
-                context.journal.record("round", self._key(), {})
+            if not context.journal.get(ROUND, self._key()):
+                ROUND.write(context.journal, self._key(), {})
             if cut and await merge(context, self._key("resume"), *cut):
                 context.run.notify(
                     context.key, "warning", "The files have changed since, so this starts over."
@@ -83,7 +88,7 @@ class _Trial:
         raise AssertionError
 
     def _failure_stands(self) -> bool:
-        endings = (self._context.journal.get("phase", self._context.path(phase.id)) for phase in self._body)
+        endings = (self._context.journal.get(PHASE, self._context.path(phase.id)) for phase in self._body)
         return any(ending and "on_resume" in ending.data for ending in endings)
 
     def _key(self, *steps: str) -> str:
@@ -96,7 +101,7 @@ class _Trial:
         return done["goal"], done["saved"]
 
     async def _roll_back(self, key: str) -> dict[str, Any]:
-        context, began = self._context, self._context.journal.get("round", self._key())
+        context, began = self._context, self._context.journal.get(ROUND, self._key())
         assert began
         own = stretches_under(context.journal, context.key, since=began.seq)
         done = await take_back(
@@ -111,8 +116,8 @@ class _Trial:
     def _report(self, stuck: list[str]) -> None:
         """Once, so that a resume goes on."""
         context = self._context
-        if not context.journal.get("result", key := context.path(VERDICT, "told")):
-            context.journal.record("result", key, {"value": stuck})
+        if not context.journal.get(RESULT, key := context.path(VERDICT, "told")):
+            RESULT.write(context.journal, key, {"value": stuck})
             raise PhaseFailure(
                 "conflict",
                 f"Changes that did not pass `keep_if` are still in {listed(stuck)}, since someone else has "

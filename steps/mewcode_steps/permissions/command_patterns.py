@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from mewcode.config.rules import Rule, Wildcard, command_words
 from mewcode_steps.permissions.programs.git import split_git
-from mewcode_steps.permissions.shell.script import Command
+from mewcode_steps.permissions.shell.script import ShellCommand
 
 GAP = "\0"
 """Stands between words, since no word can hold it."""
@@ -68,7 +68,7 @@ def command_rules(rules: tuple[Rule, ...]) -> list[Rule]:
     return [rule for rule in rules if rule.tool == "Bash" and rule.pattern]
 
 
-def allowing(rules: list[Rule], command: Command) -> list[Rule]:
+def allowing(rules: list[Rule], command: ShellCommand) -> list[Rule]:
     return [
         rule
         for rule in rules
@@ -76,7 +76,7 @@ def allowing(rules: list[Rule], command: Command) -> list[Rule]:
     ]
 
 
-def _disguises(command: Command) -> list[Command]:
+def _disguises(command: ShellCommand) -> list[ShellCommand]:
     """The command as it is, without its program's folder, and without git's leading options."""
     if command.assignments:
         return [command]
@@ -93,14 +93,14 @@ def _readings(rule: Rule) -> list[CommandPattern]:
     return [pattern_of(text), pattern_of(re.sub(r"(?<=\w):\*$", " *", text))]
 
 
-def denying(rules: list[Rule], command: Command) -> Rule | None:
+def denying(rules: list[Rule], command: ShellCommand) -> Rule | None:
     spellings = [words for form in _disguises(command) for words in (form.written, form.expanded)]
     return next(
         (rule for rule in rules if any(p.matches(w) for p in _readings(rule) for w in spellings)), None
     )
 
 
-def possibly_denying(rules: list[Rule], command: Command) -> Rule | None:
+def possibly_denying(rules: list[Rule], command: ShellCommand) -> Rule | None:
     """A rule that might match once the command's unknown words have their values."""
     for form in _disguises(command):
         first = next((index for index, word in enumerate(form.words) if not word.known), None)

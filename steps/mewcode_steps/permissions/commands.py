@@ -16,7 +16,7 @@ from mewcode_steps.permissions.command_patterns import (
 )
 from mewcode_steps.permissions.dangerous import danger_in, danger_in_text
 from mewcode_steps.permissions.decision import (
-    Finding,
+    PartDecision,
     allowed_by,
     allowed_by_mode,
     cited,
@@ -25,14 +25,14 @@ from mewcode_steps.permissions.decision import (
     refused_in_plan,
     shown,
 )
-from mewcode_steps.permissions.paths import READING_PASSES, Paths, Place, asks_for_protected, tool_rule
+from mewcode_steps.permissions.paths import READING_PASSES, PathPlace, Paths, asks_for_protected, tool_rule
 from mewcode_steps.permissions.programs.catalogue import effects_of
 from mewcode_steps.permissions.programs.effects import Effects
 from mewcode_steps.permissions.programs.wrappers import Wrapping, unwrap
 from mewcode_steps.permissions.reach import in_planted_repository
 from mewcode_steps.permissions.shell.expansion import expand
 from mewcode_steps.permissions.shell.parse import analyse
-from mewcode_steps.permissions.shell.script import Command, Redirect, Script, Word
+from mewcode_steps.permissions.shell.script import Redirect, ShellCommand, ShellScript, Word
 
 MAX_PIECES = 2_000
 MAX_WORDS = 50
@@ -40,8 +40,8 @@ LEADING = r"[A-Za-z_]\w*=.*|[!{}]|do|then|else|elif|if|while|until|coproc|eval"
 MAX_WRAPPERS = 200
 
 
-def rough_reading(text: str, directory: str) -> Script:
-    script = Script()
+def rough_reading(text: str, directory: str) -> ShellScript:
+    script = ShellScript()
     text = re.sub(r"""\\\n|\$(?=['"])|["'\\]""", "", text)
     text = re.sub(r"\$HOME\b|\$\{HOME\}", lambda _: os.path.expanduser("~"), text)
     for piece in list(dict.fromkeys(re.split(r"[;&|()`\n]|\$\{\w+:?[-=+]", text)))[:MAX_PIECES]:
@@ -54,7 +54,7 @@ def rough_reading(text: str, directory: str) -> Script:
             elif words or not re.fullmatch(LEADING, token):
                 words += _words(token, directory)
         if words:
-            script.commands.append(Command(tuple(words), directory))
+            script.commands.append(ShellCommand(tuple(words), directory))
     return script
 
 
@@ -63,7 +63,7 @@ def _words(token: str, directory: str) -> list[Word]:
     return [Word(word.text, pattern=word.pattern) for word in expand(token, directory)]
 
 
-def judge_script(paths: Paths, text: str) -> list[Finding]:
+def judge_script(paths: Paths, text: str) -> list[PartDecision]:
     directory = os.fspath(paths.policy.directory)
     script = analyse(text, directory)
     judge = _Judge(paths, script, text.strip() in paths.policy.checks)
@@ -83,7 +83,7 @@ def judge_script(paths: Paths, text: str) -> list[Finding]:
 
 
 class _Judge:
-    def __init__(self, paths: Paths, script: Script, is_check: bool) -> None:
+    def __init__(self, paths: Paths, script: ShellScript, is_check: bool) -> None:
         self.paths, self.script, self.policy = paths, script, paths.policy
         self.allow, self.deny = command_rules(self.policy.allow), command_rules(self.policy.deny)
         self.blanket = tool_rule(self.policy.allow, "Bash")
@@ -93,7 +93,7 @@ class _Judge:
         self.runs_anything = self.policy.runs_anything or self.is_check
         self.wrappers = 0
 
-    def everything(self) -> list[Finding]:
+    def everything(self) -> list[PartDecision]:
         findings = [finding for command in self.script.commands for finding in self._command(command)]
         for redirect in self.script.redirects:
             name = os.path.basename(redirect.target.text)
@@ -104,22 +104,24 @@ class _Judge:
             findings += judge.redirect(redirect, blanket=self.blanket)
         return findings
 
-    def doubt(self) -> Finding:
+    def doubt(self) -> PartDecision:
         problem = f"the command cannot be checked because of {self.script.doubts[0]}"
         if self.runs_anything and not self.deny:
             return self._passes()
         if self.policy.mode == "plan" or not self.may_run_code:
             return self._refused(problem)
-        return Finding("ask", "shell", f"T{problem[1:]}; write it as plain commands, or have it approved.")
+        return PartDecision(
+            "ask", "shell", f"T{problem[1:]}; write it as plain commands, or have it approved."
+        )
 
     def _command(
         self,
-        command: Command,
+        command: ShellCommand,
         outer: Sequence[Rule] = (),
-        outermost: Command | None = None,
+        outermost: ShellCommand | None = None,
         *,
         guessed: bool = False,
-    ) -> Iterator[Finding]:
+    ) -> Iterator[PartDecision]:
         """`outer` are the allow rules that cover it through its wrappers. `outermost` is set if a wrapper
         needs a rule anyway, which can then cover this command too."""
         if not command.assignments and not command.words[0].known:
@@ -144,7 +146,7 @@ class _Judge:
                 guessed=guessed or wrapping.guessed,
             )
 
-    def _unwrap(self, command: Command) -> Wrapping | None:
+    def _unwrap(self, command: ShellCommand) -> Wrapping | None:
         if self.wrappers >= MAX_WRAPPERS:
             self.script.doubt("so many commands inside others")
             return None
@@ -152,7 +154,7 @@ class _Judge:
         self.wrappers += wrapping is not None
         return wrapping
 
-    def _forbidden(self, command: Command) -> Iterator[Finding]:
+    def _forbidden(self, command: ShellCommand) -> Iterator[PartDecision]:
         line = shown(" ".join(command.written))
         if danger := danger_in(command, self.paths.root.real):
             yield danger
@@ -160,20 +162,22 @@ class _Judge:
             yield denied_by(rule, line)
         elif rule := possibly_denying(self.deny, command):
             reason = f"{line} might turn out to match the deny rule {cited(rule)}; write its arguments out."
-            yield Finding("ask", "rule", reason)
+            yield PartDecision("ask", "rule", reason)
         if command.name == "git" and any(re.match(r"(?i)alias\.", word.text) for word in command.arguments):
             self.script.doubt("a git alias")
 
-    def _touched(self, command: Command, effects: Effects, rules: list[Rule]) -> Iterator[Finding]:
+    def _touched(self, command: ShellCommand, effects: Effects, rules: list[Rule]) -> Iterator[PartDecision]:
         directory = _directory(command, effects)
         judge = PathJudge(self.paths, directory, not self.runs_anything, rules)
         yield from judge.effects(effects)
         if effects.changes_settings or (
-            not effects.read_only and directory and self.paths.protected(Place.of(directory))
+            not effects.read_only and directory and self.paths.protected(PathPlace.of(directory))
         ):
             yield asks_for_protected(shown(" ".join(command.written)))
 
-    def _permission(self, command: Command, effects: Effects, rules: list[Rule], asked: Command) -> Finding:
+    def _permission(
+        self, command: ShellCommand, effects: Effects, rules: list[Rule], asked: ShellCommand
+    ) -> PartDecision:
         directory = _directory(command, effects)
         planted = command.name == "git" and (
             not directory or in_planted_repository(os.path.realpath(directory))
@@ -190,22 +194,24 @@ class _Judge:
             return self._passes()
         return needs_approval(f"Running {line}", f"Bash({literal_command(asked.written)})")
 
-    def _passes(self) -> Finding:
+    def _passes(self) -> PartDecision:
         if self.policy.runs_anything:
             return allowed_by_mode(self.policy)
-        return Finding("allow", "rule", "It is one of the phase's checks.")
+        return PartDecision("allow", "rule", "It is one of the phase's checks.")
 
-    def _refused(self, problem: str) -> Finding:
+    def _refused(self, problem: str) -> PartDecision:
         if self.policy.mode == "plan":
             return refused_in_plan(problem)
-        return Finding("deny", "rule", f"This phase has `run_code: false`, and {problem}; do without it.")
+        return PartDecision(
+            "deny", "rule", f"This phase has `run_code: false`, and {problem}; do without it."
+        )
 
 
-def _directory(command: Command, effects: Effects) -> str | None:
+def _directory(command: ShellCommand, effects: Effects) -> str | None:
     return command.directory and os.path.join(command.directory, effects.directory)
 
 
-def _covers(rule: Rule, inner: Command) -> bool:
+def _covers(rule: Rule, inner: ShellCommand) -> bool:
     """`Bash(timeout * make *)` covers make; `Bash(find *)` does not cover what `-exec` runs."""
     pattern = pattern_of(rule.pattern or "")
     program = inner.words[min(inner.assignments, len(inner.words) - 1)]

@@ -3,10 +3,10 @@
 import os
 import re
 
-from mewcode_steps.permissions.decision import Finding, shown
+from mewcode_steps.permissions.decision import PartDecision, shown
 from mewcode_steps.permissions.path_patterns import below
 from mewcode_steps.permissions.programs.wrappers import SHELLS
-from mewcode_steps.permissions.shell.script import PIPE, Command, Word
+from mewcode_steps.permissions.shell.script import PIPE, ShellCommand, Word
 
 DISK = r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|md|dm-|mapper/|k?mem$).*|/proc/sysrq-trigger"
 DISK_TOOLS = r"mkfs(\..+)?|mke2fs|mkswap|newfs.*|wipefs|blkdiscard|[cs]?fdisk|s?gdisk|parted"
@@ -19,27 +19,27 @@ FORK_BOMB = r"(?<![\w:])([\w:]+)\s*\(\)\s*\{\s*\1\s*\|\s*\1\s*&"
 DOWNLOADERS = frozenset({"curl", "wget"})
 
 
-def refusal(subject: str, harm: str) -> Finding:
-    return Finding(
+def refusal(subject: str, harm: str) -> PartDecision:
+    return PartDecision(
         "deny", "dangerous", f"{shown(subject)} {harm}, which no mode or rule allows; find another way."
     )
 
 
-def danger_in_text(text: str) -> Finding | None:
+def danger_in_text(text: str) -> PartDecision | None:
     match = re.search(FORK_BOMB, text)
     return refusal(match[0], "starts processes without end") if match else None
 
 
-def danger_in_write(path: str) -> Finding | None:
+def danger_in_write(path: str) -> PartDecision | None:
     return refusal(path, "is a device, and writing to it destroys data") if re.fullmatch(DISK, path) else None
 
 
-def danger_in(command: Command, root: str) -> Finding | None:
+def danger_in(command: ShellCommand, root: str) -> PartDecision | None:
     harm = _harm(command, root)
     return refusal(" ".join(command.written), harm) if harm else None
 
 
-def _harm(command: Command, root: str) -> str | None:
+def _harm(command: ShellCommand, root: str) -> str | None:
     name, texts = command.name, command.expanded[1:]
     line = " ".join([name, *texts])
     if re.fullmatch(DISK_TOOLS, name) and any(text.startswith("/dev/") for text in texts):
@@ -61,7 +61,7 @@ def _harm(command: Command, root: str) -> str | None:
     return None
 
 
-def _runs_download(command: Command) -> bool:
+def _runs_download(command: ShellCommand) -> bool:
     name, texts = command.name, command.expanded[1:]
     if name not in SHELLS and not re.fullmatch(r"python[\d.]*|perl|ruby|node|eval|source|\.", name):
         return False

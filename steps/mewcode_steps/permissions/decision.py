@@ -18,14 +18,14 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Finding(Decision):
+class PartDecision(Decision):
     """The decision on one part of a call."""
 
     remedy: str | None = None
     """The narrowest allow rule that would answer this question, if there is one."""
 
 
-def strictest(findings: list[Finding]) -> Decision:
+def strictest(findings: list[PartDecision]) -> Decision:
     """Any deny wins, and allow needs all. Questions that no rule can answer come first."""
     chosen = min(
         findings,
@@ -48,23 +48,23 @@ def cited(rule: Rule) -> str:
     return f"{shown(rule)} in {rule.source}" if rule.source else shown(rule)
 
 
-def denied_by(rule: Rule, subject: str) -> Finding:
-    return Finding("deny", "rule", f"The deny rule {cited(rule)} forbids {subject}, so do without it.")
+def denied_by(rule: Rule, subject: str) -> PartDecision:
+    return PartDecision("deny", "rule", f"The deny rule {cited(rule)} forbids {subject}, so do without it.")
 
 
-def allowed_by(rule: Rule) -> Finding:
-    return Finding("allow", "rule", f"The rule {cited(rule)} allows it.")
+def allowed_by(rule: Rule) -> PartDecision:
+    return PartDecision("allow", "rule", f"The rule {cited(rule)} allows it.")
 
 
-def allowed_by_mode(policy: Policy) -> Finding:
-    return Finding("allow", "mode", f"The {policy.mode} mode allows it.")
+def allowed_by_mode(policy: Policy) -> PartDecision:
+    return PartDecision("allow", "mode", f"The {policy.mode} mode allows it.")
 
 
-def refused_in_plan(subject: str) -> Finding:
-    return Finding(
+def refused_in_plan(subject: str) -> PartDecision:
+    return PartDecision(
         "deny", "plan", f"Plan mode only reads, and {subject}; use the reading tools and describe any change."
     )
 
 
-def needs_approval(subject: str, rule: str, layer: str = "mode") -> Finding:
-    return Finding("ask", layer, f"{subject} needs approval or the allow rule {shown(rule)}.", rule)
+def needs_approval(subject: str, rule: str, layer: str = "mode") -> PartDecision:
+    return PartDecision("ask", layer, f"{subject} needs approval or the allow rule {shown(rule)}.", rule)

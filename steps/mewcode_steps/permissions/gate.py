@@ -4,18 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
-from mewcode.base.errors import PhaseFailure
 from mewcode.base.text import text_or_json
 from mewcode.config.rules import PATH_TOOLS, Rule, literal_path
+from mewcode.engine.records import ANSWER, Answered
 from mewcode.engine.waits import Question, ask
-from mewcode_steps.agent.agent import Agent, Call, Feature, Turn
-from mewcode_steps.agent.permissions import Limits, Mode
+from mewcode_steps.agent.agent import Agent, Call, Feature
+from mewcode_steps.agent.order import Order
+from mewcode_steps.agent.permissions import Mode
 from mewcode_steps.agent.tool import Access, ToolOutput
 from mewcode_steps.agent.tool_calls import tool_context
-from mewcode_steps.features.subagents.family import in_chat
-from mewcode_steps.features.subagents.shortfalls import why_blocked
 from mewcode_steps.models.messages import Block, Text
 from mewcode_steps.permissions.grants import grant_for_project, grant_for_run, granted_rules
 from mewcode_steps.permissions.policy import Decision, Policy, decide, exact_rules, may_read
@@ -58,13 +56,13 @@ def _below(pattern: tuple[str, ...], folder: tuple[str, ...]) -> tuple[str, ...]
 
 
 class PermissionGate(Feature):
-    order = 200
+    order = Order.PERMISSIONS
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
-        self.limits = Limits()
-        """Set before `setup`."""
-        self._parent = agent.parent.feature(PermissionGate) if agent.parent else None
+        self.limits = agent.role.limits()
+        agent.permissions = self
+        self._parent = agent.parent.permissions if agent.parent else None
 
     async def setup(self) -> None:
         self._told = self.mode
@@ -126,10 +124,6 @@ class PermissionGate(Feature):
             options.permission_mode(options.permissions.mode, run.options, run.config.settings)
         )
 
-    def set_mode(self, mode: Mode) -> None:
-        """As if the run had been started in it, from the next call on. What only reads stays so."""
-        self.agent.context.run.change_options(permission_mode=mode)
-
     def may_call(self, tool: str) -> bool:
         return self.limits.allows(tool) and (self._parent is None or self._parent.may_call(tool))
 
@@ -173,7 +167,7 @@ class PermissionGate(Feature):
             elif preview.needs_person:
                 decision = Decision("ask", "protected", preview.needs_person)
         # A refusal that a person has given stands, even if the rules have been widened since.
-        answered = self.agent.context.journal.get("answer", f"{call.key}/approval")
+        answered = self.agent.context.journal.get(ANSWER, f"{call.key}/approval")
         is_open = decision.verdict == "ask" or (answered and decision.verdict == "allow")
         if is_open and (answer := await self._ask(call, decision)):
             allowed = answer["text"] != "no"
@@ -184,7 +178,7 @@ class PermissionGate(Feature):
         if decision.verdict == "allow":
             self.agent.decided(call, True, decision.layer, decision.reason)
             return None
-        reason = decision.reason + " Nobody is there to approve it." * (decision.verdict == "ask")
+        reason = decision.reason + (" Nobody is there to approve it." if decision.verdict == "ask" else "")
         self.agent.decided(call, False, decision.layer, reason)
         return self._deny(call, reason)
 
@@ -201,7 +195,7 @@ class PermissionGate(Feature):
             return []
         return exact_rules(self.policy, call.tool.name, call.access)
 
-    async def _ask(self, call: Call, decision: Decision) -> dict[str, Any] | None:
+    async def _ask(self, call: Call, decision: Decision) -> Answered | None:
         agent, context = self.agent, self.agent.context
         for feature in agent.features:
             await feature.before_approval(call, decision.reason)
@@ -222,18 +216,6 @@ class PermissionGate(Feature):
         if answer and answer["text"] == "session" and rules:
             grant_for_run(context.run, rules)
         return answer
-
-    async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
-        """An agent that was kept from its work must not look as if it had done it."""
-        context = self.agent.context
-        start = context.journal.get("start", context.key)
-        only_reads = self.policy.mode == "plan" and not self.agent.options.must_write
-        # In a chat the person has seen each denial, and most are their own.
-        if not (turn.is_final and start) or turn.goes_on or only_reads or in_chat(self.agent):
-            return ()
-        if reason := await why_blocked(context, must_write=self.agent.options.must_write):
-            raise PhaseFailure("blocked", reason, fields={"text": turn.reply.text.strip()})
-        return ()
 
 
 def _details(call: Call) -> list[str]:

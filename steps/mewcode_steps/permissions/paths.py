@@ -10,7 +10,7 @@ from functools import lru_cache
 from mewcode.config.rules import PATH_TOOLS, READING_TOOLS, WRITING_TOOLS, Rule, literal_path
 from mewcode_steps.agent.permissions import Policy
 from mewcode_steps.permissions.decision import (
-    Finding,
+    PartDecision,
     allowed_by,
     allowed_by_mode,
     denied_by,
@@ -22,24 +22,24 @@ from mewcode_steps.permissions.path_patterns import PathPattern, below, folded, 
 
 PROTECTED_NAMES = frozenset({".git", ".mewcode"})
 GIT_SETTINGS = ("~/.gitconfig", "~/.config/git", "/etc/gitconfig")
-READING_PASSES = Finding("allow", "read-only", "It only reads.")
+READING_PASSES = PartDecision("allow", "read-only", "It only reads.")
 
 
 @dataclass(frozen=True)
-class Place:
+class PathPlace:
     given: str
     real: str
 
     @staticmethod
-    def of(path: str | os.PathLike[str]) -> "Place":
+    def of(path: str | os.PathLike[str]) -> "PathPlace":
         text = os.fspath(path)
         given = "/" + os.path.normpath(text).lstrip("/")
         # These links mean something else in the process that will open them.
         if given.startswith(("/proc/self/", "/proc/thread-self/", "/dev/fd/")):
-            return Place(given, given)
+            return PathPlace(given, given)
         real = os.path.realpath(text)
         # After a loop of links, realpath drops `..` by name and resolves no further.
-        return Place(given, os.path.realpath(real) if ".." in text else real)
+        return PathPlace(given, os.path.realpath(real) if ".." in text else real)
 
     @property
     def spellings(self) -> tuple[str, ...]:
@@ -51,9 +51,9 @@ class Paths:
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        self.root, self.scratch, self.home = map(Place.of, (policy.root, policy.scratch, policy.home))
+        self.root, self.scratch, self.home = map(PathPlace.of, (policy.root, policy.scratch, policy.home))
         self.tops = (*self.root.spellings, *self.scratch.spellings)
-        deny_tops = (*self.tops, *Place.of(policy.directory).spellings)
+        deny_tops = (*self.tops, *PathPlace.of(policy.directory).spellings)
         self.denials = [
             (rule, PathPattern(rule.pattern, deny_tops, denying=True))
             for rule in policy.deny
@@ -66,7 +66,7 @@ class Paths:
         ]
         self.holds_home = bool(below(self.home.real, self.root.real))
 
-    def inside(self, place: Place) -> bool:
+    def inside(self, place: PathPlace) -> bool:
         if below(place.real, self.scratch.real) is not None:
             return True
         if self.holds_home and self._in_home(place.real):
@@ -76,14 +76,14 @@ class Paths:
     def has_denials(self, *, writing: bool) -> bool:
         return any(rule.tool in (PATH_TOOLS if writing else READING_TOOLS) for rule, _ in self.denials)
 
-    def denial(self, place: Place, *, writing: bool, tool: str = "") -> Rule | None:
+    def denial(self, place: PathPlace, *, writing: bool, tool: str = "") -> Rule | None:
         covering = PATH_TOOLS if writing else READING_TOOLS
         for rule, pattern in self.denials:
             if (rule.tool in covering or rule.tool == tool) and any(map(pattern.matches, place.spellings)):
                 return rule
         return None
 
-    def grant(self, place: Place, *, writing: bool, tool: str = "") -> Rule | None:
+    def grant(self, place: PathPlace, *, writing: bool, tool: str = "") -> Rule | None:
         """Goes by the resolved path, so that a link cannot borrow a rule for the place it lies in."""
         covering = WRITING_TOOLS if writing else PATH_TOOLS
         inside = self.inside(place)
@@ -95,7 +95,7 @@ class Paths:
                 return rule
         return None
 
-    def protected(self, place: Place, *, with_contents: bool = False) -> bool:
+    def protected(self, place: PathPlace, *, with_contents: bool = False) -> bool:
         """Whether it is MewCode's or git's own, or, `with_contents`, a folder that holds such a file."""
         for path in place.spellings:
             rests = [rest for top in self.tops if (rest := below(path, top)) is not None]
@@ -127,18 +127,18 @@ class Paths:
                     with suppress(OSError), os.scandir(folder) as entries:
                         yield from [os.path.realpath(entry) for entry in entries if entry.is_symlink()]
 
-    def name(self, place: Place) -> str:
+    def name(self, place: PathPlace) -> str:
         return shown(below(place.given, self.root.given) or place.given)
 
-    def exact_rule(self, place: Place, *, writing: bool) -> str:
+    def exact_rule(self, place: PathPlace, *, writing: bool) -> str:
         rest = below(place.real, self.root.real) if self.inside(place) else None
         return f"{'EditFile' if writing else 'ReadFile'}({literal_path(f'./{rest}' if rest else place.real)})"
 
-    def outside(self, place: Place, *, writing: bool) -> Finding:
+    def outside(self, place: PathPlace, *, writing: bool) -> PartDecision:
         subject = f"{'Changing' if writing else 'Reading'} {shown(place.real)}, outside the workspace,"
         return needs_approval(subject, self.exact_rule(place, writing=writing), "boundary")
 
-    def judge_read(self, place: Place, tool: str) -> Finding:
+    def judge_read(self, place: PathPlace, tool: str) -> PartDecision:
         if rule := self.denial(place, writing=False, tool=tool):
             return denied_by(rule, f"reading {self.name(place)}")
         if self.inside(place):
@@ -146,7 +146,7 @@ class Paths:
         rule = self.grant(place, writing=False, tool=tool)
         return allowed_by(rule) if rule else self.outside(place, writing=False)
 
-    def judge_write(self, place: Place, tool: str) -> Finding:
+    def judge_write(self, place: PathPlace, tool: str) -> PartDecision:
         if rule := self.denial(place, writing=True, tool=tool):
             return denied_by(rule, f"changing {self.name(place)}")
         if self.policy.mode == "plan":
@@ -164,8 +164,8 @@ class Paths:
         return allowed_by_mode(self.policy)
 
 
-def asks_for_protected(subject: str) -> Finding:
-    return Finding(
+def asks_for_protected(subject: str) -> PartDecision:
+    return PartDecision(
         "ask",
         "protected",
         f"{subject} could alter MewCode's settings or git's hooks and config, "

@@ -12,7 +12,7 @@ from mewcode_steps.agent.permissions import Policy
 from mewcode_steps.agent.tool import Access
 from mewcode_steps.permissions.decision import (
     Decision,
-    Finding,
+    PartDecision,
     allowed_by,
     allowed_by_mode,
     denied_by,
@@ -22,7 +22,7 @@ from mewcode_steps.permissions.decision import (
     strictest,
 )
 from mewcode_steps.permissions.path_patterns import below
-from mewcode_steps.permissions.paths import READING_PASSES, Place, paths_of, tool_rule
+from mewcode_steps.permissions.paths import READING_PASSES, PathPlace, paths_of, tool_rule
 
 __all__ = ["Decision", "Policy", "decide", "exact_rules", "may_read"]
 
@@ -33,7 +33,7 @@ def decide(policy: Policy, tool: str, read_only: bool, access: Access) -> Decisi
 
 def may_read(policy: Policy, path: Path) -> bool:
     """Whether a walk, once allowed, may show this file: it is not denied, and no link leads out to it."""
-    paths, place = paths_of(policy), Place.of(path)
+    paths, place = paths_of(policy), PathPlace.of(path)
     if paths.denial(place, writing=False):
         return False
     if paths.inside(place) or paths.grant(place, writing=False):
@@ -62,18 +62,20 @@ def exact_rules(policy: Policy, tool: str, access: Access) -> list[str]:
     return commands if commands != texts and suffice(commands) else texts
 
 
-def _findings(policy: Policy, tool: str, read_only: bool, access: Access) -> list[Finding]:
+def _findings(policy: Policy, tool: str, read_only: bool, access: Access) -> list[PartDecision]:
     if rule := tool_rule(policy.deny, tool):
         return [denied_by(rule, f"the tool {tool}")]
     if rule := _subject_rule(policy.deny, tool, access, _in_any_spelling):
         return [denied_by(rule, shown(f"{tool}({access.subject})"))]
     if not all(map(_is_system_text, [*map(str, access.reads + access.writes), access.command or ""])):
         return [
-            Finding("deny", "boundary", "Paths and commands cannot hold NUL or broken Unicode; remove it.")
+            PartDecision(
+                "deny", "boundary", "Paths and commands cannot hold NUL or broken Unicode; remove it."
+            )
         ]
     paths = paths_of(policy)
-    findings = [paths.judge_read(Place.of(path), tool) for path in access.reads]
-    findings += [paths.judge_write(Place.of(path), tool) for path in access.writes]
+    findings = [paths.judge_read(PathPlace.of(path), tool) for path in access.reads]
+    findings += [paths.judge_write(PathPlace.of(path), tool) for path in access.writes]
     if access.command is not None:
         from mewcode_steps.permissions.commands import judge_script
 
@@ -90,7 +92,7 @@ def _is_system_text(text: str) -> bool:
         return False
 
 
-def _judge_tool(policy: Policy, tool: str, access: Access) -> Finding:
+def _judge_tool(policy: Policy, tool: str, access: Access) -> PartDecision:
     """For a tool that does not say what it changes."""
     if policy.mode == "plan":
         return refused_in_plan(f"{tool} may change things")

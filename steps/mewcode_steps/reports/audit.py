@@ -10,9 +10,15 @@ from typing import Any
 from mewcode.base.errors import MewError
 from mewcode.base.secrets import CREDENTIAL_VARIABLES, Secrets
 from mewcode.config.loader import load_config
+from mewcode.engine.records import ANSWER, QUESTION
 from mewcode.journal.history import History
-from mewcode.journal.store import Record
+from mewcode.journal.keys import innermost
+from mewcode.journal.records import DEFINITION, INTENT, RESULT, SESSION, START
+from mewcode.journal.store import Kind, Record
 from mewcode.spec.loader import Definition, restore_definition
+from mewcode_steps.agent.records import DECISION
+from mewcode_steps.agent.transcript import TurnStep
+from mewcode_steps.features.harness.change import APPLIED, PROPOSAL
 
 _Line = dict[str, Any]
 
@@ -45,30 +51,29 @@ class _Audit:
     def add(self, record: Record) -> None:
         parent, _, name = record.key.rpartition("/")
         line = self._latest.get(record.key)
-        if record.kind == "definition":
+        if DEFINITION.holds(record):
             self._definition = restore_definition(record.data)
-        elif record.kind == "session":
+        elif SESSION.holds(record):
             self._in_flight.clear()
-        elif record.kind == "start":
+        elif START.holds(record):
             self._kinds[record.key] = record.data["kind"]
-        elif record.kind == "intent" and "hook" in record.data:
+        elif INTENT.holds(record) and "hook" in record.data:
             self._hook(record)
-        elif record.kind == "result" and line and line["type"] == "hook":
+        elif RESULT.holds(record) and line and line["type"] == "hook":
             if record.key in self._in_flight:
                 line["outcome"] = "ok" if record.data["value"]["ok"] else "error"
         elif name == "command" and self._kinds.get(parent) in ("run", "check", "upgrade"):
             self._command(record, parent)
-        elif record.kind == "result" and name == "model":
-            self._requests(record, parent)
+        elif name == "model" and (reply := TurnStep.read(record)):
+            for key, call in reply.tool_calls.items():
+                self._open(record, key, "tool", tool=call.name, arguments=_decoded(call.arguments))
         elif name == "approval" and parent in self._latest:
             self._approval(record, self._latest[parent])
         elif line and line["type"] == "tool":
             self._tool(record, line)
 
     def _open(self, record: Record, key: str, kind: str, **fields: Any) -> _Line:
-        phase, in_force = key, self._history.get(record.kind, record.key)
-        while phase and phase not in self._kinds:
-            phase = phase.rpartition("/")[0]
+        phase, in_force = innermost(key, self._kinds), self._history.get(Kind(record.kind), record.key)
         line: _Line = {"run_id": self._history.entry.id, "time": _time(record), "type": kind, "phase": phase}
         line |= dict.fromkeys(("tool", "arguments", "decision", "layer", "reason", "approver"))
         self._latest[key] = entry = line | {"outcome": "not_run", "key": key} | fields
@@ -76,46 +81,39 @@ class _Audit:
         self.lines.append(entry)
         return entry
 
-    def _requests(self, record: Record, turn: str) -> None:
-        calls = [block for block in record.data["value"]["blocks"] if block["type"] == "tool_call"]
-        for index, call in enumerate(calls):
-            arguments = _decoded(call["arguments"])
-            self._open(record, f"{turn}/tool/{index}", "tool", tool=call["name"], arguments=arguments)
-
     def _approval(self, record: Record, line: _Line) -> None:
-        if record.kind == "question":
+        if QUESTION.holds(record):
             line.update(decision="ask", layer="person", outcome="waiting")
-        elif record.kind == "answer":
+        elif ANSWER.holds(record):
             line.update(answer=record.data["text"], note=record.data["note"], approver=record.data["user"])
 
     def _tool(self, record: Record, line: _Line) -> None:
         data = record.data
-        if record.kind == "decision":
+        if DECISION.holds(record):
             line.update(time=_time(record), layer=data["layer"], reason=data["reason"])
             line.update(decision="allow" if data["allowed"] else "deny")
             line.update(approver=data.get("approver", line["approver"]))
             line.update(outcome="not_run" if data["allowed"] else "denied")
-        elif record.kind == "proposal" and "diff" in data:
+        elif PROPOSAL.holds(record) and "diff" in data:
             line["diff"] = data["diff"]
-        elif record.kind == "applied":
+        elif APPLIED.holds(record):
             line.update(change=data["id"], diff=data["diff"])
-        elif record.kind == "intent":
+        elif INTENT.holds(record):
             line["outcome"] = "interrupted"
             self._in_flight.add(record.key)
-        elif record.kind == "result" and line["outcome"] != "denied":
-            failed = any(block.get("is_error") for block in data["value"]["blocks"])
+        elif (step := TurnStep.read(record)) and line["outcome"] != "denied":
             # After a crash, the result is what recovery could find out.
             was_cut = line["outcome"] == "interrupted" and record.key not in self._in_flight
-            line["outcome"] = ("interrupted" if was_cut else "error") if failed else "ok"
+            line["outcome"] = ("interrupted" if was_cut else "error") if step.is_error else "ok"
 
     def _command(self, record: Record, phase: str) -> None:
-        if record.kind == "intent":
+        if INTENT.holds(record):
             about = {"decision": "allow", "layer": "workflow", "reason": "The workflow runs it."}
             arguments = {"command": record.data.get("command") or self._script(phase)}
             self._open(
                 record, record.key, "run", tool="run", arguments=arguments, outcome="interrupted", **about
             )
-        elif record.kind == "result" and (line := self._latest.get(record.key)):
+        elif RESULT.holds(record) and (line := self._latest.get(record.key)):
             code = record.data["value"]["exit_code"]
             line.update(outcome="ok" if code == 0 else "error", exit_code=code)
 

@@ -6,13 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from mewcode.base.text import backticks
+from mewcode.base.text import backticks, harmless
 from mewcode.base.units import format_dollars, format_duration, format_tokens
 from mewcode.base.usage import Usage
 from mewcode.engine.outcome import recorded_outcome
+from mewcode.engine.records import ANSWER, QUESTION
 from mewcode.journal.history import History, last_session
+from mewcode.journal.keys import innermost
+from mewcode.journal.records import PHASE, UNWOUND
 from mewcode.journal.store import Record
-from mewcode_cli.common.display.text import harmless
+from mewcode_steps.agent.transcript import TurnStep
+from mewcode_steps.models.messages import Image, Text, ToolCall, ToolResult
 
 
 def as_jsonl(history: History) -> Iterator[str]:
@@ -37,7 +41,7 @@ def _transcript(history: History) -> Iterator[str]:
         yield f"## {_code(phase.path)} ({phase.kind})"
         yield f"{phase.status}; {_spend(phase.seconds, phase.spent)}"
         yield from _steps(records[phase.path])
-        ending = history.get("phase", phase.path) or last_session(history, "unwound", phase.path)
+        ending = history.get(PHASE, phase.path) or last_session(history, UNWOUND, phase.path)
         result = ending.data["result"] if ending else {}
         for name in ("stdout", "stderr", "output", "changed"):
             yield from _quoted(name.capitalize(), result.get(name))
@@ -52,40 +56,40 @@ def _transcript(history: History) -> Iterator[str]:
 def _by_phase(history: History, paths: set[str]) -> dict[str, list[Record]]:
     grouped = defaultdict(list)
     for record in history.under(""):
-        key = record.key
-        while key and key not in paths:
-            key = key.rpartition("/")[0]
-        grouped[key].append(record)
+        grouped[innermost(record.key, paths)].append(record)
     return grouped
 
 
 def _steps(records: Sequence[Record]) -> Iterator[str]:
     tools: dict[str, str] = {}
     for record in records:
-        if record.kind in ("question", "answer"):
+        if record.kind in (QUESTION, ANSWER):
             yield from _quoted(record.kind.capitalize(), record.data["text"])
-        step = record.data.get("value") if record.kind == "result" else None
-        for block in step.get("blocks", ()) if isinstance(step, dict) else ():
-            if block["type"] == "text":
-                yield from _quoted("Reply" if step and "model" in step else "Prompt", block["text"])
-            elif block["type"] == "tool_call":
-                tools[block["id"]] = _code(block["name"])
-                yield from _quoted(f"Call of {tools[block['id']]}", block["arguments"] or "{}")
-            elif block["type"] == "tool_result":
-                title = f"{'Error from' if block.get('is_error') else 'Result of'} "
-                yield from _quoted(title + tools.get(block["call_id"], "a tool"), block["text"] or "(empty)")
-            elif block["type"] == "image":
-                yield "(An image was attached.)"
+        step = TurnStep.read(record)
+        for block in step.blocks if step else ():
+            match block:
+                case Text():
+                    yield from _quoted("Reply" if step and step.model is not None else "Prompt", block.text)
+                case ToolCall():
+                    tools[block.id] = _code(block.name)
+                    yield from _quoted(f"Call of {tools[block.id]}", block.arguments or "{}")
+                case ToolResult():
+                    title = "Error from " if block.is_error else "Result of "
+                    yield from _quoted(title + tools.get(block.call_id, "a tool"), block.text or "(empty)")
+                case Image():
+                    yield "(An image was attached.)"
 
 
 def _spend(seconds: float, usage: Usage) -> str:
     cost = "unknown cost" if usage.unpriced_tokens else format_dollars(usage.usd)
-    return format_duration(seconds) + f"; {format_tokens(usage.tokens)} tokens, {cost}" * bool(usage.tokens)
+    return format_duration(seconds) + (
+        f"; {format_tokens(usage.tokens)} tokens, {cost}" if usage.tokens else ""
+    )
 
 
 def _code(text: str) -> str:
     text = " ".join(harmless(text).split())
-    ticks, space = backticks(text, 1), " " * ("`" in text)
+    ticks, space = backticks(text, 1), " " if "`" in text else ""
     return f"{ticks}{space}{text}{space}{ticks}"
 
 

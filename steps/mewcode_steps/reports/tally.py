@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from mewcode.base.usage import Usage
+from mewcode.engine.records import ANSWER, SETBACK
+from mewcode.journal.keys import innermost, parent_of
+from mewcode.journal.records import PHASE, RESERVE, RESULT, SESSION, SETTLE, START
 from mewcode.journal.store import Record
+from mewcode_steps.agent.records import DECISION
+from mewcode_steps.agent.transcript import TurnKey, TurnStep
 
 # Every time zone's midnight falls on a quarter of an hour, so a tally holds in all of them.
 QUARTER = 900
-_IN_TURN = re.compile(
-    r"(?P<turn>.*/turn/\d+)/(?:(?P<reply>model)|(?P<restart>model/restart/\d+)"
-    r"|(?P<tool>tool/\d+)|(?P<approval>tool/\d+/approval))"
-)
 _ROUND = re.compile(r"/\d+(?=/|$)")
 
 
@@ -37,7 +38,7 @@ class Tally(NamedTuple):
 
 def tally(records: Sequence[Record], since: float = 0) -> Tally:
     # A fork begins with a copy of another run's records, in which the sessions are left out.
-    first_own = next((each.seq for each in records if each.kind == "session"), 0)
+    first_own = next((each.seq for each in records if SESSION.holds(each)), 0)
     counter = _Counter(records, since, first_own)
     for record in records:
         counter.add(record)
@@ -50,7 +51,7 @@ class _Counter:
         self.amounts: dict[tuple[int, str, str, str], dict[str, float]] = {}
         self._since = since
         self._first_own = first_own
-        self._settled = {each.data["reserve"]: each for each in records if each.kind == "settle"}
+        self._settled = {each.data["reserve"]: each for each in records if SETTLE.holds(each)}
         self._clock = 0.0
         self._starts: dict[str, Record] = {}
         self._reserved: dict[str, Record] = {}
@@ -58,24 +59,24 @@ class _Counter:
         self._decisions: dict[str, Record] = {}
 
     def add(self, record: Record) -> None:
-        kind, key = record.kind, record.key
+        key = record.key
         if record.seq >= self._first_own and record.at >= self._since:
             self._amounts_at(record, "", "", "")["run_seconds"] += record.clock - self._clock
         self._clock = record.clock
-        if kind == "start":
+        if START.holds(record):
             self._starts[key] = record
-        elif kind == "phase" and (start := self._starts.get(key)):
+        elif PHASE.holds(record) and (start := self._starts.get(key)):
             failed = record.data["result"]["status"] == "failed"
             seconds = record.clock - start.clock
             self._count(record, {"phases": 1, "failed_phases": failed, "phase_seconds": seconds})
-        elif kind == "reserve":
+        elif RESERVE.holds(record):
             self._model_call(record)
-        elif kind == "setback" and (reserved := self._reserved.get(key)):
+        elif SETBACK.holds(record) and (reserved := self._reserved.get(key)):
             self._count(reserved, {"failed_calls": 1}, reserved.data["model"])
-        elif kind == "decision":
+        elif DECISION.holds(record):
             self._decisions[key] = record
-        elif kind in ("result", "answer") and (place := _IN_TURN.fullmatch(key)):
-            self._in_turn(record, place["turn"], place.lastgroup)
+        elif record.kind in (RESULT, ANSWER) and (place := TurnKey.parse(key)):
+            self._in_turn(record, place)
 
     def _model_call(self, reserved: Record) -> None:
         """As in the ledger, a reservation that was never settled counts in full."""
@@ -88,32 +89,30 @@ class _Counter:
         }
         self._count(reserved, last.data["usage"] | timing, reserved.data["model"])
 
-    def _in_turn(self, record: Record, turn: str, step: str | None) -> None:
-        reserved = self._reserved.get(f"{turn}/model")
+    def _in_turn(self, record: Record, place: TurnKey) -> None:
+        reserved, step = self._reserved.get(place.beside("model")), TurnStep.read(record)
         model = reserved.data["model"] if reserved else ""
-        if record.kind == "answer":
-            if step == "approval":
-                tool = self._requested.get(record.key.removesuffix("/approval"), "")
+        if ANSWER.holds(record):
+            if place.step == "approval":
+                tool = self._requested.get(parent_of(record.key), "")
                 self._count(
                     record, {"declined" if record.data["text"] == "no" else "approved": 1}, model, tool
                 )
-        elif step == "reply":
-            calls = (each for each in record.data["value"]["blocks"] if each["type"] == "tool_call")
-            for number, call in enumerate(calls):
-                self._requested[f"{turn}/tool/{number}"] = call["name"]
-                self._decisions.pop(f"{turn}/tool/{number}", None)
-        elif step == "restart":
+        elif step and place.step == "model":
+            for key, call in step.tool_calls.items():
+                self._requested[key] = call.name
+                self._decisions.pop(key, None)
+        elif place.step == "restart":
             self._count(record, {"compactions": 1})
-        elif step == "tool" and record.key in self._requested:
-            self._tool_call(record, model)
+        elif step and record.key in self._requested:
+            self._tool_call(record, model, failed=step.is_error)
 
-    def _tool_call(self, result: Record, model: str) -> None:
+    def _tool_call(self, result: Record, model: str, *, failed: bool) -> None:
         decision = self._decisions.get(result.key)
         tool = decision.data["tool"] if decision else self._requested[result.key]
         if decision and not decision.data["allowed"]:
             self._count(result, {"tools_denied": 1}, model, tool)
             return
-        failed = any(block.get("is_error") for block in result.data["value"]["blocks"])
         seconds = result.clock - decision.clock if decision else 0
         outcome = "tools_failed" if failed else "tools_succeeded"
         self._count(result, {outcome: 1, "tool_seconds": seconds}, model, tool)
@@ -134,9 +133,7 @@ class _Counter:
 
     def _phase_of(self, key: str) -> str:
         """The innermost one, without the numbers of its iteration or item."""
-        while key and key not in self._starts:
-            key = key.rpartition("/")[0]
-        return _ROUND.sub("", key)
+        return _ROUND.sub("", innermost(key, self._starts))
 
 
 class RunFacts(NamedTuple):

@@ -11,6 +11,7 @@ from mewcode.process.commands import CannotStart
 from mewcode.sandbox.hints import likely_cause
 from mewcode.workspace.acts import Act
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.records import DECISION
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 from mewcode_steps.tools.environment import bash, project_environment
 from mewcode_steps.tools.paths import SystemText
@@ -68,7 +69,7 @@ class Bash(Tool[BashArguments]):
     async def act(self, arguments: BashArguments, context: ToolContext) -> Act | None:
         if not context.phase:
             return None
-        workspace, decision = context.phase.workspace, context.phase.journal.get("decision", context.key)
+        workspace, decision = context.phase.workspace, context.phase.journal.get(DECISION, context.key)
         if (decision and decision.data["layer"] == "read-only") or (
             context.sandbox and context.sandbox.read_only
         ):

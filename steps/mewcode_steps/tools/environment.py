@@ -30,8 +30,10 @@ from mewcode.project.folders import read_file
 from mewcode.project.reports import excerpt
 from mewcode.project.toolchains import run_in
 from mewcode.sandbox.sandbox import Sandbox, open_sandbox, warn_unconfined
+from mewcode.spec.phase import Phase
 from mewcode.workspace.worktree import Worktree, ignored_in
 
+NAMED = ("test", "lint", "format")
 MAX_OUTPUT = 16 * 1024 * 1024
 SUMMARY_CHARACTERS = 1500
 INSTALL_SECONDS = 1800
@@ -43,6 +45,17 @@ _REBUILDS = {
     "poetry": "poetry install --quiet --only-root",
     "pip": "python -m pip install --quiet --no-deps --no-build-isolation --editable .",
 }
+
+
+class Check(Phase):
+    """A phase whose command an agent can be allowed to run."""
+
+    command: str
+
+
+def command_of(written: str, project: Mapping[str, str | None]) -> str:
+    """Empty if it names a command that the project lacks."""
+    return (project[name] or "") if (name := written.strip() or "test") in NAMED else name
 
 
 class Inherited(FileModel):

@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import shutil
-import stat
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
@@ -69,7 +67,7 @@ class FileChangingTool(Tool[FileArgumentsT]):
                 raise _stale(name)
             # Not in a thread: a cancelled call must not go on writing after the lock is released.
             try:
-                _replace(target, temporary, after, exists=before is not None)
+                _replace(target, temporary, after)
             except OSError as error:
                 raise ToolError(f"Could not write {name}: {error.strerror}. It is unchanged.") from error
         return ToolOutput(report, state=state)
@@ -149,37 +147,10 @@ def _too_large(name: str) -> ToolError:
     return ToolError(f"{name} is over the limit of {MAX_FILE_BYTES:,} bytes. Change it through Bash.")
 
 
-def _replace(target: Path, temporary: Path, content: bytes, *, exists: bool) -> None:
-    """At every moment, a power cut included, `target` holds all of its old content or all of the new."""
+def _replace(target: Path, temporary: Path, content: bytes) -> None:
     new_folders = [folder for folder in target.parents if not folder.exists()]
     target.parent.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if exists else 0o666)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            if exists:
-                _copy_attributes(target, temporary)
-            os.fsync(descriptor)
-        os.replace(temporary, target)
-    except BaseException:
-        temporary.unlink(missing_ok=True)
-        raise
-    for entry in (target, *new_folders):
-        # Some file systems cannot sync a folder.
+    disk.replace_file(target, content, draft=temporary.name)
+    for folder in new_folders:
         with suppress(OSError):
-            disk.sync(entry.parent)
-
-
-def _copy_attributes(source: Path, copy: Path) -> None:
-    status = source.stat()
-    # Only root may give a file away, and some file systems have no owners or attributes.
-    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
-        with suppress(OSError):
-            os.chown(copy, owner, group)
-    with suppress(OSError):
-        shutil.copystat(source, copy)
-    if copy.stat().st_mode != status.st_mode:
-        copy.chmod(stat.S_IMODE(status.st_mode))
-    # Build tools must see that the file changed.
-    os.utime(copy)
+            disk.sync(folder.parent)

@@ -4,13 +4,10 @@ import re
 import shlex
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from mewcode.base.errors import UsageError, suggest
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.registry import Command
-
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
 
 Words = Iterable[tuple[str, str]]
 Flags = Mapping[str, str]
@@ -23,11 +20,11 @@ class Action:
 
     name: str
     description: str
-    run: Callable[["Chat", str], Awaitable[str | None]]
+    run: Callable[[Chat, str], Awaitable[str | None]]
     usage: str = ""
     """Unless it starts with a bracket, the action needs arguments. Without one, it takes none."""
     only_reads: bool = False
-    complete: Callable[["Chat", str], Words] = lambda chat, typed: ()
+    complete: Callable[[Chat, str], Words] = lambda chat, typed: ()
     flags: Flags = field(default_factory=dict)
 
 
@@ -39,7 +36,7 @@ def with_actions(name: str, description: str, *actions: Action) -> Command:
         word, rest = first_word(arguments)
         return by_name.get(word.lower()) if word else actions[0], rest
 
-    async def run(chat: "Chat", arguments: str) -> str | None:
+    async def run(chat: Chat, arguments: str) -> str | None:
         action, rest = chosen(arguments)
         if action is None:
             word = first_word(arguments)[0]
@@ -53,7 +50,7 @@ def with_actions(name: str, description: str, *actions: Action) -> Command:
         # A mistake is best reported at once.
         return action is None or action.only_reads
 
-    def complete(chat: "Chat", typed: str) -> Words:
+    def complete(chat: Chat, typed: str) -> Words:
         if not words_before(typed):
             return [(action.name, action.description) for action in actions]
         word, _, rest = typed.lstrip().partition(" ")

@@ -1,14 +1,10 @@
 """`/help` and `/exit`."""
 
-from typing import TYPE_CHECKING
-
 from mewcode.base.errors import UsageError
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.actions import Words, words_before
 from mewcode_cli.chat.commands.output import short, show_table, show_text
 from mewcode_cli.chat.commands.registry import Command, all_commands, always, find_command
-
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
 
 KEYS = (
     ("Enter", "Send. During a turn, steer the agent"),
@@ -26,14 +22,14 @@ KEYS = (
 )
 
 
-def commands(chat: "Chat") -> list[Command]:
+def commands(chat: Chat) -> list[Command]:
     return [
         Command("help", "Show the commands and keys", _help, "[COMMAND|keys]", ("?",), always, _topics),
         Command("exit", "End the chat", _exit, aliases=("quit",)),
     ]
 
 
-async def _help(chat: "Chat", topic: str) -> None:
+async def _help(chat: Chat, topic: str) -> None:
     if topic.lower() == "keys":
         return show_table(chat, ("Key", "Does"), KEYS)
     if topic:
@@ -47,7 +43,7 @@ async def _help(chat: "Chat", topic: str) -> None:
     return chat.say("/help COMMAND shows a command's arguments.", "info")
 
 
-def _explain(chat: "Chat", name: str) -> None:
+def _explain(chat: Chat, name: str) -> None:
     if (found := find_command(chat, f"/{name}")) is None:
         raise UsageError(f"There is no command /{name}. See /help.")
     command = found[0]
@@ -59,13 +55,13 @@ def _explain(chat: "Chat", name: str) -> None:
         show_table(chat, ("Arguments", "Does"), command.details)
 
 
-def _topics(chat: "Chat", typed: str) -> Words:
+def _topics(chat: Chat, typed: str) -> Words:
     if words_before(typed):
         return ()
     return [("keys", "The keys"), *((each.name, each.description) for each in all_commands(chat))]
 
 
-async def _exit(chat: "Chat", arguments: str) -> None:
+async def _exit(chat: Chat, arguments: str) -> None:
     if arguments:
         raise UsageError("/exit takes no arguments.")
     chat.leave()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mewcode.base.errors import MewError, UsageError
 from mewcode.base.signals import Parked
@@ -11,23 +11,22 @@ from mewcode.engine.launch import check_machine, declared_budget
 from mewcode.engine.placement import workspace_settings
 from mewcode.engine.preflight import Preflight
 from mewcode.engine.workflows import Ending, run_as_child
-from mewcode.journal.index import is_within
+from mewcode.journal.keys import is_within
 from mewcode.journal.ledger import Account
+from mewcode.journal.records import RESULT
 from mewcode.spec.inputs import resolve_inputs
 from mewcode.spec.loader import Definition
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.output import show_text
 from mewcode_cli.chat.commands.surroundings import begin
 from mewcode_cli.chat.shell import working_context
 from mewcode_cli.common.options import CHAT
 
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
-
 MAX_TOLD_CHARACTERS = 20_000
 _NO_WAITING = "It would have to wait, which it cannot in a chat. Start it with: mewcode flow run"
 
 
-async def run_child(chat: "Chat", line: str, definition: Definition, given: Mapping[str, Any]) -> None:
+async def run_child(chat: Chat, line: str, definition: Definition, given: Mapping[str, Any]) -> None:
     """Shows its result, and tells the model with the next message. Raises `MewError` if it failed."""
     if definition.name == CHAT:
         raise UsageError("A chat cannot run inside another. Start a new one with /new.")
@@ -40,7 +39,7 @@ async def run_child(chat: "Chat", line: str, definition: Definition, given: Mapp
     accounts = (*context.accounts, Account(context.key, budget, run.journal.clock))
     budgets = tuple(account.budget for account in accounts)
     check_machine(definition, Preflight(run.config, chat.directory, run.options, inputs, budgets), run.host)
-    run.journal.record("result", context.path("@definition"), {"value": definition.stored()})
+    RESULT.write(run.journal, context.path("@definition"), {"value": definition.stored()})
     outcome = "was cancelled. Whatever it had changed by then stays."
     try:
         ending = await run_as_child(definition, inputs, replace(context, accounts=accounts))
@@ -54,12 +53,12 @@ async def run_child(chat: "Chat", line: str, definition: Definition, given: Mapp
         outcome = _outcome(ending, context.key)
     finally:
         # This also closes any question that it left open.
-        run.journal.record("result", context.key, {"value": outcome})
+        RESULT.write(run.journal, context.key, {"value": outcome})
         chat.notes.append(f"The user ran `{line}`. The workflow {definition.name} {outcome}")
         await run.abandon(context.key)
     if result := _result(ending):
         show_text(chat, result)
-        cut = "\n[The rest is left out.]" * (len(result) > MAX_TOLD_CHARACTERS)
+        cut = "\n[The rest is left out.]" if len(result) > MAX_TOLD_CHARACTERS else ""
         chat.notes[-1] += (
             f" The user has seen this:\n<result>\n{result[:MAX_TOLD_CHARACTERS]}{cut}\n</result>"
         )

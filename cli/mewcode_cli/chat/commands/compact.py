@@ -1,22 +1,19 @@
 """/compact."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.base.signals import BudgetSpent
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.registry import Command
 from mewcode_cli.chat.partner import require_partner
 
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
 
-
-def commands(chat: "Chat") -> Iterator[Command]:
+def commands(chat: Chat) -> Iterator[Command]:
     yield Command("compact", "Summarise the conversation to free up context", _compact, "[FOCUS]")
 
 
-async def _compact(chat: "Chat", focus: str) -> None:
+async def _compact(chat: Chat, focus: str) -> None:
     from mewcode_steps.features.compaction.on_request import compact_conversation
 
     try:

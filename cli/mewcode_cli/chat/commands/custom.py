@@ -1,27 +1,23 @@
 """Each Markdown file in a `commands/` folder, as a command."""
 
-import os
 import re
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import ConfigDict
 
 from mewcode.base import paths
-from mewcode.base.errors import InvalidFile, Problem, UsageError
+from mewcode.base.errors import InvalidFile, UsageError
+from mewcode.files.folders import MarkdownFolder, fault
 from mewcode.files.front_matter import read_markdown
 from mewcode.files.model import FileModel
 from mewcode.files.validation import validate_document
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.registry import Command
 from mewcode_steps.features.skills.skill import as_name
-
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
 
 MAX_ENTRIES = 500
 _NAME = re.compile(r"[^\W_][\w.:+-]{0,99}")
@@ -52,52 +48,20 @@ class CommandFile:
 
 def read_folder(folder: Path, confined_to: Path | None = None) -> Iterator[CommandFile | InvalidFile]:
     """A checkout is `confined_to` itself, so that its links cannot bring in the user's other files."""
-    entries = list(islice(_walk(folder, confined_to, set()), MAX_ENTRIES + 1))
-    for entry in entries[:MAX_ENTRIES]:
+    for entry in MarkdownFolder(folder, hidden="._", confined_to=confined_to, max_entries=MAX_ENTRIES):
         if isinstance(entry, InvalidFile):
             yield entry
-        elif entry.suffix.lower() == ".md" and entry.stem.lower() != "readme":
+        elif entry.stem.lower() != "readme":
             yield _look_at(entry, ":".join(entry.relative_to(folder).with_suffix("").parts))
-    if len(entries) > MAX_ENTRIES:
-        yield _fault(folder, f"only its first {MAX_ENTRIES:,} files and folders are read")
-
-
-def _walk(folder: Path, confined_to: Path | None, seen: set[str]) -> Iterator[Path | InvalidFile]:
-    try:
-        with os.scandir(folder) as scan:
-            entries = sorted((each for each in scan if each.name[0] not in "._"), key=lambda each: each.name)
-    except (FileNotFoundError, NotADirectoryError):
-        return
-    except OSError as error:
-        yield _fault(folder, f"cannot be listed: {error.strerror}")
-        return
-    if _leads_out(folder, confined_to):
-        yield _fault(folder, "links out of the project. Copy the commands instead")
-        return
-    seen.add(os.path.realpath(folder))
-    for entry in entries:
-        path = Path(entry.path)
-        if entry.is_symlink() and _leads_out(path, confined_to):
-            yield _fault(path, "links out of the project. Copy it instead")
-        elif not os.path.isdir(path):
-            yield path
-        elif not (entry.is_symlink() and os.path.realpath(path) in seen):
-            # Folders count towards the limit too.
-            yield path / "_"
-            yield from _walk(path, confined_to, seen)
-
-
-def _leads_out(path: Path, root: Path | None) -> bool:
-    return root is not None and not Path(os.path.realpath(path)).is_relative_to(root)
 
 
 def _look_at(file: Path, name: str) -> CommandFile | InvalidFile:
     try:
         status = file.stat()
     except OSError as error:
-        return _fault(file, f"cannot be read: {error.strerror}")
+        return fault(file, f"cannot be read: {error.strerror}")
     if not stat.S_ISREG(status.st_mode):
-        return _fault(file, "is not a regular file")
+        return fault(file, "is not a regular file")
     return _read(file, name, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
@@ -112,12 +76,12 @@ def _read(file: Path, name: str, version: tuple[int, ...]) -> CommandFile | Inva
 def read_command(file: Path, name: str) -> CommandFile:
     """Raises `InvalidFile`."""
     if not _NAME.fullmatch(name := as_name(name)):
-        raise _fault(file, "cannot name a command. Use up to 100 letters, digits and hyphens")
+        raise fault(file, "cannot name a command. Use up to 100 letters, digits and hyphens")
     document, body = read_markdown(file)
     if not body:
-        raise _fault(file, "has no prompt. Write it below the front matter")
+        raise fault(file, "has no prompt. Write it below the front matter")
     if not isinstance(written := document.data or {}, dict):
-        raise _fault(file, "its front matter is not a list of `key: value` lines")
+        raise fault(file, "its front matter is not a list of `key: value` lines")
     given = {re.sub(r"[-_\s]", "", str(key)).lower(): key for key, value in written.items() if value}
     document.data = {key: written[given[bare]] for bare, key in _KEYS.items() if bare in given}
     for key in document.data:
@@ -150,11 +114,7 @@ def _one_line(text: str) -> str:
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
 
 
-def _fault(path: Path, message: str) -> InvalidFile:
-    return InvalidFile([Problem(str(path), message)])
-
-
-def commands(chat: "Chat") -> Iterator[Command]:
+def commands(chat: Chat) -> Iterator[Command]:
     """The project's come first, and so win a name."""
     for level, folder, confined_to in _folders(chat.directory):
         seen: dict[str, Path] = {}
@@ -181,7 +141,7 @@ def _folders(directory: Path) -> list[tuple[str, Path, Path | None]]:
     return [user] if is_users else [("project", settings / "commands", root), user]
 
 
-async def _send(found: CommandFile, chat: "Chat", arguments: str) -> str:
+async def _send(found: CommandFile, chat: Chat, arguments: str) -> str:
     if found.ignored:
         chat.warn_once(f"{found.file}: only a skill can set {', '.join(found.ignored)}, so that is ignored.")
     if not (message := fill_in(found.body, arguments).strip()):

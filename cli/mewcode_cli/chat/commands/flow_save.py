@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from mewcode.base import paths
+from mewcode.base import disk, paths
 from mewcode.base.errors import MewError, UsageError
 from mewcode.base.signals import BudgetSpent
 from mewcode.base.usage import Usage
@@ -22,9 +21,11 @@ from mewcode.engine.context import Context
 from mewcode.engine.launch import Launch
 from mewcode.journal.budget import Budget, parse_budget
 from mewcode.journal.index import Index
+from mewcode.journal.records import PHASE, RESULT
 from mewcode.spec.loader import Definition, load_workflow
 from mewcode.spec.lookup import available_workflows
-from mewcode_cli.chat.commands.calls import UNFINISHED, Call, read_calls
+from mewcode_cli.chat.chat import Chat
+from mewcode_cli.chat.commands.calls import UNFINISHED, CallNode, read_calls
 from mewcode_cli.chat.commands.output import fenced, short, show_text
 from mewcode_cli.chat.commands.surroundings import begin
 from mewcode_cli.chat.features.interjections import STEERED
@@ -34,9 +35,6 @@ from mewcode_cli.chat.partner import require_partner
 from mewcode_cli.common.options import CHAT
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.side_calls import side_call
-
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
 
 MAX_REPAIRS = 2
 MAX_RECORD_CHARACTERS = 40_000
@@ -104,26 +102,26 @@ RESERVED = (CHAT, "prompt")
 
 
 @dataclass(frozen=True)
-class Draft:
+class WorkflowDraft:
     text: str
     definition: Definition
 
 
 class Drafter:
-    def __init__(self, chat: "Chat", context: Context, name: str, caps: Budget | None) -> None:
+    def __init__(self, chat: Chat, context: Context, name: str, caps: Budget | None) -> None:
         self._chat, self._context, self._name = chat, context, name
         self._calls = read_calls(context.journal)
         self._asked = 0
         self.budget = _budget_for(chat.run.ledger.spent()).overridden(caps)
         self.record = self._record()
 
-    async def draft(self, wish: str = "") -> Draft:
+    async def draft(self, wish: str = "") -> WorkflowDraft:
         """`wish` is an earlier draft with what the person wants changed in it. Raises `MewError`."""
         task = prompt = f"Draft the workflow '{self._name}'.\n\n<record>\n{self.record}\n</record>\n{wish}"
         for _ in range(1 + MAX_REPAIRS):
             text = self._completed(await self._ask(prompt))
             try:
-                return Draft(text, self._validated(text))
+                return WorkflowDraft(text, self._validated(text))
             except UsageError as error:
                 faults = str(error)[:4000]
             prompt = f"{task}\nYour draft:\n{text}\nIt has these faults. Send it again, whole:\n{faults}"
@@ -132,7 +130,7 @@ class Drafter:
             f"Nothing was saved: after {MAX_REPAIRS} repairs, this draft is still invalid.\n{faults}"
         )
 
-    def never_run(self, draft: Draft) -> list[str]:
+    def never_run(self, draft: WorkflowDraft) -> list[str]:
         """The draft's commands that are not, word for word, among the chat's."""
         ran = {call.subject.strip() for entry in self._calls for call in entry.walk() if _ran(call)}
         ran.update(_users_commands("\n".join([*(str(e.given) for e in self._calls), *self._chat.notes])))
@@ -195,9 +193,9 @@ class Drafter:
 def _users_words(journal: Index) -> Iterator[tuple[int, str]]:
     """Messages as the agent got them, and what was typed during its turns."""
     for sent in messages_in(journal):
-        if ending := journal.get("phase", sent.key):
+        if ending := journal.get(PHASE, sent.key):
             yield sent.seq, ending.data["result"]["text"]
-    for record in journal.under("", "result"):
+    for record in journal.under("", RESULT):
         if record.key.endswith(("/before", "/end")) and isinstance(step := record.data["value"], dict):
             yield from ((record.seq, each["text"]) for each in step.get("state", {}).get(STEERED, ()))
 
@@ -207,11 +205,11 @@ def _users_commands(notes: str) -> list[str]:
     return re.findall(r"(?m)^<shell>\n\$ (.{1,1000})", notes)
 
 
-def _ran(call: Call) -> bool:
+def _ran(call: CallNode) -> bool:
     return call.kind == "tool" and call.name == "Bash" and call.status not in ("denied", UNFINISHED)
 
 
-def _deed(chat: "Chat", call: Call) -> str:
+def _deed(chat: Chat, call: CallNode) -> str:
     if _ran(call):
         return f"  Ran ({call.status or 'passed'}): {call.subject[:1000]}"
     is_change = call.kind == "tool" and call.name in ("WriteFile", "EditFile") and not call.status
@@ -240,7 +238,7 @@ def _unfit(definition: Definition, name: str) -> Iterator[str]:
             yield f"The phase '{phase.id}' must not set a permission mode. Allow single commands instead."
 
 
-async def save_flow(chat: "Chat", name: str, *, caps: str | None, for_user: bool, asks: bool) -> None:
+async def save_flow(chat: Chat, name: str, *, caps: str | None, for_user: bool, asks: bool) -> None:
     name, directory = name.removesuffix(".yaml").removesuffix(".yml"), chat.directory
     file = _destination(name, directory, for_user)
     present = _content(file)
@@ -291,7 +289,7 @@ def _content(file: Path) -> bytes | None:
     return file.read_bytes() if os.path.lexists(file) else None
 
 
-def _dialog(chat: "Chat", file: Path, exists: bool, drafter: Drafter, draft: Draft) -> Dialog:
+def _dialog(chat: Chat, file: Path, exists: bool, drafter: Drafter, draft: WorkflowDraft) -> Dialog:
     directory, name = chat.directory, file.stem
     cautions = [f"Each run may spend up to {drafter.budget}."]
     level, other = available_workflows(directory).get(name, ("", file))
@@ -310,7 +308,7 @@ def _dialog(chat: "Chat", file: Path, exists: bool, drafter: Drafter, draft: Dra
     return Dialog("question", title, options, fenced(draft.text, "yaml"), "markdown", " ".join(cautions))
 
 
-async def _ask_for_wish(chat: "Chat") -> str:
+async def _ask_for_wish(chat: Chat) -> str:
     answer = await chat.decide(Dialog("question", "What should change?"))
     return answer.value if answer else ""
 
@@ -321,9 +319,7 @@ def _write(file: Path, text: str, directory: Path) -> bool:
     if file.is_relative_to(paths.home()):
         paths.private_folder(file.parent)
     file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".saving-", dir=file.parent) as folder:
-        (whole := Path(folder) / file.name).write_text(text, encoding="utf-8", errors="replace")
-        os.replace(whole, file)
+    disk.replace_file(file, text.encode(errors="replace"))
     trust = Trust(directory)
     if file.is_relative_to(trust.folder) and len((item := gated_file(file, trust.root)).value) == 1:
         trust.vouch([item])

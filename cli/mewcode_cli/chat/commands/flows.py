@@ -1,11 +1,11 @@
 """`/flow` and `/review`."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from mewcode.base.errors import MewError, UsageError
 from mewcode.spec.loader import Definition, load_named, load_workflow
 from mewcode.spec.lookup import available_workflows
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.actions import (
     Action,
     Words,
@@ -20,9 +20,6 @@ from mewcode_cli.chat.commands.output import short, show_table
 from mewcode_cli.chat.commands.registry import Command
 from mewcode_cli.common.options import CHAT
 
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
-
 REVIEW_FLAGS = {"--base REF": "Compare with this branch, tag or commit"}
 SAVE_FLAGS = {
     "--budget CAPS": "Such as usd=2,tokens=1M",
@@ -31,7 +28,7 @@ SAVE_FLAGS = {
 }
 
 
-def commands(chat: "Chat") -> list[Command]:
+def commands(chat: Chat) -> list[Command]:
     return [
         with_actions(
             "flow",
@@ -53,17 +50,17 @@ def commands(chat: "Chat") -> list[Command]:
     ]
 
 
-def _has_budget(chat: "Chat") -> bool:
+def _has_budget(chat: Chat) -> bool:
     return any(account.budget.caps for account in chat.context.accounts)
 
 
-def _by_name(chat: "Chat", name: str, *, has_budget: bool = True) -> Definition:
+def _by_name(chat: Chat, name: str, *, has_budget: bool = True) -> Definition:
     """Never a file in the working directory, which the agent could have written."""
     directory = chat.directory
     return load_workflow(available_workflows(directory)[name][1], has_budget=has_budget, directory=directory)
 
 
-async def _review(chat: "Chat", arguments: str) -> None:
+async def _review(chat: Chat, arguments: str) -> None:
     from mewcode_cli.chat.commands.child_runs import run_child
 
     flags, focus = take_flags(arguments, REVIEW_FLAGS)
@@ -73,7 +70,7 @@ async def _review(chat: "Chat", arguments: str) -> None:
     )
 
 
-async def _list(chat: "Chat", arguments: str) -> None:
+async def _list(chat: Chat, arguments: str) -> None:
     from mewcode.config.trust import Trust
 
     directory, rows = chat.directory, []
@@ -82,7 +79,7 @@ async def _list(chat: "Chat", arguments: str) -> None:
         try:
             workflow = load_workflow(path, has_budget=True, directory=directory).workflow
             needed = " ".join(f"{key}=..." for key, spec in workflow.inputs.items() if spec.required)
-            about = short(chat, workflow.description) + f" Needs {needed}" * bool(needed)
+            about = short(chat, workflow.description) + (f" Needs {needed}" if needed else "")
         except MewError:
             about = f"Invalid. See: mewcode flow validate {name}"
         if name != CHAT:
@@ -92,7 +89,7 @@ async def _list(chat: "Chat", arguments: str) -> None:
         chat.say(trust.notice, "warning")
 
 
-async def _run(chat: "Chat", arguments: str) -> None:
+async def _run(chat: Chat, arguments: str) -> None:
     from mewcode_cli.chat.commands.child_runs import run_child
 
     name, *words = split_words(arguments)
@@ -112,7 +109,7 @@ async def _run(chat: "Chat", arguments: str) -> None:
     await run_child(chat, f"/flow run {arguments}", definition, inputs)
 
 
-async def _save(chat: "Chat", arguments: str) -> None:
+async def _save(chat: Chat, arguments: str) -> None:
     from mewcode_cli.chat.commands.flow_save import save_flow
 
     flags, words = flags_and_words(arguments, SAVE_FLAGS)
@@ -123,7 +120,7 @@ async def _save(chat: "Chat", arguments: str) -> None:
     )
 
 
-def _words(chat: "Chat", typed: str) -> Words:
+def _words(chat: Chat, typed: str) -> Words:
     if not (before := words_before(typed)):
         return [
             (name, level) for name, (level, _) in available_workflows(chat.directory).items() if name != CHAT

@@ -4,19 +4,21 @@ from typing import TYPE_CHECKING
 
 from mewcode.base.errors import UsageError, suggest
 from mewcode.base.text import text_or_json
-from mewcode.journal.index import join
+from mewcode.journal.keys import join
+from mewcode.journal.records import RESULT
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.actions import Words
 from mewcode_cli.chat.commands.output import short, show_table
 from mewcode_cli.chat.commands.registry import Command, always
+from mewcode_steps.features.hooks.settings import HookKeys
 
 if TYPE_CHECKING:
-    from mewcode.config.hooks import Hook
-    from mewcode_cli.chat.chat import Chat
+    from mewcode_steps.features.hooks.settings import Hook
 
 TRACE_FORMS = (("list", "Show each reply, check and command"), ("NUMBER", "Open a call, such as 3.2"))
 
 
-def commands(chat: "Chat") -> list[Command]:
+def commands(chat: Chat) -> list[Command]:
     return [
         Command(
             "trace",
@@ -31,15 +33,15 @@ def commands(chat: "Chat") -> list[Command]:
     ]
 
 
-async def _trace(chat: "Chat", arguments: str) -> None:
+async def _trace(chat: Chat, arguments: str) -> None:
     from mewcode_cli.chat.commands.trace import show_trace
 
     show_trace(chat, arguments.lower())
 
 
-async def _hooks(chat: "Chat", name: str) -> None:
+async def _hooks(chat: Chat, name: str) -> None:
     config = chat.run.config
-    hooks = config.settings.hooks
+    hooks = HookKeys.of(config.settings).hooks
     ids = [hook.id for hook in hooks]
     if name in ids:
         hook = hooks[ids.index(name)]
@@ -58,21 +60,27 @@ async def _hooks(chat: "Chat", name: str) -> None:
 
 
 def _occasion(hook: "Hook") -> str:
-    return " ".join(filter(None, (hook.event, ", ".join(hook.tool_name), "(if ...)" * bool(hook.condition))))
+    return " ".join(
+        filter(None, (hook.event, ", ".join(hook.tool_name), "(if ...)" if hook.condition else ""))
+    )
 
 
-def _deed(chat: "Chat", hook: "Hook") -> str:
+def _deed(chat: Chat, hook: "Hook") -> str:
     return short(chat, f"{hook.action_type}: {hook.command or hook.url or hook.prompt}", 60)
 
 
-def _fired(chat: "Chat", hook: "Hook") -> str:
+def _fired(chat: Chat, hook: "Hook") -> str:
     from mewcode_steps.features.hooks.keys import ROOT
 
-    values = (record.data["value"] for record in chat.run.journal.under(join(ROOT, hook.id), "result"))
+    values = (record.data["value"] for record in chat.run.journal.under(join(ROOT, hook.id), RESULT))
     outcomes = [each["ok"] for each in values if isinstance(each, dict) and each.keys() == {"ok", "text"}]
     failed = outcomes.count(False)
-    return f"{len(outcomes)}" + f", {failed} failed" * bool(failed)
+    return f"{len(outcomes)}" + (f", {failed} failed" if failed else "")
 
 
-def _hook_ids(chat: "Chat", typed: str) -> Words:
-    return [(each.id, each.event) for each in chat.run.config.settings.hooks] if chat.is_open else []
+def _hook_ids(chat: Chat, typed: str) -> Words:
+    return (
+        [(each.id, each.event) for each in HookKeys.of(chat.run.config.settings).hooks]
+        if chat.is_open
+        else []
+    )

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mewcode.base.errors import MewError, UsageError, suggest
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.actions import (
     Action,
     Words,
@@ -17,16 +18,16 @@ from mewcode_cli.chat.commands.actions import (
 )
 from mewcode_cli.chat.commands.output import short, show_table, show_text
 from mewcode_cli.chat.commands.registry import Command
+from mewcode_steps.features.mcp.settings import McpKeys
 
 if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
     from mewcode_steps.features.mcp.server import Server
     from mewcode_steps.features.mcp.servers import Report, Servers
 
 Json = dict[str, Any]
 
 
-def commands(chat: "Chat") -> Iterator[Command]:
+def commands(chat: Chat) -> Iterator[Command]:
     yield with_actions(
         "mcp",
         "List, reconnect or disable MCP servers",
@@ -40,22 +41,24 @@ def commands(chat: "Chat") -> Iterator[Command]:
             yield from _prompt_commands(chat, name)
 
 
-def _servers(chat: "Chat") -> "Servers":
+def _servers(chat: Chat) -> "Servers":
     from mewcode_steps.features.mcp.servers import servers_of
 
     return servers_of(chat.run)
 
 
-def _server(chat: "Chat", name: str) -> "Server":
+def _server(chat: Chat, name: str) -> "Server":
     return _servers(chat).get(name, chat.context.workspace.root)
 
 
-def _names(chat: "Chat", typed: str) -> Words:
-    servers = chat.run.config.settings.mcp_servers if chat.is_open and not words_before(typed) else ()
+def _names(chat: Chat, typed: str) -> Words:
+    servers = (
+        McpKeys.of(chat.run.config.settings).mcp_servers if chat.is_open and not words_before(typed) else ()
+    )
     return [(each.name, each.description or "") for each in servers]
 
 
-async def _list(chat: "Chat", name: str) -> None:
+async def _list(chat: Chat, name: str) -> None:
     from mewcode_steps.features.mcp.results import resource_line
 
     reports = await _servers(chat).survey(chat.context.workspace.root, [name] if name else [])
@@ -75,7 +78,7 @@ async def _list(chat: "Chat", name: str) -> None:
         chat.say(f"From {report.source}", "info")
 
 
-def _show(chat: "Chat", reports: Sequence["Report"]) -> None:
+def _show(chat: Chat, reports: Sequence["Report"]) -> None:
     rows = []
     for each in reports:
         _known_prompts(chat)[each.name] = each.prompts
@@ -87,7 +90,7 @@ def _show(chat: "Chat", reports: Sequence["Report"]) -> None:
             show_text(chat, each.error, "error")
 
 
-async def _reconnect(chat: "Chat", name: str) -> None:
+async def _reconnect(chat: Chat, name: str) -> None:
     was_enabled = _server(chat, name).is_enabled
     report = await _servers(chat).reconnect(name, chat.context.workspace.root)
     if report.status == "disabled":
@@ -97,24 +100,24 @@ async def _reconnect(chat: "Chat", name: str) -> None:
         chat.notes.append(f"The user enabled the MCP server '{name}'.")
 
 
-async def _enable(chat: "Chat", name: str) -> None:
+async def _enable(chat: Chat, name: str) -> None:
     if _server(chat, name).is_enabled:
         return chat.say(f"'{name}' is enabled already. To start it afresh: /mcp reconnect {name}", "info")
     return await _reconnect(chat, name)
 
 
-async def _disable(chat: "Chat", name: str) -> None:
+async def _disable(chat: Chat, name: str) -> None:
     await _servers(chat).disable(name)
     chat.say(f"'{name}' is off for this session. To undo that: /mcp enable {name}", "info")
     chat.notes.append(f"The user disabled the MCP server '{name}', so its tools cannot be used.")
 
 
-def _known_prompts(chat: "Chat") -> dict[str, list[Json]]:
+def _known_prompts(chat: Chat) -> dict[str, list[Json]]:
     """By server, as they were last listed. Finding a command never waits for a server."""
     return chat.run.shared("mcp prompts", dict[str, list[Json]])
 
 
-def _prompt_commands(chat: "Chat", server: str) -> Iterator[Command]:
+def _prompt_commands(chat: Chat, server: str) -> Iterator[Command]:
     known = _known_prompts(chat)
     if server not in known and _server(chat, server).state == "connected":
         _learn_prompts_soon(chat, server)
@@ -138,11 +141,11 @@ def _prompt_commands(chat: "Chat", server: str) -> Iterator[Command]:
         yield Command(name, description, run, usage, complete=complete, is_custom=True, details=parameters)
 
 
-def _always_these(words: Words, chat: "Chat", typed: str) -> Words:
+def _always_these(words: Words, chat: Chat, typed: str) -> Words:
     return words
 
 
-def _learn_prompts_soon(chat: "Chat", server: str) -> None:
+def _learn_prompts_soon(chat: Chat, server: str) -> None:
     async def learn() -> None:
         with suppress(MewError):
             await _prompts(chat, server)
@@ -154,12 +157,12 @@ def _learn_prompts_soon(chat: "Chat", server: str) -> None:
         chat.in_background(learn())
 
 
-async def _prompts(chat: "Chat", server: str) -> list[Json]:
+async def _prompts(chat: Chat, server: str) -> list[Json]:
     prompts = _known_prompts(chat)[server] = await _server(chat, server).prompts()
     return prompts
 
 
-async def _run_named(server: str, chat: "Chat", arguments: str) -> str | None:
+async def _run_named(server: str, chat: Chat, arguments: str) -> str | None:
     name, rest = first_word(arguments)
     if name:
         return await _run_prompt(server, name, chat, rest)
@@ -170,7 +173,7 @@ async def _run_named(server: str, chat: "Chat", arguments: str) -> str | None:
     return None
 
 
-async def _run_prompt(server: str, name: str, chat: "Chat", arguments: str) -> str:
+async def _run_prompt(server: str, name: str, chat: Chat, arguments: str) -> str:
     from mewcode_steps.features.mcp.results import prompt_output
 
     by_name = {_as_word(each["name"]): each for each in await _prompts(chat, server)}
@@ -215,5 +218,5 @@ def _as_word(name: str) -> str:
     return "-".join(name.split())
 
 
-def _about(chat: "Chat", item: Json) -> str:
+def _about(chat: Chat, item: Json) -> str:
     return short(chat, item.get("description") or "")

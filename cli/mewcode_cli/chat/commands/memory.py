@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from mewcode.base.errors import UsageError
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.actions import Action, Words, split_words, take_flags, with_actions
 from mewcode_cli.chat.commands.output import short, show_table, show_text
 from mewcode_cli.chat.commands.registry import Command
+from mewcode_steps.features.memory.settings import MemoryKeys
 
 if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
     from mewcode_steps.features.memory.entry import Entry
     from mewcode_steps.features.memory.library import Library
 
@@ -22,7 +23,7 @@ ADD_FLAGS = {
 }
 
 
-def commands(chat: "Chat") -> list[Command]:
+def commands(chat: Chat) -> list[Command]:
     return [
         with_actions(
             "memory",
@@ -34,13 +35,13 @@ def commands(chat: "Chat") -> list[Command]:
     ]
 
 
-def _library(chat: "Chat") -> "Library":
+def _library(chat: Chat) -> "Library":
     from mewcode_steps.features.memory.recall import library_of
 
     return library_of(chat.context)
 
 
-async def _list(chat: "Chat", query: str) -> None:
+async def _list(chat: Chat, query: str) -> None:
     library = _library(chat)
     entries = [match.entry for match in library.search(query, 20)] if query else library.entries()
     if entries:
@@ -52,7 +53,7 @@ async def _list(chat: "Chat", query: str) -> None:
     _warn_if_unused(chat)
 
 
-async def _add(chat: "Chat", arguments: str) -> None:
+async def _add(chat: Chat, arguments: str) -> None:
     flags, text = take_flags(arguments, ADD_FLAGS)
     if not text:
         raise UsageError("Write it as: /memory add TEXT")
@@ -71,7 +72,7 @@ async def _add(chat: "Chat", arguments: str) -> None:
     _warn_if_unused(chat)
 
 
-async def _forget(chat: "Chat", arguments: str) -> None:
+async def _forget(chat: Chat, arguments: str) -> None:
     entries = await asyncio.to_thread(_library(chat).forget, split_words(arguments))
     chat.say("Forgot:", "info")
     _show(chat, entries)
@@ -79,18 +80,18 @@ async def _forget(chat: "Chat", arguments: str) -> None:
     chat.notes += [f"The user deleted this memory, so disregard it: {short(chat, e.text)}" for e in entries]
 
 
-def _show(chat: "Chat", entries: Sequence["Entry"]) -> None:
+def _show(chat: Chat, entries: Sequence["Entry"]) -> None:
     def kind(entry: "Entry") -> str:
-        marks = (entry.kind, "always" * entry.always, "replaced" * bool(entry.replaced_by))
+        marks = (entry.kind, "always" * entry.always, "replaced" if entry.replaced_by else "")
         return ", ".join(filter(None, marks))
 
     show_table(chat, ("Id", "Kind", "Text"), [(e.id, kind(e), short(chat, e.text, 300)) for e in entries])
 
 
-def _warn_if_unused(chat: "Chat") -> None:
-    if not chat.run.config.settings.memory.enabled:
+def _warn_if_unused(chat: Chat) -> None:
+    if not MemoryKeys.of(chat.run.config.settings).memory.enabled:
         chat.say("Agents use no memories, because memory.enabled is false.", "warning")
 
 
-def _ids(chat: "Chat", typed: str) -> Words:
+def _ids(chat: Chat, typed: str) -> Words:
     return [(each.id, short(chat, each.text)) for each in _library(chat).entries()] if chat.is_open else []

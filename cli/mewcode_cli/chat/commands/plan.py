@@ -1,24 +1,21 @@
 """/plan and /do."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from mewcode.base.errors import UsageError
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.registry import Command
 from mewcode_cli.chat.features.plan_mode import chosen_plans
 from mewcode_cli.chat.modes import current_mode, mode_after_plan, set_mode
 from mewcode_cli.chat.plans import latest_plan
 
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
 
-
-def commands(chat: "Chat") -> Iterator[Command]:
+def commands(chat: Chat) -> Iterator[Command]:
     yield Command("plan", "Plan before anything is changed, or show the plan", _plan, "[TEXT]")
     yield Command("do", "Leave plan mode and carry out the latest plan", _do, "[TEXT]")
 
 
-async def _plan(chat: "Chat", text: str) -> str | None:
+async def _plan(chat: Chat, text: str) -> str | None:
     if current_mode(chat) != "plan":
         set_mode(chat, "plan")
         chat.say("Plan mode: the agent only reads until you approve a plan or type /do.", "info")
@@ -30,7 +27,7 @@ async def _plan(chat: "Chat", text: str) -> str | None:
     return text or None
 
 
-async def _do(chat: "Chat", text: str) -> str:
+async def _do(chat: Chat, text: str) -> str:
     if (plan := latest_plan(chat.run)) is None:
         raise UsageError("There is no plan yet. Make one with /plan TEXT.")
     if current_mode(chat) == "plan":

@@ -4,13 +4,10 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mewcode.base import plugins
 from mewcode.base.errors import UsageError, suggest
-
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
+from mewcode_cli.chat.chat import Chat
 
 COMMANDS = "mewcode.commands"
 log = logging.getLogger("mewcode.chat")
@@ -22,13 +19,13 @@ class Command:
 
     name: str
     description: str
-    run: Callable[["Chat", str], Awaitable[str | None]]
+    run: Callable[[Chat, str], Awaitable[str | None]]
     """Gets the rest of the line. Returns a message to send to the agent, if any. May raise `MewError`."""
     usage: str = ""
     aliases: Sequence[str] = ()
     only_reads: Callable[[str], bool] = lambda arguments: False
     """Whether it may run, with these arguments, while a turn is under way."""
-    complete: Callable[["Chat", str], Iterable[tuple[str, str]]] = lambda chat, typed: ()
+    complete: Callable[[Chat, str], Iterable[tuple[str, str]]] = lambda chat, typed: ()
     """Given the arguments so far, the words that may come last, each with a description."""
     is_custom: bool = False
     """Made from a skill, a file or a server's prompt. It never hides another command."""
@@ -42,7 +39,7 @@ def always(arguments: str) -> bool:
     return True
 
 
-def all_commands(chat: "Chat") -> list[Command]:
+def all_commands(chat: Chat) -> list[Command]:
     """Read anew each time, so that new files and skills need no restart."""
     found: list[Command] = []
     for source in plugins.names(COMMANDS):
@@ -62,7 +59,7 @@ def all_commands(chat: "Chat") -> list[Command]:
     return sorted(kept, key=lambda each: (each.is_custom, each.name))
 
 
-def find_command(chat: "Chat", line: str) -> tuple[Command, str] | None:
+def find_command(chat: Chat, line: str) -> tuple[Command, str] | None:
     """With its arguments. None for a message that merely starts with a path, such as /etc/hosts."""
     name, *rest = line[1:].split(maxsplit=1) or ["help"]
     by_name = {each: command for command in all_commands(chat) for each in (command.name, *command.aliases)}

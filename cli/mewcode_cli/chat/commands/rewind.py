@@ -3,23 +3,27 @@
 An undoing goes on record as one more change, so that it can be undone in its turn.
 """
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol, TypedDict
 
+from mewcode.base import disk
 from mewcode.base.errors import UsageError
 from mewcode.base.locks import uninterrupted
 from mewcode.engine.context import Context
+from mewcode.engine.records import EDIT
 from mewcode.engine.replacements import replace_files
 from mewcode.engine.resume import Resume
 from mewcode.engine.stretches import note_stretch, spans, stretches_under
+from mewcode.journal.records import INTENT
+from mewcode.journal.store import Kind
 from mewcode.process.git_names import readable
 from mewcode.workspace.merges import plan_undo
 from mewcode.workspace.snapshots import Snapshot
 from mewcode.workspace.trees import Change, changes_between, true_changes, with_changes
 from mewcode_cli.chat.catalogue import MOST_TO_PICK, TITLE_WIDTH
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.registry import Command
 from mewcode_cli.chat.frontend import Cleared, Dialog, Drafted, Option
 from mewcode_cli.chat.messages import Sent, messages_in
@@ -27,15 +31,19 @@ from mewcode_cli.chat.sessions import continuing
 from mewcode_cli.common.display.text import one_line
 from mewcode_steps.tools.files import digest
 
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
-
 Chosen = Callable[[int, str], bool]
 """Whether to take back a change, given the number of its record and the key that it was made at."""
 USAGE = "[N] [both|conversation|files] | undo"
 _PARTS = {"both": "Conversation and files", "conversation": "Conversation only", "files": "Files only"}
 # Not below a prompt, whose records a later rewind takes back.
 _UNDOINGS = "@undoings"
+
+
+class UndoingKey(TypedDict):
+    key: str
+
+
+UNDOING = Kind[UndoingKey]("undoing")
 
 
 class Undoing(Protocol):
@@ -121,9 +129,9 @@ class _OfEdits(_Plan):
         foreign, open_edits = set[str](), {}
         # From the store, since a rewound conversation's intents are no longer in force.
         for seq, kind, key, _, _, data in await run.host.store.read(run.id):
-            if kind == "edit" and chosen(seq, data["by"]):
+            if kind == EDIT and chosen(seq, data["by"]):
                 open_edits[data["by"]] = data
-            elif kind == "intent" and "after" in data and (edit := open_edits.pop(key, None)):
+            elif kind == INTENT and "after" in data and (edit := open_edits.pop(key, None)):
                 name = edit["path"]
                 first.setdefault(name, (edit["before"], data["before"]))
                 if name in expected and data["before"] not in expected[name]:
@@ -180,29 +188,19 @@ def _write(path: Path, content: bytes | None) -> None:
         path.unlink()
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".mewcode-{os.urandom(8).hex()}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if path.exists():
-                draft.chmod(path.stat().st_mode)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    disk.replace_file(path, content)
 
 
-def commands(chat: "Chat") -> Iterator[Command]:
+def commands(chat: Chat) -> Iterator[Command]:
     description = "Go back to before a message: the conversation, the files or both"
     yield Command("rewind", description, rewind, USAGE, complete=_complete)
 
 
-def _complete(chat: "Chat", typed: str) -> Iterable[tuple[str, str]]:
+def _complete(chat: Chat, typed: str) -> Iterable[tuple[str, str]]:
     return [*_PARTS.items(), *([] if " " in typed else [("undo", "Get back the files of the last rewind")])]
 
 
-async def rewind(chat: "Chat", arguments: str) -> None:
+async def rewind(chat: Chat, arguments: str) -> None:
     words = arguments.lower().split()
     if words == ["undo"]:
         return await _undo(chat)
@@ -234,7 +232,7 @@ async def rewind(chat: "Chat", arguments: str) -> None:
     return chat.leave(continuing(chat.run.id, how), arrived, learns=False)
 
 
-async def _message(chat: "Chat", number: str | None) -> Sent | None:
+async def _message(chat: Chat, number: str | None) -> Sent | None:
     messages = {str(place): each for place, each in enumerate(reversed(messages_in(chat.run.journal)), 1)}
     if not messages:
         raise UsageError("There is no message to go back to yet.")
@@ -247,7 +245,7 @@ async def _message(chat: "Chat", number: str | None) -> Sent | None:
     return messages[number]
 
 
-async def _part(chat: "Chat", message: Sent, undoing: Undoing) -> str | None:
+async def _part(chat: Chat, message: Sent, undoing: Undoing) -> str | None:
     if not undoing.names:
         return "conversation"
     options = [Option(value, label) for value, label in _PARTS.items()]
@@ -258,7 +256,7 @@ async def _part(chat: "Chat", message: Sent, undoing: Undoing) -> str | None:
     return choice.value if choice else None
 
 
-async def _restore(chat: "Chat", undoing: Undoing) -> list[str] | None:
+async def _restore(chat: Chat, undoing: Undoing) -> list[str] | None:
     """None if the person thought better of it."""
     names = undoing.names
     if undoing.touched:
@@ -275,12 +273,12 @@ async def _restore(chat: "Chat", undoing: Undoing) -> list[str] | None:
     if not names:
         return []
     key = f"{_UNDOINGS}/{chat.run.journal.next_seq}"
-    chat.run.journal.record("undoing", _UNDOINGS, {"key": key})
+    UNDOING.write(chat.run.journal, _UNDOINGS, {"key": key})
     return await undoing.carry_out(key, names)
 
 
-async def _undo(chat: "Chat") -> None:
-    if (last := chat.run.journal.get("undoing", _UNDOINGS)) is None:
+async def _undo(chat: Chat) -> None:
+    if (last := chat.run.journal.get(UNDOING, _UNDOINGS)) is None:
         raise UsageError("No rewind has changed files in this chat.")
     undoing = await plan_undoing(chat.context, lambda seq, key: f"{last.data['key']}/" in key)
     if (restored := await _restore(chat, undoing)) is not None:
@@ -289,7 +287,7 @@ async def _undo(chat: "Chat") -> None:
         chat.say(_report(restored, left) or "The files are as they were before that rewind.", "info")
 
 
-def _tell_model(chat: "Chat", restored: Sequence[str]) -> None:
+def _tell_model(chat: Chat, restored: Sequence[str]) -> None:
     if restored:
         chat.notes.append(
             f"The user restored other versions of these files. Read them again: {_some(restored)}"

@@ -2,26 +2,24 @@
 
 import shlex
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from mewcode.base.errors import UsageError
 from mewcode.engine.launch import Launch, checked_id
 from mewcode.engine.resume import Resume
 from mewcode.journal.budget import Budget
+from mewcode.journal.records import SESSION
 from mewcode_cli.chat import catalogue
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.actions import Action, with_actions
 from mewcode_cli.chat.commands.registry import Command
 from mewcode_cli.chat.frontend import Cleared, Dialog, Listed
 from mewcode_cli.chat.sessions import forking, returning, starting, todays_workflow
 
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
-
 MOST_LISTED = 20
 LONGEST_NAME = 60
 
 
-def commands(chat: "Chat") -> Iterator[Command]:
+def commands(chat: Chat) -> Iterator[Command]:
     yield Command("clear", "Start a new chat on an empty screen", clear)
     yield Command("new", "Start a new chat", new)
     yield Command("fork", "Go on in a copy of this chat", fork, "[ID]")
@@ -35,17 +33,17 @@ def commands(chat: "Chat") -> Iterator[Command]:
     )
 
 
-async def clear(chat: "Chat", arguments: str) -> None:
+async def clear(chat: Chat, arguments: str) -> None:
     await new(chat, arguments)
     chat.frontend.show(Cleared(""))
 
 
-async def new(chat: "Chat", arguments: str) -> None:
+async def new(chat: Chat, arguments: str) -> None:
     """With the model, mode, inputs and caps of this one."""
     if arguments:
         raise UsageError("This command takes no arguments. To name a chat, use /session save NAME.")
     run = chat.run
-    given = Budget.model_validate(run.journal.root.records["session"].data["given"])
+    given = Budget.model_validate(run.journal.need(SESSION).data["given"])
     definition = todays_workflow(chat.context.definition, chat.directory, has_budget=bool(given.caps))
     inputs = {name: value for name, value in run.header["inputs"].items() if name in run.header["given"]}
     launch = Launch(definition, chat.directory, inputs, given, run.options, fallback=chat.allowance)
@@ -55,7 +53,7 @@ async def new(chat: "Chat", arguments: str) -> None:
     chat.leave(starting(launch), lambda: chat.say(f"This is a new chat.{way_back}", "info"))
 
 
-async def fork(chat: "Chat", arguments: str) -> None:
+async def fork(chat: Chat, arguments: str) -> None:
     source, run_id = chat.run.id, checked_id(arguments) if arguments else None
     if run_id and await chat.store.entry(run_id):
         raise UsageError(f"The id {run_id} is taken. Give another, or none.")
@@ -66,7 +64,7 @@ async def fork(chat: "Chat", arguments: str) -> None:
     chat.frontend.show(Cleared(""))
 
 
-async def resume(chat: "Chat", arguments: str) -> None:
+async def resume(chat: Chat, arguments: str) -> None:
     if arguments:
         run_id = await catalogue.find_session(chat.store, chat.directory, arguments)
     else:
@@ -83,7 +81,7 @@ async def resume(chat: "Chat", arguments: str) -> None:
     chat.frontend.show(Cleared(""))
 
 
-async def _list(chat: "Chat", arguments: str) -> None:
+async def _list(chat: Chat, arguments: str) -> None:
     if arguments not in ("", "all"):
         raise UsageError("Write: /session list [all]")
     sessions = await catalogue.sessions_of(chat.store, chat.directory, None if arguments else MOST_LISTED + 1)
@@ -99,7 +97,7 @@ async def _list(chat: "Chat", arguments: str) -> None:
         chat.say("For older ones: /session list all", "info")
 
 
-async def _save(chat: "Chat", arguments: str) -> None:
+async def _save(chat: Chat, arguments: str) -> None:
     run = chat.run
     name = run.secrets.redact_text(" ".join(arguments.split())) or run.id
     if len(name) > LONGEST_NAME and name != run.id:

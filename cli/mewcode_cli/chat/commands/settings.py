@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from mewcode.base.errors import UsageError, suggest
 from mewcode.base.units import format_dollars, format_duration, format_tokens
@@ -10,7 +9,9 @@ from mewcode.base.usage import Usage
 from mewcode.config.settings import Settings
 from mewcode.engine.preflight import Preflight
 from mewcode.journal.budget import Budget, Measure, format_amount
+from mewcode.journal.records import RESERVE, SETTLE
 from mewcode.journal.store import Record
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.registry import Command, always
 from mewcode_cli.chat.frontend import Dialog, Listed, Option
 from mewcode_cli.chat.modes import MODES, began_with_bypass, current_mode, set_mode
@@ -22,14 +23,12 @@ from mewcode_steps.agent.agent import Agent
 from mewcode_steps.agent.model_choice import check_models, model_for
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.permissions import Mode, Policy
+from mewcode_steps.agent.records import DECISION
 from mewcode_steps.agent.toolbox import installed_tools
 from mewcode_steps.features.sandbox import Sandboxing
 from mewcode_steps.models.providers.endpoint import VENDORS, variable
 from mewcode_steps.permissions.gate import PermissionGate
 from mewcode_steps.permissions.policy import decide, exact_rules
-
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
 
 _MEASURES: tuple[Measure, ...] = ("usd", "tokens", "time")
 _ALIASES = [
@@ -40,7 +39,7 @@ _ACTIONS = {"rules": "List the allow and deny rules", "explain": "Say what a cal
 _SPELLINGS: dict[str, Mode] = {mode.lower(): mode for mode in MODES} | {"bypasspermissions": "bypass"}
 
 
-async def status(chat: "Chat", arguments: str) -> None:
+async def status(chat: Chat, arguments: str) -> None:
     context, run, now = chat.context, chat.run, status_of(chat)
     agent = Partner.of(context).agent
     left = {measure: run.ledger.left(context.accounts, measure) for measure in _MEASURES}
@@ -61,15 +60,15 @@ async def status(chat: "Chat", arguments: str) -> None:
     chat.say("\n".join(f"{name}: {fact}" for name, fact in facts.items() if fact))
 
 
-async def stats(chat: "Chat", arguments: str) -> None:
+async def stats(chat: Chat, arguments: str) -> None:
     run = chat.run
     total, end = run.ledger.spent(), run.journal.next_seq
     await run.journal.flush()
     # From the store, because calls that were retried or rewound have been paid for all the same.
     records = [each for each in await chat.store.read(run.id) if each.seq < end]
-    models = {each.seq: each.data["model"] for each in records if each.kind == "reserve"}
+    models = {each.seq: each.data["model"] for each in records if RESERVE.holds(each)}
     calls, usages = Counter[str](), defaultdict[str, Usage](Usage)
-    for record in (each for each in records if each.kind == "settle"):
+    for record in (each for each in records if SETTLE.holds(each)):
         model = models[record.data["reserve"]]
         calls[model] += 1
         usages[model] = usages[model].plus(Usage(**record.data["usage"]))
@@ -100,7 +99,7 @@ async def stats(chat: "Chat", arguments: str) -> None:
 
 def _tools(records: Sequence[Record]) -> list[tuple[str, ...]]:
     """A call's last decision is the one that counted."""
-    decisions = {each.key: each.data for each in records if each.kind == "decision"}.values()
+    decisions = {each.key: each.data for each in records if DECISION.holds(each)}.values()
     calls = Counter(each["tool"] for each in decisions)
     denied = Counter(each["tool"] for each in decisions if not each["allowed"])
     return [(name, f"{count:,}", f"{denied[name]:,}") for name, count in calls.most_common()]
@@ -122,17 +121,17 @@ def _providers(settings: Settings) -> list[Option]:
     return options
 
 
-def _offered(chat: "Chat") -> list[Option]:
+def _offered(chat: Chat) -> list[Option]:
     options = _providers(chat.run.config.settings)
     names = {each.value for each in options}
     return options + [each for each in _ALIASES if options and each.value not in names]
 
 
-def complete_model(chat: "Chat", typed: str) -> Iterable[tuple[str, str]]:
+def complete_model(chat: Chat, typed: str) -> Iterable[tuple[str, str]]:
     return [(each.value, each.detail) for each in _offered(chat)] if chat.is_open else ()
 
 
-async def model(chat: "Chat", name: str) -> None:
+async def model(chat: Chat, name: str) -> None:
     run, phase = chat.run, partner_phase(chat)
     # `--model` replaces every phase's model, and so does a change of it.
     option = "model" if run.options.get("model") else "default_model"
@@ -151,13 +150,13 @@ async def model(chat: "Chat", name: str) -> None:
     if any(each.name == name for each in run.config.settings.providers):
         await remember_provider(chat.store, name)
     status = status_of(chat)
-    window = f", with a window of {format_tokens(status.context_window)} tokens" * bool(status.model)
+    window = f", with a window of {format_tokens(status.context_window)} tokens" if status.model else ""
     chat.say(f"The model is now {status.model or name}{window}.", "info")
     if status.context_used > status.context_window > 0:
         chat.say("The conversation is longer than that, so the next message compacts it.", "warning")
 
 
-async def _pick(chat: "Chat") -> str:
+async def _pick(chat: Chat) -> str:
     forms, offered = "Such as anthropic/ID, openai/ID or ollama/ID", _offered(chat)
     title = f"Which model? It is now {status_of(chat).model}."
     if offered:
@@ -168,11 +167,11 @@ async def _pick(chat: "Chat") -> str:
     return (choice.value or choice.note).strip() if choice else ""
 
 
-def complete_permission(chat: "Chat", typed: str) -> Iterable[tuple[str, str]]:
+def complete_permission(chat: Chat, typed: str) -> Iterable[tuple[str, str]]:
     return () if " " in typed.lstrip() else [*MODES.items(), *_ACTIONS.items()]
 
 
-async def permission(chat: "Chat", arguments: str) -> None:
+async def permission(chat: Chat, arguments: str) -> None:
     word, *rest = arguments.split(maxsplit=1) or [""]
     if not word:
         now = current_mode(chat)
@@ -191,7 +190,7 @@ async def permission(chat: "Chat", arguments: str) -> None:
         await _choose(chat, _SPELLINGS[word.lower()])
 
 
-async def _choose(chat: "Chat", mode: Mode) -> None:
+async def _choose(chat: Chat, mode: Mode) -> None:
     if mode == "bypass" != current_mode(chat) and not began_with_bypass(chat):
         options = [Option("no", "No"), Option("yes", "Yes, stop asking")]
         choice = await chat.decide(Dialog("question", "Bypass permissions?", options, f"{MODES[mode]}."))
@@ -202,7 +201,7 @@ async def _choose(chat: "Chat", mode: Mode) -> None:
     chat.say(f"The mode is now {mode}. {MODES[mode]}.", "info")
 
 
-async def _list_rules(chat: "Chat") -> None:
+async def _list_rules(chat: Chat) -> None:
     policy = await _policy(chat)
     kinds = (("deny", policy.deny), ("allow", policy.allow))
     if rows := [(kind, str(rule), rule.source) for kind, rules in kinds for rule in rules]:
@@ -211,7 +210,7 @@ async def _list_rules(chat: "Chat") -> None:
         chat.say("There are no rules. Approvals add them, as does `permissions` in the settings.", "info")
 
 
-async def _explain(chat: "Chat", call: str) -> None:
+async def _explain(chat: Chat, call: str) -> None:
     if not call:
         raise UsageError("Name a call, as in /permission explain Bash(git push).")
     if call[0] == call[-1] and call[0] in "'\"":
@@ -227,7 +226,7 @@ async def _explain(chat: "Chat", call: str) -> None:
     chat.say("\n".join(lines))
 
 
-async def _policy(chat: "Chat") -> Policy:
+async def _policy(chat: Chat) -> Policy:
     """The latest agent's. Before the first reply, that of one which has only the features that judge."""
     context, phase = chat.context, require_partner(chat)
     if (agent := Partner.of(context).agent) is None:
@@ -236,10 +235,10 @@ async def _policy(chat: "Chat") -> Policy:
         agent.features = [Sandboxing(agent), PermissionGate(agent)]
         for feature in agent.features:
             await feature.setup()
-    return agent.feature(PermissionGate).policy
+    return agent.permissions.policy
 
 
-def commands(chat: "Chat") -> Iterator[Command]:
+def commands(chat: Chat) -> Iterator[Command]:
     yield Command("model", "Change the model", model, "[NAME]", complete=complete_model)
     yield Command(
         "permission",

@@ -4,6 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from mewcode.base.errors import UsageError
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.actions import (
     Action,
     Words,
@@ -16,8 +17,7 @@ from mewcode_cli.chat.commands.registry import Command, all_commands
 from mewcode_steps.features.skills.manager import as_command, install_skill, list_skills, skill_info
 
 if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
-    from mewcode_steps.features.skills.library import Library
+    from mewcode_steps.features.skills.library import SkillSet
 
 REGISTER_FLAGS = {
     "--project": "For this project, not for your user",
@@ -27,7 +27,7 @@ REGISTER_FLAGS = {
 }
 
 
-def commands(chat: "Chat") -> list[Command]:
+def commands(chat: Chat) -> list[Command]:
     library = list_skills(chat.directory)
     if chat.is_open:
         _known(chat, library)
@@ -57,28 +57,28 @@ def commands(chat: "Chat") -> list[Command]:
     return [managing, registering, *own]
 
 
-def _known(chat: "Chat", library: "Library") -> dict[str, str]:
+def _known(chat: Chat, library: "SkillSet") -> dict[str, str]:
     """The skills' digests at the session's first command, or at the last reload."""
     return chat.run.shared("skills at last reload", lambda: _digests(library))
 
 
-def _digests(library: "Library") -> dict[str, str]:
+def _digests(library: "SkillSet") -> dict[str, str]:
     return {name: skill.digest for name, skill in library.skills.items()}
 
 
-async def _invoke(name: str, chat: "Chat", arguments: str) -> str:
+async def _invoke(name: str, chat: Chat, arguments: str) -> str:
     from mewcode_cli.chat.features.skill_commands import choose_skill
 
     choose_skill(chat.context, as_command(chat.directory, name, arguments))
     return f"Use the skill {name}" + (f": {arguments}" if arguments else ".")
 
 
-async def _run(chat: "Chat", arguments: str) -> str:
+async def _run(chat: Chat, arguments: str) -> str:
     name, *rest = arguments.split(maxsplit=1)
     return await _invoke(name, chat, "".join(rest))
 
 
-async def _list(chat: "Chat", arguments: str) -> None:
+async def _list(chat: Chat, arguments: str) -> None:
     library = list_skills(chat.directory)
     taken = _taken_names(chat)
     rows = [
@@ -95,12 +95,12 @@ def _command_of(name: str, is_invocable: bool, taken: set[str]) -> str:
     return f"/skill run {name}" if name in taken else f"/{name}"
 
 
-def _taken_names(chat: "Chat") -> set[str]:
+def _taken_names(chat: Chat) -> set[str]:
     others = (each for each in all_commands(chat) if each.file or not each.is_custom)
     return {name for each in others for name in (each.name, *each.aliases)}
 
 
-async def _info(chat: "Chat", name: str) -> None:
+async def _info(chat: Chat, name: str) -> None:
     facts = skill_info(chat.directory, name)
     allowed = facts["allowed_tools"]
     command = _command_of(facts["name"], facts["user_invocable"], _taken_names(chat))
@@ -123,7 +123,7 @@ async def _info(chat: "Chat", name: str) -> None:
         show_text(chat, warning, "warning")
 
 
-async def _reload(chat: "Chat", arguments: str) -> None:
+async def _reload(chat: Chat, arguments: str) -> None:
     library = list_skills(chat.directory)
     before, now = _known(chat, library), _digests(library)
     news = {
@@ -138,13 +138,13 @@ async def _reload(chat: "Chat", arguments: str) -> None:
     _show_faults(chat, library)
 
 
-def _show_faults(chat: "Chat", library: "Library") -> None:
+def _show_faults(chat: Chat, library: "SkillSet") -> None:
     warnings = (f"{skill.name}: {text}" for skill in library.skills.values() for text in skill.warnings)
     for fault in (*library.broken, *warnings):
         show_text(chat, str(fault), "warning")
 
 
-async def _register(chat: "Chat", arguments: str) -> None:
+async def _register(chat: Chat, arguments: str) -> None:
     flags, words = flags_and_words(arguments, REGISTER_FLAGS)
     if not words:
         raise UsageError("Write it as /skill-register PATH, with a folder, SKILL.md, archive or URL.")
@@ -162,6 +162,6 @@ async def _register(chat: "Chat", arguments: str) -> None:
     show_text(chat, f"{installed}\nAgents will follow it, so read it: /skill info {name}.{use}", "info")
 
 
-def _names(chat: "Chat", typed: str) -> Words:
+def _names(chat: Chat, typed: str) -> Words:
     skills = {} if " " in typed.lstrip() else list_skills(chat.directory).skills
     return [(name, skill.description) for name, skill in skills.items()]

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from mewcode.base.errors import UsageError, suggest
 from mewcode.base.units import format_tokens
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.actions import Action, Words, with_actions
 from mewcode_cli.chat.commands.output import cost, short, show_table, show_text
 from mewcode_cli.chat.commands.registry import Command
@@ -11,14 +12,13 @@ from mewcode_cli.chat.commands.surroundings import conversation_name
 from mewcode_cli.chat.partner import partner_phase
 
 if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
     from mewcode_steps.features.tasks.board import Task
     from mewcode_steps.features.tasks.manager import Child
 
 UNFINISHED = ("running", "interrupted")
 
 
-def commands(chat: "Chat") -> list[Command]:
+def commands(chat: Chat) -> list[Command]:
     return [
         with_actions(
             "tasks",
@@ -31,14 +31,14 @@ def commands(chat: "Chat") -> list[Command]:
     ]
 
 
-def _everything(chat: "Chat") -> tuple[list["Task"], list["Child"]]:
+def _everything(chat: Chat) -> tuple[list["Task"], list["Child"]]:
     from mewcode_steps.features.tasks.manager import list_children, list_tasks
 
     name = conversation_name(chat)
     return list_tasks(chat.run, name), list_children(chat.run, name)
 
 
-async def _list(chat: "Chat", arguments: str) -> None:
+async def _list(chat: Chat, arguments: str) -> None:
     tasks, children = _everything(chat)
     if tasks:
         rows = [(each.id, _state(each, tasks), short(chat, each.subject)) for each in tasks]
@@ -51,11 +51,11 @@ async def _list(chat: "Chat", arguments: str) -> None:
 
 def _state(task: "Task", tasks: list["Task"]) -> str:
     waits = [each.id for each in tasks if each.id in task.blocked_by and each.status != "completed"]
-    facts = (task.status.replace("_", " "), task.owner, f"waits for {' and '.join(waits)}" * bool(waits))
+    facts = (task.status.replace("_", " "), task.owner, f"waits for {' and '.join(waits)}" if waits else "")
     return ", ".join(filter(None, facts))
 
 
-def _show_children(chat: "Chat", children: list["Child"]) -> None:
+def _show_children(chat: Chat, children: list["Child"]) -> None:
     rows = [
         (
             each.id,
@@ -68,7 +68,7 @@ def _show_children(chat: "Chat", children: list["Child"]) -> None:
     show_table(chat, ("Sub-agent", "Status", "Work", "Spent"), rows)
 
 
-async def _open(chat: "Chat", name: str) -> None:
+async def _open(chat: Chat, name: str) -> None:
     from mewcode_cli.chat.commands.trace import show_calls_at
 
     tasks, children = _everything(chat)
@@ -83,7 +83,7 @@ async def _open(chat: "Chat", name: str) -> None:
         raise UsageError(f"There is no task or sub-agent '{name}'. {hint}".strip())
 
 
-async def _stop(chat: "Chat", name: str) -> None:
+async def _stop(chat: Chat, name: str) -> None:
     from mewcode_steps.features.tasks.manager import stop_child
 
     statuses = {each.id: each.status for each in _everything(chat)[1]}
@@ -95,11 +95,11 @@ async def _stop(chat: "Chat", name: str) -> None:
     return chat.say(f"Stopped {', '.join(names)}." if names else "No sub-agent is at work.", "info")
 
 
-def _ids(chat: "Chat", typed: str) -> Words:
+def _ids(chat: Chat, typed: str) -> Words:
     tasks, children = _everything(chat) if chat.is_open and partner_phase(chat) else ([], [])
     return [*((e.id, e.description) for e in children), *((e.id, e.subject) for e in tasks)]
 
 
-def _unfinished(chat: "Chat", typed: str) -> Words:
+def _unfinished(chat: Chat, typed: str) -> Words:
     children = _everything(chat)[1] if chat.is_open and partner_phase(chat) else []
     return [*((e.id, e.description) for e in children if e.status in UNFINISHED), ("all", "Every sub-agent")]

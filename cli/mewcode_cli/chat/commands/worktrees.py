@@ -1,9 +1,10 @@
 """`/worktree`: moves the conversation into a git worktree, and out of it."""
 
 import re
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from mewcode.base.errors import UsageError, suggest
+from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.actions import Action, Words, flags_and_words, with_actions
 from mewcode_cli.chat.commands.output import show_table, show_text
 from mewcode_cli.chat.commands.registry import Command
@@ -11,9 +12,6 @@ from mewcode_cli.chat.commands.surroundings import begin, conversation_name
 from mewcode_cli.chat.frontend import Dialog, Option
 from mewcode_cli.chat.partner import partner_phase
 from mewcode_steps.features.worktrees.places import current_worktree, enter_worktree, list_worktrees, owner_of
-
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
 
 WAYS_OUT = {
     "merge": "Bring its changes into your files",
@@ -23,7 +21,7 @@ WAYS_OUT = {
 EXIT_FLAGS = {"--resolved": "After a conflict: the worktree's files now hold both sides"}
 
 
-def commands(chat: "Chat") -> list[Command]:
+def commands(chat: Chat) -> list[Command]:
     return [
         with_actions(
             "worktree",
@@ -42,11 +40,11 @@ def commands(chat: "Chat") -> list[Command]:
     ]
 
 
-def _owner(chat: "Chat") -> str:
+def _owner(chat: Chat) -> str:
     return owner_of(conversation_name(chat))
 
 
-async def _list(chat: "Chat", arguments: str) -> None:
+async def _list(chat: Chat, arguments: str) -> None:
     context, owner = chat.context, _owner(chat)
     current = current_worktree(context, owner)
     rows = []
@@ -59,14 +57,14 @@ async def _list(chat: "Chat", arguments: str) -> None:
         chat.say("This chat has no worktrees. Make one with /worktree enter [NAME].", "info")
 
 
-async def _enter(chat: "Chat", name: str) -> None:
+async def _enter(chat: Chat, name: str) -> None:
     if not re.fullmatch(r"([A-Za-z0-9][A-Za-z0-9_-]{0,39})?", name):
         raise UsageError(f"'{name[:80]}' cannot name a worktree. Use up to 40 letters, digits, '-' and '_'.")
     context = begin(chat.context, f"/worktree enter {name}")
     await enter_worktree(context, context.key, _owner(chat), name)
 
 
-async def _exit(chat: "Chat", arguments: str) -> None:
+async def _exit(chat: Chat, arguments: str) -> None:
     from mewcode_steps.features.worktrees import exit as leaving
 
     flags, words = flags_and_words(arguments, EXIT_FLAGS)
@@ -98,6 +96,6 @@ async def _exit(chat: "Chat", arguments: str) -> None:
     chat.notes.append(f"The user left the worktree. {said}")
 
 
-def _kept(chat: "Chat", typed: str) -> Words:
+def _kept(chat: Chat, typed: str) -> Words:
     trees = list_worktrees(chat.context, _owner(chat)) if chat.is_open and partner_phase(chat) else []
     return [(each.name, each.branch) for each in trees]

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from rich.text import Text
 
 from mewcode.base.secrets import CREDENTIAL_VARIABLES, Secrets
+from mewcode.base.text import harmless
 from mewcode_cli.chat.display.lines import encoded
-from mewcode_cli.common.display.text import harmless
 
 NARROWEST = 12
 

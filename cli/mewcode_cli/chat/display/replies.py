@@ -21,7 +21,7 @@ def thought_lines(thought: str, width: int, *, in_full: bool) -> list[Text]:
     return [cut(Text(f"∴ {' '.join(thought[: width * 2].replace('**', '').split())}", THINKING), width)]
 
 
-class Answer:
+class AnswerView:
     """What a phase's model says. JSON is for the workflow, and is kept off the screen."""
 
     def __init__(self) -> None:
@@ -48,7 +48,7 @@ class Answer:
         return text
 
 
-class Reply:
+class ReplyView:
     def __init__(self, page: Page, *, is_held: bool) -> None:
         """One that `is_held` began while another was streaming, and is written in one piece at its end."""
         self.is_held = is_held

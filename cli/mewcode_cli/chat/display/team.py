@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from mewcode.base import events
-from mewcode.journal.index import is_within
+from mewcode.journal.keys import is_within
 from mewcode_cli.chat.display import work
 from mewcode_cli.chat.display.lines import cut
 from mewcode_cli.chat.display.page import Page
@@ -32,7 +32,7 @@ class TeamTree:
     def live(self, page: Page, rows: int) -> list[Text]:
         if (team := self._team) is None or rows < 1:
             return []
-        progress = f"{team.tasks_done} of {team.tasks} tasks done" * bool(team.tasks)
+        progress = f"{team.tasks_done} of {team.tasks} tasks done" if team.tasks else ""
         lines = [work.title(("▸ ", "cyan"), "Team", page.one_line(team.name), progress, page.width)]
         shown = list(team.teammates)
         if len(shown) >= rows:
@@ -46,5 +46,5 @@ class TeamTree:
             about = page.one_line(" · ".join(filter(None, facts)))
             line = Text.assemble((f"  {branch}", "dim"), mark, (each.name, "bold"), (f"  {about}", "dim"))
             lines.append(cut(line, page.width))
-        lines += [cut(Text(f"  └ … and {left_out} more", "dim"), page.width)] * bool(left_out)
+        lines += [cut(Text(f"  └ … and {left_out} more", "dim"), page.width)] if left_out else []
         return lines[:rows]

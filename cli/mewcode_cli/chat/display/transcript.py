@@ -15,9 +15,9 @@ from mewcode_cli.chat.display import messages, work
 from mewcode_cli.chat.display.diffs import changes, diff_rows
 from mewcode_cli.chat.display.lines import counted, cut, indented, wrapped
 from mewcode_cli.chat.display.page import Page
-from mewcode_cli.chat.display.replies import Reply, thought_lines
+from mewcode_cli.chat.display.replies import ReplyView, thought_lines
 from mewcode_cli.chat.display.team import TeamTree
-from mewcode_cli.chat.display.work import Work
+from mewcode_cli.chat.display.work import WorkView
 from mewcode_cli.chat.frontend import Choice, Dialog, Idle, Listed, Opened, Said, ToolResulted, UserSaid
 
 MAX_EXPANDED = 20
@@ -48,11 +48,11 @@ class Transcript:
         """`write` takes whole lines that will not change again, for the scrollback."""
         self.shows_details = False
         self._page = Page(write, columns)
-        self._replies: dict[str, Reply] = {}
-        self._calls: dict[str, Work] = {}
-        self._phases: dict[str, Work] = {}
+        self._replies: dict[str, ReplyView] = {}
+        self._calls: dict[str, WorkView] = {}
+        self._phases: dict[str, WorkView] = {}
         """Those at work that are shown by name, which the reply to a message is not."""
-        self._background: dict[str, Work] = {}
+        self._background: dict[str, WorkView] = {}
         self._team = TeamTree()
         self._shortened: deque[Callable[[], list[Text]]] = deque(maxlen=MAX_EXPANDED)
         self._announced = ""
@@ -181,7 +181,9 @@ class Transcript:
             case events.ToolStarted():
                 self._end_reply(path)
                 self._announce(path)
-                self._calls[event.call] = Work(path, page.one_line(event.tool), page.one_line(event.subject))
+                self._calls[event.call] = WorkView(
+                    path, page.one_line(event.tool), page.one_line(event.subject)
+                )
             case events.ToolEnded() if event.call in self._calls:
                 self._calls[event.call].has_ended = True
             case events.Output():
@@ -195,7 +197,7 @@ class Transcript:
             case events.PhaseStarted(kind="agent") if self._awaits_reply:
                 self._awaits_reply = False
             case events.PhaseStarted() if event.kind not in _SILENT_KINDS:
-                self._phases[path] = Work(path, self._name(path))
+                self._phases[path] = WorkView(path, self._name(path))
             case PhaseEnded(reused=False):
                 self._end_phase(event)
 
@@ -208,7 +210,7 @@ class Transcript:
                 call.calls += 1
             case events.ToolStarted():
                 step = page.one_line(f"{event.tool} {event.subject}")
-                self._background[event.call] = Work(event.path, "In the background:", step)
+                self._background[event.call] = WorkView(event.path, "In the background:", step)
             case events.ToolEnded():
                 self._background.pop(event.call, None)
             case events.PhaseStarted() if call:
@@ -221,7 +223,7 @@ class Transcript:
         around = [each.name for key, each in self._phases.items() if path.startswith(f"{key}/")]
         return self._page.one_line("/".join([*around[-1:], path.rpartition("/")[2].lstrip("@")]))
 
-    def _phase_at(self, path: str) -> Work | None:
+    def _phase_at(self, path: str) -> WorkView | None:
         """A review has an agent for each part of its diff."""
         return self._phases.get(path) or self._phases.get(_PART.sub("", path))
 
@@ -233,7 +235,7 @@ class Transcript:
 
     def _stream(self, event: events.ModelText) -> None:
         if event.path not in self._replies:
-            self._replies[event.path] = Reply(self._page, is_held=bool(self._replies))
+            self._replies[event.path] = ReplyView(self._page, is_held=bool(self._replies))
         reply = self._replies[event.path]
         if not reply.is_held:
             self._announce(event.path)
@@ -244,7 +246,7 @@ class Transcript:
                 self._write_thought(reply)
             reply.say(event.text)
 
-    def _write_thought(self, reply: Reply) -> None:
+    def _write_thought(self, reply: ReplyView) -> None:
         if thought := reply.take_thought():
             self._page.add(thought_lines(thought, self._page.width, in_full=self.shows_details))
             if cell_len(thought) + 2 > self._page.width:
@@ -262,7 +264,7 @@ class Transcript:
             self._write_thought(reply)
             reply.close()
 
-    def _write_result(self, result: ToolResulted, call: Work | None, owner: str | None = None) -> None:
+    def _write_result(self, result: ToolResulted, call: WorkView | None, owner: str | None = None) -> None:
         page = self._page
         note = counted(call.calls, "call") if call and call.calls else ""
         seen = bool(result.diff) and changes(list(diff_rows(page.clean(result.diff)))) == self._seen_diff
@@ -310,7 +312,7 @@ class Transcript:
         elif ended.status == "failed":
             page.add(messages.text_lines(page, message, "error"))
 
-    def _write_phase(self, phase: Work, ended: PhaseEnded, message: str) -> None:
+    def _write_phase(self, phase: WorkView, ended: PhaseEnded, message: str) -> None:
         draw = partial(work.phase_lines, self._page, phase, ended, message)
         self._page.add(draw(in_full=self.shows_details), "work")
         if phase.output or phase.data:

@@ -14,7 +14,7 @@ from mewcode_cli.chat.display.diffs import changes, diff_lines, diff_rows
 from mewcode_cli.chat.display.lines import counted, cut, folded, indented, wrapped
 from mewcode_cli.chat.display.markdown import without_unfinished_key
 from mewcode_cli.chat.display.page import Page
-from mewcode_cli.chat.display.replies import Answer
+from mewcode_cli.chat.display.replies import AnswerView
 from mewcode_cli.chat.frontend import ToolResulted
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -54,7 +54,7 @@ def excerpt(lines: list[str], width: int, rows: int, *, from_end: bool = False) 
         drawn = [cut(Text(line[: width * 4], "dim"), width) for line in shown]
     else:
         drawn = [piece for line in shown for piece in folded(Text(line), width)]
-    more = [cut(_more(left_out, expands=rows < FULL_ROWS), width)] * bool(left_out)
+    more = [cut(_more(left_out, expands=rows < FULL_ROWS), width)] if left_out else []
     return more + drawn if from_end else drawn + more
 
 
@@ -70,7 +70,7 @@ def title(mark: tuple[str, str], name: str, subject: str, note: Text | str, widt
 
 
 @dataclass
-class Work:
+class WorkView:
     path: str
     name: str
     subject: str = ""
@@ -81,7 +81,7 @@ class Work:
     """The latest that its sub-agent or child workflow began."""
     calls: int = 0
     """How many tool calls those have made."""
-    answers: defaultdict[str, Answer] = field(default_factory=lambda: defaultdict(Answer))
+    answers: defaultdict[str, AnswerView] = field(default_factory=lambda: defaultdict(AnswerView))
     """By the path of its agent."""
 
     @property
@@ -98,16 +98,18 @@ class Work:
         now, width = time.monotonic(), page.width
         mark = ("· ", "dim") if self.has_ended else spinning()
         seconds = int(now - self.started)
-        facts = [counted(self.calls, "call")] * bool(self.calls) + [format_duration(seconds)] * (seconds > 1)
+        facts = ([counted(self.calls, "call")] if self.calls else []) + (
+            [format_duration(seconds)] if seconds > 1 else []
+        )
         below = list(self.steps) or output_lines(page, without_unfinished_key(self.output[-4000:]))
         lines = [cut(Text(f"  {line}", "dim"), width) for line in below[-LIVE_ROWS:]]
         heading = title(mark, self.name, self.subject, ", ".join(facts), width)
         return [heading, *lines[max(0, len(lines) - rows + 1) :]]
 
 
-def phase_lines(page: Page, phase: Work, ended: PhaseEnded, message: str, *, in_full: bool) -> list[Text]:
+def phase_lines(page: Page, phase: WorkView, ended: PhaseEnded, message: str, *, in_full: bool) -> list[Text]:
     mark = {"succeeded": DONE, "failed": FAILED}.get(ended.status, STOPPED)
-    facts = [ended.status] * (mark != DONE) + [format_duration(ended.seconds)]
+    facts = ([ended.status] if mark != DONE else []) + [format_duration(ended.seconds)]
     # The rest of a command's failure quotes its output.
     reason = (message.partition("\n")[0] if phase.output else message) * (mark == FAILED)
     rows = FULL_ROWS if in_full else PHASE_ROWS * (2 if mark == FAILED else 1)
@@ -139,7 +141,7 @@ def result_lines(
         facts = Text.assemble((f"+{signs.count('+')}", "green"), " ", (f"-{signs.count('-')}", "red"))
         limit = FULL_ROWS if in_full else BRIEF_DIFF_ROWS
         shown = rows[:limit] if in_full else [row._replace(text=row.text[:300]) for row in rows[:limit]]
-        more = [cut(_more(len(rows) - limit, expands=not in_full), inner)] * (len(rows) > limit)
+        more = [cut(_more(len(rows) - limit, expands=not in_full), inner)] if len(rows) > limit else []
         body = [] if seen_diff and not in_full else diff_lines(shown, inner) + more
         body += excerpt(lines, inner, BRIEF_ROWS) if result.is_error else []
     elif in_full:

@@ -11,17 +11,16 @@ from mewcode_cli.chat.features.base import ChatFeature
 from mewcode_cli.chat.frontend import Dialog, Option
 from mewcode_steps.agent.agent import Agent
 from mewcode_steps.agent.attachments import read_attachments
+from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import Access
 from mewcode_steps.models.messages import Block, Text
-from mewcode_steps.permissions.gate import PermissionGate
 from mewcode_steps.permissions.policy import decide
 
 _OPTIONS = (Option("yes", "Yes, attach it"), Option("no", "No, send the message without it"))
 
 
 class Attaching(ChatFeature):
-    # First, so that other features see the input as they would in any workflow.
-    order = 10
+    order = Order.ATTACHMENTS
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
@@ -56,7 +55,7 @@ class Attaching(ChatFeature):
     async def _read(self, name: str) -> list[Block]:
         agent, is_attended = self.agent, self.chat.frontend.is_attended
         path = Path(os.path.normpath(agent.directory / Path(name).expanduser()))
-        policy = agent.feature(PermissionGate).policy
+        policy = agent.permissions.policy
         # Under bypass too: a name in pasted text is no wish to send that file.
         policy = replace(policy, mode="default") if is_attended else policy
         decision = decide(policy, "ReadFile", True, Access((path,)))

@@ -1,17 +1,13 @@
 """What a chat's features share."""
 
-from typing import TYPE_CHECKING, cast
-
+from mewcode_cli.chat.chat import Chat
 from mewcode_steps.agent.agent import Feature
-
-if TYPE_CHECKING:
-    from mewcode_cli.chat.chat import Chat
 
 
 class ChatFeature(Feature):
     @property
-    def chat(self) -> "Chat":
-        return cast("Chat", self.agent.context.run.host.person)
+    def chat(self) -> Chat:
+        return Chat.of(self.agent.context.run)
 
     @property
     def is_partner(self) -> bool:

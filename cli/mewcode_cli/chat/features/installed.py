@@ -15,6 +15,7 @@ from mewcode_cli.chat.features.tool_details import ToolDetails
 from mewcode_cli.chat.partner import Partner
 from mewcode_cli.common.display.text import one_line
 from mewcode_steps.agent.agent import Call, Feature
+from mewcode_steps.agent.order import Order
 from mewcode_steps.features.tasks.manager import Child, on_child_ended
 from mewcode_steps.models.messages import Block, Text
 
@@ -26,6 +27,8 @@ REPORT_WIDTH = 300
 
 
 class Absence(ChatFeature):
+    order = Order.ABSENCE
+
     async def before_request(self) -> Sequence[Block]:
         if not self.is_partner:
             return ()
@@ -43,6 +46,8 @@ class Absence(ChatFeature):
 
 
 class Tracking(ChatFeature):
+    order = Order.TRACKING
+
     async def setup(self) -> None:
         if self.is_partner:
             run = self.agent.context.run

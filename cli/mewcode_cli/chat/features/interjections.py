@@ -9,6 +9,7 @@ from mewcode_cli.chat.frontend import UserSaid
 from mewcode_cli.chat.inbox import Typed
 from mewcode_cli.chat.mentions import files_of
 from mewcode_steps.agent.agent import Turn
+from mewcode_steps.agent.order import Order
 from mewcode_steps.features.hooks.feature import fire_steering
 from mewcode_steps.features.teams.feature import Teams
 from mewcode_steps.models.messages import Block, Text
@@ -25,8 +26,7 @@ class _Line(NamedTuple):
 
 
 class Steering(ChatFeature):
-    # Last, so that no cancel can come between taking a line and journaling it.
-    order = 990
+    order = Order.STEERING
 
     async def setup(self) -> None:
         if self.is_partner:

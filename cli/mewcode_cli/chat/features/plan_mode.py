@@ -9,9 +9,9 @@ from mewcode_cli.chat.features.base import ChatFeature
 from mewcode_cli.chat.modes import is_fixed_to_plan
 from mewcode_cli.chat.plans import save_plan
 from mewcode_steps.agent.agent import Turn
+from mewcode_steps.agent.order import Order
 from mewcode_steps.features.compaction.room import PLAN
 from mewcode_steps.models.messages import Block, Text
-from mewcode_steps.permissions.gate import PermissionGate
 
 FULL_EVERY = 4
 FULL_REMINDER = """\
@@ -38,8 +38,7 @@ def chosen_plans(run: Run) -> list[str]:
 
 
 class PlanMode(ChatFeature):
-    # After all that may send an answer back, steering included.
-    order = 995
+    order = Order.PLAN_MODE
 
     async def setup(self) -> None:
         # In any mode, because a conversation's tools are fixed when it starts.
@@ -53,7 +52,7 @@ class PlanMode(ChatFeature):
 
     @property
     def _is_planning(self) -> bool:
-        return self._applies and self.agent.feature(PermissionGate).mode == "plan"
+        return self._applies and self.agent.permissions.mode == "plan"
 
     async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
         if self._applies and (chosen := chosen_plans(self.agent.context.run)):

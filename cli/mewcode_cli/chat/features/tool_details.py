@@ -1,23 +1,21 @@
 """Tells the frontend what each tool call gave, and what it changed."""
 
-import difflib
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from mewcode.files.encodings import detect_encoding, legible
+from mewcode_cli.chat.diffs import unified_diff
 from mewcode_cli.chat.features.base import ChatFeature
 from mewcode_cli.chat.frontend import ToolResulted
 from mewcode_cli.chat.history import recorded_call
 from mewcode_steps.agent.agent import Agent, Call, Turn
+from mewcode_steps.agent.order import Order
+from mewcode_steps.agent.records import DECISION
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.models.messages import Block
 from mewcode_steps.tools.file_changes import FileChangingTool
 
 MAX_COMPARED_BYTES = 2_000_000
-# Matching lines takes quadratic time at worst. Past this, a change shows as one replacement.
-MAX_MATCHED_LINES = 4000
-CONTEXT = 3
 
 
 def _text(path: Path) -> str | None:
@@ -34,35 +32,8 @@ def _text(path: Path) -> str | None:
     return legible(encoding.decode(content)).replace("\r\n", "\n") if encoding else None
 
 
-def _shared(old: Sequence[str], new: Sequence[str]) -> int:
-    pairs = enumerate(zip(old, new, strict=False))
-    return next((at for at, (one, other) in pairs if one != other), min(len(old), len(new)))
-
-
-def unified_diff(name: str, before: str, after: str) -> str:
-    if before == after:
-        return ""
-    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, after))
-    start = max(0, _shared(old, new) - CONTEXT)
-    end = max(0, _shared(old[start:][::-1], new[start:][::-1]) - CONTEXT)
-    old, new = old[start : len(old) - end], new[start : len(new) - end]
-    if len(old) + len(new) <= MAX_MATCHED_LINES:
-        lines = list(difflib.unified_diff(old, new, n=CONTEXT))[2:]
-    else:
-        heading = f"@@ -{int(bool(old))},{len(old)} +{int(bool(new))},{len(new)} @@\n"
-        lines = [heading, *(f"-{line}" for line in old), *(f"+{line}" for line in new)]
-
-    def placed(line: str) -> str:
-        if line.startswith("@@"):
-            return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + start), line)
-        return line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
-
-    return f"--- a/{name}\n+++ b/{name}\n{''.join(map(placed, lines))}"
-
-
 class ToolDetails(ChatFeature):
-    # After the approval, and before a large result is shortened for the model.
-    order = 800
+    order = Order.TOOL_DETAILS
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
@@ -95,7 +66,7 @@ class ToolDetails(ChatFeature):
         context = self.agent.context
         for index, requested in enumerate(turn.reply.tool_calls):
             key = self.agent.path("tool", index)
-            if key not in self._reported and not context.journal.get("decision", key):
+            if key not in self._reported and not context.journal.get(DECISION, key):
                 context.run.emit(recorded_call(context.journal, context.key, key, requested))
         self._reported.clear()
         return ()

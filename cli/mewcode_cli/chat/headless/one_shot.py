@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from mewcode.base.errors import MewError, UsageError
 from mewcode.base.events import Event, Notice
+from mewcode.base.text import harmless
 from mewcode.engine.branches import first_of
 from mewcode.engine.outcome import Outcome
 from mewcode_cli.chat.chat import Chat
@@ -17,15 +18,15 @@ from mewcode_cli.chat.frontend import Choice, Dialog, Idle, Opened, Option, Said
 from mewcode_cli.chat.headless.report import complain_of, ending_lines, exit_code_of
 from mewcode_cli.chat.headless.stdin import piped_text, read_some
 from mewcode_cli.chat.headless.stdout import Stdout
-from mewcode_cli.chat.headless.turns import Turn, starts_reply
-from mewcode_cli.chat.headless.wire import Message, Wire, result_without_run, turn_end_form
+from mewcode_cli.chat.headless.turns import TurnOutcome, starts_reply
+from mewcode_cli.chat.headless.wire import EventWriter, Message, result_without_run, turn_end_form
 from mewcode_cli.chat.inbox import Inbox, Typed
 from mewcode_cli.chat.mentions import mentioned_files
 from mewcode_cli.chat.request import ChatRequest
 from mewcode_cli.chat.shell import working_context
-from mewcode_cli.chat.start import first_opening, open_chat
+from mewcode_cli.chat.start import carry_out, first_opening, open_chat
 from mewcode_cli.common.display.person import TerminalPerson
-from mewcode_cli.common.display.text import complain, harmless, one_line
+from mewcode_cli.common.display.text import complain, one_line
 from mewcode_cli.common.logs import start_logging
 from mewcode_cli.common.runner import interrupt_on_signals
 
@@ -86,11 +87,11 @@ class OneShot:
         self._format = output_format
         self._streams = output_format == "stream-json"
         self._stdout = Stdout()
-        self._wire = Wire(self._stdout)
+        self._wire = EventWriter(self._stdout)
         self._interrupt = interrupt_on_signals()
-        self._turn: Turn | None = None
+        self._turn: TurnOutcome | None = None
         """The one at work."""
-        self._last = Turn()
+        self._last = TurnOutcome()
         self._is_sent = False
         self._person_left = False
 
@@ -124,7 +125,7 @@ class OneShot:
                 return result_without_run("interrupted")
             if opening is None:
                 raise UsageError("Nothing was chosen. Name the chat with --resume ID, or use --continue.")
-            outcome = self._with_answer(await chat.carry_out(opening))
+            outcome = self._with_answer(await carry_out(chat, opening))
             unsent = self._has_message and not self._is_sent
             if lines := ending_lines(outcome, is_kept=chat.is_kept, is_unsent=unsent):
                 complain(self._wire.secrets.redact_text("\n".join(lines)))
@@ -137,7 +138,7 @@ class OneShot:
         if self._turn:
             self._turn.cut_short(outcome.status, outcome.error)
             self._end_turn()
-        turn = self._last if self._is_sent or not self._has_message else Turn()
+        turn = self._last if self._is_sent or not self._has_message else TurnOutcome()
         if outcome.status == "succeeded" and not self._is_sent:
             if self._has_message:
                 raise UsageError("The chat workflow ended without asking for the prompt. Check its `ask`.")
@@ -205,7 +206,7 @@ class OneShot:
         return Typed(text, literal=True, attachments=files)
 
     def _start_turn(self) -> None:
-        self._turn = Turn("prompt" if self._is_sent else None)
+        self._turn = TurnOutcome("prompt" if self._is_sent else None)
         self._send({"type": "turn_start", "id": self._turn.id})
 
     def _end_turn(self) -> None:

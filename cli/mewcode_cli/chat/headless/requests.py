@@ -19,14 +19,14 @@ class Refusal(Exception):
         self.request_id = request_id
 
 
-class Request(BaseModel):
+class RpcRequest(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
 
     type: str
     id: RequestId = None
 
 
-class Prompt(Request):
+class PromptRequest(RpcRequest):
     text: str
     literal: bool = False
     attachments: list[str] = []
@@ -39,36 +39,36 @@ class Prompt(Request):
         return text
 
 
-class Steer(Prompt):
+class Steer(PromptRequest):
     pass
 
 
-class Cancel(Request):
+class Cancel(RpcRequest):
     pass
 
 
-class Approve(Request):
+class Approve(RpcRequest):
     dialog: int
     allow: bool
     note: str = ""
 
 
-class Answer(Request):
+class AnswerRequest(RpcRequest):
     dialog: int
     value: str | None
     note: str = ""
 
 
-_TYPES: dict[str, type[Request]] = {
-    "prompt": Prompt,
+_TYPES: dict[str, type[RpcRequest]] = {
+    "prompt": PromptRequest,
     "steer": Steer,
     "cancel": Cancel,
     "approve": Approve,
-    "answer": Answer,
+    "answer": AnswerRequest,
 }
 
 
-def parse_request(line: bytes) -> Request:
+def parse_request(line: bytes) -> RpcRequest:
     """Raises `Refusal`."""
     data = _as_object(line)
     request_id, name = data.get("id"), data.get("type")

@@ -9,13 +9,20 @@ from mewcode.engine.deadlines import CANCELLED
 from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.frontend import Choice, Dialog, Idle, Opened, UserSaid
 from mewcode_cli.chat.headless.report import complain_of, exit_code_of
-from mewcode_cli.chat.headless.requests import Answer, Approve, Prompt, Refusal, Steer, parse_request
+from mewcode_cli.chat.headless.requests import (
+    AnswerRequest,
+    Approve,
+    PromptRequest,
+    Refusal,
+    Steer,
+    parse_request,
+)
 from mewcode_cli.chat.headless.stdin import lines, take_stdin
 from mewcode_cli.chat.headless.stdout import Stdout
-from mewcode_cli.chat.headless.turns import RequestId, Turn, starts_reply
+from mewcode_cli.chat.headless.turns import RequestId, TurnOutcome, starts_reply
 from mewcode_cli.chat.headless.wire import (
+    EventWriter,
     Message,
-    Wire,
     dialog_form,
     history_form,
     result_without_run,
@@ -23,7 +30,7 @@ from mewcode_cli.chat.headless.wire import (
 )
 from mewcode_cli.chat.inbox import Inbox, Typed
 from mewcode_cli.chat.request import ChatRequest
-from mewcode_cli.chat.start import first_opening, open_chat
+from mewcode_cli.chat.start import carry_out, first_opening, open_chat
 from mewcode_cli.common.logs import start_logging
 from mewcode_cli.common.runner import interrupt_on_signals
 
@@ -31,7 +38,7 @@ CANCEL_AGAIN_SECONDS = 0.02
 
 
 class OpenDialogs:
-    def __init__(self, wire: Wire) -> None:
+    def __init__(self, wire: EventWriter) -> None:
         self._wire = wire
         self._count = 0
         self._open: dict[int, tuple[Dialog, asyncio.Future[Choice | None]]] = {}
@@ -51,12 +58,12 @@ class OpenDialogs:
             del self._open[number]
             self._wire.send({"type": "dialog_end", "dialog": number})
 
-    def settle(self, request: Approve | Answer) -> None:
+    def settle(self, request: Approve | AnswerRequest) -> None:
         """Raises `Refusal`, which leaves the dialog open."""
         if request.dialog not in self._open or self._open[request.dialog][1].done():
             raise Refusal("no_dialog", f"Dialog {request.dialog} is not open.", request.id)
         dialog, chosen = self._open[request.dialog]
-        value = request.value if isinstance(request, Answer) else "yes" if request.allow else "no"
+        value = request.value if isinstance(request, AnswerRequest) else "yes" if request.allow else "no"
         if isinstance(request, Approve) and dialog.kind != "approval":
             raise Refusal("invalid", f"Dialog {request.dialog} is no approval. Send 'answer'.", request.id)
         values = [option.value for option in dialog.options]
@@ -91,13 +98,13 @@ class Rpc:
         self._request = request
         self._stdin = take_stdin()
         self._stdout = Stdout()
-        self._wire = Wire(self._stdout)
+        self._wire = EventWriter(self._stdout)
         self._dialogs = OpenDialogs(self._wire)
         self._inbox = Inbox()
         self._interrupt = interrupt_on_signals()
         self._stdout.on_error = self._interrupt.set
         self._untaken: list[tuple[RequestId, Typed]] = []
-        self._turn: Turn | None = None
+        self._turn: TurnOutcome | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def serve(self) -> int:
@@ -123,7 +130,7 @@ class Rpc:
                 opening = await first_of(first_opening(self._request, chat), self._interrupted())
                 if opening is None:
                     return result_without_run("interrupted" if self._interrupt.is_set() else "succeeded")
-                return (await chat.carry_out(opening)).to_json()
+                return (await carry_out(chat, opening)).to_json()
             finally:
                 await cancel_and_wait(self._tasks)
 
@@ -145,14 +152,14 @@ class Rpc:
 
     def _obey(self, line: bytes) -> None:
         request = parse_request(line)
-        if isinstance(request, Approve | Answer):
+        if isinstance(request, Approve | AnswerRequest):
             self._dialogs.settle(request)
         self._wire.send({"type": "ack", "id": request.id})
-        if isinstance(request, Prompt):
+        if isinstance(request, PromptRequest):
             typed = Typed(request.text, isinstance(request, Steer), request.literal, request.attachments)
             self._untaken.append((request.id, typed))
             self._inbox.put(typed)
-        elif not isinstance(request, Approve | Answer):
+        elif not isinstance(request, Approve | AnswerRequest):
             self._cancel()
 
     def _cancel(self) -> None:
@@ -165,7 +172,7 @@ class Rpc:
         elif not self._chat.cancel():
             self._dialogs.dismiss()
 
-    async def _keep_cancelling(self, turn: Turn) -> None:
+    async def _keep_cancelling(self, turn: TurnOutcome) -> None:
         """A client is quick enough to cancel between two phases, when there is nothing to end yet."""
         while self._turn is turn:
             if self._chat.cancel():
@@ -177,7 +184,7 @@ class Rpc:
 
     def _give_up_untaken(self, message: str) -> None:
         for request_id, _ in self._untaken:
-            turn = Turn(request_id)
+            turn = TurnOutcome(request_id)
             turn.fail(CANCELLED, message)
             self._wire.send(turn_end_form(turn))
         self._untaken.clear()
@@ -207,7 +214,7 @@ class Rpc:
         return None
 
     def _start_turn(self, request_id: RequestId) -> None:
-        self._turn = Turn(request_id)
+        self._turn = TurnOutcome(request_id)
         self._wire.send({"type": "turn_start", "id": request_id})
 
     def _end_turn(self) -> None:

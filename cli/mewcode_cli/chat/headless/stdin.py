@@ -1,24 +1,17 @@
 """Reads stdin, be it a pipe, a file or a socket, without holding the event loop up."""
 
 import asyncio
-import codecs
 import os
 import sys
 from collections.abc import AsyncIterator
 
 from mewcode.base.errors import UsageError
+from mewcode.files.encodings import Encoding, marked_encoding
 from mewcode_cli.common.display.text import complain
 
 MAX_BYTES = 10_000_000
 """Of piped input, and of one request."""
 PATIENCE_SECONDS = 3
-# UTF-32 first: its little-endian mark starts with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 async def read_some(descriptor: int) -> bytes:
@@ -64,7 +57,8 @@ async def piped_text() -> str:
 
 
 def decoded(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
+    marked = marked_encoding(data) or Encoding()
+    encoding, data = marked.name, data.removeprefix(marked.mark)
     try:
         text, is_damaged = data.decode(encoding), False
     except UnicodeDecodeError:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from mewcode.base.events import Event, PhaseEnded, PhaseStarted, Spent
 from mewcode.base.usage import Usage
 from mewcode.engine.deadlines import CANCELLED
-from mewcode.journal.index import is_within
+from mewcode.journal.keys import is_within
+from mewcode.journal.records import PHASE
 from mewcode_cli.chat.frontend import Listed, Said
 from mewcode_cli.common.display.text import table
 
@@ -21,7 +22,7 @@ def starts_reply(event: Event) -> bool:
     return isinstance(event, PhaseStarted) and event.kind == "agent"
 
 
-class Turn:
+class TurnOutcome:
     """From a line being taken until the chat waits for the next."""
 
     def __init__(self, request_id: RequestId = None) -> None:
@@ -67,7 +68,7 @@ class Turn:
                 self._replies[event.path] = ""
             # What has no result was unwound, and the run's outcome says why.
             case PhaseEnded(reused=False) if chat.is_open:
-                if record := chat.run.journal.get("phase", event.path):
+                if record := chat.run.journal.get(PHASE, event.path):
                     self._take_result(event.path, record.data["result"])
             case Said(tone="error") if not self._replies:
                 self.fail("command", event.text)

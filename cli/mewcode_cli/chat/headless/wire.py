@@ -11,7 +11,7 @@ from mewcode.base.secrets import CREDENTIAL_VARIABLES, Secrets
 from mewcode.base.usage import Usage
 from mewcode_cli.chat import frontend
 from mewcode_cli.chat.headless.stdout import Stdout
-from mewcode_cli.chat.headless.turns import Turn
+from mewcode_cli.chat.headless.turns import TurnOutcome
 
 PROTOCOL = 1
 MAX_BACKLOG_BYTES = 16_000_000
@@ -78,7 +78,7 @@ def dialog_form(number: int, dialog: frontend.Dialog) -> Message:
     }
 
 
-def turn_end_form(turn: Turn) -> Message:
+def turn_end_form(turn: TurnOutcome) -> Message:
     ending = {"status": turn.status, "text": turn.text, "error": turn.error, "usage": turn.usage.public()}
     return {"type": "turn_end", "id": turn.id, **ending}
 
@@ -89,7 +89,7 @@ def result_without_run(status: str, error: Exception | None = None) -> Message:
     return {"run_id": None, "status": status, "outputs": {}, "error": cause, "usage": Usage().public()}
 
 
-class Wire:
+class EventWriter:
     """Writes JSON lines, with known secrets taken out."""
 
     def __init__(self, stdout: Stdout) -> None:

@@ -122,7 +122,7 @@ async def _talk(request: ChatRequest, console: Console) -> "Outcome | None":
         loading.cancel()
         return None
     loading.result()
-    from mewcode_cli.chat.start import first_opening, open_chat
+    from mewcode_cli.chat.start import carry_out, first_opening, open_chat
 
     async with open_chat(request, console, console.inbox) as chat:
         console.attach(chat)
@@ -136,7 +136,7 @@ async def _talk(request: ChatRequest, console: Console) -> "Outcome | None":
 
         preparing = asyncio.create_task(prepare_model())
         try:
-            return await chat.carry_out(opening)
+            return await carry_out(chat, opening)
         finally:
             preparing.cancel()
             for typed in console.inbox.take():

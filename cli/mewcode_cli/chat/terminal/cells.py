@@ -4,7 +4,7 @@ import re
 
 from prompt_toolkit.utils import get_cwidth
 
-from mewcode_cli.common.display.text import harmless
+from mewcode.base.text import harmless
 
 Line = list[tuple[str, str]]
 """Pieces of text, each after its style."""

@@ -36,7 +36,7 @@ def _entries(folder: Path, rules: IgnoreRules) -> Iterator[str]:
         for entry in entries:
             is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
             if entry.name != ".git" and entry.name.isprintable() and not rules.ignores(entry.path, is_folder):
-                yield entry.name + "/" * is_folder
+                yield entry.name + ("/" if is_folder else "")
 
 
 class Files:

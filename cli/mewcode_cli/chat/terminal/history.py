@@ -9,7 +9,7 @@ from pathlib import Path
 
 from prompt_toolkit.history import History
 
-from mewcode.base import paths
+from mewcode.base import disk, paths
 
 MAX_ENTRIES = 1000
 MAX_ENTRY_CHARACTERS = 20_000
@@ -68,7 +68,4 @@ class PromptHistory(History):
                 file.write(text.encode())
 
     def _replace(self, lines: list[bytes]) -> None:
-        shorter = self._file.with_suffix(f".{os.getpid()}")
-        with open(shorter, "wb", opener=_private) as file:
-            file.write(b"\n".join(lines))
-        shorter.replace(self._file)
+        disk.replace_file(self._file, b"\n".join(lines), private=True, durable=False)

@@ -8,10 +8,10 @@ import termios
 from contextlib import suppress
 
 from mewcode.base.events import Event
+from mewcode.base.text import harmless
 from mewcode_cli.chat.frontend import Choice, Dialog, Drafted, Idle
 from mewcode_cli.chat.terminal.cells import unstyled
 from mewcode_cli.chat.terminal.console import Console
-from mewcode_cli.common.display.text import harmless
 
 
 class Plain(Console):

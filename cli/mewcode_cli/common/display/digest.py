@@ -7,7 +7,7 @@ from typing import Any
 
 from mewcode.base.text import backticks
 from mewcode.base.usage import Usage
-from mewcode.scheduler.digest import Item, Job
+from mewcode.scheduler.digest import Item, JobReport
 from mewcode_cli.common.display.summary import format_spend
 from mewcode_cli.common.display.text import one_line
 
@@ -19,14 +19,14 @@ def _local(time: datetime) -> str:
     return time.astimezone().strftime("%Y-%m-%d %H:%M")
 
 
-def _heading(jobs: Sequence[Job], since: datetime) -> str:
+def _heading(jobs: Sequence[JobReport], since: datetime) -> str:
     total = Usage()
     for item in (item for job in jobs for item in job.items):
         total = total.plus(item.usage)
     return f"MewCode since {_local(since)}: {format_spend(total) or 'nothing spent'}"
 
 
-def _shown(job: Job) -> tuple[list[Item], int]:
+def _shown(job: JobReport) -> tuple[list[Item], int]:
     """The latest, and before those whatever needs attention. Also how many are left out."""
     ranked = sorted(range(len(job.items)), key=lambda index: (job.items[index].result in _ROUTINE, -index))
     return [job.items[index] for index in sorted(ranked[:MAX_ITEMS])], len(ranked[MAX_ITEMS:])
@@ -37,7 +37,7 @@ def _facts(item: Item) -> str:
     return f" ({facts})" if facts else ""
 
 
-def _text_lines(jobs: Sequence[Job], since: datetime) -> Iterator[str]:
+def _text_lines(jobs: Sequence[JobReport], since: datetime) -> Iterator[str]:
     yield _heading(jobs, since)
     for job in jobs:
         items, left_out = _shown(job)
@@ -50,7 +50,7 @@ def _text_lines(jobs: Sequence[Job], since: datetime) -> Iterator[str]:
             yield f"  and {left_out} more; --json lists all"
 
 
-def as_text(jobs: Sequence[Job], since: datetime) -> str:
+def as_text(jobs: Sequence[JobReport], since: datetime) -> str:
     return "\n".join(_text_lines(jobs, since))
 
 
@@ -61,28 +61,31 @@ def _code(text: str) -> str:
     return f"{fence} {line} {fence}"
 
 
-def as_markdown(jobs: Sequence[Job], since: datetime) -> str:
+def as_markdown(jobs: Sequence[JobReport], since: datetime) -> str:
     lines = [f"# {_heading(jobs, since)}"]
     for job in jobs:
         items, left_out = _shown(job)
         lines += ["", f"## {job.name}", "", _code(job.project), ""]
         for item in items:
             lines.append(f"- **{item.result}**{_facts(item)}")
-            lines += [f"  - {_code(item.detail)}"] * bool(item.detail)
+            lines += [f"  - {_code(item.detail)}"] if item.detail else []
             lines += [
                 f"  - <{link}>" if re.fullmatch(r"https?://[^\s<>]+", link) else f"  - {_code(link)}"
                 for link in item.links
             ]
-            lines += [f"  - Next: {_code(item.next_command)}"] * bool(item.next_command)
-        lines += [f"- and {left_out} more"] * bool(left_out)
+            lines += [f"  - Next: {_code(item.next_command)}"] if item.next_command else []
+        lines += [f"- and {left_out} more"] if left_out else []
     return "\n".join(lines)
 
 
-def as_data(jobs: Sequence[Job]) -> list[dict[str, Any]]:
+def as_data(jobs: Sequence[JobReport]) -> list[dict[str, Any]]:
     def plain(item: Item) -> dict[str, Any]:
         return vars(item) | {"slot": item.slot and item.slot.isoformat(), "usage": item.usage.public()}
 
     return [{"name": job.name, "project": job.project, "items": list(map(plain, job.items))} for job in jobs]
 
 
-FORMATS: dict[str, Callable[[Sequence[Job], datetime], str]] = {"text": as_text, "markdown": as_markdown}
+FORMATS: dict[str, Callable[[Sequence[JobReport], datetime], str]] = {
+    "text": as_text,
+    "markdown": as_markdown,
+}

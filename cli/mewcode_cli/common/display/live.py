@@ -11,11 +11,12 @@ from rich.live import Live
 from rich.text import Text
 
 from mewcode.base import events
+from mewcode.base.text import harmless
 from mewcode.base.units import format_duration
 from mewcode.base.usage import Usage
 from mewcode_cli.common.display.plain import Display, describe
 from mewcode_cli.common.display.summary import format_spend, shown_path
-from mewcode_cli.common.display.text import harmless, one_line
+from mewcode_cli.common.display.text import one_line
 
 REFRESH_SECONDS = 0.1
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

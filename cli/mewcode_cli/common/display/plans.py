@@ -10,7 +10,8 @@ from mewcode.engine.launch import Launch
 from mewcode.engine.placement import check_workspace, workspace_settings
 from mewcode.engine.preflight import Preflight
 from mewcode.engine.resume import ResumePlan
-from mewcode.journal.index import is_within
+from mewcode.journal.keys import is_within
+from mewcode.journal.records import PHASE, RESULT, SETTLE
 from mewcode.spec.phase import Phase
 from mewcode_cli.common.display.summary import format_spend, shown_path
 from mewcode_cli.common.display.text import complain, one_line, say, say_json, table
@@ -78,9 +79,9 @@ def show_resume(plan: ResumePlan, *, as_json: bool) -> None:
             (why for key, why in reasons.items() if is_within(phase.path, key) or is_within(key, phase.path)),
             "",
         )
-        if draft.get("phase", phase.path):
+        if draft.get(PHASE, phase.path):
             action = "reuse"
-        elif draft.under(phase.path, "phase") or draft.under(phase.path, "result"):
+        elif any(each.kind in (PHASE, RESULT) for each in draft.under(phase.path)):
             action = "continue"
         else:
             action = "rerun"
@@ -111,7 +112,7 @@ def show_resume(plan: ResumePlan, *, as_json: bool) -> None:
 def _still_in_force(plan: ResumePlan) -> Usage:
     """The cost of the model calls whose replies would not be bought again."""
     saved = Usage()
-    for charge in plan.draft.under("", "settle"):
-        if plan.draft.get("result", charge.key):
+    for charge in plan.draft.under("", SETTLE):
+        if plan.draft.get(RESULT, charge.key):
             saved = saved.plus(Usage(**charge.data["usage"]))
     return saved

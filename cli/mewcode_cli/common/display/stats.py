@@ -55,8 +55,8 @@ def _summary(total: _Row) -> str:
         "Runs": f"{runs['count']:,}: {statuses}",
         "Duration": duration,
         "Model calls": f"{calls['count']:,}"
-        + f", of which {calls['failed']:,} failed" * bool(calls["failed"])
-        + f"; {_time(mean)} on average" * (mean is not None),
+        + (f", of which {calls['failed']:,} failed" if calls["failed"] else "")
+        + (f"; {_time(mean)} on average" if mean is not None else ""),
         "Tokens": tokens,
         "Cache hits": f"{_share(usage['cache_hit_rate'])} of input: {cache}" if calls["count"] else "-",
         "Cost": cost,

@@ -5,12 +5,12 @@ import textwrap
 from datetime import datetime
 from typing import Any
 
-from mewcode.base.text import text_or_json
+from mewcode.base.text import harmless, text_or_json
 from mewcode.base.units import format_dollars, format_duration, format_tokens
 from mewcode.base.usage import Usage
 from mewcode.engine.outcome import Outcome
 from mewcode.process.git_names import listed
-from mewcode_cli.common.display.text import complain, harmless, one_line, say_json
+from mewcode_cli.common.display.text import complain, one_line, say_json
 
 MAX_LISTED = 10
 
@@ -40,7 +40,7 @@ def report(outcome: Outcome, *, as_json: bool, quiet: bool = False) -> None:
 def _print_result(outcome: Outcome) -> None:
     text = result_text(outcome)
     if sys.stdout.isatty():
-        text = harmless(text) + "\n" * (text[-1:] not in "\n")
+        text = harmless(text) + ("\n" if text[-1:] not in "\n" else "")
     sys.stdout.buffer.write(text.encode(errors="replace"))
     sys.stdout.flush()
 

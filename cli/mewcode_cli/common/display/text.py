@@ -1,20 +1,13 @@
 """Writes text that may come from a model, a tool or a file, so that it cannot drive the terminal."""
 
 import json
-import re
 import sys
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def harmless(text: str) -> str:
-    text = _COLOURS.sub("", text.replace("\r\n", "\n"))
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+from mewcode.base.text import _CONTROLS, harmless
 
 
 def one_line(text: str, width: int = 120) -> str:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.base.signals import Parked
-from mewcode.journal.index import is_within
+from mewcode.journal.keys import is_within
 from mewcode_steps.agent.agent import Agent
 from mewcode_steps.agent.side_calls import side_call
+from mewcode_steps.evolution.settings import EvolutionKeys
 from mewcode_steps.features.skills.skill import Skill
 from mewcode_steps.models.tokens import cut_middle
 
@@ -26,7 +27,7 @@ async def best_match(agent: Agent, key: str, task: str, skills: Sequence[Skill])
     run, known = agent.context.run, {each.name: each.description for each in skills}
     prompt = json.dumps({"task": cut_middle(task, TASK_TOKENS), "skills": known}, ensure_ascii=False)
     try:
-        async with asyncio.timeout(run.config.settings.evolution.success_match_timeout):
+        async with asyncio.timeout(EvolutionKeys.of(run.config.settings).evolution.success_match_timeout):
             answer = await side_call(
                 agent.context, agent.options, key, system=SYSTEM, prompt=prompt, output=SCHEMA, quiet=True
             )

@@ -9,7 +9,7 @@ LIVE: tuple[State, ...] = ("candidate", "active")
 
 
 @dataclass(frozen=True)
-class Draft:
+class SkillDraft:
     """A skill as a model wrote it. Nothing in it is trusted."""
 
     name: str
@@ -40,7 +40,7 @@ class AutoSkill:
 
 
 @dataclass(frozen=True)
-class Record:
+class SkillEvent:
     id: int
     at: float
     path: Origin

@@ -20,8 +20,8 @@ from typing import Any
 from mewcode.base import paths
 from mewcode.base.errors import MewError, UsageError, suggest
 from mewcode.base.secrets import Secrets
-from mewcode_steps.evolution.auto_skills.entries import LIVE, AutoSkill, Draft, Origin, Record, State
-from mewcode_steps.evolution.auto_skills.screen import PREFIX, Refused, screened, skill_file, slug
+from mewcode_steps.evolution.auto_skills.entries import LIVE, AutoSkill, Origin, SkillDraft, SkillEvent, State
+from mewcode_steps.evolution.auto_skills.screen import PREFIX, RefusedDraft, screened, skill_file, slug
 
 FORMAT = 1
 LOCK_WAIT_SECONDS = 30
@@ -36,7 +36,7 @@ _TABLES = (
     "CREATE TABLE backups (backup TEXT NOT NULL, skill TEXT NOT NULL, before TEXT, after TEXT NOT NULL,"
     " PRIMARY KEY (backup, skill))",
 )
-__all__ = ["AutoSkill", "AutoSkills", "Draft", "Record", "Refused", "library_for"]
+__all__ = ["AutoSkill", "AutoSkills", "RefusedDraft", "SkillDraft", "SkillEvent", "library_for"]
 _RECORD = "SELECT id, at, path, event, skill, run, cycle, data FROM records"
 
 
@@ -109,12 +109,12 @@ class AutoSkills:
         except OSError:
             return ""
 
-    def records(self, limit: int = -1, **wanted: str | int | None) -> list[Record]:
+    def records(self, limit: int = -1, **wanted: str | int | None) -> list[SkillEvent]:
         """The latest `limit`, oldest first, by `id`, `key`, `path`, `event`, `skill`, `run` or `cycle`."""
         given = {column: value for column, value in wanted.items() if value is not None}
         where = " AND ".join(f"{column} = ?" for column in given) or "1"
         rows = self._select(f"{_RECORD} WHERE {where} ORDER BY id DESC LIMIT ?", *given.values(), limit)
-        return [replace(Record(*row), data=json.loads(row[7])) for row in reversed(rows)]
+        return [replace(SkillEvent(*row), data=json.loads(row[7])) for row in reversed(rows)]
 
     @contextmanager
     def atomically(self) -> Iterator[sqlite3.Connection]:
@@ -147,8 +147,8 @@ class AutoSkills:
             database.execute("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)
             return True
 
-    def add(self, key: str, draft: Draft, *, limit: int, backup: str | None = None) -> str:
-        """Stores a candidate, and returns the name that it got. Raises `Refused`.
+    def add(self, key: str, draft: SkillDraft, *, limit: int, backup: str | None = None) -> str:
+        """Stores a candidate, and returns the name that it got. Raises `RefusedDraft`.
 
         At `limit` live skills, the candidate with the fewest sources makes room, the oldest first.
         """
@@ -240,7 +240,9 @@ class AutoSkills:
         excess = len(self.skills(*LIVE)) + 1 - limit
         candidates: Sequence[AutoSkill] = sorted(self.skills("candidate"), key=lambda each: len(each.sources))
         if excess > len(candidates):
-            raise Refused(f"The limit of {limit} skills is reached. Deprecate one, or raise max_auto_skills.")
+            raise RefusedDraft(
+                f"The limit of {limit} skills is reached. Deprecate one, or raise max_auto_skills."
+            )
         for each in candidates[: max(excess, 0)]:
             self._move(f"{key}/{each.name}", each, "deprecated", "made room for a newer candidate", backup)
 
@@ -249,7 +251,7 @@ class AutoSkills:
         names = (f"{wanted}-{number}" if number > 1 else wanted for number in count(1))
         return next(name for name in names if not self.records(1, skill=name))
 
-    def _write(self, draft: Draft) -> None:
+    def _write(self, draft: SkillDraft) -> None:
         paths.private_folder(self.folder / draft.name)
         with self.file_of(draft.name).open("w", encoding="utf-8") as file:
             file.write(skill_file(draft))

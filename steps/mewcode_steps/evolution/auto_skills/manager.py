@@ -6,7 +6,7 @@ from typing import Any
 
 from mewcode.base.errors import UsageError
 from mewcode_steps.evolution.auto_skills.entries import Origin, State
-from mewcode_steps.evolution.auto_skills.library import AutoSkill, AutoSkills, Record
+from mewcode_steps.evolution.auto_skills.library import AutoSkill, AutoSkills, SkillEvent
 from mewcode_steps.features.memory.screen import holds_secret, visible
 
 ROUTINE = ("match", "adoption", "declined", "use", "occurrence", "skipped", "fork")
@@ -90,7 +90,7 @@ def _skill(library: AutoSkills, skill: AutoSkill) -> dict[str, Any]:
     return skill.public() | times | {"usage": usage, "file": str(library.file_of(skill.name))}
 
 
-def _record(record: Record) -> dict[str, Any]:
+def _record(record: SkillEvent) -> dict[str, Any]:
     data = record.data
     cost = f"{data.get('outcome')} in {data.get('turns')} turns" if "turns" in data else ""
     summary = data.get("summary") or data.get("reason") or cost or data.get("phase") or data.get("kind") or ""

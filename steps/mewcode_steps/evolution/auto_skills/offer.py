@@ -10,7 +10,8 @@ from mewcode.engine.context import Context
 from mewcode.engine.run import Run
 from mewcode_steps.evolution.auto_skills.library import AutoSkill, AutoSkills, library_for
 from mewcode_steps.evolution.auto_skills.trial import trial_of
-from mewcode_steps.features.skills.library import RESERVED_FOLDER, Source
+from mewcode_steps.evolution.settings import EvolutionKeys
+from mewcode_steps.features.skills.library import RESERVED_FOLDER, SkillSource
 
 log = logging.getLogger("mewcode.evolution")
 
@@ -22,7 +23,7 @@ def library_of(run: Run) -> AutoSkills:
 
 
 def offered(run: Run) -> list[AutoSkill]:
-    trial, has_guides = trial_of(run.options), run.config.settings.evolution.success_enabled
+    trial, has_guides = trial_of(run.options), EvolutionKeys.of(run.config.settings).evolution.success_enabled
     try:
         skills = library_of(run).skills()
     except MewError as error:
@@ -37,8 +38,10 @@ def offered(run: Run) -> list[AutoSkill]:
     return [each for each in active if each is not tried]
 
 
-def source_of(run: Run) -> Source:
-    return Source(RESERVED_FOLDER, library_of(run).folder, only=tuple(each.name for each in offered(run)))
+def source_of(run: Run) -> SkillSource:
+    return SkillSource(
+        RESERVED_FOLDER, library_of(run).folder, only=tuple(each.name for each in offered(run))
+    )
 
 
 async def note(context: Context, event: str, name: str, **data: Any) -> None:

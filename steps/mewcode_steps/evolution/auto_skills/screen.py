@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from mewcode.base.errors import UsageError
 from mewcode.base.secrets import Secrets
-from mewcode_steps.evolution.auto_skills.entries import Draft
+from mewcode_steps.evolution.auto_skills.entries import SkillDraft
 from mewcode_steps.features.memory.screen import holds_secret, visible
 from mewcode_steps.features.skills.skill import as_name
 
@@ -17,7 +17,7 @@ MAX_BODY = 8000
 _SKILL_TAG = re.compile(r"<(?=\s*/?\s*skill\b)", re.IGNORECASE)
 
 
-class Refused(UsageError):
+class RefusedDraft(UsageError):
     """The draft is not stored. The message never quotes it."""
 
 
@@ -26,16 +26,16 @@ def slug(text: str) -> str:
     return as_name(words.encode()[: 3 * MAX_SLUG].decode(errors="ignore").strip("-"))
 
 
-def screened(draft: Draft, secrets: Secrets) -> Draft:
+def screened(draft: SkillDraft, secrets: Secrets) -> SkillDraft:
     """Raises `Refused`."""
     if len(draft.body) > MAX_BODY:
-        raise Refused(f"A generated skill holds at most {MAX_BODY:,} characters.")
+        raise RefusedDraft(f"A generated skill holds at most {MAX_BODY:,} characters.")
     description, kind = (" ".join(visible(each).split()) for each in (draft.description, draft.kind))
     body = visible(draft.body)
     if any(holds_secret(each, secrets) for each in (visible(draft.name), description, kind, body)):
-        raise Refused("The generated skill seems to hold a credential, so it was not stored.")
+        raise RefusedDraft("The generated skill seems to hold a credential, so it was not stored.")
     if not (description and body):
-        raise Refused("A generated skill needs a description and instructions.")
+        raise RefusedDraft("A generated skill needs a description and instructions.")
     name = slug(draft.name).removeprefix(PREFIX) or slug(kind) or "skill"
     return replace(
         draft,
@@ -49,7 +49,7 @@ def screened(draft: Draft, secrets: Secrets) -> Draft:
     )
 
 
-def skill_file(draft: Draft) -> str:
+def skill_file(draft: SkillDraft) -> str:
     """The front matter is ours alone, so a draft cannot pick tools, a model or a fork."""
     header = {
         "name": draft.name,

@@ -69,8 +69,10 @@ async def classify(cycle: Cycle, context: Context, options: AgentOptions) -> dic
         return {"patterns": [], "summary": summary}
     if not found["has_news"]:
         return {"patterns": [], "summary": "No new failure since the last cycle."}
-    known = f"\n\nFor the same cause, use these names again: {', '.join(found['kinds'])}" * bool(
-        found["kinds"]
+    known = (
+        f"\n\nFor the same cause, use these names again: {', '.join(found['kinds'])}"
+        if found["kinds"]
+        else ""
     )
     key, prompt = context.path("~classify"), shown(failures) + known
     reply = await side_call(context, options, key, system=SYSTEM, prompt=prompt, output=SCHEMA, model=None)

@@ -12,6 +12,7 @@ from mewcode.engine.context import Context
 from mewcode.engine.run import Run
 from mewcode.spec.phase import Phase
 from mewcode_steps.agent.agent import Call, Feature
+from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.phase import AgentKind
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.kinds.run import RunPhase
@@ -76,7 +77,7 @@ def _close_ways_out(run: Run) -> None:
 class Confinement(Feature):
     """Comes before hooks and permissions, which still judge what it lets pass."""
 
-    order = 140
+    order = Order.CONFINEMENT
 
     async def before_tool(self, call: Call) -> ToolOutput | None:
         if (reason := self._objection(call)) is None:

@@ -13,11 +13,12 @@ from mewcode.base.usage import Usage
 from mewcode.engine.context import Context
 from mewcode.engine.fork import fork_run
 from mewcode.engine.resume import Resume, resume_run
-from mewcode.engine.run import Host
+from mewcode.engine.run import Can, Host
 from mewcode.journal.budget import Budget, Measure, format_amount
 from mewcode.journal.history import History, last_session
-from mewcode.journal.index import join
 from mewcode.journal.ledger import Reservation
+from mewcode.journal.records import END, INTENT, REFUSAL, RESERVE, SESSION, SETTLE
+from mewcode_steps.agent.transcript import input_of
 from mewcode_steps.evolution.auto_skills.trial import HEADING, trial_options
 from mewcode_steps.evolution.cycle import Cycle
 from mewcode_steps.evolution.failure.confinement import Confinement, perform_confined
@@ -67,7 +68,7 @@ class _Trial:
         if earlier := await asyncio.to_thread(self._cycle.library.records, key=conditions):
             return earlier[0].data
         name, begun = await self._identify()
-        own = Budget.model_validate(source.root.records["session"].data["budget"])
+        own = Budget.model_validate(source.need(SESSION).data["budget"])
         caps = self._caps(own, begun.spending.spent() if begun else Usage())
         host = Host(
             context.run.host.home,
@@ -75,7 +76,7 @@ class _Trial:
             self._pass_on,
             stand_in=perform_confined,
             features=[Confinement],
-            keeps_guards=True,
+            can=Can.GUARD,
         )
         try:
             if not begun:
@@ -128,8 +129,8 @@ class _Trial:
 
     def _stop_if_cut_short(self, own: Budget, done: History) -> None:
         """A fork that the cycle could not pay for must not be counted, however it ended after that."""
-        context, session = self._context, done.root.records["session"]
-        refusals = (each.data for each in done.records if each.kind == "refusal" and each.seq > session.seq)
+        context, session = self._context, done.need(SESSION)
+        refusals = (each.data for each in done.records if REFUSAL.holds(each) and each.seq > session.seq)
         refused = {each["measure"] for each in refusals if not each["owner"]}
         for measure in SPENDING:
             if measure in refused and session.data["budget"][measure] != own.caps.get(measure):
@@ -147,7 +148,7 @@ class _Trial:
     async def _reconcile(self) -> History | None:
         """Charges what the fork's journal has and the cycle's lacks, such as a call that a kill cut off."""
         context = self._context
-        intent = context.journal.get("intent", key := context.path("verdict"))
+        intent = context.journal.get(INTENT, key := context.path("verdict"))
         history = intent and await self._cycle.bench.history(intent.data["fork"])
         if not (intent and history):
             return None
@@ -160,13 +161,13 @@ class _Trial:
         """In the form of a model call, each at its own key, which is what readers of a journal expect."""
         context = self._context
         key = context.path("verdict", "call", context.journal.next_seq)
-        reserved = context.journal.record("reserve", key, {"model": "forks", "usage": usage.stored()})
+        reserved = RESERVE.write(context.journal, key, {"model": "forks", "usage": usage.stored()})
         context.run.ledger.settle(Reservation(reserved.seq, key, usage, ()), usage)
         context.run.emit(Spent(context.key, usage))
 
 
 def _why_no_result(done: History) -> str | None:
-    end = last_session(done, "end")
+    end = last_session(done, END)
     status, error = (end.data["status"], end.data["error"] or {}) if end else ("interrupted", {})
     if status not in ("succeeded", "failed", "out_of_budget") or error.get("kind") in NOT_THE_AGENTS_FAULT:
         return str(error.get("message") or f"It ended as {status}.")
@@ -175,9 +176,8 @@ def _why_no_result(done: History) -> str | None:
 
 def _was_given(skill: str, done: History) -> bool:
     """A phase's `skills` or `tools`, or a deny rule, can keep it out. The two forks then differ by chance."""
-    inputs = filter(None, (done.get("result", join(task.key, "input")) for task in tasks_of(done)))
-    texts = (block.get("text", "") for each in inputs for block in each.data["value"]["blocks"])
-    return any(HEADING.format(skill) in text for text in texts)
+    inputs = filter(None, (input_of(done, task.key) for task in tasks_of(done)))
+    return any(HEADING.format(skill) in each.text for each in inputs)
 
 
 def _verdict(source: History, done: History) -> dict[str, Any]:
@@ -193,6 +193,6 @@ def _verdict(source: History, done: History) -> dict[str, Any]:
 
 def _never_answered(history: History) -> int:
     """The tokens of the calls that were charged their whole reservation."""
-    reserved = {record.seq: record.data["usage"] for record in history.records if record.kind == "reserve"}
-    settled = {each.data["reserve"]: each.data["usage"] for each in history.records if each.kind == "settle"}
+    reserved = {record.seq: record.data["usage"] for record in history.records if RESERVE.holds(record)}
+    settled = {each.data["reserve"]: each.data["usage"] for each in history.records if SETTLE.holds(each)}
     return sum(Usage(**worst).tokens for seq, worst in reserved.items() if settled.get(seq, worst) == worst)

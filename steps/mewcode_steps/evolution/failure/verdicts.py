@@ -5,6 +5,8 @@ from pathlib import Path
 from mewcode.base.errors import MewError
 from mewcode.engine.authorship import OPENED
 from mewcode.journal.history import History, last_session
+from mewcode.journal.keys import last_step
+from mewcode.journal.records import DEFINITION, END, PHASE, RESULT, START
 from mewcode.journal.store import Record
 from mewcode.sandbox.bubblewrap import Unavailable, find_bubblewrap
 from mewcode.spec.loader import restore_definition
@@ -26,11 +28,11 @@ def why_not_evaluable(source: History) -> str | None:
         return "it has been resumed since"
     if not (directory := Path(source.header["directory"])).is_dir():
         return "its folder is gone"
-    opened = source.get("result", OPENED)
+    opened = source.get(RESULT, OPENED)
     if not (opened and opened.data["value"]["base"]):
         return "it has no snapshot"
     try:
-        phases = restore_definition(source.root.records["definition"].data).top_phases
+        phases = restore_definition(source.need(DEFINITION).data).top_phases
     except MewError:
         return "its workflow can no longer be read"
     ids = [phase.id for phase in phases]
@@ -49,7 +51,7 @@ def why_not_evaluable(source: History) -> str | None:
 
 def why_no_success(source: History, fork: History) -> str | None:
     """Ending well is not enough: an agent that gives up can make a workflow stop before its check."""
-    end = last_session(fork, "end")
+    end = last_session(fork, END)
     if not end or end.data["status"] != "succeeded":
         return str(((end and end.data["error"]) or {}).get("message", "It did not end."))
     checks = _checks(fork)
@@ -63,10 +65,10 @@ def why_no_success(source: History, fork: History) -> str | None:
 def _checks(history: History) -> list[Record]:
     """Those that ran once an agent had begun, apart from tidying up in `finally`."""
     first = next(tasks_of(history), None)
-    start = first and history.get("start", first.key)
+    start = first and history.get(START, first.key)
     return [
         record
-        for record in history.under("", "phase")
+        for record in history.under("", PHASE)
         if start
         and record.seq > start.seq
         and record.data["kind"] in CHECKS
@@ -81,4 +83,4 @@ def _passed(check: Record) -> bool:
 
 
 def _id(record: Record) -> str:
-    return record.key.rpartition("/")[2]
+    return last_step(record.key)

@@ -9,7 +9,7 @@ from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.side_calls import side_call
-from mewcode_steps.evolution.auto_skills.library import Draft, Refused
+from mewcode_steps.evolution.auto_skills.library import RefusedDraft, SkillDraft
 from mewcode_steps.evolution.cycle import Cycle, change_key
 from mewcode_steps.evolution.failure.evidence import MIN_OCCURRENCES, UNTRUSTED, errors_of, shown
 from mewcode_steps.evolution.traces import Trace
@@ -54,7 +54,7 @@ async def write(
         cited = "\n".join(f"- {run}: {json.dumps(text, ensure_ascii=False)}" for run, text in quotes.items())
         body = f"{reply['instructions'].strip()}\n\n## Sources\n\n{cited}"
         kind, library = pattern["name"], cycle.library
-        draft = Draft(kind, reply["description"], body, "failure", kind, tuple(pattern["runs"]))
+        draft = SkillDraft(kind, reply["description"], body, "failure", kind, tuple(pattern["runs"]))
         with library.atomically():
             name = library.add(key, draft, limit=cycle.settings.max_auto_skills, backup=key)
             about = {"category": pattern["category"], "cause": pattern["cause"], "quotes": quotes}
@@ -66,7 +66,7 @@ async def write(
 
     try:
         name = await asyncio.to_thread(store, await _drafted(context, options, pattern, traces))
-    except Refused as refusal:
+    except RefusedDraft as refusal:
         summary = f"No skill for {pattern['name']}. {refusal}"
         data = {"pattern": pattern, "summary": summary}
         await asyncio.to_thread(cycle.library.record, f"{key}/refused", "failure", "refused", data)
@@ -77,7 +77,7 @@ async def write(
 async def _drafted(
     context: Context, options: AgentOptions, pattern: Mapping[str, Any], traces: Sequence[Trace]
 ) -> Mapping[str, Any]:
-    """Raises `Refused`."""
+    """Raises `RefusedDraft`."""
     about = {name: pattern[name] for name in ("name", "category", "cause")}
     prompt = f"The pattern: {json.dumps(about, ensure_ascii=False)}\n\n{shown(traces, with_calls=True)}"
     for attempt in range(1, ATTEMPTS + 1):
@@ -89,11 +89,11 @@ async def _drafted(
         except PhaseFailure as failure:
             if failure.kind not in ("output", "refusal"):
                 raise
-            raise Refused(failure.message) from None
+            raise RefusedDraft(failure.message) from None
         if not (faults := " ".join(citation_faults(reply["evidence"], traces))):
             return reply
         prompt += f"\n\nYour draft was refused. {faults} Write it again.\n{json.dumps(reply)}"
-    raise Refused(f"Its citations do not hold. {faults}")
+    raise RefusedDraft(f"Its citations do not hold. {faults}")
 
 
 def citation_faults(evidence: Sequence[Mapping[str, str]], traces: Sequence[Trace]) -> list[str]:

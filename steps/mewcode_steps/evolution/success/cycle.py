@@ -13,9 +13,10 @@ from mewcode.engine.context import Context
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.side_calls import side_call
 from mewcode_steps.evolution.auto_skills.entries import LIVE
-from mewcode_steps.evolution.auto_skills.library import AutoSkill, Draft, Refused, library_for
+from mewcode_steps.evolution.auto_skills.library import AutoSkill, RefusedDraft, SkillDraft, library_for
 from mewcode_steps.evolution.auto_skills.manager import was_withdrawn
 from mewcode_steps.evolution.auto_skills.screen import slug
+from mewcode_steps.evolution.settings import EvolutionKeys
 from mewcode_steps.evolution.success import writer as writing
 from mewcode_steps.evolution.success.verdicts import (
     NOT_THE_GUIDES_FAULT,
@@ -42,7 +43,7 @@ async def learn_from_success(
 class _SuccessPath:
     def __init__(self, context: Context, options: AgentOptions) -> None:
         self.context, self.options, self.run = context, options, context.run
-        self.settings = self.run.config.settings.evolution
+        self.settings = EvolutionKeys.of(self.run.config.settings).evolution
         self.library = library_for(Path(self.run.header["directory"]), self.run.secrets, self.run.id)
 
     async def follow(self, traces: Sequence[Trace]) -> dict[str, Any]:
@@ -77,11 +78,11 @@ class _SuccessPath:
             kind = await self._kind_of(trace)
             draft = None if kind in self._guides() else await self._guide_to(kind, trace)
             await _in_thread(lambda: self._count(trace, kind, draft))
-        except (Refused, PhaseFailure) as error:
+        except (RefusedDraft, PhaseFailure) as error:
             # The next cycle may reach the model. Any other fault would come again, and hold up the rest.
             if isinstance(error, PhaseFailure) and error.kind in NOT_THE_GUIDES_FAULT:
                 raise
-            reason = str(error) if isinstance(error, Refused) else "The model gave no usable answer."
+            reason = str(error) if isinstance(error, RefusedDraft) else "The model gave no usable answer."
             data = facts_of(trace) | {"summary": reason}
             await _in_thread(
                 lambda: self.library.record(_key(trace), "success", "skipped", data, run=trace.run_id)
@@ -99,26 +100,26 @@ class _SuccessPath:
         answer = await self._ask(trace, "~kind", writing.KIND_SYSTEM, prompt, writing.KIND_SCHEMA)
         named = visible(answer["kind"] or "")
         if not slug(named) or holds_secret(named, self.run.secrets):
-            raise Refused("The model named no kind of task that may recur.")
+            raise RefusedDraft("The model named no kind of task that may recur.")
         return slug(named)
 
-    async def _guide_to(self, kind: str, trace: Trace) -> Draft:
+    async def _guide_to(self, kind: str, trace: Trace) -> SkillDraft:
         prompt = writing.guide_question(trace, kind)
         answer = await self._ask(trace, "~guide", writing.GUIDE_SYSTEM, prompt, writing.GUIDE_SCHEMA)
-        return Draft(kind, answer["description"], answer["body"], "success", kind, (trace.id,))
+        return SkillDraft(kind, answer["description"], answer["body"], "success", kind, (trace.id,))
 
     async def _ask(self, trace: Trace, step: str, system: str, prompt: str, output: Any) -> Any:
         key = self.context.path(hashlib.sha256(trace.id.encode()).hexdigest()[:12], step)
         return await side_call(self.context, self.options, key, system=system, prompt=prompt, output=output)
 
-    def _count(self, trace: Trace, kind: str, draft: Draft | None) -> None:
+    def _count(self, trace: Trace, kind: str, draft: SkillDraft | None) -> None:
         library, key = self.library, _key(trace)
         with library.atomically():
             if draft:
                 library.add(f"{key}/guide", draft, limit=self.settings.max_auto_skills)
             guide = self._guides().get(kind)
             if guide is None or guide.state != "candidate":
-                raise Refused(f"The kind {kind} needs no new guide.")
+                raise RefusedDraft(f"The kind {kind} needs no new guide.")
             library.record(key, "success", "occurrence", facts_of(trace), skill=guide.name, run=trace.run_id)
             library.add_source(guide.name, trace.id)
             recurrences = len(library.get(guide.name).sources) - 1

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from mewcode.config.evolution import EvolutionSettings
-from mewcode.journal.index import is_within
-from mewcode_steps.evolution.auto_skills.library import AutoSkills, Record
+from mewcode.journal.keys import is_within
+from mewcode_steps.evolution.auto_skills.library import AutoSkills, SkillEvent
+from mewcode_steps.evolution.settings import EvolutionSettings
 from mewcode_steps.evolution.traces import Trace
 
 MAX_FAILURES = 3
@@ -23,7 +23,7 @@ class Cost:
     tokens: float
 
     @staticmethod
-    def mean_of(records: Sequence[Record]) -> "Cost":
+    def mean_of(records: Sequence[SkillEvent]) -> "Cost":
         return Cost(*(fmean(each.data[measure] for each in records) for measure in ("turns", "tokens")))
 
     def public(self) -> dict[str, float]:
@@ -36,7 +36,7 @@ def facts_of(trace: Trace) -> dict[str, Any]:
 
 def guides_followed(library: AutoSkills, traces: Sequence[Trace]) -> dict[str, set[str]]:
     """By trace, the guides that its agents or their sub-agents loaded."""
-    by_run: dict[str | None, list[Record]] = {}
+    by_run: dict[str | None, list[SkillEvent]] = {}
     for adoption in library.records(event="adoption", path="success"):
         by_run.setdefault(adoption.run, []).append(adoption)
     return {

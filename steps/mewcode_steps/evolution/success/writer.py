@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mewcode_steps.evolution.auto_skills.screen import MAX_BODY, MAX_DESCRIPTION
-from mewcode_steps.evolution.traces import Task, Trace
+from mewcode_steps.evolution.traces import Trace, TracedTask
 from mewcode_steps.models.tokens import cut_middle
 
 TASK_TOKENS = 1500
@@ -47,7 +47,7 @@ def guide_question(trace: Trace, kind: str) -> str:
     return _as_json({"kind": kind, "work": cut_middle("\n\n".join(map(_work, trace.tasks)), WORK_TOKENS)})
 
 
-def _work(task: Task) -> str:
+def _work(task: TracedTask) -> str:
     """Tool results are left out: whoever wrote a file or a page must not write guides."""
     calls = [f"[{call.name} {call.arguments}]{' failed' * bool(call.error)}" for call in task.calls]
     return "\n".join([f"Task: {task.prompt}", *calls, f"Answer: {task.answer}"])

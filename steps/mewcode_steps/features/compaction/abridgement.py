@@ -1,5 +1,6 @@
 """Cuts an earlier phase's task that is so large that the conversation could never go on."""
 
+from mewcode.engine.run import Can
 from mewcode_steps.agent.agent import Agent
 from mewcode_steps.agent.conversation import Entry, Step
 from mewcode_steps.features.compaction.compactor import closing
@@ -15,7 +16,11 @@ def abridge_task(agent: Agent, room: Room) -> Step | None:
     """None if that would not help. Unless a person is there, work never loses the task that it began on."""
     conversation, run = agent.conversation, agent.context.run
     task, messages = conversation.task, conversation.messages
-    if task is None or task is conversation.prompt or (conversation.is_task_read and not run.host.can_cancel):
+    if (
+        task is None
+        or task is conversation.prompt
+        or (conversation.is_task_read and Can.CONVERSE not in run.host.can)
+    ):
         return None
     size, limit = tokens_of(task.blocks), min(room.window, room.used) // SHARE
     if size < 2 * limit or room.spare(size - limit) <= 0:

@@ -12,12 +12,14 @@ from pathlib import Path
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.files.encodings import detect_encoding, legible
-from mewcode.journal.index import join
+from mewcode.journal.keys import join
 from mewcode_steps.agent.agent import Agent, Feature
-from mewcode_steps.agent.conversation import Entry, Step, restart_key
+from mewcode_steps.agent.conversation import Entry, Step
 from mewcode_steps.agent.model_choice import model_for
 from mewcode_steps.agent.side_calls import side_call
+from mewcode_steps.agent.transcript import restart_key
 from mewcode_steps.features.compaction.room import COMPACTED, LEAST_BUDGET, Room, plan_of
+from mewcode_steps.features.compaction.settings import CompactionKeys
 from mewcode_steps.features.compaction.tail import Tail, shortened
 from mewcode_steps.features.compaction.transcript import entries, readable_tokens
 from mewcode_steps.features.hooks.feature import fire_compaction
@@ -199,7 +201,7 @@ def _take(left: deque[str], tokens: int) -> str:
 
 async def compact(agent: Agent, number: int, room: Room, budget: int, focus: str = "") -> Step | None:
     """A restart whose history is within `budget`, or None if there can be none. May raise `PhaseFailure`."""
-    conversation, settings = agent.conversation, agent.context.run.config.settings.compact
+    conversation, settings = agent.conversation, CompactionKeys.of(agent.context.run.config.settings).compact
     if budget < LEAST_BUDGET:
         return None
     tail = Tail(conversation, budget, settings.min_keep_messages)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from mewcode.base.errors import PhaseFailure
 from mewcode_steps.agent.agent import Feature, Turn
 from mewcode_steps.agent.conversation import Step
+from mewcode_steps.agent.order import Order
 from mewcode_steps.features.compaction.room import LEAST_HISTORY, PLAN, Room, refused_key, threshold
 from mewcode_steps.models.messages import Block
 
@@ -12,6 +13,8 @@ MOST_IN_A_TURN = 4
 
 
 class Compaction(Feature):
+    order = Order.COMPACTION
+
     async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
         options = self.agent.options
         if turn.is_final and not turn.goes_on and options.conversation and _is_plan(options):

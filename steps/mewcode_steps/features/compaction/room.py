@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from mewcode_steps.agent.agent import Agent
 from mewcode_steps.agent.conversation import Conversation
+from mewcode_steps.features.compaction.settings import CompactionKeys
 from mewcode_steps.models.tokens import estimate_tokens, tokens_of
 
 RESERVE = 13_000
@@ -18,7 +19,7 @@ COMPACTED = "compacted"
 
 
 def threshold(agent: Agent) -> int:
-    settings = agent.context.run.config.settings.compact
+    settings = CompactionKeys.of(agent.context.run.config.settings).compact
     window = min(agent.model.info.context_window, agent.conversation.state.get(refused_key(agent), 1 << 60))
     return int(min(window * settings.utilization_threshold, window - min(RESERVE, window // 4)))
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from mewcode_steps.agent.agent import Agent, Feature, Section
+from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import Tool, ToolError
 from mewcode_steps.agent.toolbox import CALL_TOOL, TOOL_SEARCH, declared
 from mewcode_steps.models.messages import Block, Text, ToolCall
@@ -37,8 +38,7 @@ class ToolSource:
 
 
 class Discovery(Feature):
-    # First, so that every other feature sees the real name.
-    order = 50
+    order = Order.DISCOVERY
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
@@ -48,7 +48,9 @@ class Discovery(Feature):
         return [
             tool
             for name, tool in sorted(self.agent.tools.items())
-            if tool.deferred and not any(source.hides(name) for source in self.sources)
+            if tool.deferred
+            and self.agent.permissions.may_call(name)
+            and not any(source.hides(name) for source in self.sources)
         ]
 
     async def system_prompt(self) -> Sequence[Section]:

@@ -2,13 +2,34 @@
 
 import difflib
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from mewcode.base.errors import MewError
 from mewcode.config.loader import Config
 from mewcode.config.trust import Trust
+from mewcode.journal.store import Kind
+
+
+class Proposed(TypedDict, total=False):
+    """A change that awaits approval, or the `reply` to a call that makes none."""
+
+    reply: str
+    is_error: bool
+    summary: str
+    diff: str
+    needs_person: str
+    origin: Sequence[str]
+    hashes: list[Any]
+
+
+PROPOSAL = Kind[Proposed]("proposal")
+
+
+APPLIED = Kind[dict[str, Any]]("applied")
+"""The public form of the change's entry in the log."""
 
 
 class NothingToChange(MewError):
@@ -33,7 +54,7 @@ class Reloaded(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Change:
+class SettingsChange:
     summary: str
     file: Path
     before: str | None

@@ -9,11 +9,13 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from mewcode.config.loader import ADDED_UP, Config
+from mewcode.config.loader import Config
 from mewcode.config.rules import parse_rule
+from mewcode.config.settings import settings_parts
 from mewcode.engine.run import Run
 from mewcode_steps.features.harness.change import Reloaded
 from mewcode_steps.features.harness.strictness import differences
+from mewcode_steps.features.hooks.settings import HookKeys
 from mewcode_steps.permissions.grants import withdraw_saved
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
@@ -47,8 +49,8 @@ def take_effect(run: Run, configs: Reloaded) -> str:
 
 def _carried(config: Config, after: Config, location: tuple[str, ...], old: Any, new: Any) -> Config:
     origins = dict(config.origins)
-    if location in ADDED_UP:
-        present = config.settings.hooks if location == ("hooks",) else _rules(config, location)
+    if any(location in part.added_up for part in settings_parts()):
+        present = HookKeys.of(config.settings).hooks if location == ("hooks",) else _rules(config, location)
         known = {repr(item): config.origins.get((*location, at)) for at, item in enumerate(present)}
         known |= {repr(item): after.origins.get((*location, at)) for at, item in enumerate(new)}
         kept = [item for item in present if item in new or item not in old]

@@ -7,9 +7,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from mewcode.base import paths
+from mewcode.base import disk, paths
 from mewcode.base.errors import MewError
-from mewcode.config.writer import replace_file
 from mewcode_steps.features.harness.change import digest
 from mewcode_steps.features.harness.settings_files import text_of
 
@@ -92,7 +91,9 @@ class Log:
 
     def save(self, entry: Logged) -> None:
         paths.private_folder(self._folder)
-        replace_file(self._file(entry.id), json.dumps(entry.model_dump(), indent=2).encode())
+        disk.replace_file(
+            self._file(entry.id), json.dumps(entry.model_dump(), indent=2).encode(), private=True
+        )
 
     def drop(self, entry: Logged) -> None:
         self._file(entry.id).unlink(missing_ok=True)

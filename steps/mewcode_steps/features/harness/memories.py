@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mewcode.base.errors import MewError
-from mewcode_steps.features.harness.change import Change, NothingToChange, diff_of
+from mewcode_steps.features.harness.change import NothingToChange, SettingsChange, diff_of
 from mewcode_steps.features.harness.settings_files import text_of
 from mewcode_steps.features.memory.entry import Entry, write_entry
 from mewcode_steps.features.memory.library import Library
@@ -13,7 +13,7 @@ from mewcode_steps.features.memory.store import MAX_FILES
 from mewcode_steps.features.memory.writer import file_name
 
 
-def added(library: Library, entry: Entry, suffix: str) -> Change:
+def added(library: Library, entry: Entry, suffix: str) -> SettingsChange:
     entry, known = screened(entry, library.secrets), library.entries(entry.level)
     if twin := next((e for e in known if e.fingerprint == entry.fingerprint and not e.replaced_by), None):
         raise NothingToChange(f"Nothing was changed: that is remembered already, as {twin.id}.")
@@ -24,7 +24,7 @@ def added(library: Library, entry: Entry, suffix: str) -> Change:
     return _change(library, f"Remember {entry.level}/learnt/{file.stem}", entry, file, write_entry(entry))
 
 
-def updated(library: Library, old: Entry, new: Entry) -> Change:
+def updated(library: Library, old: Entry, new: Entry) -> SettingsChange:
     assert old.path
     if (new := screened(new, library.secrets)) == old:
         raise NothingToChange(f"Nothing was changed: {old.id} says that already.")
@@ -32,12 +32,12 @@ def updated(library: Library, old: Entry, new: Entry) -> Change:
     return _change(library, f"Rewrite the memory {old.id}", judged, old.path, write_entry(new))
 
 
-def forgotten(library: Library, entry: Entry) -> Change:
+def forgotten(library: Library, entry: Entry) -> SettingsChange:
     assert entry.path
     return _change(library, f"Forget {entry.id}", entry, entry.path, None)
 
 
-def _change(library: Library, summary: str, entry: Entry, file: Path, after: str | None) -> Change:
+def _change(library: Library, summary: str, entry: Entry, file: Path, after: str | None) -> SettingsChange:
     shelf, before = library.shelf(entry.level), text_of(file)
     if link := shelf.link_on_the_way(file.parent) or (file if file.is_symlink() else None):
         raise MewError(f"{link} is a symbolic link. A person must make this change.")
@@ -50,4 +50,4 @@ def _change(library: Library, summary: str, entry: Entry, file: Path, after: str
     }
     reason = next((text for text, holds in reasons.items() if holds), "")
     diff = diff_of(file, before, after)
-    return Change(summary, file, before, after, diff, reason, shelf=(shelf.level, str(shelf.folder)))
+    return SettingsChange(summary, file, before, after, diff, reason, shelf=(shelf.level, str(shelf.folder)))

@@ -7,17 +7,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mewcode.base.errors import MewError
 from mewcode.config.settings import Settings
+from mewcode.engine.records import ANSWER
+from mewcode.engine.run import Can
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.tool import ArgumentsT, Preview, Tool, ToolContext, ToolError, ToolOutput
+from mewcode_steps.features.harness.change import APPLIED, PROPOSAL, Proposed
+from mewcode_steps.features.harness.settings import HarnessKeys
 
 if TYPE_CHECKING:
-    from mewcode_steps.features.harness.change import Change
+    from mewcode_steps.features.harness.change import SettingsChange
 
 MAX_DIFF_CHARACTERS = 20_000
 _RECALLED = "It holds from the next prompt on."
 
 
-class Origin(NamedTuple):
+class ChangeOrigin(NamedTuple):
     """What must be the same when a change is worked out again, maybe days after it was proposed."""
 
     id: str
@@ -43,43 +47,47 @@ class ChangingTool(HarnessTool[ArgumentsT]):
     previews = True
 
     @abstractmethod
-    def plan(self, arguments: ArgumentsT, context: ToolContext, origin: Origin) -> "Change":
+    def plan(self, arguments: ArgumentsT, context: ToolContext, origin: ChangeOrigin) -> "SettingsChange":
         """From the files as they are now. Writes nothing, and raises `MewError`."""
 
     async def preview(self, arguments: ArgumentsT, context: ToolContext) -> Preview:
         journal = context.caller.context.journal
         # An answer that comes after a resume is about the diff that was shown then.
-        record = journal.get("proposal", context.key) or journal.record(
-            "proposal", context.key, self._proposal(arguments, context)
+        record = journal.get(PROPOSAL, context.key) or PROPOSAL.write(
+            journal, context.key, self._proposal(arguments, context)
         )
         found = record.data
         reason = found.get("needs_person") and f"{found['needs_person']}, so only a person can approve it."
         return Preview(found.get("summary", ""), found.get("diff", ""), reason or "")
 
-    def _proposal(self, arguments: ArgumentsT, context: ToolContext) -> dict[str, Any]:
+    def _proposal(self, arguments: ArgumentsT, context: ToolContext) -> Proposed:
         from mewcode.config.writer import settings_lock
         from mewcode_steps.features.harness.change import NothingToChange, digest
         from mewcode_steps.features.harness.writer import new_id
         from mewcode_steps.features.memory.library import today
 
-        origin = Origin(new_id(), context.caller.context.run.id, today())
+        origin = ChangeOrigin(new_id(), context.caller.context.run.id, today())
         try:
             with settings_lock():
                 change = self._checked(arguments, context, origin)
         except (MewError, OSError) as error:
             is_error = not isinstance(error, NothingToChange)
-            return {"reply": "Error: " * is_error + str(error), "is_error": is_error}
-        shown = {"summary": change.summary, "diff": change.diff, "needs_person": change.needs_person}
+            return {"reply": ("Error: " if is_error else "") + str(error), "is_error": is_error}
+        shown: Proposed = {
+            "summary": change.summary,
+            "diff": change.diff,
+            "needs_person": change.needs_person,
+        }
         return shown | {"origin": origin, "hashes": [digest(change.before), digest(change.after)]}
 
-    def _checked(self, arguments: ArgumentsT, context: ToolContext, origin: Origin) -> "Change":
+    def _checked(self, arguments: ArgumentsT, context: ToolContext, origin: ChangeOrigin) -> "SettingsChange":
         from mewcode_steps.features.harness.log import Splice
         from mewcode_steps.features.memory.screen import holds_secret
 
         run = context.caller.context.run
-        if not run.config.settings.allow_self_modification:
+        if not HarnessKeys.of(run.config.settings).allow_self_modification:
             raise MewError("allow_self_modification has been turned off.")
-        if run.host.stand_in:
+        if Can.LEARN not in run.host.can:
             raise MewError("A test or an evaluation changes no settings or memories.")
         change = self.plan(arguments, context, origin)
         if len(change.diff) > MAX_DIFF_CHARACTERS:
@@ -96,11 +104,11 @@ class ChangingTool(HarnessTool[ArgumentsT]):
         from mewcode_steps.features.harness.writer import write
 
         phase, log = context.caller.context, Log()
-        proposal = phase.journal.get("proposal", context.key)
+        proposal = phase.journal.get(PROPOSAL, context.key)
         assert proposal, "the permission gate asks for the preview"
         if "reply" in proposal.data:
             return ToolOutput(proposal.data["reply"], proposal.data["is_error"])
-        origin, when = Origin(*proposal.data["origin"]), "It is in force."
+        origin, when = ChangeOrigin(*proposal.data["origin"]), "It is in force."
         with settings_lock():
             log.settle()
             if (entry := log.get(origin.id)) is None:
@@ -115,8 +123,8 @@ class ChangingTool(HarnessTool[ArgumentsT]):
         if entry.state == "unknown":
             raise ToolError(f"This call was cut short, and {entry.file} has been edited since. Read it.")
         told = f"{entry.summary}: done, in {entry.file}. {when} To undo it: mewcode harness undo {entry.id}"
-        if not phase.journal.get("applied", context.key):
-            phase.journal.record("applied", context.key, entry.public())
+        if not phase.journal.get(APPLIED, context.key):
+            APPLIED.write(phase.journal, context.key, entry.public())
             phase.run.notify(phase.key, "info", told)
         return ToolOutput(f"{told}\n{entry.diff}")
 
@@ -127,11 +135,11 @@ class ChangingTool(HarnessTool[ArgumentsT]):
         return await self.run(arguments, context)
 
 
-def _approver(change: "Change", proposal: Mapping[str, Any], context: ToolContext) -> str | None:
+def _approver(change: "SettingsChange", proposal: Mapping[str, Any], context: ToolContext) -> str | None:
     """Raises `ToolError` unless what was let through covers the change as it is now."""
     from mewcode_steps.features.harness.change import digest
 
-    answer = context.caller.context.journal.get("answer", f"{context.key}/approval")
+    answer = context.caller.context.journal.get(ANSWER, f"{context.key}/approval")
     if answer is None and not change.needs_person:
         return None
     is_as_shown = proposal["hashes"] == [digest(change.before), digest(change.after)]

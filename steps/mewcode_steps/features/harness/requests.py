@@ -8,8 +8,9 @@ from typing import Any
 from mewcode.base.errors import MewError, suggest
 from mewcode.config.gates import without_empty
 from mewcode.config.rules import parse_rule
-from mewcode_steps.features.harness.change import Change, Edit, NothingToChange
+from mewcode_steps.features.harness.change import Edit, NothingToChange, SettingsChange
 from mewcode_steps.features.harness.settings_files import SCOPES, Scope, SettingsFiles, as_list
+from mewcode_steps.features.hooks.settings import HookKeys
 
 
 class Requests:
@@ -17,19 +18,19 @@ class Requests:
         self._files = SettingsFiles(directory)
         self._settings = self._files.config.settings
 
-    def add_hook(self, hook: dict[str, Any], scope: Scope) -> Change:
+    def add_hook(self, hook: dict[str, Any], scope: Scope) -> SettingsChange:
         edit = Edit("hooks", "item", None, without_empty(hook))
         return self._files.change(f"Add the hook {hook.get('id')!r}", self._files.file(scope), edit)
 
-    def remove_hook(self, name: str) -> Change:
-        known = [hook.id for hook in self._settings.hooks]
+    def remove_hook(self, name: str) -> SettingsChange:
+        known = [hook.id for hook in HookKeys.of(self._settings).hooks]
         if name not in known:
             raise MewError(f"No hook {name!r} is in force. {suggest(name, known)}".strip())
         document, _ = self._files.config.origins["hooks", known.index(name)]
         file = Path(document.name)
         return self._without(f"Remove the hook {name!r}", "hooks", file, lambda h: str(h["id"]) == name)
 
-    def add_rule(self, effect: str, rule: str, scope: Scope) -> Change:
+    def add_rule(self, effect: str, rule: str, scope: Scope) -> SettingsChange:
         key, file = f"permissions.{effect}", self._files.file(scope)
         # A wider scope adds something, even if a narrower one has the rule.
         wider = [str(self._files.file(each)) for each in SCOPES[SCOPES.index(scope) :]]
@@ -37,7 +38,7 @@ class Requests:
             raise NothingToChange(f"Nothing was changed: {holder} has that rule already.")
         return self._files.change(f"Add the {effect} rule {rule}", file, Edit(key, "item", None, rule))
 
-    def remove_rule(self, effect: str, rule: str) -> Change:
+    def remove_rule(self, effect: str, rule: str) -> SettingsChange:
         key, holders = f"permissions.{effect}", self._holders(effect, rule)
         if not holders:
             hint = suggest(rule, getattr(self._settings.permissions, effect))
@@ -49,7 +50,7 @@ class Requests:
         # Even a copy: the file that has the other may not be there for everyone.
         return replace(change, needs_person="This removes a deny rule") if effect == "deny" else change
 
-    def set_value(self, key: str, value: Any, scope: Scope) -> Change:
+    def set_value(self, key: str, value: Any, scope: Scope) -> SettingsChange:
         steps = key.split(".")
         if steps[0] == "hooks":
             raise MewError("Change hooks with AddHook and RemoveHook.")
@@ -73,7 +74,7 @@ class Requests:
         places = [at for at, each in enumerate(rules) if str(parse_rule(each)) == rule]
         return [Path(origins["permissions", effect, at][0].name) for at in places]
 
-    def _without(self, summary: str, key: str, file: Path, matches: Callable[[Any], bool]) -> Change:
+    def _without(self, summary: str, key: str, file: Path, matches: Callable[[Any], bool]) -> SettingsChange:
         for item in filter(matches, as_list(self._files.value(file, key))):
             return self._files.change(summary, file, Edit(key, "item", item, None))
         raise MewError(f"That cannot be found under {key} in {file}. A person must make this change.")

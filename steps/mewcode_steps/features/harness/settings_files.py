@@ -9,7 +9,8 @@ from typing import Any, Literal
 from mewcode.base import paths
 from mewcode.base.errors import InvalidFile, MewError
 from mewcode.base.secrets import Secrets
-from mewcode.config.loader import MERGED_BY_NAME, Config, load_config
+from mewcode.config.loader import Config, load_config
+from mewcode.config.settings import settings_parts
 from mewcode.config.trust import Trust
 from mewcode.config.writer import LOCAL_FILE
 from mewcode.config.yaml_edits import appended, edited
@@ -17,7 +18,7 @@ from mewcode.files.document import Location
 from mewcode.files.model import plain_data
 from mewcode.files.text import read_text
 from mewcode.files.yaml_file import parse_document
-from mewcode_steps.features.harness.change import Change, Edit, NothingToChange, Reloaded, diff_of
+from mewcode_steps.features.harness.change import Edit, NothingToChange, Reloaded, SettingsChange, diff_of
 from mewcode_steps.features.harness.credentials import holds_credential, masked
 from mewcode_steps.features.harness.strictness import differences, not_tightened
 
@@ -49,7 +50,7 @@ class SettingsFiles:
         """As that file has it."""
         return _find(parse_document(text_of(file) or "", str(file)).data, key)[1]
 
-    def change(self, summary: str, file: Path, edit: Edit) -> Change:
+    def change(self, summary: str, file: Path, edit: Edit) -> SettingsChange:
         """Raises `MewError` unless the edit is valid, takes effect and can be undone."""
         secrets = self.config.secrets()
         if holds_credential(_under_its_key(edit.key, edit.new), secrets):
@@ -117,7 +118,7 @@ def rewritten(
     trust: Trust,
     secrets: Secrets,
     restored: Mapping[str, str] | None = None,
-) -> Change:
+) -> SettingsChange:
     """Validates the whole configuration as it would be. An undo gives the `restored` standings."""
     if file.parent != paths.home() and (file.is_symlink() or file.parent.is_symlink()):
         raise MewError(f"{file} is behind a symbolic link. A person must make this change.")
@@ -125,7 +126,7 @@ def rewritten(
     config = _loaded(later, "The configuration would not be valid")
     diff = secrets.redact_text(diff_of(file, masked(before, secrets), masked(after, secrets)))
     configs = Reloaded(config, config)
-    return Change(summary, file, before, after, diff, "", None, configs, (trust, later), standings)
+    return SettingsChange(summary, file, before, after, diff, "", None, configs, (trust, later), standings)
 
 
 def applied(edit: Edit, text: str, file: Path) -> str:
@@ -145,7 +146,7 @@ def applied(edit: Edit, text: str, file: Path) -> str:
 
 def _with_value(text: str, name: str, key: str, location: Location, value: Any) -> str:
     steps = key.split(".")
-    is_field = (steps[0],) in MERGED_BY_NAME and len(steps) > 2
+    is_field = _is_merged_by_name((steps[0],)) and len(steps) > 2
     if is_field and _find(parse_document(text, name).data, ".".join(steps[:2]))[1] is None:
         for step in reversed(steps[2:]):
             value = {step: value}
@@ -157,7 +158,7 @@ def _find(data: Any, key: str) -> tuple[Location, Any]:
     """Where a dotted key is, or would be, and its value. Providers and servers go by name."""
     location: Location = ()
     for step in key.split("."):
-        if location in MERGED_BY_NAME:
+        if _is_merged_by_name(location):
             names = [each.get("name") if isinstance(each, dict) else None for each in as_list(data)]
             index = names.index(step) if step in names else len(names)
             location, data = (*location, index), [*as_list(data), None][index]
@@ -168,3 +169,7 @@ def _find(data: Any, key: str) -> tuple[Location, Any]:
 
 def _under_its_key(key: str, value: Any) -> dict[str, Any]:
     return {key.rpartition(".")[2]: value}
+
+
+def _is_merged_by_name(location: Location) -> bool:
+    return any(location in part.merged_by_name for part in settings_parts())

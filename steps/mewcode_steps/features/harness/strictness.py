@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from mewcode.config.settings import Settings
+from mewcode_steps.features.rate_limit.settings import RateLimitKeys
 
 _NARROW_TO_WIDE = ("plan", "default", "acceptEdits", "bypass")
 
@@ -53,7 +54,7 @@ def not_tightened(before: Settings, after: Settings) -> list[str]:
         if key != "rate_limit.per_tool":
             return key in _ONLY_TIGHTENS and _ONLY_TIGHTENS[key](old, new)
         # A new entry takes the place of the default, or of a pattern that covered the tool.
-        lowest = min([before.rate_limit.default_max_per_minute, *old.values()])
+        lowest = min([RateLimitKeys.of(before).rate_limit.default_max_per_minute, *old.values()])
         return old.keys() <= new.keys() and all(most <= old.get(tool, lowest) for tool, most in new.items())
 
     return [key for key, old, new in differences(before, after) if not tightens(key, old, new)]

@@ -11,12 +11,13 @@ from mewcode.config.rules import parse_rule
 from mewcode.config.settings import Settings
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.tool import Preview, ToolArguments, ToolContext, ToolError, ToolOutput
-from mewcode_steps.features.harness.proposals import ChangingTool, HarnessTool, Origin, directory_of
+from mewcode_steps.features.harness.proposals import ChangeOrigin, ChangingTool, HarnessTool, directory_of
+from mewcode_steps.features.hooks.settings import HookKeys
 from mewcode_steps.features.memory.feature import mode_for
 from mewcode_steps.features.memory.recall import library_of, mode_of, worded
 
 if TYPE_CHECKING:
-    from mewcode_steps.features.harness.change import Change
+    from mewcode_steps.features.harness.change import SettingsChange
     from mewcode_steps.features.harness.requests import Requests
 
 LISTED_TOKENS = 6000
@@ -52,7 +53,9 @@ class AddHook(ChangingTool[AddHookArguments]):
     def describe(self, arguments: AddHookArguments) -> str:
         return str(arguments.hook.get("id", ""))
 
-    def plan(self, arguments: AddHookArguments, context: ToolContext, origin: Origin) -> "Change":
+    def plan(
+        self, arguments: AddHookArguments, context: ToolContext, origin: ChangeOrigin
+    ) -> "SettingsChange":
         return _requests(context).add_hook(arguments.hook, arguments.scope)
 
 
@@ -65,7 +68,9 @@ class RemoveHook(ChangingTool[RemoveHookArguments]):
     description = "Remove a hook from MewCode's settings, with a person's approval. ListHooks has the ids."
     arguments = RemoveHookArguments
 
-    def plan(self, arguments: RemoveHookArguments, context: ToolContext, origin: Origin) -> "Change":
+    def plan(
+        self, arguments: RemoveHookArguments, context: ToolContext, origin: ChangeOrigin
+    ) -> "SettingsChange":
         return _requests(context).remove_hook(arguments.id)
 
 
@@ -83,7 +88,7 @@ class ListHooks(HarnessTool[ListHooksArguments]):
         from mewcode_steps.features.harness.credentials import without_credentials
 
         config, lines = context.caller.context.run.config, []
-        for index, hook in enumerate(config.settings.hooks):
+        for index, hook in enumerate(HookKeys.of(config.settings).hooks):
             shown = json.dumps(without_credentials(hook.model_dump(), context.secrets), ensure_ascii=False)
             lines.append(f"{config.source(('hooks', index))}: {shown}")
         return ToolOutput("\n".join([*(lines or ["No hooks are in force."]), config.notice]).strip())
@@ -104,7 +109,9 @@ class UpdateConfig(ChangingTool[UpdateConfigArguments]):
     )
     arguments = UpdateConfigArguments
 
-    def plan(self, arguments: UpdateConfigArguments, context: ToolContext, origin: Origin) -> "Change":
+    def plan(
+        self, arguments: UpdateConfigArguments, context: ToolContext, origin: ChangeOrigin
+    ) -> "SettingsChange":
         return _requests(context).set_value(arguments.key, arguments.value, arguments.scope)
 
 
@@ -131,7 +138,9 @@ class AddPermissionRule(ChangingTool[AddRuleArguments]):
     def describe(self, arguments: AddRuleArguments) -> str:
         return f"{arguments.effect} {arguments.rule}"
 
-    def plan(self, arguments: AddRuleArguments, context: ToolContext, origin: Origin) -> "Change":
+    def plan(
+        self, arguments: AddRuleArguments, context: ToolContext, origin: ChangeOrigin
+    ) -> "SettingsChange":
         return _requests(context).add_rule(arguments.effect, arguments.checked_rule(), arguments.scope)
 
 
@@ -143,7 +152,7 @@ class RemovePermissionRule(ChangingTool[RuleArguments]):
     def describe(self, arguments: RuleArguments) -> str:
         return f"{arguments.effect} {arguments.rule}"
 
-    def plan(self, arguments: RuleArguments, context: ToolContext, origin: Origin) -> "Change":
+    def plan(self, arguments: RuleArguments, context: ToolContext, origin: ChangeOrigin) -> "SettingsChange":
         return _requests(context).remove_rule(arguments.effect, arguments.checked_rule())
 
 
@@ -182,7 +191,9 @@ class ManageMemory(ChangingTool[ManageMemoryArguments]):
         entries = library_of(context.caller.context).entries(arguments.level, arguments.kind)
         return ToolOutput(f"{len(entries)} in all.\n{worded(entries, LISTED_TOKENS)}".strip())
 
-    def plan(self, arguments: ManageMemoryArguments, context: ToolContext, origin: Origin) -> "Change":
+    def plan(
+        self, arguments: ManageMemoryArguments, context: ToolContext, origin: ChangeOrigin
+    ) -> "SettingsChange":
         from mewcode_steps.features.harness import memories
         from mewcode_steps.features.memory.entry import DEFAULT_KINDS, Entry
 

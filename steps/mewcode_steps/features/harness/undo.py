@@ -12,7 +12,7 @@ from mewcode.config.loader import load_config
 from mewcode.config.trust import Trust
 from mewcode.config.writer import settings_lock
 from mewcode.engine.waits import given_answer
-from mewcode_steps.features.harness.change import Change, Edit, diff_of, digest
+from mewcode_steps.features.harness.change import Edit, SettingsChange, diff_of, digest
 from mewcode_steps.features.harness.log import Log, Logged, undone_by
 from mewcode_steps.features.harness.settings_files import applied, rewritten, text_of
 from mewcode_steps.features.harness.writer import new_id, write
@@ -61,7 +61,7 @@ def _chosen(entries: list[Logged], directory: Path, name: str | None) -> Logged:
     return found[0]
 
 
-def _reverse(entry: Logged) -> Change:
+def _reverse(entry: Logged) -> SettingsChange:
     file, summary = Path(entry.file), f"Undo {entry.id}: {entry.summary}"
     present, edit = text_of(file), None
     if entry.edit:
@@ -74,7 +74,9 @@ def _reverse(entry: Logged) -> Change:
     else:
         raise MewError(f"{file} has been edited since, and is left as it is.")
     if entry.shelf:
-        return Change(summary, file, present, earlier, diff_of(file, present, earlier), shelf=entry.shelf)
+        return SettingsChange(
+            summary, file, present, earlier, diff_of(file, present, earlier), shelf=entry.shelf
+        )
     project = Path(entry.project)
     change = rewritten(summary, file, present, earlier, Trust(project), _secrets(project), entry.standings)
     return replace(change, edit=edit)

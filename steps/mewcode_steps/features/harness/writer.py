@@ -8,10 +8,10 @@ from typing import Any
 from mewcode.base import paths
 from mewcode.base.errors import MewError
 from mewcode.config.writer import write_settings
-from mewcode_steps.features.harness.change import Change, digest
+from mewcode_steps.features.harness.change import SettingsChange, digest
 from mewcode_steps.features.harness.log import Log, Logged, Splice
 from mewcode_steps.features.harness.settings_files import text_of
-from mewcode_steps.features.memory.store import Shelf
+from mewcode_steps.features.memory.store import MemoryStore
 from mewcode_steps.features.memory.writer import put
 
 
@@ -19,7 +19,7 @@ def new_id() -> str:
     return os.urandom(5).hex()
 
 
-def write(change: Change, log: Log, directory: Path, **about: Any) -> Logged:
+def write(change: SettingsChange, log: Log, directory: Path, **about: Any) -> Logged:
     """For the holder of the settings' lock. `about` is the entry's `id`, and who made the change."""
     entry = Logged(
         time=datetime.now(UTC).isoformat(timespec="microseconds"),
@@ -40,7 +40,7 @@ def write(change: Change, log: Log, directory: Path, **about: Any) -> Logged:
         log.drop(entry)
         raise MewError(f"{change.file} was edited just now, so nothing was written. Try again.")
     if entry.shelf:
-        put(Shelf(entry.shelf[0], Path(entry.shelf[1])), change.file, change.after)
+        put(MemoryStore(entry.shelf[0], Path(entry.shelf[1])), change.file, change.after)
     else:
         assert change.trust
         with change.trust[0].passing_to(change.trust[1]):

@@ -4,8 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from mewcode.journal.index import join
+from mewcode.engine.records import ATTEMPT
+from mewcode.journal.keys import join
+from mewcode.journal.records import RESULT, SESSION
 from mewcode_steps.agent.agent import Agent, Call, Feature, Turn
+from mewcode_steps.agent.order import Order
+from mewcode_steps.agent.records import CONVERSATION, DECISION
 from mewcode_steps.agent.shared_conversations import first_member
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.features.hooks.observer import hooks_of, number_of
@@ -29,8 +33,7 @@ async def fire_steering(agent: Agent, text: str) -> Sequence[Block]:
 
 
 class AgentHooks(Feature):
-    # Before permissions, so that nobody is asked to approve a call that a hook blocks.
-    order = 150
+    order = Order.HOOKS
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
@@ -46,11 +49,11 @@ class AgentHooks(Feature):
             return
         context, name = self.agent.context, self.agent.options.conversation
         await self._follow_session(hooks)
-        has_begun = context.journal.get("result", context.path("input"))
-        first = context.journal.get("conversation", context.key) if has_begun else None
+        has_begun = context.journal.get(RESULT, context.path("input"))
+        first = context.journal.get(CONVERSATION, context.key) if has_begun else None
         if name and hooks.wants("session_resume"):
             first = first_member(context, name)
-        process = number_of(context, "session", key="")
+        process = number_of(context, SESSION, key="")
         if first and first.seq < process and first.seq not in hooks.resumed:
             hooks.resumed.add(first.seq)
             self._waiting = _notes(await _fire(self.agent, "session_resume", join(first.seq, process)))
@@ -58,8 +61,8 @@ class AgentHooks(Feature):
     async def _follow_session(self, hooks: "Hooks") -> None:
         """Notes the session for the phase's end, and ends one that a retry has taken away."""
         context = self.agent.context
-        own, earlier = context.journal.get("conversation", context.key), hooks.sessions.pop(context.key, None)
-        occasion = join(own.seq if own else 0, number_of(context, "attempt"))
+        own, earlier = context.journal.get(CONVERSATION, context.key), hooks.sessions.pop(context.key, None)
+        occasion = join(own.seq if own else 0, number_of(context, ATTEMPT))
         if earlier and earlier[1] != occasion and not earlier[0].data["name"]:
             await _fire(self.agent, "session_end", join(earlier[1], "failed"), status="failed")
         if own:
@@ -100,7 +103,7 @@ class AgentHooks(Feature):
             return output
         occasion = self._occasion(call.key)
         fired = hooks.recorded("pre_tool_use", occasion) + hooks.recorded("permission_request", occasion)
-        decision = self.agent.context.journal.get("decision", call.key)
+        decision = self.agent.context.journal.get(DECISION, call.key)
         if not decision or decision.data["allowed"]:
             facts = {"message": output.text, "error": output.text if output.is_error else ""}
             facts["status"] = "failed" if output.is_error else "succeeded"
@@ -128,13 +131,13 @@ class AgentHooks(Feature):
         results = [each for each in agent.conversation.messages[-1].blocks if isinstance(each, ToolResult)]
         for index, (call, result) in enumerate(zip(turn.reply.tool_calls, results, strict=False)):
             key = agent.path("tool", index)
-            if result.is_error and not agent.context.journal.get("decision", key):
+            if result.is_error and not agent.context.journal.get(DECISION, key):
                 facts = {"status": "failed", "message": result.text, "error": result.text}
                 fired += await _fire(agent, "error", self._occasion(key), tool_name=call.name, **facts)
         return fired
 
     def _occasion(self, call_key: str) -> str:
-        reply = number_of(self.agent.context, "result", key=self.agent.path("model"))
+        reply = number_of(self.agent.context, RESULT, key=self.agent.path("model"))
         return f"{reply}.{call_key.rpartition('/')[2]}"
 
     async def _fire_for(self, call: Call, event: str, **facts: str) -> list["Fired"]:
@@ -155,7 +158,7 @@ async def _fire(agent: Agent, event: str, occasion: str, **facts: Any) -> list["
 
 def _turn(agent: Agent) -> str:
     """A retry keeps the conversation's record, and counts turns anew."""
-    return f"{number_of(agent.context, 'conversation')}.{agent.context.attempt}.{agent.turn}"
+    return f"{number_of(agent.context, CONVERSATION)}.{agent.context.attempt}.{agent.turn}"
 
 
 def _notes(fired: Iterable["Fired"]) -> list[Text]:

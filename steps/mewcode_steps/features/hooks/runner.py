@@ -16,19 +16,21 @@ from mewcode.base.errors import JournalError, MewError, PhaseFailure
 from mewcode.base.secrets import MARKER_PREFIX
 from mewcode.base.signals import Signal
 from mewcode.base.units import format_duration
-from mewcode.config.hook_variables import as_text, carrier, fill, fill_json, shell_script, value_of
-from mewcode.config.hooks import Hook, blank_event, body_text, content_type
 from mewcode.config.variables import expand
 from mewcode.engine.branches import cancel_and_wait
 from mewcode.engine.context import Context
 from mewcode.engine.deadlines import deadline
-from mewcode.engine.run import Run
+from mewcode.engine.run import Can, Run
 from mewcode.engine.stretches import changing
 from mewcode.expressions.templates import BareTemplate
-from mewcode.journal.index import join
+from mewcode.journal.keys import join
+from mewcode.journal.records import INTENT, RESULT
 from mewcode.journal.store import Record
+from mewcode.spec.phase import kind_named
 from mewcode.workspace.acts import Act
-from mewcode_steps.features.hooks.keys import ROOT
+from mewcode_steps.features.hooks.keys import ONCE, ROOT
+from mewcode_steps.features.hooks.settings import Hook, HookKeys, blank_event, body_text, content_type
+from mewcode_steps.features.hooks.variables import as_text, carrier, fill, fill_json, shell_script, value_of
 
 MAX_OUTPUT = 16_000
 VERDICT = {
@@ -45,7 +47,7 @@ class HookFailed(MewError):
 
 
 @dataclass(frozen=True)
-class Firing:
+class HookFiring:
     hook: Hook
     event: Mapping[str, Any]
     context: Context
@@ -56,7 +58,7 @@ class Firing:
         return expand(reference, "the hook")
 
 
-async def _command(firing: Firing) -> str:
+async def _command(firing: HookFiring) -> str:
     hook, event, run = firing.hook, firing.event, firing.context.run
     script, used = shell_script(hook.command)
     env = firing.context.workspace.environment(run.secrets.environment()) | {"MEWCODE_RUN_ID": run.id}
@@ -77,7 +79,7 @@ async def _command(firing: Firing) -> str:
     return done.stdout.strip()
 
 
-def _acting(firing: Firing) -> AbstractAsyncContextManager[None]:
+def _acting(firing: HookFiring) -> AbstractAsyncContextManager[None]:
     """What a hook writes belongs to its phase, and is rolled back with it."""
     context = firing.context
     # A run that has stopped over its files must still be able to say so.
@@ -91,7 +93,7 @@ def _percent_encoded(text: str) -> str:
     return quote(text, safe="", errors="surrogateescape") if text.strip(".") else "%2E" * len(text)
 
 
-def _request(firing: Firing, inherit: Callable[[str], str]) -> tuple[str, dict[bytes, bytes], bytes]:
+def _request(firing: HookFiring, inherit: Callable[[str], str]) -> tuple[str, dict[bytes, bytes], bytes]:
     hook, event = firing.hook, firing.event
     headers = {name.lower(): fill(value, event, inherit) for name, value in hook.headers.items()}
     for name, value in headers.items():
@@ -115,7 +117,7 @@ def _request(firing: Firing, inherit: Callable[[str], str]) -> tuple[str, dict[b
     )
 
 
-async def _http(firing: Firing) -> str:
+async def _http(firing: HookFiring) -> str:
     import httpx2
 
     inherited: dict[str, str] = {}
@@ -150,21 +152,22 @@ async def _http(firing: Firing) -> str:
     text = firing.context.run.secrets.redact_text(hidden(received.decode(errors="replace"))).strip()
     text = text if len(text) <= MAX_OUTPUT else f"{text[:MAX_OUTPUT]}\n[... the rest is omitted ...]"
     if not response.is_success:
-        note = " Redirects are not followed." * response.is_redirect
+        note = " Redirects are not followed." if response.is_redirect else ""
         raise HookFailed(f"The server answered {response.status_code}.{note}\n{text}".strip())
     return text
 
 
-async def _prompt(firing: Firing) -> str:
+async def _prompt(firing: HookFiring) -> str:
     return fill(firing.hook.prompt, firing.event)
 
 
-async def _agent(firing: Firing) -> str:
+async def _agent(firing: HookFiring) -> str:
     from mewcode_steps.agent.assembly import ask_agent
-    from mewcode_steps.kinds.agent import AgentPhase, PlanPhase
+    from mewcode_steps.agent.phase import AgentKind
 
     hook = firing.hook
-    kind = PlanPhase if hook.permission_mode == "plan" else AgentPhase
+    kind = kind_named("plan" if hook.permission_mode == "plan" else "agent")
+    assert issubclass(kind, AgentKind)
     options = {"model": hook.model, "tools": hook.tools, "output": VERDICT if hook.is_guard else None}
     phase = kind.model_validate(
         {"id": "hook", kind.kind: hook.id, "max_turns": hook.max_turns}
@@ -179,7 +182,7 @@ async def _agent(firing: Firing) -> str:
     return "" if hook.is_guard else str(answer["text"])
 
 
-ACTIONS: dict[str, Callable[[Firing], Awaitable[str]]] = {
+ACTIONS: dict[str, Callable[[HookFiring], Awaitable[str]]] = {
     "command": _command,
     "http": _http,
     "prompt": _prompt,
@@ -224,8 +227,8 @@ class Hooks:
 
     def _on(self, event: str) -> list[Hook]:
         run = self._run
-        found = (hook for hook in run.config.settings.hooks if hook.event == event)
-        return [hook for hook in found if hook.is_guard or not run.host.stand_in]
+        found = (hook for hook in HookKeys.of(run.config.settings).hooks if hook.event == event)
+        return [hook for hook in found if (Can.GUARD if hook.is_guard else Can.HOOK) in run.host.can]
 
     async def fire(
         self, name: str, occasion: object, context: Context, directory: Path | None = None, **facts: Any
@@ -238,7 +241,7 @@ class Hooks:
         for hook in self._on(name):
             own = replace(context, key=join(ROOT, hook.id, name, occasion), fields={})
             if outcome := await self._fire(
-                Firing(hook, event, own, directory or context.workspace.directory)
+                HookFiring(hook, event, own, directory or context.workspace.directory)
             ):
                 fired.append(outcome)
                 if hook.is_guard and not outcome.ok:
@@ -247,13 +250,13 @@ class Hooks:
 
     def recorded(self, name: str, occasion: object) -> list[Fired]:
         hooks = self._on(name)
-        found = ((hook, self._journal.get("result", join(ROOT, hook.id, name, occasion))) for hook in hooks)
+        found = ((hook, self._journal.get(RESULT, join(ROOT, hook.id, name, occasion))) for hook in hooks)
         return [Fired(hook, **record.data["value"]) for hook, record in found if record]
 
     def report_interrupted(self) -> None:
-        for intent in self._journal.under(ROOT, "intent"):
-            if intent.data.get("guard") is False and not self._journal.get("result", intent.key):
-                self._journal.record("result", intent.key, {"value": {"ok": False, "text": ""}})
+        for intent in self._journal.under(ROOT, INTENT):
+            if intent.data.get("guard") is False and not self._journal.get(RESULT, intent.key):
+                RESULT.write(self._journal, intent.key, {"value": {"ok": False, "text": ""}})
                 message = f"The hook '{intent.data['hook']}' was interrupted, and is not run again."
                 self._run.notify(intent.data["phase"], "warning", message)
 
@@ -265,21 +268,21 @@ class Hooks:
         with suppress(JournalError):
             await self._journal.flush()
 
-    async def _fire(self, firing: Firing) -> Fired | None:
+    async def _fire(self, firing: HookFiring) -> Fired | None:
         hook, key = firing.hook, firing.context.key
-        if record := self._journal.get("result", key):
+        if record := self._journal.get(RESULT, key):
             return Fired(hook, **record.data["value"])
-        if self._journal.get("intent", key):
+        if self._journal.get(INTENT, key):
             # A call cannot go ahead without its guard's verdict. Nothing else is worth doing twice.
             return await self._perform(firing) if hook.is_guard else None
-        first = self._journal.get("once", join(ROOT, hook.id))
+        first = self._journal.get(ONCE, join(ROOT, hook.id))
         try:
             if (hook.once and first and first.data["run"] == self._run.id) or not _applies(firing):
                 return None
         except PhaseFailure as failure:
             return self._settle(firing, False, failure.message)
         if hook.once:
-            self._journal.record("once", join(ROOT, hook.id), {"run": self._run.id})
+            ONCE.write(self._journal, join(ROOT, hook.id), {"run": self._run.id})
         about = {"hook": hook.id, "action": hook.action_type, "guard": hook.is_guard}
         await self._journal.intend(key, about | {"phase": firing.event["phase"]})
         if not hook.background:
@@ -289,7 +292,7 @@ class Hooks:
         task.add_done_callback(self._background.discard)
         return None
 
-    async def _perform(self, firing: Firing) -> Fired:
+    async def _perform(self, firing: HookFiring) -> Fired:
         hook = firing.hook
         late = HookFailed(f"It timed out after {format_duration(hook.seconds)}.")
         try:
@@ -310,16 +313,16 @@ class Hooks:
             return self._settle(firing, False, f"Unexpected {type(error).__name__}. See the log file.")
         return self._settle(firing, True, text)
 
-    def _settle(self, firing: Firing, ok: bool, text: str) -> Fired:
-        record = self._journal.record("result", firing.context.key, {"value": {"ok": ok, "text": text}})
+    def _settle(self, firing: HookFiring, ok: bool, text: str) -> Fired:
+        record = RESULT.write(self._journal, firing.context.key, {"value": {"ok": ok, "text": text}})
         fired = Fired(firing.hook, **record.data["value"])
         if not ok and not firing.hook.is_guard:
-            shown = fired.text[:MAX_WARNING] + " [...]" * (len(fired.text) > MAX_WARNING)
+            shown = fired.text[:MAX_WARNING] + (" [...]" if len(fired.text) > MAX_WARNING else "")
             self._run.notify(firing.event["phase"], "warning", f"The hook '{firing.hook.id}' failed. {shown}")
         return fired
 
 
-def _applies(firing: Firing) -> bool:
+def _applies(firing: HookFiring) -> bool:
     hook, event = firing.hook, firing.event
     tool = event["tool_name"]
     if hook.tool_name and not (tool and any(fnmatchcase(tool, pattern) for pattern in hook.tool_name)):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mewcode_steps.agent.agent import Agent, Call, Feature, Section
+from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.features.instructions.loader import Loader, Part
 from mewcode_steps.features.instructions.places import Places
@@ -78,6 +79,8 @@ def _cut(body: str, tokens: int) -> str:
 
 class Instructions(Feature):
     """The conversation's state lists the parts that touches called for; a count says how many are sent."""
+
+    order = Order.INSTRUCTIONS
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
@@ -156,7 +159,7 @@ class Instructions(Feature):
         parts = [replace(part, text=self._redacted(part.text)) for part in parts]
         text, shortened = render(parts, tokens - estimate_tokens(heading) - 1)
         if shortened:
-            names = ", ".join(shortened[:5]) + ", ..." * (len(shortened) > 5)
+            names = ", ".join(shortened[:5]) + (", ..." if len(shortened) > 5 else "")
             self._warn(
                 f"Instructions were cut to fit this model's window: {names}. "
                 "Shorten them, or move parts into rules with globs."

@@ -5,18 +5,18 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import AliasChoices, ConfigDict, Field
 
 from mewcode.base.errors import InvalidFile, suggest
+from mewcode.files.folders import MarkdownFolder
 from mewcode.files.front_matter import split_front_matter, split_list
 from mewcode.files.model import FileModel, ListOf
 from mewcode.files.validation import validate_document
 from mewcode_steps.agent.tool import ToolError
-from mewcode_steps.features.instructions.places import Places, Refused
+from mewcode_steps.features.instructions.places import Places, RefusedFile
 from mewcode_steps.tools.paths import locate, printable, real
 from mewcode_steps.tools.patterns import GlobPattern
 
@@ -33,7 +33,6 @@ _GLOB_KEYS = ("globs", "paths", "applyTo")
 MAX_DEPTH = 5
 MAX_INCLUDES = 100
 MAX_RULES = 200
-MAX_RULE_FOLDERS = 200
 Level = tuple[tuple[str, ...], ...]
 """Groups of names. The first group that has a file is used."""
 _USER_LEVELS: tuple[Level, Level] = ((("MEWCODE.md",), ("AGENTS.md", "CLAUDE.md")), ())
@@ -98,7 +97,7 @@ class RuleHeader(FileModel):
 
 
 @dataclass(frozen=True)
-class Rule:
+class RuleFile:
     body: str
     first_line: int
     is_always: bool
@@ -119,7 +118,7 @@ class Rule:
 
 
 @lru_cache(maxsize=512)
-def parse_rule(text: str, name: str) -> Rule:
+def parse_rule(text: str, name: str) -> RuleFile:
     """Raises `InvalidFile`."""
     document, body = split_front_matter(text, name)
     header = validate_document(RuleHeader, document)
@@ -138,7 +137,7 @@ def parse_rule(text: str, name: str) -> Rule:
         raise InvalidFile([document.problem(_GLOB_KEYS, "a glob cannot be used", hint)]) from None
     is_always = not globs if header.always is None else header.always
     first_line = text.count("\n", 0, text.rfind(body)) + 1
-    return Rule(body, first_line, is_always, globs, wanted, excluded)
+    return RuleFile(body, first_line, is_always, globs, wanted, excluded)
 
 
 def _pattern(glob: str) -> GlobPattern:
@@ -155,7 +154,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Source:
+class InstructionSource:
     """An instruction file or a rule, whose includes are not read yet."""
 
     path: Path
@@ -163,7 +162,7 @@ class Source:
     base: Path
     """The folder that it speaks for, where its globs start."""
     check_include: Callable[[Path], None]
-    rule: Rule | None = None
+    rule: RuleFile | None = None
 
     @property
     def is_conditional(self) -> bool:
@@ -181,13 +180,13 @@ class Loader:
     def __init__(self, places: Places, warn: Callable[[str], None]) -> None:
         self.places = places
         self._warn = warn
-        self._folders: dict[Path | None, list[Source]] = {}
+        self._folders: dict[Path | None, list[InstructionSource]] = {}
 
     def at_start(self) -> list[Part]:
         """What holds from the first request on, the most general first."""
         return self.expand([source for source in self._starting_sources() if not source.is_conditional])
 
-    def for_file(self, file: Path) -> list[Source]:
+    def for_file(self, file: Path) -> list[InstructionSource]:
         """What holds for `file` besides: matching rules, and the files of the folders on the way to it."""
         found = [source for source in self._starting_sources() if source.is_conditional]
         from_start = self.places.way_to(self.places.directory)
@@ -198,25 +197,25 @@ class Loader:
                 found += self._sources(folder)
         return [source for source in found if source.covers(file)]
 
-    def expand(self, sources: list[Source]) -> list[Part]:
+    def expand(self, sources: list[InstructionSource]) -> list[Part]:
         """Each file once, followed by what it includes."""
         expansion = _Expansion(self.places, self._warn)
         for source in sources:
             expansion.add(source)
         return expansion.parts
 
-    def _starting_sources(self) -> list[Source]:
+    def _starting_sources(self) -> list[InstructionSource]:
         if None not in self._folders:
             in_project = [each for folder in self.places.project_folders() for each in self._sources(folder)]
             self._folders[None] = [*self._read_folder(self.places.home, is_users=True), *in_project]
         return self._folders[None]
 
-    def _sources(self, folder: Path) -> list[Source]:
+    def _sources(self, folder: Path) -> list[InstructionSource]:
         if folder not in self._folders:
             self._folders[folder] = list(self._read_folder(folder, is_users=False))
         return self._folders[folder]
 
-    def _read_folder(self, folder: Path, *, is_users: bool) -> Iterator[Source]:
+    def _read_folder(self, folder: Path, *, is_users: bool) -> Iterator[InstructionSource]:
         places = self.places
         top = places.root if folder.is_relative_to(places.root) else folder
         check = partial(places.check_project_file, top=top)
@@ -228,10 +227,10 @@ class Loader:
                     check(path)
                 text = places.read(path)
                 rule = parse_rule(text, places.label(path)) if is_rule else None
-                yield Source(
+                yield InstructionSource(
                     path, rule.body if rule else text, places.root if is_users else folder, check, rule
                 )
-            except Refused as reason:
+            except RefusedFile as reason:
                 self._warn(f"The instructions in {places.label(path)} are left out: {reason}.")
             except InvalidFile as error:
                 self._warn(f"A rule is left out. {error}")
@@ -270,11 +269,8 @@ class Loader:
                 f"The rules in {self.places.label(Path(top))} are left out: it leads outside the project."
             )
             return
-        for at, folders, files in islice(os.walk(top, followlinks=is_users), MAX_RULE_FOLDERS):
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            for name in files:
-                if name.lower().endswith((".md", ".mdc")) and not name.startswith("."):
-                    yield os.path.relpath(f"{at}/{name}", top)
+        for file in MarkdownFolder(Path(top), (".md", ".mdc"), follows_links=is_users).files():
+            yield os.path.relpath(file, top)
 
 
 class _Expansion:
@@ -285,7 +281,7 @@ class _Expansion:
         self._seen: set[Path | tuple[Path, str]] = set()
         self._includes = 0
 
-    def add(self, source: Source) -> None:
+    def add(self, source: InstructionSource) -> None:
         target = self._places.resolve(source.path)
         # CLAUDE.md is often a copy of AGENTS.md, or a link to it.
         identities = (target, (source.path.parent, source.text.strip()))
@@ -293,17 +289,19 @@ class _Expansion:
             self._seen.update(identities)
             self._add(source, source.path, source.text, (target,), "")
 
-    def _add(self, source: Source, path: Path, text: str, chain: tuple[Path, ...], included_by: str) -> None:
+    def _add(
+        self, source: InstructionSource, path: Path, text: str, chain: tuple[Path, ...], included_by: str
+    ) -> None:
         label, position, lines = self._places.label(path), len(self.parts), text.split("\n")
         offset = source.rule.first_line - 1 if source.rule and not included_by else 0
         for include in find_includes(text):
             try:
                 if not include.path.isprintable():
-                    raise Refused("it is not a path")
+                    raise RefusedFile("it is not a path")
                 wanted = locate(include.path, chain[-1].parent)
                 if include.is_certain or os.path.isfile(self._places.on_disk(wanted)):
                     self._include(source, wanted, chain, label)
-            except Refused as reason:
+            except RefusedFile as reason:
                 self._includes += 1
                 name = printable(include.path[:200])
                 self._warn(f"{label}:{include.line + offset}: {name} is not included: {reason}.")
@@ -313,24 +311,26 @@ class _Expansion:
         if body := "\n".join(lines).strip():
             self.parts.insert(position, Part(label, body, self._scope(source), included_by))
 
-    def _include(self, source: Source, path: Path, chain: tuple[Path, ...], included_by: str) -> None:
+    def _include(
+        self, source: InstructionSource, path: Path, chain: tuple[Path, ...], included_by: str
+    ) -> None:
         source.check_include(path)
         target = self._places.resolve(path)
         if target in chain:
             circle = (*chain[chain.index(target) :], target)
-            raise Refused(f"it would form a cycle ({' -> '.join(map(self._places.label, circle))})")
+            raise RefusedFile(f"it would form a cycle ({' -> '.join(map(self._places.label, circle))})")
         if target in self._seen:
             return
         if len(chain) > MAX_DEPTH:
-            raise Refused(f"includes go at most {MAX_DEPTH} deep")
+            raise RefusedFile(f"includes go at most {MAX_DEPTH} deep")
         if self._includes >= MAX_INCLUDES:
-            raise Refused(f"there are more than {MAX_INCLUDES} includes")
+            raise RefusedFile(f"there are more than {MAX_INCLUDES} includes")
         text = self._places.read(path)
         self._includes += 1
         self._seen.add(target)
         self._add(source, path, text, (*chain, target), included_by)
 
-    def _scope(self, source: Source) -> str:
+    def _scope(self, source: InstructionSource) -> str:
         is_below = not self._places.root.is_relative_to(source.base)
         folder = f"{self._places.label(source.base)}/" if is_below else ""
         if source.rule and source.is_conditional:

@@ -12,7 +12,7 @@ from mewcode.files.text import read_text
 from mewcode_steps.tools.paths import printable, real
 
 
-class Refused(Exception):
+class RefusedFile(Exception):
     """Its text completes "The file is left out: ..."."""
 
 
@@ -80,33 +80,33 @@ class Places:
     def check_project_file(self, path: Path, top: Path) -> None:
         target = self.resolve(path)
         if not target.is_relative_to(top) or self._is_users(target):
-            raise Refused("it leads outside the project")
+            raise RefusedFile("it leads outside the project")
         if ".git" in (part.lower() for part in target.relative_to(top).parts):
-            raise Refused("it is one of git's own files")
+            raise RefusedFile("it is one of git's own files")
         if not all(map(self.may_read, {path, target, real(self.on_disk(path))})):
-            raise Refused("a deny rule forbids reading it")
+            raise RefusedFile("a deny rule forbids reading it")
 
     def check_user_include(self, path: Path, top: Path) -> None:
         """`top` is where the including file really is, since dotfiles are often links."""
         target = real(path)
         if not (self._is_users(target) or target.is_relative_to(top)):
-            raise Refused("it leads outside your MewCode folder")
+            raise RefusedFile("it leads outside your MewCode folder")
         # An agent that works above the user's folder may read nothing in it, whatever the rules say.
         if not (self.may_read(target) or (self._is_users(target) and self.home.is_relative_to(self.root))):
-            raise Refused("a deny rule forbids reading it")
+            raise RefusedFile("a deny rule forbids reading it")
 
     def read(self, path: Path) -> str:
         file = self.on_disk(path)
         if not os.path.isfile(file):
-            raise Refused("it is not a regular file" if os.path.exists(file) else "there is no such file")
+            raise RefusedFile("it is not a regular file" if os.path.exists(file) else "there is no such file")
         try:
             text = read_text(file, "it")
         except InvalidFile as error:
             problem = error.problems[0]
             hint = f" on line {problem.line}; save it as UTF-8" if problem.line else ""
-            raise Refused(f"it {problem.message}{hint}") from None
+            raise RefusedFile(f"it {problem.message}{hint}") from None
         if "\0" in text:
-            raise Refused("it is not text")
+            raise RefusedFile("it is not text")
         return text
 
 

@@ -19,10 +19,10 @@ from pydantic import BaseModel, ValidationError
 
 from mewcode.base.errors import MewError
 from mewcode.base.units import format_duration
-from mewcode.config.mcp import McpServerSettings
 from mewcode.config.variables import expand
 from mewcode_steps.features.mcp.errors import OutcomeUnknown, ServerError, SessionExpired, Unanswered
 from mewcode_steps.features.mcp.process import MAX_MESSAGE_BYTES, ServerProcess
+from mewcode_steps.features.mcp.settings import McpServerSettings
 
 MAX_PAGES = 1000
 log = logging.getLogger("mewcode.mcp")

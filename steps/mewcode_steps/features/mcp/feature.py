@@ -10,16 +10,18 @@ from typing import TYPE_CHECKING
 from mewcode.base.errors import PhaseFailure, UsageError, suggest
 from mewcode.config.rules import parse_rule
 from mewcode.engine.preflight import Preflight
-from mewcode_steps.agent.agent import Agent, Feature
+from mewcode_steps.agent.agent import Agent
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.order import Order
+from mewcode_steps.agent.records import CONVERSATION
 from mewcode_steps.agent.tool import ToolError
 from mewcode_steps.features.discovery.feature import Discovery, ToolSource
 from mewcode_steps.features.mcp.errors import ServerError
 from mewcode_steps.features.mcp.names import every_tool_of, server_of
-from mewcode_steps.features.mcp.selection import as_names, check_names, selected
+from mewcode_steps.features.mcp.selection import ServerAccess, as_names, check_names, selected
+from mewcode_steps.features.mcp.settings import McpKeys
 from mewcode_steps.models.messages import ToolCall
 from mewcode_steps.models.tokens import cut_to_tokens
-from mewcode_steps.permissions.gate import PermissionGate
 
 if TYPE_CHECKING:
     from mewcode.config.settings import Settings
@@ -29,9 +31,8 @@ if TYPE_CHECKING:
 GUIDE_TOKENS = 700
 
 
-class McpTools(Feature, ToolSource):
-    # After discovery has unwrapped a call, and before anything judges it.
-    order = 60
+class McpTools(ServerAccess, ToolSource):
+    order = Order.MCP
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
@@ -57,7 +58,7 @@ class McpTools(Feature, ToolSource):
             return
         agent.feature(Discovery).sources.append(self)
         # On resume the prefix is on record, and a call starts its server.
-        if not context.journal.get("conversation", context.key):
+        if not context.journal.get(CONVERSATION, context.key):
             try:
                 await self._load_named()
             except BaseException:
@@ -102,7 +103,7 @@ class McpTools(Feature, ToolSource):
         return self._server(name)
 
     def summary(self) -> list[str]:
-        described = {each.name: each.description for each in self._settings.mcp_servers}
+        described = {each.name: each.description for each in McpKeys.of(self._settings).mcp_servers}
         return [
             f"{every_tool_of(name)}: {described[name] or f'the tools of the MCP server {name}'}"
             for name in self._with_tools()
@@ -143,7 +144,7 @@ class McpTools(Feature, ToolSource):
     @cached_property
     def _denied(self) -> list[str]:
         texts = (*self._settings.permissions.deny, *self.agent.options.permissions.deny)
-        rules = [*map(parse_rule, texts), *self.agent.feature(PermissionGate).limits.deny]
+        rules = [*map(parse_rule, texts), *self.agent.permissions.limits.deny]
         inherited = self.agent.parent.feature(McpTools)._denied if self.agent.parent else []
         return [rule.tool for rule in rules if rule.pattern is None] + inherited
 
@@ -169,7 +170,7 @@ class McpTools(Feature, ToolSource):
         return any(fnmatchcase(name, each) for each in self._denied)
 
     def _changes_things(self, name: str) -> bool:
-        only_reads = self.agent.options.read_only or self.agent.feature(PermissionGate).limits.mode == "plan"
+        only_reads = self.agent.options.read_only or self.agent.permissions.limits.mode == "plan"
         return bool(only_reads and server_of(name)) and not self.agent.tools[name].read_only
 
     async def _load(self, server: str, wanted: str | None = None) -> str:

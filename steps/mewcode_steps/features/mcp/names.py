@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from mewcode.config.mcp import McpServerSettings, plain_tool_name
+from mewcode.config.rules import plain_tool_name
+from mewcode_steps.features.mcp.settings import McpServerSettings
 
 PREFIX = "mcp__"
 MAX_NAME = 64

@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from mewcode.base.secrets import Secrets
-from mewcode.config.mcp import ORDINARY_VARIABLE, McpServerSettings
 from mewcode.config.variables import expand
 from mewcode.process.commands import CannotStart, spawn
-from mewcode.process.descendants import TOKEN_VARIABLE, Registry, end_processes, find_started, start_time
+from mewcode.process.descendants import TOKEN_VARIABLE, ProcessList, end_processes, find_started, start_time
+from mewcode_steps.features.mcp.settings import ORDINARY_VARIABLE, McpServerSettings
 
 MAX_MESSAGE_BYTES = 32_000_000
 KEPT_STDERR_BYTES = 20_000
@@ -28,7 +28,7 @@ class ServerProcess:
     """With the run's `registry`, a later owner of the run finds the process after a crash."""
 
     def __init__(
-        self, settings: McpServerSettings, root: Path, secrets: Secrets, registry: Registry | None
+        self, settings: McpServerSettings, root: Path, secrets: Secrets, registry: ProcessList | None
     ) -> None:
         def expanded(text: str) -> str:
             return expand(text, f"the MCP server '{settings.name}'")

@@ -37,7 +37,7 @@ def prompt_output(result: Json, scratch: Path) -> ToolOutput:
     reader, messages = _Reader(scratch), result["messages"]
     is_dialogue = any(each["role"] != "user" for each in messages)
     return reader.output(
-        [f"{each['role']}: " * is_dialogue + reader.block(each["content"]) for each in messages]
+        [(f"{each['role']}: " if is_dialogue else "") + reader.block(each["content"]) for each in messages]
     )
 
 
@@ -113,7 +113,9 @@ def resource_line(resource: Json) -> str:
 
 
 def prompt_line(prompt: Json) -> str:
-    arguments = [each["name"] + "?" * (not each.get("required")) for each in prompt.get("arguments", ())]
+    arguments = [
+        each["name"] + ("?" if not each.get("required") else "") for each in prompt.get("arguments", ())
+    ]
     return _described(f"{prompt['name']}({', '.join(arguments)})", prompt)
 
 

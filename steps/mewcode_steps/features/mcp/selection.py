@@ -2,25 +2,33 @@
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from mewcode.base.errors import UsageError, suggest
-from mewcode.config.mcp import plain_tool_name
+from mewcode.config.rules import plain_tool_name
 from mewcode.config.settings import Settings
 from mewcode.config.variables import expand
 from mewcode.expressions.fields import held_back
+from mewcode_steps.agent.agent import Feature
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.toolbox import TOOL_SEARCH, named_tools
 from mewcode_steps.features.mcp.names import PREFIX, every_tool_of, server_of
+from mewcode_steps.features.mcp.settings import McpKeys
+
+if TYPE_CHECKING:
+    from mewcode_steps.features.mcp.server import Server
 
 READING_TOOLS = frozenset({"ListMcpResources", "ReadMcpResource", "GetMcpPrompt"})
 
 
 def selected(options: AgentOptions, settings: Settings) -> dict[str, list[str]]:
     """By server, the patterns of the tools' full names. With none, only resources and prompts are left."""
-    if not settings.mcp_servers:
+    if not McpKeys.of(settings).mcp_servers:
         return {}
     chosen = None if held_back(options.mcp) else options.mcp
-    servers = [each.name for each in settings.mcp_servers if chosen is None or each.name in chosen]
+    servers = [
+        each.name for each in McpKeys.of(settings).mcp_servers if chosen is None or each.name in chosen
+    ]
     if (named := named_tools(options)) is None:
         is_review = getattr(options, "kind", "") == "review"
         return {} if is_review and not chosen else {name: [every_tool_of(name)] for name in servers}
@@ -39,7 +47,7 @@ def selected(options: AgentOptions, settings: Settings) -> dict[str, list[str]]:
 def check_names(servers: list[str] | None, tools: list[str] | None, settings: Settings) -> None:
     """Raises `UsageError` for a phase's `mcp` and `tools` that the configuration cannot meet."""
     of_tools = {name: server for name in tools or () if (server := server_of(name)) is not None}
-    known = {each.name: each for each in settings.mcp_servers}
+    known = {each.name: each for each in McpKeys.of(settings).mcp_servers}
     for name in [*(servers or ()), *(server for server in of_tools.values() if "*" not in server)]:
         if name not in known:
             raise UsageError(no_such_server(name, known))
@@ -64,3 +72,10 @@ def as_names(value: object) -> list[str] | None:
     if value is None:
         return None
     return list(map(str, value)) if isinstance(value, list) else [str(value)]
+
+
+class ServerAccess(Feature):
+    """How a tool reaches its server, as far as its caller may use that."""
+
+    def server(self, name: str) -> "Server":
+        raise NotImplementedError

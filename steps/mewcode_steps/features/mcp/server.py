@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from mewcode.base.errors import MewError, suggest
 from mewcode.base.secrets import Secrets
-from mewcode.config.mcp import McpServerSettings
-from mewcode.process.descendants import Registry
+from mewcode.process.descendants import ProcessList
 from mewcode_steps.features.mcp.errors import ServerError, SessionExpired, Unanswered
 from mewcode_steps.features.mcp.names import full_names
 from mewcode_steps.features.mcp.process import ServerProcess
 from mewcode_steps.features.mcp.server_tool import ServerTool
+from mewcode_steps.features.mcp.settings import McpServerSettings
 
 if TYPE_CHECKING:
     from mewcode_steps.features.mcp.connection import Connection
@@ -28,7 +28,7 @@ LONGEST_REST_SECONDS = 900
 
 class Server:
     def __init__(
-        self, settings: McpServerSettings, root: Path, secrets: Secrets, registry: Registry | None
+        self, settings: McpServerSettings, root: Path, secrets: Secrets, registry: ProcessList | None
     ) -> None:
         self.settings = settings
         self.is_enabled = settings.enabled

@@ -8,12 +8,13 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from mewcode.config.mcp import McpServerSettings
 from mewcode.expressions.effort import bounded
 from mewcode_steps.agent.tool import Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 from mewcode_steps.features.mcp.errors import OutcomeUnknown
 from mewcode_steps.features.mcp.names import is_set_read_only
 from mewcode_steps.features.mcp.results import tool_output
+from mewcode_steps.features.mcp.selection import ServerAccess
+from mewcode_steps.features.mcp.settings import McpServerSettings
 from mewcode_steps.models.protocol import ToolDefinition
 
 MAX_DESCRIPTION = 4000
@@ -70,9 +71,7 @@ class ServerTool(Tool[AnyArguments]):
             return []
 
     async def run(self, arguments: AnyArguments, context: ToolContext) -> ToolOutput:
-        from mewcode_steps.features.mcp.feature import McpTools
-
-        server = context.caller.feature(McpTools).server(self.server)
+        server = context.caller.feature(ServerAccess).server(self.server)
         values = arguments.model_extra or {}
 
         def report(text: str) -> None:

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from mewcode.base.errors import UsageError
 from mewcode.config.loader import Config
-from mewcode.process.descendants import Registry
+from mewcode.process.descendants import ProcessList
 from mewcode_steps.features.mcp.errors import ServerError
 from mewcode_steps.features.mcp.selection import no_such_server
 from mewcode_steps.features.mcp.server import Server, State
+from mewcode_steps.features.mcp.settings import McpKeys
 
 if TYPE_CHECKING:
     from mewcode.engine.run import Run
@@ -34,9 +35,9 @@ class Report:
 class Servers:
     """A program starts once for each workspace `root`, so that it works on its caller's files."""
 
-    def __init__(self, config: Config, registry: Registry | None = None) -> None:
+    def __init__(self, config: Config, registry: ProcessList | None = None) -> None:
         self._config, self._registry, self._secrets = config, registry, config.secrets()
-        self._settings = {each.name: each for each in config.settings.mcp_servers}
+        self._settings = {each.name: each for each in McpKeys.of(config.settings).mcp_servers}
         self._servers: dict[tuple[str, Path | None], Server] = {}
         self._disabled = {name for name, each in self._settings.items() if not each.enabled}
         self._holders = Counter[Path]()
@@ -114,7 +115,7 @@ def servers_of(run: "Run") -> Servers:
     """They end with the run's session."""
 
     def create() -> Servers:
-        servers = Servers(run.config, Registry(run.folder / "processes"))
+        servers = Servers(run.config, ProcessList(run.folder / "processes"))
         run.cleanup.push_async_callback(servers.close)
         return servers
 

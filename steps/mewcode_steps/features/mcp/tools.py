@@ -13,6 +13,7 @@ from mewcode_steps.features.mcp.errors import ServerError
 from mewcode_steps.features.mcp.feature import McpTools
 from mewcode_steps.features.mcp.results import prompt_line, prompt_output, resource_line, resource_output
 from mewcode_steps.features.mcp.selection import selected
+from mewcode_steps.features.mcp.settings import McpKeys
 
 
 class _Reading(Tool[ArgumentsT]):
@@ -21,7 +22,7 @@ class _Reading(Tool[ArgumentsT]):
 
     def is_offered(self, options: AgentOptions, settings: Settings) -> bool:
         chosen = selected(options, settings)
-        return any(each.enabled and each.name in chosen for each in settings.mcp_servers)
+        return any(each.enabled and each.name in chosen for each in McpKeys.of(settings).mcp_servers)
 
     def describe(self, arguments: ArgumentsT) -> str:
         return " ".join(value for _, value in arguments if isinstance(value, str))

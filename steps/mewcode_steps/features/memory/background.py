@@ -3,19 +3,27 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import asdict
+from typing import Any, TypedDict
 
 from mewcode.engine.context import Context
-from mewcode.journal.store import Record
+from mewcode.journal.records import PHASE, RESULT, UNWOUND
+from mewcode.journal.store import Kind, Record
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.shared_conversations import members_of
 from mewcode_steps.features.memory.learner import has_failed, learn
 from mewcode_steps.features.memory.recall import mode_of
-from mewcode_steps.features.memory.transcript import Exchange, input_of
+from mewcode_steps.features.memory.transcript import Exchange, prompt_of
 
 MAX_EXCHANGES = 20
 MAX_TRIES = 2
 """Or an exchange that no model will read would be paid for ever, and fail all that follow it."""
-_CLAIM = "learning"
+
+
+class Claim(TypedDict):
+    exchanges: list[Any]
+
+
+_CLAIM = Kind[Claim]("learning")
 
 
 async def learn_from_conversation(
@@ -32,7 +40,7 @@ async def learn_from_conversation(
     # One at a time, so that each knows what the last stored.
     async with context.run.shared("memory learning", asyncio.Lock):
         for claim in list(_claims(context)):
-            if claim.key != key and not journal.get("result", claim.key):
+            if claim.key != key and not journal.get(RESULT, claim.key):
                 ids += await _carry_out(context, options, claim)
         own = journal.get(_CLAIM, key) or _claim(context, options.conversation or "", key, typed)
         return ids + (await _carry_out(context, options, own) if own else [])
@@ -45,13 +53,13 @@ async def _carry_out(context: Context, options: AgentOptions, claim: Record) -> 
 def _claim(context: Context, name: str, key: str, typed: Mapping[str, str]) -> Record | None:
     journal = context.journal
     exchanges = [
-        asdict(Exchange(each, typed.get(each) or input_of(journal, each), bool(typed.get(each))))
+        asdict(Exchange(each, typed.get(each) or prompt_of(journal, each), bool(typed.get(each))))
         for each in _not_yet_learnt(context, name)
     ]
     if not exchanges:
         return None
     claims = _claims(context)
-    claims.append(journal.record(_CLAIM, key, {"exchanges": exchanges}))
+    claims.append(_CLAIM.write(journal, key, {"exchanges": exchanges}))
     return claims[-1]
 
 
@@ -72,6 +80,5 @@ def _not_yet_learnt(context: Context, name: str) -> list[str]:
     return [
         member.key
         for member in members_of(context, name)
-        if tries.get(member.key, 0) < MAX_TRIES
-        and (journal.get("phase", member.key) or journal.get("unwound", member.key))
+        if tries.get(member.key, 0) < MAX_TRIES and (journal.first(member.key, PHASE, UNWOUND))
     ][:MAX_EXCHANGES]

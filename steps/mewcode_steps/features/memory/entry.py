@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import re
+import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,13 +15,27 @@ from mewcode.base.errors import InvalidFile, Problem, suggest
 from mewcode.files.front_matter import split_front_matter
 from mewcode.files.model import FileModel, ListOf
 from mewcode.files.validation import validate_document
-from mewcode_steps.features.memory.words import fingerprint
+from mewcode_steps.agent.search import (
+    UNSPACED,
+)
 
+_FILLERS = frozenset({"a", "an", "the", "please"})
+_PIECES = re.compile(rf"[{UNSPACED}]|[^\s,;。、`\"'“”‘’「」{UNSPACED}]+")
 Kind = Literal["preference", "correction", "project", "reference"]
 Level = Literal["user", "project"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 DEFAULT_KINDS: dict[Level, Kind] = {"user": "preference", "project": "project"}
 FORMAT = 1
+
+
+def fingerprint(text: str) -> str:
+    """Equal for texts that differ only in case, spacing, punctuation and articles.
+
+    Nothing looser is safe: one word or digit is all that separates a memory from its correction.
+    """
+    pieces = (piece.rstrip(".!?:") for piece in _PIECES.findall(unicodedata.normalize("NFKC", text)))
+    folded = (piece if piece.startswith("-") else piece.casefold() for piece in pieces)
+    return " ".join(piece for piece in folded if piece and piece not in _FILLERS) or text
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,9 @@ from mewcode.engine.preflight import Preflight
 from mewcode_steps.agent.agent import ENVIRONMENT, Agent, Feature, Section
 from mewcode_steps.agent.model_choice import check_models
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.order import Order
 from mewcode_steps.features.memory.recall import has_memories, library_of, mode_of, relevant, shown_in, worded
+from mewcode_steps.features.memory.settings import MemoryKeys
 from mewcode_steps.models.messages import Block, Message, Text
 
 # The most of a model's window that one recall may take.
@@ -28,9 +30,11 @@ def mode_for(agent: Agent) -> str:
 
 
 class Memory(Feature):
+    order = Order.MEMORY
+
     @classmethod
     def preflight(cls, options: AgentOptions, preflight: Preflight) -> None:
-        settings = preflight.config.settings.memory
+        settings = MemoryKeys.of(preflight.config.settings).memory
         if settings.enabled and preflight.render(options.memory) == "learn":
             check_models(options, preflight, settings.model)
 
@@ -45,7 +49,7 @@ class Memory(Feature):
         agent, context = self.agent, self.agent.context
         if mode_for(agent) == "off" or not has_memories(context):
             return blocks
-        library, settings = library_of(context), context.run.config.settings.memory
+        library, settings = library_of(context), MemoryKeys.of(context.run.config.settings).memory
         given = "\n\n".join(block.text for block in blocks if isinstance(block, Text))
         try:
             entries = relevant(library, self._prompt_within(given), settings.max_recalled)
@@ -72,10 +76,10 @@ class Memory(Feature):
         if mode_for(self.agent) != "learn":
             return
         from mewcode_steps.features.memory.learner import learn
-        from mewcode_steps.features.memory.transcript import Exchange, input_of
+        from mewcode_steps.features.memory.transcript import Exchange, prompt_of
 
         context = self.agent.context
-        exchange = Exchange(context.key, self._prompt_within(input_of(context.journal, context.key)))
+        exchange = Exchange(context.key, self._prompt_within(prompt_of(context.journal, context.key)))
         await learn(context, self.agent.options, context.path("~memory"), [exchange])
 
     def _prompt_within(self, given: str) -> str:
@@ -85,5 +89,5 @@ class Memory(Feature):
         return own.strip() if isinstance(own, str) and own.strip() and own.strip() in given else given
 
     def _tokens(self) -> int:
-        most = self.agent.context.run.config.settings.memory.max_tokens
+        most = MemoryKeys.of(self.agent.context.run.config.settings).memory.max_tokens
         return min(most, int(self.agent.model.info.context_window * WINDOW_SHARE))

@@ -11,7 +11,9 @@ from mewcode.base.errors import JournalError, MewError
 from mewcode.base.locks import uninterrupted
 from mewcode.base.signals import BudgetSpent, Parked
 from mewcode.engine.context import Context
-from mewcode.journal.index import is_within, join
+from mewcode.engine.records import ATTEMPT
+from mewcode.journal.keys import is_within, join
+from mewcode.journal.records import RESULT, START
 from mewcode_steps.agent.model_choice import model_for
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.side_calls import side_call
@@ -20,6 +22,7 @@ from mewcode_steps.features.memory import writer as writing
 from mewcode_steps.features.memory.entry import Entry
 from mewcode_steps.features.memory.library import Library, today
 from mewcode_steps.features.memory.recall import library_of
+from mewcode_steps.features.memory.settings import MemoryKeys
 from mewcode_steps.features.memory.transcript import Exchange
 
 MAX_SECONDS = 120
@@ -62,7 +65,7 @@ async def learn(
 
 
 def has_failed(context: Context, key: str) -> bool:
-    record = context.journal.get("result", key)
+    record = context.journal.get(RESULT, key)
     return bool(record and record.data["value"].get("failed"))
 
 
@@ -70,7 +73,7 @@ async def _learn(
     context: Context, options: AgentOptions, key: str, exchanges: Sequence[Exchange]
 ) -> list[str]:
     journal, library = context.journal, library_of(context)
-    model = context.run.config.settings.memory.model
+    model = MemoryKeys.of(context.run.config.settings).memory.model
 
     async def question() -> dict[str, Any]:
         window = model_for(options, context, model).side_window
@@ -127,7 +130,7 @@ def _seconds_left(context: Context, options: AgentOptions) -> float:
     while key:
         outer, _, name = key.rpartition("/")
         phase = options if key == context.key else context.definition.phases.get(name)
-        start = journal.get("attempt", key) or journal.get("start", key)
+        start = journal.first(key, ATTEMPT, START)
         if start and isinstance(timeout := getattr(phase, "timeout", None), int | float):
             limits.append(start.clock + timeout - journal.clock)
         key = outer

@@ -1,8 +1,7 @@
 """The user's and a project's memories together: what commands, tools and agents call."""
 
-import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,16 +10,11 @@ from typing import NamedTuple
 from mewcode.base import paths
 from mewcode.base.errors import MewError, Problem, UsageError, suggest
 from mewcode.base.secrets import Secrets
+from mewcode_steps.agent.search import TextIndex
 from mewcode_steps.features.memory import writer as writing
 from mewcode_steps.features.memory.entry import DEFAULT_KINDS, KINDS, Entry, Kind, Level
 from mewcode_steps.features.memory.screen import screened
-from mewcode_steps.features.memory.store import Shelf
-from mewcode_steps.features.memory.words import query_terms, terms
-
-MAX_QUERY_TERMS = 400
-MAX_QUERY_CHARACTERS = 8000
-# BM25 gives no weight to a term that half of the rows have, which among three memories is any term.
-_PADDING = 10
+from mewcode_steps.features.memory.store import MemoryStore
 
 
 class Match(NamedTuple):
@@ -31,38 +25,10 @@ class Match(NamedTuple):
 class SearchIndex:
     def __init__(self, entries: Sequence[Entry]) -> None:
         self._entries = entries
-        self._database = sqlite3.connect(":memory:", check_same_thread=False)
-        try:
-            self._database.execute(
-                "CREATE VIRTUAL TABLE memories USING fts5(terms, content='', tokenize='porter unicode61')"
-            )
-        except sqlite3.OperationalError as error:
-            raise MewError(f"Searching memory needs a Python whose SQLite has FTS5: {error}") from None
-        rows = [_document(entry) for entry in entries] + [""] * _PADDING
-        self._database.executemany("INSERT INTO memories(rowid, terms) VALUES (?, ?)", enumerate(rows))
-
-    def __del__(self) -> None:
-        self._database.close()
+        self._index = TextIndex([(" ".join([each.text, *each.keywords]),) for each in entries])
 
     def search(self, query: str, limit: int) -> list[Match]:
-        # Terms hold only letters and digits, so nothing in a query is FTS syntax.
-        if not (expression := " OR ".join(f'"{term}"' for term in _terms_at_both_ends(query))):
-            return []
-        sql = "SELECT rowid, -rank FROM memories WHERE memories MATCH ? ORDER BY rank, rowid LIMIT ?"
-        with closing(self._database.execute(sql, (expression, min(limit, len(self._entries))))) as rows:
-            return [Match(self._entries[row], score) for row, score in rows]
-
-
-def _document(entry: Entry) -> str:
-    return " ".join(terms(" ".join([entry.text, *entry.keywords]), characters=True))
-
-
-def _terms_at_both_ends(query: str) -> list[str]:
-    """A long prompt says what it wants before or after the material that it quotes."""
-    if len(query) > MAX_QUERY_CHARACTERS:
-        query = f"{query[: MAX_QUERY_CHARACTERS // 2]} {query[-MAX_QUERY_CHARACTERS // 2 :]}"
-    found, half = query_terms(query), MAX_QUERY_TERMS // 2
-    return found if len(found) <= MAX_QUERY_TERMS else found[:half] + found[-half:]
+        return [Match(self._entries[number], score) for number, score in self._index.search(query, limit)]
 
 
 class Library:
@@ -70,9 +36,9 @@ class Library:
 
     def __init__(self, home: Path, project: Path, secrets: Secrets) -> None:
         self.secrets = secrets
-        self.shelves: dict[Level, Shelf] = {"user": Shelf("user", home / "memory")}
+        self.shelves: dict[Level, MemoryStore] = {"user": MemoryStore("user", home / "memory")}
         if (settings := project / paths.PROJECT_FOLDER).resolve() != home.resolve():
-            self.shelves["project"] = Shelf("project", settings / "memory")
+            self.shelves["project"] = MemoryStore("project", settings / "memory")
         self._indexed: tuple[list[Entry], SearchIndex] | None = None
 
     @property
@@ -80,7 +46,7 @@ class Library:
         """Why the last reading left files out."""
         return [problem for shelf in self.shelves.values() for problem in shelf.problems]
 
-    def shelf(self, level: Level) -> Shelf:
+    def shelf(self, level: Level) -> MemoryStore:
         if level not in self.shelves:
             raise UsageError("This folder is not in a project. Change to one, or use the user's level.")
         return self.shelves[level]

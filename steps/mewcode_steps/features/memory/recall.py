@@ -10,6 +10,7 @@ from mewcode.base import paths
 from mewcode.config.settings import Settings
 from mewcode.engine.context import Context
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.features.memory.settings import MemoryKeys
 from mewcode_steps.models.messages import Message, Text, ToolResult
 from mewcode_steps.models.tokens import cut_to_tokens, estimate_tokens
 
@@ -37,7 +38,7 @@ def is_review(options: AgentOptions) -> bool:
 
 def mode_of(options: AgentOptions, settings: Settings) -> str:
     """A review starts fresh unless it asks otherwise: the branch that it judges can bring memories."""
-    if not settings.memory.enabled:
+    if not MemoryKeys.of(settings).memory.enabled:
         return "off"
     return options.memory or ("off" if is_review(options) else "recall")
 

@@ -20,7 +20,7 @@ _Stamp = tuple[int, ...]
 _Read = Entry | list[Problem]
 
 
-class Shelf:
+class MemoryStore:
     """People's files lie in `folder`, and what runs have learnt in its subfolder `learnt`."""
 
     def __init__(self, level: Level, folder: Path) -> None:

@@ -7,8 +7,7 @@ gone has been applied, which is all that a resumed run needs to know.
 import os
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
@@ -16,7 +15,7 @@ from urllib.parse import quote
 from mewcode.base import disk, paths
 from mewcode.base.errors import UsageError
 from mewcode_steps.features.memory.entry import KINDS, Entry, parse_entry, write_entry
-from mewcode_steps.features.memory.store import INDEX, INDEX_MARK, MAX_FILES, Shelf, is_index
+from mewcode_steps.features.memory.store import INDEX, INDEX_MARK, MAX_FILES, MemoryStore, is_index
 
 DRAFT_SECONDS = 90 * 24 * 3600
 
@@ -29,41 +28,41 @@ class Saved:
     replaced: tuple[Entry, ...] = ()
 
 
-def save(shelf: Shelf, entry: Entry) -> Saved:
+def save(shelf: MemoryStore, entry: Entry) -> Saved:
     place = _prepare(shelf, learnt=entry.learnt)
-    with _locked(shelf):
+    with disk.locked(shelf.folder):
         return _apply(shelf, entry, place / ".new.draft")
 
 
-def write_draft(shelf: Shelf, entry: Entry, name: str) -> None:
+def write_draft(shelf: MemoryStore, entry: Entry, name: str) -> None:
     place = _prepare(shelf, learnt=True)
-    with _locked(shelf):
+    with disk.locked(shelf.folder):
         _write(place / f".{name}.draft", write_entry(entry))
 
 
-def apply_draft(shelf: Shelf, name: str) -> Saved | None:
+def apply_draft(shelf: MemoryStore, name: str) -> Saved | None:
     """None if that was done before."""
     draft = shelf.place(learnt=True) / f".{name}.draft"
     if not os.path.lexists(draft):
         return None
     _prepare(shelf, learnt=True)
-    with _locked(shelf):
+    with disk.locked(shelf.folder):
         entry = parse_entry(draft.read_text(encoding="utf-8"), str(draft), shelf.level)
         return _apply(shelf, replace(entry, learnt=True), draft)
 
 
-def remove(shelf: Shelf, entry: Entry) -> None:
+def remove(shelf: MemoryStore, entry: Entry) -> None:
     assert entry.path
-    with _locked(shelf):
+    with disk.locked(shelf.folder):
         entry.path.unlink(missing_ok=True)
         _write_index(shelf, learnt=entry.learnt)
 
 
-def put(shelf: Shelf, path: Path, text: str | None) -> None:
+def put(shelf: MemoryStore, path: Path, text: str | None) -> None:
     """Writes exactly this file, or with None deletes it."""
     learnt = path.parent != shelf.folder
     _prepare(shelf, learnt=learnt)
-    with _locked(shelf):
+    with disk.locked(shelf.folder):
         if text is None:
             path.unlink(missing_ok=True)
         else:
@@ -75,7 +74,7 @@ def file_name(entry: Entry, suffix: str) -> str:
     return f"{_slug(entry.text)}-{suffix}.md"
 
 
-def _apply(shelf: Shelf, entry: Entry, draft: Path) -> Saved:
+def _apply(shelf: MemoryStore, entry: Entry, draft: Path) -> Saved:
     known = shelf.refresh()
     current = [each for each in known if not each.replaced_by]
     twins = [each for each in current if each.fingerprint == entry.fingerprint]
@@ -114,7 +113,7 @@ def _slug(text: str) -> str:
     return re.sub(r"[\W_]+", "-", text.lower()).encode()[:40].decode(errors="ignore").strip("-") or "memory"
 
 
-def _prepare(shelf: Shelf, *, learnt: bool) -> Path:
+def _prepare(shelf: MemoryStore, *, learnt: bool) -> Path:
     place = shelf.place(learnt=learnt)
     if link := shelf.link_on_the_way(place):
         raise UsageError(f"{link} is a symbolic link, so no memory is written there. Make it a folder.")
@@ -133,18 +132,7 @@ def _prepare(shelf: Shelf, *, learnt: bool) -> Path:
     return place
 
 
-@contextmanager
-def _locked(shelf: Shelf) -> Iterator[None]:
-    """On the folder itself, which leaves no file behind. The lock dies with the process."""
-    descriptor = os.open(shelf.folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        disk.wait_for_lock(descriptor, shelf.folder)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _write_index(shelf: Shelf, *, learnt: bool) -> None:
+def _write_index(shelf: MemoryStore, *, learnt: bool) -> None:
     entries = [each for each in shelf.refresh() if each.learnt == learnt]
     index = shelf.place(learnt=learnt) / INDEX
     if os.path.lexists(index) and not is_index(index):
@@ -165,11 +153,4 @@ def _index_line(entry: Entry) -> str:
 
 def _write(path: Path, text: str) -> None:
     """For the holder of the lock."""
-    partial = path.with_name(".partial.draft")
-    partial.unlink(missing_ok=True)
-    with partial.open("x", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
-    disk.sync(path.parent)
+    disk.replace_file(path, text.encode(), draft=".partial.draft")

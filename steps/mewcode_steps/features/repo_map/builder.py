@@ -10,11 +10,13 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
+from mewcode.base import disk
 from mewcode_steps.features.repo_map.languages import language_of
 from mewcode_steps.features.repo_map.page_rank import Focus, Key, rank, weight_of
-from mewcode_steps.features.repo_map.symbols import Definition, Symbols, read_symbols
+from mewcode_steps.features.repo_map.symbols import Symbol, Symbols, read_symbols
 from mewcode_steps.models.tokens import estimate_tokens
 
 MAX_MISSES = 20
@@ -54,7 +56,7 @@ def write_outline(
     return "\n".join(map(str, lines)), sum(map(len, chosen.values()))
 
 
-def _chain(definitions: Sequence[Definition], position: int) -> list[tuple[int, Definition]]:
+def _chain(definitions: Sequence[Symbol], position: int) -> list[tuple[int, Symbol]]:
     """The outermost first."""
     chain = []
     while position >= 0:
@@ -108,7 +110,7 @@ def _read_all(
     for name, path in paths.items():
         stamp, symbols = cache.get(path, (None, None))
         if symbols and stamp == stamps.get(path):
-            files[name] = Symbols([Definition(*each) for each in symbols[0]], symbols[1])
+            files[name] = Symbols([Symbol(*each) for each in symbols[0]], symbols[1])
     return files, len(stale) - len(fresh)
 
 
@@ -149,11 +151,8 @@ def _load(cache_file: str) -> Cache:
 
 def _save(cache_file: str, cache: Cache) -> None:
     """Other agents of the run may be reading or writing it."""
-    draft = f"{cache_file}.{os.getpid()}"
     with suppress(OSError):
-        with open(draft, "w", encoding="ascii") as file:
-            file.write(json.dumps(cache, separators=(",", ":")))
-        os.replace(draft, cache_file)
+        disk.replace_file(Path(cache_file), json.dumps(cache, separators=(",", ":")).encode(), durable=False)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from mewcode_steps.features.repo_map.languages import language_of
-from mewcode_steps.features.repo_map.symbols import Definition, Symbols
+from mewcode_steps.features.repo_map.symbols import Symbol, Symbols
 
 DAMPING, ROUNDS = 0.6, 8
 MAX_LINKS = 40
@@ -87,7 +87,7 @@ def rank(files: Mapping[str, Symbols], focus: Focus) -> tuple[list[Key], bool]:
     return sorted(scores, key=lambda key: (-scores[key], key)), bool(near)
 
 
-def _prominence(definition: Definition) -> float:
+def _prominence(definition: Symbol) -> float:
     is_private = definition.name.startswith("_") or definition.signature.startswith("private ")
     return (0.1 if is_private else 1) * (0.5 if definition.is_method else 1) * bool(definition.name)
 

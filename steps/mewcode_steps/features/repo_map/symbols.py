@@ -28,7 +28,7 @@ _KEYWORD = re.compile(
 _VALUES = ("assignment", "variable_declarator", "assignment_expression", "const_spec", "var_spec")
 
 
-class Definition(NamedTuple):
+class Symbol(NamedTuple):
     name: str
     """Empty for a block that only holds members, such as Rust's `impl`."""
     line: int
@@ -39,7 +39,7 @@ class Definition(NamedTuple):
 
 
 class Symbols(NamedTuple):
-    definitions: list[Definition]
+    definitions: list[Symbol]
     uses: str
     """Names between spaces. A member has a leading dot, and a step of an import's path a slash."""
 
@@ -72,7 +72,7 @@ def _parser(grammar: Grammar) -> Parser:
 
 class _Outliner:
     def __init__(self, source: bytes, grammar: Grammar) -> None:
-        self.definitions: list[Definition] = []
+        self.definitions: list[Symbol] = []
         self._source = source
         self._breaks = [match.start() for match in re.finditer(b"\n", source)]
         self._leaves, self._scopes = set(grammar.leaves.split()), set(grammar.scopes.split())
@@ -110,7 +110,7 @@ class _Outliner:
         is_method = node.type == "method_declaration" or (parent >= 0 and node.type in self._leaves)
         line = bisect_left(self._breaks, named.start_byte) + 1
         self.definitions.append(
-            Definition(name, line, _tidy(signature, self._strings) or name, parent, is_method)
+            Symbol(name, line, _tidy(signature, self._strings) or name, parent, is_method)
         )
         return True
 
@@ -153,8 +153,8 @@ def _tidy(signature: str, strings: str = _STRING) -> str:
     return re.sub(r"[\x00-\x1f\x7f]", "", signature)
 
 
-def _by_keywords(text: str, comment: str) -> list[Definition]:
-    definitions: list[Definition] = []
+def _by_keywords(text: str, comment: str) -> list[Symbol]:
+    definitions: list[Symbol] = []
     holders: list[tuple[int, int, bool]] = []
     for number, line in enumerate(text.split("\n"), 1):
         if not (found := _KEYWORD.match(line[:500])):
@@ -166,5 +166,5 @@ def _by_keywords(text: str, comment: str) -> list[Definition]:
             holders.append((len(found["indent"]), len(definitions), bool(found["scope"])))
             signature = _tidy(re.split(rf"\{{| = | do\b| {comment} ", line[:2000])[0])
             is_method = parent >= 0 and not found["scope"]
-            definitions.append(Definition(found["name"], number, signature, parent, is_method))
+            definitions.append(Symbol(found["name"], number, signature, parent, is_method))
     return definitions

@@ -8,20 +8,19 @@ from typing import TypedDict
 
 from mewcode.base.errors import PhaseFailure, UsageError
 from mewcode.engine.preflight import Preflight
-from mewcode.journal.index import is_within
+from mewcode.journal.keys import is_within
 from mewcode_steps.agent.agent import Agent, Call, Feature, Section
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import Access, ToolOutput
 from mewcode_steps.features.skills import catalogue
 from mewcode_steps.features.skills.files import contents_of, working_copy
-from mewcode_steps.features.skills.library import Library, Source, load_library, sources_for
+from mewcode_steps.features.skills.library import SkillSet, SkillSource, load_library, sources_for
 from mewcode_steps.features.skills.limits import Limit, describe, limit_of, permits
-from mewcode_steps.features.skills.option import Choice, listed
+from mewcode_steps.features.skills.option import SkillChoice, listed
 from mewcode_steps.features.skills.skill import FILE_NAMES, Skill, as_name
-from mewcode_steps.features.subagents.feature import SubAgents
 from mewcode_steps.models.messages import Block, Text
 from mewcode_steps.models.tokens import cut_to_tokens, estimate_tokens
-from mewcode_steps.permissions.gate import PermissionGate
 from mewcode_steps.permissions.policy import decide
 
 MAX_LISTED_FILES = 30
@@ -72,7 +71,7 @@ def render(skill: Skill, arguments: str, folder: Path, files: Sequence[str]) -> 
     notes = []
     if others := [name for name in files if name not in FILE_NAMES]:
         others.sort(key=lambda name: name.count("/"))
-        more = f", and {len(others) - MAX_LISTED_FILES} more" * (len(others) > MAX_LISTED_FILES)
+        more = f", and {len(others) - MAX_LISTED_FILES} more" if len(others) > MAX_LISTED_FILES else ""
         listed = ", ".join(others[:MAX_LISTED_FILES])
         notes.append(f"Its relative paths start at {folder}, which holds a copy of: {listed}{more}.")
     if skill.compatibility:
@@ -93,18 +92,17 @@ class Active(TypedDict):
 
 
 class Skills(Feature):
-    # Before permissions, so that nobody is asked to approve a call that would be refused anyway.
-    order = 180
+    order = Order.SKILLS
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
-        self.choice = Choice.of(agent.options.skills)
+        self.choice = SkillChoice.of(agent.options.skills)
         self.forks: dict[str, Skill] = {}
         """The forked skills that are running, by their call's key."""
         self.fork_lock = asyncio.Lock()
-        self.more_sources: list[Callable[[], Source]] = []
+        self.more_sources: list[Callable[[], SkillSource]] = []
         """Other features add theirs in `setup`. They come last, and are asked before every request."""
-        self._seen: Library | None = None
+        self._seen: SkillSet | None = None
 
     @classmethod
     def preflight(cls, options: AgentOptions, preflight: Preflight) -> None:
@@ -112,12 +110,12 @@ class Skills(Feature):
             return
         option = preflight.render(options.skills)
         library = load_library(sources_for(preflight.directory))
-        for name, _ in Choice.of([option] if isinstance(option, str) else option).named:
+        for name, _ in SkillChoice.of([option] if isinstance(option, str) else option).named:
             tools = preflight.render(options.tools) if library.get(name).forks else None
             if tools is not None and "LoadSkill" not in tools:
                 raise UsageError(_needs_the_tool(name))
 
-    def library(self) -> Library:
+    def library(self) -> SkillSet:
         """From the checkout that the run began in: a worktree may lack files that git does not track."""
         run = self.agent.context.run
         sources = run.shared("skill sources", lambda: sources_for(Path(run.header["directory"])))
@@ -160,7 +158,7 @@ class Skills(Feature):
         limits = parent.feature(Skills)._limits() if parent else []
         is_inherited = parent is not None and parent.options.skills == self.agent.options.skills
         texts, skills = ([], []) if is_inherited else await self._load(self.choice.named)
-        role, fork = self.agent.feature(SubAgents).role, self._own_fork()
+        role, fork = self.agent.role, self._own_fork()
         more, of_role = await self._load([(name, "") for name in self._loadable(role.skills)])
         texts += more
         limits += filter(None, map(limit_of, (skills, of_role, [fork] if fork else [])))
@@ -171,7 +169,7 @@ class Skills(Feature):
         ended = [name for name, each in self.active().items() if each["limit"]]
         for name in ended:
             self.agent.share(ACTIVE + name, {**self.active()[name], "limit": None})
-        texts += [f"The tool limits of the skill {', '.join(ended)} have ended."] * bool(ended)
+        texts += [f"The tool limits of the skill {', '.join(ended)} have ended."] if ended else []
         return [*blocks, *map(Text, texts), *(Text(describe(limit)) for limit in limits)]
 
     async def before_request(self) -> Sequence[Block]:
@@ -229,14 +227,14 @@ class Skills(Feature):
     def _loadable(self, names: Sequence[str]) -> list[str]:
         """A definition may come from a stranger, so it loads only what the model could have."""
         agent, usable = self.agent, []
-        policy = agent.feature(PermissionGate).policy
+        policy = agent.permissions.policy
         available = {each.name: each for each in self.choice.available(self.library())} if names else {}
         for name in map(as_name, names):
             is_allowed = decide(policy, "LoadSkill", True, Access(subject=name)).verdict == "allow"
             if name in available and is_allowed and ("LoadSkill" in agent.tools or not available[name].forks):
                 usable.append(name)
             else:
-                role = agent.feature(SubAgents).role.name
+                role = agent.role.name
                 message = f"The skill '{name}' of {role} is not loaded: it is missing, or not offered here."
                 agent.context.run.notify("", "warning", message, once=True)
         return usable
@@ -271,7 +269,7 @@ class Skills(Feature):
         forks = self.agent.parent.feature(Skills).forks if self.agent.parent else {}
         return next((skill for key, skill in forks.items() if is_within(self.agent.context.key, key)), None)
 
-    def _entries(self, library: Library) -> catalogue.Entries:
+    def _entries(self, library: SkillSet) -> catalogue.Entries:
         return listed(library, self.choice, self.agent.model.info.context_window)
 
     def _in_prompt(self) -> catalogue.Entries:

@@ -17,7 +17,7 @@ MAX_FOLDERS = 1000
 
 
 @dataclass(frozen=True)
-class Source:
+class SkillSource:
     """A folder of skill folders."""
 
     name: str
@@ -45,7 +45,7 @@ class Broken:
 
 
 @dataclass(frozen=True, eq=False)
-class Library:
+class SkillSet:
     skills: Mapping[str, Skill]
     """By name, in the order of their sources."""
     overridden: tuple[Skill, ...]
@@ -62,34 +62,34 @@ class Library:
 
 
 class _Found(NamedTuple):
-    source: Source
+    source: SkillSource
     file: str
     version: tuple[int, ...] = ()
     fault: str = ""
 
 
-def sources_for(directory: Path) -> tuple[Source, ...]:
+def sources_for(directory: Path) -> tuple[SkillSource, ...]:
     """An earlier one wins a name."""
     root = paths.project_root(directory).resolve()
-    project = Source("project", root / paths.PROJECT_FOLDER / "skills", confined_to=root)
-    user = Source("user", paths.home() / "skills")
-    builtin = Source("built-in", paths.builtin("skills"), fixed=True)
+    project = SkillSource("project", root / paths.PROJECT_FOLDER / "skills", confined_to=root)
+    user = SkillSource("user", paths.home() / "skills")
+    builtin = SkillSource("built-in", paths.builtin("skills"), fixed=True)
     users_folders = (paths.home(), Path("~/.mewcode").expanduser().resolve())
     return (user, builtin) if project.folder.parent in users_folders else (project, user, builtin)
 
 
-def load_library(sources: Sequence[Source]) -> Library:
+def load_library(sources: Sequence[SkillSource]) -> SkillSet:
     """The same object for as long as no SKILL.md changes."""
     scans = (_scan_once(source) if source.fixed else _scan(source) for source in sources)
     return _library(tuple(found for scan in scans for found in scan))
 
 
 @lru_cache(maxsize=8)
-def _scan_once(source: Source) -> tuple[_Found, ...]:
+def _scan_once(source: SkillSource) -> tuple[_Found, ...]:
     return tuple(_scan(source))
 
 
-def _scan(source: Source) -> Iterator[_Found]:
+def _scan(source: SkillSource) -> Iterator[_Found]:
     try:
         names = sorted(name for name in os.listdir(source.folder) if name[0] not in "._")
         names = names if source.only is None else [name for name in names if name in source.only]
@@ -106,7 +106,7 @@ def _scan(source: Source) -> Iterator[_Found]:
         yield _Found(source, f"{source.folder}/{names[MAX_FOLDERS]}/{FILE_NAMES[0]}", fault=fault)
 
 
-def _look_into(source: Source, folder: str) -> _Found | None:
+def _look_into(source: SkillSource, folder: str) -> _Found | None:
     for name in FILE_NAMES:
         file = f"{folder}/{name}"
         try:
@@ -126,7 +126,7 @@ def _look_into(source: Source, folder: str) -> _Found | None:
 
 
 @lru_cache(maxsize=8)
-def _library(found: tuple[_Found, ...]) -> Library:
+def _library(found: tuple[_Found, ...]) -> SkillSet:
     skills: dict[str, Skill] = {}
     overridden, broken = list[Skill](), []
     for each in found:
@@ -143,7 +143,7 @@ def _library(found: tuple[_Found, ...]) -> Library:
             overridden.append(skill)
         except InvalidFile as error:
             broken.append(Broken(file.parent.name, each.source.name, file, str(error)))
-    return Library(skills, tuple(overridden), tuple(broken))
+    return SkillSet(skills, tuple(overridden), tuple(broken))
 
 
 @lru_cache(maxsize=4 * MAX_FOLDERS)

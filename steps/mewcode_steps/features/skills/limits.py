@@ -11,7 +11,7 @@ from mewcode_steps.features.skills.skill import Skill
 from mewcode_steps.permissions.path_patterns import PathPattern, below
 
 if TYPE_CHECKING:
-    from mewcode_steps.permissions.shell.script import Command
+    from mewcode_steps.permissions.shell.script import ShellCommand
 
 ALWAYS_ALLOWED = frozenset({"LoadSkill", "ToolSearch", "CallTool"})
 MAX_WRAPPERS = 20
@@ -94,7 +94,7 @@ def _match_script(rules: list[Rule], text: str, agent: Agent, *, denying: bool) 
 
     script = analyse(text, os.fspath(agent.directory))
 
-    def judge(command: "Command", depth: int) -> Iterator[bool]:
+    def judge(command: "ShellCommand", depth: int) -> Iterator[bool]:
         if not denying and command_patterns.allowing(rules, command):
             return
         wrapping = unwrap(command, script) if depth < MAX_WRAPPERS else None

@@ -1,20 +1,26 @@
 """Lists, shows and installs skills, for the command line, chat and the InstallSkill tool alike."""
 
-import fcntl
+import math
 import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mewcode.base import paths
+from mewcode.base import disk, paths
 from mewcode.base.errors import MewError, UsageError
 from mewcode_steps.features.skills.files import contents_of
-from mewcode_steps.features.skills.library import RESERVED_FOLDER, Library, Source, load_library, sources_for
+from mewcode_steps.features.skills.library import (
+    RESERVED_FOLDER,
+    SkillSet,
+    SkillSource,
+    load_library,
+    sources_for,
+)
 from mewcode_steps.features.skills.option import EVERY
 from mewcode_steps.features.skills.skill import Skill, read_skill
 
@@ -34,7 +40,7 @@ class Installed:
         return self.skill.public() | {"status": self.status, "notes": list(self.notes)}
 
 
-def list_skills(directory: Path) -> Library:
+def list_skills(directory: Path) -> SkillSet:
     """As they are on disk now."""
     return load_library(sources_for(directory))
 
@@ -57,7 +63,7 @@ def as_command(directory: Path, name: str, arguments: str = "") -> list[str]:
     return [EVERY, f"{skill.name} {arguments}".strip()]
 
 
-def destination(directory: Path, *, project: bool) -> Source:
+def destination(directory: Path, *, project: bool) -> SkillSource:
     wanted = "project" if project else "user"
     source = next((each for each in sources_for(directory) if each.name == wanted), None)
     if source is None:
@@ -109,9 +115,9 @@ async def install_skill(
     return Installed(skill, status, tuple(notes))
 
 
-def _put_in_place(skill: Skill, target: Source, *, replace: bool) -> tuple[Path, str]:
+def _put_in_place(skill: Skill, target: SkillSource, *, replace: bool) -> tuple[Path, str]:
     target.folder.mkdir(parents=True, exist_ok=True)
-    with _locked(target.folder):
+    with disk.locked(target.folder, patience=math.inf):
         _tidy_up(target.folder)
         present = load_library([target]).skills.get(skill.name)
         folder = present.file.parent if present else target.folder / skill.name
@@ -150,13 +156,3 @@ def _snapshot(folder: Path) -> dict[str, tuple[bytes, int]] | None:
     except UsageError:
         return None
     return {name: ((folder / name).read_bytes(), each.st_mode & stat.S_IXUSR) for name, each in files.items()}
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

@@ -5,26 +5,26 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from mewcode_steps.features.skills import catalogue
-from mewcode_steps.features.skills.library import Library
+from mewcode_steps.features.skills.library import SkillSet
 from mewcode_steps.features.skills.skill import Skill, as_name
 
 EVERY = "*"
 
 
 @dataclass(frozen=True)
-class Choice:
+class SkillChoice:
     named: tuple[tuple[str, str], ...]
     """Each skill that the phase asks for, with its arguments."""
     offers_others: bool
 
     @staticmethod
-    def of(option: Sequence[str] | None) -> "Choice":
+    def of(option: Sequence[str] | None) -> "SkillChoice":
         entries = [EVERY] if option is None else [entry.strip() for entry in option if entry.strip()]
         split = ([*entry.split(maxsplit=1), ""] for entry in entries if entry != EVERY)
         named: Mapping[str, str] = {as_name(parts[0]).removeprefix("/"): parts[1] for parts in split}
-        return Choice(tuple(named.items()), EVERY in entries)
+        return SkillChoice(tuple(named.items()), EVERY in entries)
 
-    def available(self, library: Library) -> list[Skill]:
+    def available(self, library: SkillSet) -> list[Skill]:
         named = dict(self.named)
         return [
             skill
@@ -34,5 +34,5 @@ class Choice:
 
 
 @lru_cache(maxsize=32)
-def listed(library: Library, choice: Choice, context_window: int) -> catalogue.Entries:
+def listed(library: SkillSet, choice: SkillChoice, context_window: int) -> catalogue.Entries:
     return catalogue.entries_for(choice.available(library), context_window)

@@ -35,7 +35,7 @@ _DAMAGED = (
 
 
 @dataclass(frozen=True)
-class Entry:
+class PackageEntry:
     path: PurePosixPath
     size: int
     executable: bool
@@ -58,7 +58,7 @@ def check_listing(count: int, size: int = 0) -> None:
         )
 
 
-def folder_entries(folder: Path, may_read: Callable[[Path], bool]) -> list[Entry]:
+def folder_entries(folder: Path, may_read: Callable[[Path], bool]) -> list[PackageEntry]:
     top, entries = Path(os.path.realpath(folder)), []
     for visited, (parent, folders, names) in enumerate(os.walk(top)):
         folders[:] = sorted(name for name in folders if name not in CLUTTER)
@@ -66,18 +66,18 @@ def folder_entries(folder: Path, may_read: Callable[[Path], bool]) -> list[Entry
         for path in (Path(parent, name) for name in [*names, *linked]):
             real, name = Path(os.path.realpath(path)), PurePosixPath(path.relative_to(top))
             usable = real.is_relative_to(top) and os.path.isfile(real) and may_read(real)
-            entries.append(file_entry(real, name) if usable else Entry(name, 0, False, None))
+            entries.append(file_entry(real, name) if usable else PackageEntry(name, 0, False, None))
         check_listing(len(entries) + visited)
     return entries
 
 
-def file_entry(file: Path, path: PurePosixPath) -> Entry:
+def file_entry(file: Path, path: PurePosixPath) -> PackageEntry:
     status = file.stat()
     read = partial(_read, lambda: file.open("rb"), status.st_size)
-    return Entry(path, status.st_size, bool(status.st_mode & stat.S_IXUSR), read)
+    return PackageEntry(path, status.st_size, bool(status.st_mode & stat.S_IXUSR), read)
 
 
-def archive_entries(file: Path, stack: ExitStack) -> list[Entry] | None:
+def archive_entries(file: Path, stack: ExitStack) -> list[PackageEntry] | None:
     """None if it is no archive. Nothing is unpacked yet, and `stack` closes it."""
     entries = []
     with _damage_reported():
@@ -91,7 +91,7 @@ def archive_entries(file: Path, stack: ExitStack) -> list[Entry] | None:
                 read = partial(_read, partial(zipped.open, info), info.file_size)
                 is_file = stat.S_IFMT(mode) in (0, stat.S_IFREG)
                 path, runs = safe_path(info.filename), bool(mode & stat.S_IXUSR)
-                entries.append(Entry(path, info.file_size, runs, read if is_file else None))
+                entries.append(PackageEntry(path, info.file_size, runs, read if is_file else None))
         elif start.startswith(_GZIP) or start[257:] == b"ustar":
             plain = stack.enter_context(_inflated(file) if start.startswith(_GZIP) else file.open("rb"))
             tar = stack.enter_context(tarfile.open(fileobj=plain, mode="r:"))  # noqa: SIM115
@@ -100,7 +100,7 @@ def archive_entries(file: Path, stack: ExitStack) -> list[Entry] | None:
                 if not member.isdir():
                     read = partial(_read, partial(tar.extractfile, member), member.size)
                     path, runs = safe_path(member.name), bool(member.mode & stat.S_IXUSR)
-                    entries.append(Entry(path, member.size, runs, read if member.isfile() else None))
+                    entries.append(PackageEntry(path, member.size, runs, read if member.isfile() else None))
         else:
             return None
     return entries
@@ -118,7 +118,7 @@ def _inflated(file: Path) -> Iterator[IO[bytes]]:
 
 
 async def unpack(
-    entries: Sequence[Entry], name: str | None, fallback: str, work: Path
+    entries: Sequence[PackageEntry], name: str | None, fallback: str, work: Path
 ) -> tuple[Skill, list[str]]:
     """Writes the skill's folder below `work`. Returns the skill, and the paths that were left out.
 
@@ -147,7 +147,9 @@ async def unpack(
         raise UsageError(str(error).replace(str(folder / top.path.name), str(top.path))) from None
 
 
-async def _choose(entries: Sequence[Entry], name: str | None, fallback: str, work: Path) -> Entry:
+async def _choose(
+    entries: Sequence[PackageEntry], name: str | None, fallback: str, work: Path
+) -> PackageEntry:
     found = {each.path.parent: each for each in entries if each.path.name in FILE_NAMES and each.read}
     if not found:
         raise UsageError("It holds no SKILL.md.")
@@ -155,7 +157,7 @@ async def _choose(entries: Sequence[Entry], name: str | None, fallback: str, wor
     outer = [each for folder, each in found.items() if not any(top in found for top in folder.parents)]
     if name is None and len(outer) == 1:
         return outer[0]
-    by_name: dict[str, Entry] = {}
+    by_name: dict[str, PackageEntry] = {}
     candidates = sorted(found.values() if name else outer, key=lambda each: (len(each.path.parts), each.path))
     for entry in candidates[:MAX_CANDIDATES]:
         own = await _name_of(entry, work) or as_name(entry.path.parent.name or fallback)
@@ -167,7 +169,7 @@ async def _choose(entries: Sequence[Entry], name: str | None, fallback: str, wor
     raise UsageError(f"It holds several skills, so give the name of one. {suggest('', by_name)}")
 
 
-async def _name_of(entry: Entry, work: Path) -> str | None:
+async def _name_of(entry: PackageEntry, work: Path) -> str | None:
     if entry.read is None or entry.size > MAX_FILE_BYTES:
         return None
     # No skill can take its name from this folder.

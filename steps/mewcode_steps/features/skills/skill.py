@@ -126,7 +126,7 @@ def parse_skill(text: str, file: Path, source: str) -> Skill:
             found, unknown = read_rules(written)
         except ValueError as error:
             raise InvalidFile([document.problem((key,), f"in '{key}': {error}")]) from None
-        warnings.extend([f"'{key}' names tools that MewCode lacks: {', '.join(unknown)}."] * bool(unknown))
+        warnings.extend([f"'{key}' names tools that MewCode lacks: {', '.join(unknown)}."] if unknown else [])
         return found
 
     allowed = None if header.allowed_tools is None else rules("allowed-tools", header.allowed_tools)

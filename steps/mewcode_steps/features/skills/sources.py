@@ -16,7 +16,7 @@ from mewcode.base.errors import MewError, UsageError
 from mewcode.process.git import Git, GitError, GitMissing
 from mewcode_steps.features.skills.files import MAX_BYTES
 from mewcode_steps.features.skills.packages import (
-    Entry,
+    PackageEntry,
     archive_entries,
     check_listing,
     file_entry,
@@ -36,7 +36,7 @@ _PAGE = re.compile(
 
 
 @dataclass(frozen=True)
-class Origin:
+class SkillOrigin:
     kind: Literal["local", "git", "download"]
     location: str
     ref: str | None = None
@@ -56,7 +56,7 @@ class Origin:
         return re.sub(r"[^\w -]", "", name.partition(".")[0])[:64] or "-"
 
 
-def origin_of(source: str, directory: Path, ref: str | None = None) -> Origin:
+def origin_of(source: str, directory: Path, ref: str | None = None) -> SkillOrigin:
     """Touches nothing. Raises `UsageError`."""
     source = source.strip()
     if not source or not source.isprintable():
@@ -65,10 +65,10 @@ def origin_of(source: str, directory: Path, ref: str | None = None) -> Origin:
         # It would slip past a rule such as `InstallSkill(https://github.com/acme/*)`.
         raise UsageError("Write the URL without `..`.")
     if _SCP_STYLE.fullmatch(source):
-        return Origin("git", source, ref)
+        return SkillOrigin("git", source, ref)
     if "://" not in source:
         path = os.path.normpath(directory / os.path.expanduser(source))
-        return Origin("git" if ref or path.endswith(".git") else "local", path, ref)
+        return SkillOrigin("git" if ref or path.endswith(".git") else "local", path, ref)
     url = source.removeprefix("git+")
     try:
         parts = urlsplit(url)
@@ -76,18 +76,18 @@ def origin_of(source: str, directory: Path, ref: str | None = None) -> Origin:
         raise UsageError(f"That is not a URL: {error}.") from None
     if parts.scheme == "file" and parts.path.startswith("/"):
         path = os.path.normpath(unquote(parts.path))
-        return Origin("git", path, ref) if url != source else origin_of(path, directory, ref)
+        return SkillOrigin("git", path, ref) if url != source else origin_of(path, directory, ref)
     if parts.scheme == "ssh":
-        return Origin("git", url, ref)
+        return SkillOrigin("git", url, ref)
     _require_https(url)
     if url == source and (page := _PAGE.fullmatch(re.sub(r"[?#].*", "", url))):
         folder = PurePosixPath(unquote(page[3] or "").strip("/"))
         if folder.name in FILE_NAMES or not folder.name.lower().endswith(_DOWNLOADS):
             folder = folder.parent if folder.name in FILE_NAMES else folder
-            return Origin("git", page[1], ref or unquote(page[2]), str(folder))
+            return SkillOrigin("git", page[1], ref or unquote(page[2]), str(folder))
     if url == source and not ref and parts.path.lower().endswith(_DOWNLOADS):
-        return Origin("download", url)
-    return Origin("git", url, ref)
+        return SkillOrigin("download", url)
+    return SkillOrigin("git", url, ref)
 
 
 def without_credentials(text: str) -> str:
@@ -95,8 +95,8 @@ def without_credentials(text: str) -> str:
 
 
 async def entries_of(
-    origin: Origin, work: Path, stack: ExitStack, may_read: Callable[[Path], bool]
-) -> list[Entry]:
+    origin: SkillOrigin, work: Path, stack: ExitStack, may_read: Callable[[Path], bool]
+) -> list[PackageEntry]:
     """What is fetched goes into `work`."""
     if origin.kind == "local":
         return _local(Path(origin.location), stack, may_read)
@@ -110,7 +110,7 @@ async def entries_of(
     return _file(work / "download", stack)
 
 
-def _local(path: Path, stack: ExitStack, may_read: Callable[[Path], bool]) -> list[Entry]:
+def _local(path: Path, stack: ExitStack, may_read: Callable[[Path], bool]) -> list[PackageEntry]:
     if path.is_dir():
         return folder_entries(path, may_read)
     if not path.is_file():
@@ -118,7 +118,7 @@ def _local(path: Path, stack: ExitStack, may_read: Callable[[Path], bool]) -> li
     return _file(path, stack)
 
 
-def _file(file: Path, stack: ExitStack) -> list[Entry]:
+def _file(file: Path, stack: ExitStack) -> list[PackageEntry]:
     return archive_entries(file, stack) or [file_entry(file, PurePosixPath(FILE_NAMES[0]))]
 
 
@@ -173,7 +173,7 @@ def _redirected(url: str, location: str) -> str:
     return following
 
 
-async def _repository(origin: Origin, folder: Path) -> list[Entry]:
+async def _repository(origin: SkillOrigin, folder: Path) -> list[PackageEntry]:
     """Nothing is checked out, so no filter, hook, submodule or link of the repository takes effect."""
     ref = origin.ref or "HEAD"
     if not re.fullmatch(r"\w[\w./@+-]*", ref):
@@ -206,7 +206,7 @@ async def _repository(origin: Origin, folder: Path) -> list[Entry]:
         facts, _, name = line.partition("\t")
         mode, _, blob, size = facts.split()
         read = partial(git.run, "cat-file", "blob", blob) if mode.startswith("100") else None
-        entries.append(Entry(safe_path(name), int(size) if read else 0, mode == "100755", read))
+        entries.append(PackageEntry(safe_path(name), int(size) if read else 0, mode == "100755", read))
     return entries
 
 

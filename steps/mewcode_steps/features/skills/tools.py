@@ -8,6 +8,7 @@ from pydantic import Field
 
 from mewcode.base.errors import UsageError
 from mewcode.config.settings import Settings
+from mewcode.journal.records import RESULT
 from mewcode_steps.agent.agent import Agent
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
@@ -21,7 +22,7 @@ BRIEF = "Carry out the skill above. Your final reply goes to the agent that aske
 
 def started_fork(agent: Agent, key: str) -> Skill | None:
     """The skill as it was when this call began, whatever has become of its file since."""
-    if record := agent.context.journal.get("result", f"{key}/skill"):
+    if record := agent.context.journal.get(RESULT, f"{key}/skill"):
         stored = record.data["value"]["skill"]
         return Skill(**stored | {"file": Path(stored["file"])})
     return None

@@ -33,7 +33,7 @@ class AskUser(CoordinatingTool[AskUserArguments]):
         # Letters, since the options themselves are often numbers.
         options = dict(zip(ascii_lowercase, arguments.options, strict=False))
         lines = [arguments.question.strip(), *(f"  {letter}) {option}" for letter, option in options.items())]
-        lines += ["Answer with a letter, or in your own words."] * bool(options)
+        lines += ["Answer with a letter, or in your own words."] if options else []
         on_ask = agent.options.permissions.on_ask or agent.context.run.config.settings.permissions.on_ask
         question = Question("\n".join(lines), subject=arguments)
         answer = await ask(agent.context, f"{context.key}/question", question, park=on_ask == "park")

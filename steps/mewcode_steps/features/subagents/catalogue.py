@@ -9,31 +9,35 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from mewcode.base import paths
-from mewcode.base.errors import InvalidFile, UsageError, suggest
+from mewcode.base.errors import InvalidFile, PhaseFailure, UsageError, suggest
 from mewcode.config.settings import Settings
+from mewcode.engine.context import Context
 from mewcode.engine.run import Run
+from mewcode.files.folders import MarkdownFolder
+from mewcode_steps.agent.roles import Role
+from mewcode_steps.features.subagents.settings import SubAgentKeys
 
 if TYPE_CHECKING:
-    from mewcode_steps.features.subagents.definitions import Definition
+    from mewcode_steps.features.subagents.definitions import AgentDefinition
 
 Origin = Literal["built-in", "user", "project"]
 MAX_FILES = 200
 MAX_DESCRIPTION = 400
 
 
-class Found(NamedTuple):
-    definition: "Definition"
+class FoundDefinition(NamedTuple):
+    definition: "AgentDefinition"
     origin: Origin
     file: Path
 
 
 @dataclass
 class Catalogue:
-    agents: dict[str, Found] = field(default_factory=dict)
+    agents: dict[str, FoundDefinition] = field(default_factory=dict)
     """By name in lower case."""
     problems: list[str] = field(default_factory=list)
 
-    def find(self, name: str) -> Found:
+    def find(self, name: str) -> FoundDefinition:
         """Raises `UsageError`."""
         if found := self.agents.get("-".join(name.lower().split())):
             return found
@@ -55,7 +59,7 @@ class _File(NamedTuple):
     version: tuple[int, ...]
 
 
-class Library:
+class DefinitionLibrary:
     """Reads the files again whenever one of them has changed."""
 
     def __init__(self, directory: Path, settings: Settings, warn: Callable[[str], None]) -> None:
@@ -93,7 +97,7 @@ class Library:
             )
         for origin, path, _ in files[:MAX_FILES]:
             try:
-                found = Found(self._definition(origin, Path(path)), origin, Path(path))
+                found = FoundDefinition(self._definition(origin, Path(path)), origin, Path(path))
             except (InvalidFile, UsageError) as error:
                 catalogue.problems.append(f"A sub-agent definition is skipped: {error}")
                 continue
@@ -105,11 +109,15 @@ class Library:
                 catalogue.agents[name] = found._replace(
                     definition=found.definition.within(earlier.definition)
                 )
-            elif origin != "built-in" or name != "verification" or self._settings.enable_verification_agent:
+            elif (
+                origin != "built-in"
+                or name != "verification"
+                or SubAgentKeys.of(self._settings).enable_verification_agent
+            ):
                 catalogue.agents[name] = found
         return catalogue
 
-    def _definition(self, origin: Origin, path: Path) -> "Definition":
+    def _definition(self, origin: Origin, path: Path) -> "AgentDefinition":
         from mewcode_steps.features.subagents.definitions import read_definition
 
         real = Path(os.path.realpath(path))
@@ -139,27 +147,50 @@ def _built_in_files(folder: str) -> list[_File]:
     return list(_files_in(folder, "built-in"))
 
 
-def _files_in(folder: str, origin: Origin, depth: int = 2) -> Iterator[_File]:
-    entries: list[os.DirEntry[str]] = []
-    with suppress(OSError), os.scandir(folder) as listed:
-        entries = sorted((each for each in listed if each.name[0] != "."), key=lambda each: each.name)
-    for entry in entries:
-        name = entry.name.lower()
-        if depth and entry.is_dir(follow_symlinks=False):
-            yield from _files_in(entry.path, origin, depth - 1)
-        elif name.endswith(".md") and name != "readme.md":
+def _files_in(folder: str, origin: Origin) -> Iterator[_File]:
+    for file in MarkdownFolder(Path(folder), follows_links=False, max_depth=2).files():
+        if file.name.lower() != "readme.md":
             version: tuple[int, ...] = ()
             with suppress(OSError):
-                stat = entry.stat()
+                stat = file.stat()
                 version = (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino)
-            yield _File(origin, entry.path, version)
+            yield _File(origin, str(file), version)
 
 
 def catalogue_of(run: Run) -> Catalogue:
-    def create() -> Library:
+    def create() -> DefinitionLibrary:
         directory = Path(run.header["directory"])
-        return Library(
+        return DefinitionLibrary(
             directory, run.config.settings, lambda text: run.notify("", "warning", text, once=True)
         )
 
     return run.shared("sub-agent definitions", create).current()
+
+
+def role_from(found: FoundDefinition, context: Context) -> Role:
+    definition = found.definition
+    return Role(
+        definition.name,
+        definition.prompt,
+        _usable(definition.model, found.file, context),
+        definition.permission_mode,
+        definition.tools,
+        definition.disallowed_tools,
+        definition.max_turns,
+        definition.effort,
+        definition.skills,
+    )
+
+
+def _usable(model: str | None, file: Path, context: Context) -> str | None:
+    """A file that was written for another tool may name a model that is not set up here."""
+    from mewcode_steps.agent.model_choice import model_for
+    from mewcode_steps.agent.options import AgentOptions
+
+    try:
+        if model not in (None, "fast", "strong"):
+            model_for(AgentOptions.model_construct(model=model), context, model)
+    except PhaseFailure as failure:
+        context.run.notify("", "warning", f"{file}: the model '{model}' is ignored. {failure}", once=True)
+        return None
+    return model

@@ -53,7 +53,7 @@ def _model(text: str | None) -> str | None:
     return OTHER_MODELS.get((text or "").strip().lower(), text)
 
 
-class Definition(FileModel):
+class AgentDefinition(FileModel):
     name: Annotated[str, AfterValidator(_name)]
     description: Annotated[str, AfterValidator(lambda text: " ".join(text.replace("\0", "").split()))] = ""
     tools: Annotated[list[str] | None, BeforeValidator(_entries)] = None
@@ -72,7 +72,7 @@ class Definition(FileModel):
     prompt: str = ""
     """The file's body."""
 
-    def within(self, other: "Definition") -> "Definition":
+    def within(self, other: "AgentDefinition") -> "AgentDefinition":
         """With the limits of `other` as well as its own."""
         tools, mode = allowed_by_both(self.tools, other.tools), other.permission_mode
         limits = {
@@ -84,7 +84,7 @@ class Definition(FileModel):
         return self.model_copy(update=limits)
 
 
-_KEYS = {plain(key): key for key in Definition.model_fields if key != "prompt"} | {
+_KEYS = {plain(key): key for key in AgentDefinition.model_fields if key != "prompt"} | {
     "allowedtools": "tools",
     "whentouse": "description",
 }
@@ -101,12 +101,12 @@ _LOOSE_DESCRIPTION = re.compile(
 )
 
 
-def read_definition(path: Path) -> Definition:
+def read_definition(path: Path) -> AgentDefinition:
     """Raises `InvalidFile`."""
     return parse_definition(read_text(path, str(path)), str(path), path.stem.removesuffix(".agent"))
 
 
-def parse_definition(text: str, file: str, default_name: str) -> Definition:
+def parse_definition(text: str, file: str, default_name: str) -> AgentDefinition:
     document, body = _split(text, file)
     if not isinstance(document.data or {}, dict):
         hint = "Write keys such as `description: ...` between the --- lines."
@@ -114,7 +114,7 @@ def parse_definition(text: str, file: str, default_name: str) -> Definition:
     if not body:
         raise InvalidFile([Problem(file, "has no prompt", hint="Write it below the front matter.")])
     document.data = {"name": default_name, **_known_keys(document), "prompt": body}
-    return validate_document(Definition, document)
+    return validate_document(AgentDefinition, document)
 
 
 def _split(text: str, file: str) -> tuple[Document, str]:

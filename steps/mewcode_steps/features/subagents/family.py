@@ -4,14 +4,19 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from mewcode.engine.branches import cancel_and_wait
 from mewcode.engine.run import Run
-from mewcode.journal.index import join
-from mewcode.journal.store import Record
+from mewcode.journal.keys import join
+from mewcode.journal.records import RESULT
+from mewcode.journal.store import Kind, Record
 from mewcode_steps.agent.agent import Agent
+from mewcode_steps.agent.tool import ToolError
+from mewcode_steps.features.subagents.records import BACKGROUND, JOB, JOB_END, MAIL, PLACE, JobEnd, JobStart
+from mewcode_steps.features.subagents.settings import SubAgentKeys
 
+AGENT = "Agent"
 STEP = "~agent"
 HEARD = "messages heard by"
 NOT_MERGED = "Its changes were not merged. They are in {}."
@@ -34,7 +39,7 @@ class Scope:
             return Scope(join(agent.context.workflow_key, name), "")
         return Scope(f"@{agent.context.key}", agent.context.key)
 
-    def records(self, run: Run, kind: str) -> list[Record]:
+    def records(self, run: Run, kind: Kind[Any]) -> list[Record]:
         """They lie with the calls that made them, so a retry or a rewind takes them back."""
         return [each for each in run.journal.under(self.root, kind) if each.data["scope"] == self.name]
 
@@ -68,17 +73,14 @@ class Job:
         return f"reported {self.id}.{self.number}"
 
 
-def in_chat(agent: Agent) -> bool:
-    """Whether a person watches it reply, in a conversation and a session that go on afterwards."""
-    context = agent.context
-    return context.run.host.can_cancel and bool(agent.options.conversation) and not context.workflow_key
+def require_room(agent: Agent) -> None:
+    if agent.depth >= (most := SubAgentKeys.of(agent.context.run.config.settings).subagents.max_depth):
+        raise ToolError(f"Sub-agents may nest {most} deep at most. Do the task yourself.")
 
 
 def note_end(run: Run, key: str, status: Status, text: str, notes: list[str], shortfall: str = "") -> None:
     """`shortfall` says what was left undone. The user hears it from here, whatever the parent says."""
-    run.journal.record(
-        "job_end", key, {"status": status, "text": text, "notes": notes, "shortfall": shortfall}
-    )
+    JOB_END.write(run.journal, key, {"status": status, "text": text, "notes": notes, "shortfall": shortfall})
     if shortfall:
         run.notify(key, "warning", shortfall)
 
@@ -98,7 +100,7 @@ class Family:
         self.live: dict[str, asyncio.Task[None]] = {}
         """By job key. One that is done has parked, or met something that its owner must raise."""
         self.places: defaultdict[str, asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(run.config.settings.subagents.max_concurrent)
+            lambda: asyncio.Semaphore(SubAgentKeys.of(run.config.settings).subagents.max_concurrent)
         )
         """By owner, so that a child never waits for a place that its ancestors hold."""
         self.reload()
@@ -108,8 +110,8 @@ class Family:
         return run.shared(("family", scope), lambda: Family(run, scope))
 
     def reload(self) -> None:
-        self.jobs = [Job.of(record) for record in self.scope.records(self.run, "job")]
-        self.mail = self.scope.records(self.run, "mail") if self.jobs else []
+        self.jobs = [Job.of(record) for record in self.scope.records(self.run, JOB)]
+        self.mail = self.scope.records(self.run, MAIL) if self.jobs else []
 
     async def refresh(self) -> None:
         """A retry may have taken jobs back since an earlier phase looked."""
@@ -119,16 +121,18 @@ class Family:
             await cancel_and_wait([self.live.pop(key) for key in list(self.live) if key not in kept])
 
     def add(self, key: str, **facts: Any) -> Job:
-        self.jobs.append(Job.of(self.run.journal.record("job", key, {"scope": self.scope.name, **facts})))
+        self.jobs.append(
+            Job.of(JOB.write(self.run.journal, key, cast(JobStart, {"scope": self.scope.name, **facts})))
+        )
         return self.jobs[-1]
 
     def new_id(self) -> str:
-        """Teammates have names instead."""
+        """The next free `agent-N`. Teammates are named, so they are not counted."""
         numbers = (int(job.id.removeprefix("agent-")) for job in self.jobs if job.id.startswith("agent-"))
         return f"agent-{max(numbers, default=0) + 1}"
 
     def at(self, key: str) -> Job | None:
-        return Job.of(record) if (record := self.run.journal.get("job", key)) else None
+        return Job.of(record) if (record := self.run.journal.get(JOB, key)) else None
 
     def jobs_of(self, child: str) -> list[Job]:
         return [job for job in self.jobs if job.id == child]
@@ -137,9 +141,8 @@ class Family:
         """Each child's last job, by its id."""
         return {job.id: job for job in self.jobs if owner in (None, job.owner)}
 
-    def ending(self, job: Job) -> dict[str, Any] | None:
-        """`status`, `text` and `notes`."""
-        return record.data if (record := self.run.journal.get("job_end", job.key)) else None
+    def ending(self, job: Job) -> JobEnd | None:
+        return record.data if (record := self.run.journal.get(JOB_END, job.key)) else None
 
     def status(self, job: Job) -> Status:
         if ending := self.ending(job):
@@ -148,17 +151,17 @@ class Family:
         return "running" if job.key in self.live else "interrupted"
 
     def in_background(self, job: Job) -> bool:
-        return self.run.journal.get("background", job.key) is not None
+        return self.run.journal.get(BACKGROUND, job.key) is not None
 
     def to_background(self, job: Job) -> None:
         if not self.in_background(job):
-            self.run.journal.record("background", job.key, {})
+            BACKGROUND.write(self.run.journal, job.key, {})
 
     def end(self, job: Job, status: Status, text: str, notes: list[str], *, unmerged: bool = False) -> None:
         """With `unmerged`, the first note says where its work lies."""
         self.live.pop(job.key, None)
         name = f"{job.id} ({job.description})"
-        undone = [f"It failed: {text[:500]}"] * (status == "failed") + notes[:unmerged]
+        undone = ([f"It failed: {text[:500]}"] if status == "failed" else []) + notes[:unmerged]
         note_end(self.run, job.key, status, text, notes, " ".join([f"{name}:", *undone]) if undone else "")
         if self.in_background(job):
             if not undone:
@@ -169,7 +172,7 @@ class Family:
     async def stop(self, job: Job, reason: str) -> None:
         if self.ending(job):
             return
-        task, place = self.live.get(job.key), self.run.journal.get("place", self.jobs_of(job.id)[0].key)
+        task, place = self.live.get(job.key), self.run.journal.get(PLACE, self.jobs_of(job.id)[0].key)
         # First, so that whoever waits for the task finds the ending, and a resume does not pick it up.
         self.end(job, "stopped", reason, [NOT_MERGED.format(place.data["root"])] if place else [])
         await cancel_and_wait([task] if task else [])
@@ -177,7 +180,7 @@ class Family:
 
     def post(self, key: str, to: str, text: str) -> None:
         self.mail.append(
-            self.run.journal.record("mail", key, {"scope": self.scope.name, "to": to, "text": text})
+            MAIL.write(self.run.journal, key, {"scope": self.scope.name, "to": to, "text": text})
         )
 
     def mail_for(self, child: str) -> list[str]:
@@ -188,7 +191,7 @@ class Family:
         steps = (
             each.data["value"]
             for job in self.jobs_of(child)
-            for each in self.run.journal.under(job.key, "result")
+            for each in self.run.journal.under(job.key, RESULT)
         )
         states = (step.get("state", {}) for step in steps if isinstance(step, dict))
         return max((state.get(f"{HEARD} {child}", 0) for state in states), default=0)

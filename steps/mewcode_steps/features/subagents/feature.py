@@ -9,40 +9,44 @@ from typing import Any
 from mewcode.base.errors import suggest
 from mewcode.base.signals import BudgetSpent, Signal
 from mewcode.engine.branches import cancel_and_wait, most_urgent
+from mewcode.engine.context import Context
 from mewcode.engine.preflight import Preflight
-from mewcode.journal.index import is_within
+from mewcode.journal.keys import is_within
 from mewcode_steps.agent.agent import Agent, Call, Feature, Section, Turn
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.order import Order
+from mewcode_steps.agent.roles import Role
 from mewcode_steps.agent.tool import ToolError
-from mewcode_steps.features.subagents.catalogue import Library, catalogue_of
-from mewcode_steps.features.subagents.family import Family, Job, Scope, in_chat
+from mewcode_steps.features.subagents.catalogue import DefinitionLibrary, catalogue_of, role_from
+from mewcode_steps.features.subagents.family import AGENT, Family, Job, Scope
 from mewcode_steps.features.subagents.reports import heading, report
-from mewcode_steps.features.subagents.roles import Role
+from mewcode_steps.features.subagents.settings import SubAgentKeys
 from mewcode_steps.models.messages import Block, Text
 
-AGENT = "Agent"
 FORK = "fork"
 _NEWS = "A sub-agent has ended in the background. This is its report, not a message from the user."
 _LISTED, _ROLE = "sub-agents listed", "role"
 
 
 class SubAgents(Feature):
-    # Before those that judge an answer, which is not the last while children are at work.
-    order = 120
+    order = Order.SUB_AGENTS
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
-        self.role = Role()
-        """This agent's own. Set before `setup`."""
-        self.depth: int = agent.parent.feature(SubAgents).depth + 1 if agent.parent else 0
-        self._settings = agent.context.run.config.settings.subagents
+        self._settings = SubAgentKeys.of(agent.context.run.config.settings).subagents
         self._picked_up = False
 
     @classmethod
     def preflight(cls, options: AgentOptions, preflight: Preflight) -> None:
         if name := preflight.render(options.role):
-            library = Library(preflight.directory, preflight.config.settings, warn=lambda problem: None)
+            library = DefinitionLibrary(
+                preflight.directory, preflight.config.settings, warn=lambda problem: None
+            )
             preflight.cache.setdefault("sub-agent definitions", library).current().find(str(name))
+
+    @classmethod
+    def find_role(cls, name: str, context: Context) -> Role:
+        return role_from(catalogue_of(context.run).find(name), context)
 
     @cached_property
     def family(self) -> Family:
@@ -57,17 +61,11 @@ class SubAgents(Feature):
         return job.id if job else self.agent.context.key
 
     async def setup(self) -> None:
-        if self.depth >= self._settings.max_depth:
+        if self.agent.depth >= self._settings.max_depth:
             self.agent.tools.pop(AGENT, None)
             self.agent.tools.pop("SendMessage", None)
         if self.agent.parent is None:
             await self.family.refresh()
-
-    def require_room(self) -> None:
-        if self.depth >= self._settings.max_depth:
-            raise ToolError(
-                f"Sub-agents may nest {self._settings.max_depth} deep at most. Do the task yourself."
-            )
 
     async def system_prompt(self) -> Sequence[Section]:
         return [Section(360, listing)] if (listing := self._listing()) else ()
@@ -77,7 +75,7 @@ class SubAgents(Feature):
         agent, notes = self.agent, []
         if not agent.conversation.messages or agent.parent:
             return blocks
-        for name, text in ((_LISTED, self._listing()), (_ROLE, self.role.system)):
+        for name, text in ((_LISTED, self._listing()), (_ROLE, self.agent.role.system)):
             told = agent.conversation.state.get(name)
             if (
                 text
@@ -92,7 +90,11 @@ class SubAgents(Feature):
         if AGENT not in self.agent.tools:
             return ""
         run = self.agent.context.run
-        fork = f"\n- {FORK}: A copy of you, which knows this conversation." * run.config.settings.enable_fork
+        fork = (
+            f"\n- {FORK}: A copy of you, which knows this conversation."
+            if SubAgentKeys.of(run.config.settings).enable_fork
+            else ""
+        )
         return f"# Sub-agents\nTypes for the {AGENT} tool:\n{catalogue_of(run).listing()}{fork}"
 
     async def carry_over(self, tokens: int) -> Sequence[Block]:
@@ -143,7 +145,7 @@ class SubAgents(Feature):
         self.start(job)
         if task := self.family.live.get(job.key):
             await asyncio.wait(
-                [task], timeout=self._settings.background_after if in_chat(self.agent) else None
+                [task], timeout=self._settings.background_after if self.agent.in_chat else None
             )
             if not task.done():
                 self.family.to_background(job)
@@ -152,7 +154,7 @@ class SubAgents(Feature):
         return self.family.ending(job) is not None
 
     def _outlives(self, job: Job) -> bool:
-        return in_chat(self.agent) and self.family.in_background(job)
+        return self.agent.in_chat and self.family.in_background(job)
 
     def _open_jobs(self) -> list[Job]:
         """Those that this agent answers for. What a failed phase left is not the next one's."""

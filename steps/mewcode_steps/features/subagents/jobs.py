@@ -9,14 +9,16 @@ from mewcode.base.errors import JournalError, MewError, PhaseFailure
 from mewcode.engine.context import Context
 from mewcode.engine.stretches import merge
 from mewcode.journal.budget import Budget
-from mewcode.journal.index import is_within, join
+from mewcode.journal.keys import is_within, join
 from mewcode.journal.ledger import Account
+from mewcode.journal.records import RESULT
 from mewcode.process.git import GitError
 from mewcode_steps.agent.agent import Agent
+from mewcode_steps.agent.records import DECISION
+from mewcode_steps.agent.roles import Role
 from mewcode_steps.features.subagents.children import answer_of_child
 from mewcode_steps.features.subagents.family import NOT_MERGED, Family, Job, Status, note_end
-from mewcode_steps.features.subagents.roles import Role
-from mewcode_steps.permissions.gate import PermissionGate
+from mewcode_steps.features.subagents.records import PLACE
 
 MAX_LISTED_FILES = 30
 
@@ -61,7 +63,7 @@ class Work:
 
     @property
     def is_read_only(self) -> bool:
-        return self.parent.feature(PermissionGate).mode == "plan"
+        return self.parent.permissions.mode == "plan"
 
     async def run(self) -> str:
         journal, job = self.context.journal, self.job
@@ -84,13 +86,13 @@ class Work:
         context, home = self.context, (self.earlier or [self.job.key])[0]
         base = await context.journal.effect(join(home, "base"), context.workspace.snapshot)
         workspace = await context.workspace.isolate(join(home, "worktree"), base)
-        if not context.journal.get("place", home):
-            context.journal.record("place", home, {"root": str(workspace.root)})
+        if not context.journal.get(PLACE, home):
+            PLACE.write(context.journal, home, {"root": str(workspace.root)})
         return replace(context, workspace=workspace, workspace_key=home)
 
     def base(self, place: Context) -> Any:
         """The snapshot up to which the parent has the child's changes."""
-        merged = [self.context.journal.get("result", join(each, "merged")) for each in self.earlier]
+        merged = [self.context.journal.get(RESULT, join(each, "merged")) for each in self.earlier]
         return next((each.data["value"] for each in reversed(merged) if each), place.workspace.seed)
 
     async def keep_if_changed(self, place: Context) -> bool:
@@ -113,7 +115,7 @@ class Work:
         if changed and (conflicts := await merge(context, key, base, done)):
             return f"Its changes were not merged, because they conflict in {listed(conflicts)}. {kept}"
         self.unmerged = False
-        journal.record("result", join(self.job.key, "merged"), {"value": done})
+        RESULT.write(journal, join(self.job.key, "merged"), {"value": done})
         await place.workspace.remove()
         return (
             f"Its changes are merged into your files: {listed(changed)}."
@@ -124,7 +126,7 @@ class Work:
     def cautions(self) -> list[str]:
         """What the child's own account may leave out."""
         journal, cautions = self.context.journal, []
-        if denials := [each for each in journal.under(self.job.key, "decision") if not each.data["allowed"]]:
+        if denials := [each for each in journal.under(self.job.key, DECISION) if not each.data["allowed"]]:
             cautions.append(
                 f"{len(denials)} of its calls were denied. The first: {denials[0].data['reason']}"
             )

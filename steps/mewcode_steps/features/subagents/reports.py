@@ -1,6 +1,7 @@
 """What a parent reads about its children."""
 
 from mewcode_steps.features.subagents.family import Family, Job
+from mewcode_steps.features.subagents.settings import SubAgentKeys
 
 # In any script, this stays below the size at which a tool's result is moved to a file.
 PAGE_CHARACTERS = 12_000
@@ -12,7 +13,7 @@ def heading(family: Family, job: Job) -> str:
 
 def shortened(family: Family, job: Job) -> str:
     """Of a job that has ended. A long answer is cut down to its opening summary and its last lines."""
-    ending, limit = family.ending(job), family.run.config.settings.subagents.max_result_chars
+    ending, limit = family.ending(job), SubAgentKeys.of(family.run.config.settings).subagents.max_result_chars
     assert ending
     text: str = ending["text"] or "(It gave no answer.)"
     if len(text) > limit:
@@ -24,7 +25,7 @@ def shortened(family: Family, job: Job) -> str:
 def report(family: Family, job: Job) -> str:
     ending = family.ending(job)
     assert ending
-    hint = ["SendMessage makes it go on with all that it knew."] * (ending["status"] == "failed")
+    hint = ["SendMessage makes it go on with all that it knew."] if ending["status"] == "failed" else []
     return "\n".join([heading(family, job), *ending["notes"], *hint, "", shortened(family, job)])
 
 

@@ -8,13 +8,15 @@ from pydantic import Field
 
 from mewcode.config.settings import Settings
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.roles import Role
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
-from mewcode_steps.features.subagents.catalogue import catalogue_of
-from mewcode_steps.features.subagents.family import Job, job_key
+from mewcode_steps.features.subagents.catalogue import catalogue_of, role_from
+from mewcode_steps.features.subagents.family import Job, job_key, require_room
 from mewcode_steps.features.subagents.feature import FORK, SubAgents
 from mewcode_steps.features.subagents.forks import note_fork
+from mewcode_steps.features.subagents.records import MAIL
 from mewcode_steps.features.subagents.reports import report
-from mewcode_steps.features.subagents.roles import Role, role_from
+from mewcode_steps.features.subagents.settings import SubAgentKeys
 
 ArgumentsT = TypeVar("ArgumentsT", bound=ToolArguments)
 MAX_DESCRIPTION = 80
@@ -54,7 +56,7 @@ class AgentTool(CoordinatingTool[AgentArguments]):
     deferred = False
 
     def is_offered(self, options: AgentOptions, settings: Settings) -> bool:
-        return settings.subagents.max_depth > 0 and super().is_offered(options, settings)
+        return SubAgentKeys.of(settings).subagents.max_depth > 0 and super().is_offered(options, settings)
 
     def access(self, arguments: AgentArguments, directory: Path) -> Access:
         return Access(subject="-".join(arguments.subagent_type.lower().split()))
@@ -73,20 +75,20 @@ def _label(arguments: AgentArguments) -> str:
 
 def _enlist(subagents: SubAgents, key: str, arguments: AgentArguments) -> Job:
     agent, context = subagents.agent, subagents.agent.context
-    subagents.require_room()
+    require_room(subagents.agent)
     background, isolation = arguments.run_in_background, arguments.isolation
     is_fork = arguments.subagent_type.strip().lower() == FORK
-    if is_fork and not context.run.config.settings.enable_fork:
+    if is_fork and not SubAgentKeys.of(context.run.config.settings).enable_fork:
         raise ToolError(
             "Forking is off (enable_fork). Use another type, and put what it must know in the prompt."
         )
     if is_fork:
         # With another model, nothing of the cache would be left.
-        role = Role(FORK, model=subagents.role.model)
+        role = Role(FORK, model=subagents.agent.role.model)
     else:
         found = catalogue_of(context.run).find(arguments.subagent_type)
         role = role_from(found, context)
-        role = replace(role, model=arguments.model or role.model or subagents.role.model)
+        role = replace(role, model=arguments.model or role.model or subagents.agent.role.model)
         background, isolation = (
             background or found.definition.background,
             isolation or found.definition.isolation,
@@ -140,7 +142,7 @@ class SendMessage(CoordinatingTool[SendMessageArguments]):
         if job := family.at(key):
             return await _outcome(subagents, job)
         last = subagents.child(arguments.to)
-        if not family.run.journal.get("mail", context.key):
+        if not family.run.journal.get(MAIL, context.key):
             if family.status(last) != "running":
                 await family.stop(last, "It was interrupted.")
                 return await _outcome(subagents, _follow_up(subagents, key, last, arguments))

@@ -2,14 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from mewcode.engine.run import Run
+from mewcode.journal.store import Kind
 from mewcode_steps.agent.tool import ToolError
 from mewcode_steps.features.subagents.family import Scope
 
 TaskStatus = Literal["pending", "in_progress", "completed", "deleted"]
 MAX_TASKS = 500
+
+
+class TaskState(TypedDict):
+    scope: str
+    task: dict[str, Any]
+
+
+TASK = Kind[TaskState]("task")
 
 
 @dataclass(frozen=True)
@@ -41,7 +50,7 @@ class Board:
     @property
     def _all(self) -> dict[str, Task]:
         if self._tasks is None:
-            stored = (record.data["task"] for record in self._scope.records(self._run, "task"))
+            stored = (record.data["task"] for record in self._scope.records(self._run, TASK))
             self._tasks = {each["id"]: Task(**each) for each in stored}
         return self._tasks
 
@@ -61,7 +70,7 @@ class Board:
         return [each.id for each in needed if each.status in ("pending", "in_progress")]
 
     def line(self, task: Task) -> str:
-        owner = f" (owner: {task.owner})" * bool(task.owner)
+        owner = f" (owner: {task.owner})" if task.owner else ""
         waits = f" (blocked by {', '.join(blockers)})" if (blockers := self.blockers(task)) else ""
         return f"{task.id} [{task.status}] {task.subject}{owner}{waits}"
 
@@ -108,10 +117,10 @@ class Board:
         return goal in seen
 
     def _made_at(self, key: str) -> Task | None:
-        return Task(**record.data["task"]) if (record := self._run.journal.get("task", key)) else None
+        return Task(**record.data["task"]) if (record := self._run.journal.get(TASK, key)) else None
 
     def _save(self, key: str, task: Task) -> Task:
         tasks = self._all
-        record = self._run.journal.record("task", key, {"scope": self._scope.name, "task": asdict(task)})
+        record = TASK.write(self._run.journal, key, {"scope": self._scope.name, "task": asdict(task)})
         tasks[task.id] = Task(**record.data["task"])
         return tasks[task.id]

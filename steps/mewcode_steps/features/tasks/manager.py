@@ -7,12 +7,11 @@ from mewcode.base.errors import UsageError, suggest
 from mewcode.base.usage import Usage
 from mewcode.engine.context import Context
 from mewcode.engine.run import Run
-from mewcode_steps.agent.assembly import equipped
+from mewcode_steps.agent.assembly import cast_phase, equipped
 from mewcode_steps.agent.phase import AgentKind
 from mewcode_steps.agent.shared_conversations import shared_conversation
 from mewcode_steps.features.subagents.family import Family, Job, Scope, Status, watchers
 from mewcode_steps.features.subagents.feature import SubAgents
-from mewcode_steps.features.subagents.roles import cast_phase
 from mewcode_steps.features.tasks.board import Board, Task
 
 

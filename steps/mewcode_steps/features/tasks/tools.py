@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, ConfigDict, Field
 
 from mewcode_steps.agent.agent import Feature, Turn
+from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import ToolArguments, ToolContext, ToolError, ToolOutput
 from mewcode_steps.features.subagents.family import HEARD, Scope
 from mewcode_steps.features.subagents.feature import SubAgents
@@ -22,8 +23,7 @@ Description = Annotated[str, Field(max_length=10_000)]
 
 
 class Tasks(Feature):
-    # Last, so that a message which comes while the others judge an answer is still read.
-    order = 950
+    order = Order.TASKS
 
     @property
     def board(self) -> Board:
@@ -141,7 +141,7 @@ class TaskGet(CoordinatingTool[TaskGetArguments]):
             board = context.caller.feature(Tasks).board
             task = board.get(arguments.id)
             waiting = [each.id for each in board.tasks if task.id in board.blockers(each)]
-            blocks = f"Blocks: {', '.join(waiting)}" * bool(waiting)
+            blocks = f"Blocks: {', '.join(waiting)}" if waiting else ""
             return ToolOutput("\n".join(filter(None, [board.line(task), blocks, task.description])))
         subagents = context.caller.feature(SubAgents)
         family, job = subagents.family, subagents.child(arguments.id)

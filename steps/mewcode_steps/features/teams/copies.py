@@ -3,19 +3,35 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, TypedDict
 
 from mewcode.engine.context import Context
 from mewcode.engine.replacements import replace_files
 from mewcode.engine.stretches import merge
-from mewcode.journal.index import join
+from mewcode.journal.keys import join, parent_of
+from mewcode.journal.records import RESULT
+from mewcode.journal.store import Kind
 from mewcode.workspace.merges import plan_merge
 from mewcode.workspace.snapshots import Snapshot
 from mewcode.workspace.trees import Change, changes_between, true_changes
 from mewcode_steps.features.subagents.family import Family
 from mewcode_steps.features.subagents.jobs import Work, listed
+from mewcode_steps.features.subagents.records import JOB_END
 
-_EXCHANGE = "exchange"
+
+class Ticket(TypedDict):
+    is_open: bool
+
+
+_EXCHANGE = Kind[Ticket]("exchange")
+
+
+class SharedFiles(TypedDict):
+    child: str
+    snapshot: Any
+
+
+SHARED = Kind[SharedFiles]("shared")
 
 
 class Turns:
@@ -32,7 +48,7 @@ class Turns:
     @asynccontextmanager
     async def taken(self, key: str) -> AsyncIterator[None]:
         journal, event = self._family.run.journal, asyncio.Event()
-        ticket = journal.get(_EXCHANGE, key) or journal.record(_EXCHANGE, key, {"is_open": True})
+        ticket = journal.get(_EXCHANGE, key) or _EXCHANGE.write(journal, key, {"is_open": True})
         self._waiting.add(event)
         try:
             while ticket.data["is_open"] and self._has_any_before(ticket.seq):
@@ -43,10 +59,10 @@ class Turns:
             try:
                 yield
             except Exception:
-                journal.record(_EXCHANGE, key, {"is_open": False})
+                _EXCHANGE.write(journal, key, {"is_open": False})
                 raise
             if ticket.data["is_open"]:
-                journal.record(_EXCHANGE, key, {"is_open": False})
+                _EXCHANGE.write(journal, key, {"is_open": False})
         finally:
             self._waiting.discard(event)
             self.wake()
@@ -57,7 +73,7 @@ class Turns:
         return any(
             each.data["is_open"]
             and each.seq < seq
-            and not family.run.journal.get("result", each.key.rpartition("/")[0])
+            and not family.run.journal.get(RESULT, parent_of(each.key))
             for key, task in family.live.items()
             if not task.done()
             for each in family.run.journal.under(key, _EXCHANGE)
@@ -72,8 +88,8 @@ class TeammateWork(Work):
     async def isolated(self) -> Context:
         self.place = place = await super().isolated()
         journal, key = self.context.journal, join(self.job.key, "@catch-up")
-        if self.earlier and not journal.get("result", join(self.job.key, "input")):
-            tree, ending = place.workspace.worktree, journal.get("job_end", self.earlier[-1])
+        if self.earlier and not journal.get(RESULT, join(self.job.key, "input")):
+            tree, ending = place.workspace.worktree, journal.get(JOB_END, self.earlier[-1])
             was_removed = ending and ending.data["status"] == "completed" and not ending.data["shortfall"]
             if was_removed and tree and not tree.is_ready and not journal.has(key):
                 await place.workspace.build(Snapshot(*self.base(place)), exact=True)
@@ -83,13 +99,13 @@ class TeammateWork(Work):
     def base(self, place: Context) -> Any:
         """The latest snapshot that both sides have."""
         keys = [*self.earlier, self.job.key]
-        shared = [each for key in keys for each in self.context.journal.under(key, "shared")]
+        shared = [each for key in keys for each in self.context.journal.under(key, SHARED)]
         own = [each for each in shared if each.data["child"] == self.job.id]
         return own[-1].data["snapshot"] if own else place.workspace.seed
 
     def _share(self, key: str, snapshot: Any) -> None:
-        if not self.context.journal.get("shared", key):
-            self.context.journal.record("shared", key, {"child": self.job.id, "snapshot": snapshot})
+        if not self.context.journal.get(SHARED, key):
+            SHARED.write(self.context.journal, key, {"child": self.job.id, "snapshot": snapshot})
 
     async def _base_at(self, place: Context, key: str) -> Any:
         async def find() -> Any:

@@ -9,10 +9,12 @@ from typing import Any
 from mewcode.base.events import TeamChanged, Teammate
 from mewcode.engine.branches import cancel_and_wait
 from mewcode.engine.run import Run
-from mewcode.journal.index import is_within, join
+from mewcode.journal.keys import is_within, join
+from mewcode.journal.records import RESULT
 from mewcode_steps.agent.agent import Agent
 from mewcode_steps.features.subagents.family import STEP, Family, Job, Scope
 from mewcode_steps.features.subagents.jobs import carry_out
+from mewcode_steps.features.subagents.records import JOB_END
 from mewcode_steps.features.subagents.reports import shortened
 from mewcode_steps.features.tasks.board import Board, Task
 from mewcode_steps.features.teams.copies import TeammateWork, Turns
@@ -28,6 +30,7 @@ from mewcode_steps.features.teams.records import (
     Team,
     teams_in,
 )
+from mewcode_steps.features.teams.settings import TeamKeys
 
 # No agent has this name, so none waits for teammates or steers them as its own children.
 OWNER = "@team"
@@ -65,7 +68,7 @@ class Crew:
         """Once for each key, so a call that is repeated after a crash adds nothing."""
         assert self.team
         if not self.run.journal.get(KIND, key):
-            self.team.apply(self.run.journal.record(KIND, key, {"team": self.team.key, **data}))
+            self.team.apply(KIND.write(self.run.journal, key, {"team": self.team.key, **data}))
 
     def found(self, key: str, name: str, members: Sequence[Member]) -> None:
         self.team, self._may_have_records = self.team or Team(key, name, self.scope.name), True
@@ -123,7 +126,7 @@ class Crew:
         for task_id in released:
             self.board.update(join(key, task_id), task_id, member.name, may_reassign=True, status="pending")
         lines = [f"[{self.state(member)}]", *filter(None, ending["notes"])]
-        lines += [f"Back on the list: task {', '.join(released)}."] * bool(released)
+        lines += [f"Back on the list: task {', '.join(released)}."] if released else []
         lines.append(shortened(self.family, job))
         if any("result" in each.data for each in self.run.journal.under(job.key, KIND)):
             lines.append(f"Its result: {json.dumps(team.results[member.name], ensure_ascii=False)}")
@@ -138,7 +141,7 @@ class Crew:
         if self._is_busy(member):
             return
         job = self.last_job(member)
-        if job and not (ending := self.run.journal.get("job_end", job.key)):
+        if job and not (ending := self.run.journal.get(JOB_END, job.key)):
             if job.key not in self.family.live:
                 self._start(job, coordinator)
         elif not job or (ending and self._has_cause(team, member, ending.data["status"], ending.seq)):
@@ -156,7 +159,7 @@ class Crew:
         number = last.number + 1 if last else 1
         # One whose first job ended before it began has yet to hear what it is for.
         has_begun = any(
-            self.run.journal.get("result", join(each.key, "input")) for each in self.family.jobs_of(member.id)
+            self.run.journal.get(RESULT, join(each.key, "input")) for each in self.family.jobs_of(member.id)
         )
         return self.family.add(
             coordinator.context.path(STEP, member.id, number),
@@ -177,7 +180,11 @@ class Crew:
         task.add_done_callback(lambda _: self.tend())
 
     async def _work(self, work: TeammateWork) -> None:
-        limit, job, phase = self.run.config.settings.teams.max_wakes, work.job, work.parent.context.key
+        limit, job, phase = (
+            TeamKeys.of(self.run.config.settings).teams.max_wakes,
+            work.job,
+            work.parent.context.key,
+        )
         if sum(is_within(key, phase) for key in work.earlier) > limit:
             reason = f"It was woken more than {limit} times. Raise teams.max_wakes if the work needs that."
             return self.family.end(job, "failed", reason, [])

@@ -10,11 +10,11 @@ from mewcode_steps.features.teams.membership import Leading, Membership
 
 _Kinds = list[type[Tool[Any]]]
 _FOR_ALL: _Kinds = [
-    shared_tools.SendMessage,
-    shared_tools.TaskCreate,
-    shared_tools.TaskGet,
-    shared_tools.TaskList,
-    shared_tools.TaskUpdate,
+    shared_tools.TeamSendMessage,
+    shared_tools.TeamTaskCreate,
+    shared_tools.TeamTaskGet,
+    shared_tools.TeamTaskList,
+    shared_tools.TeamTaskUpdate,
     tools.TeamBoard,
 ]
 
@@ -28,7 +28,7 @@ def tools_for(part: Membership) -> Tools:
     """They touch only the journal and the team's copies, so a phase that lists TeamCreate gets them all."""
     kinds: _Kinds = [*_FOR_ALL]
     if isinstance(part, Leading):
-        kinds += [tools.TeamCreate, tools.TeamDelete, shared_tools.TaskStop]
+        kinds += [tools.TeamCreate, tools.TeamDelete, shared_tools.TeamTaskStop]
     if not isinstance(part, Leading) or part.agent.options.output:
         kinds.append(tools.SyntheticOutput)
     return {kind.name: _only(kind) for kind in kinds}

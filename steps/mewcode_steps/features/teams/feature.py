@@ -5,30 +5,30 @@ from typing import TYPE_CHECKING
 
 from mewcode.base.errors import PhaseFailure, UsageError
 from mewcode.engine.preflight import Preflight
-from mewcode_steps.agent.agent import Agent, Call, Feature, Section, Turn
+from mewcode_steps.agent.agent import Agent, Call, Section, Turn
 from mewcode_steps.agent.options import AgentOptions
+from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.agent.toolbox import named_tools
 from mewcode_steps.features.subagents.family import Scope
 from mewcode_steps.features.subagents.feature import SubAgents
 from mewcode_steps.features.tasks.tools import TaskUpdateArguments
+from mewcode_steps.features.teams.member import TeamPart
 from mewcode_steps.features.teams.records import LEADS
+from mewcode_steps.features.teams.settings import TeamKeys
 from mewcode_steps.models.messages import Block, Text
 
 if TYPE_CHECKING:
     from mewcode_steps.features.teams.crew import Crew
-    from mewcode_steps.features.teams.membership import Membership
 
 TEAM_TOOLS = ("TeamCreate", "TeamDelete", "TeamBoard", "SyntheticOutput")
 
 
-class Teams(Feature):
-    # Before those that judge an answer, which is not the last while teammates are at work.
-    order = 125
+class Teams(TeamPart):
+    order = Order.TEAMS
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
-        self.part: Membership | None = None
         self._crew: Crew | None = None
         self.is_wanted: Callable[[], bool] = lambda: False
         """Whether a person has something to say to a coordinator that waits for its team."""
@@ -44,7 +44,9 @@ class Teams(Feature):
         may_lead = "TeamCreate" in agent.tools
         for name in TEAM_TOOLS:
             agent.tools.pop(name, None)
-        if agent.context.run.config.settings.enable_coordinator_mode and (may_lead or agent.parent):
+        if TeamKeys.of(agent.context.run.config.settings).enable_coordinator_mode and (
+            may_lead or agent.parent
+        ):
             self._join()
         elif agent.context.journal.get(LEADS, agent.context.key):
             # Without its team, the coordinator's "I will wait" would be taken for its last word.
@@ -107,7 +109,9 @@ class Teams(Feature):
         from mewcode_steps.features.teams.shared_tools import roster_lines
 
         titles = ", ".join(self.part.team.notes)
-        return [Text("\n".join([*roster_lines(self.part), *[f"On the TeamBoard: {titles}"] * bool(titles)]))]
+        return [
+            Text("\n".join([*roster_lines(self.part), *([f"On the TeamBoard: {titles}"] if titles else [])]))
+        ]
 
     async def close(self) -> None:
         if self.part:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mewcode.base.errors import UsageError
-from mewcode.journal.inbox import Inbox
+from mewcode.journal.inbox import RequestInbox
 
 MAX_MESSAGE = 20_000
 
@@ -20,7 +20,7 @@ class Doorway:
     def leave(self, to: str, text: str) -> None:
         if not text.strip() or len(text) > MAX_MESSAGE:
             raise UsageError(f"A message needs 1 to {MAX_MESSAGE:,} characters. Put a longer text in a file.")
-        Inbox(self._folder).post(f"{time.time_ns()}-{secrets.token_hex(4)}", {"to": to, "text": text})
+        RequestInbox(self._folder).post(f"{time.time_ns()}-{secrets.token_hex(4)}", {"to": to, "text": text})
 
     def waiting(self) -> list[tuple[str, str, str]]:
         """Ticket, recipient and text, oldest first."""
@@ -33,4 +33,4 @@ class Doorway:
 
     def remove(self, ticket: str) -> None:
         with suppress(OSError):
-            Inbox(self._folder).post(ticket, None)
+            RequestInbox(self._folder).post(ticket, None)

@@ -29,7 +29,7 @@ def waits(crew: Crew, team: Team) -> list[str]:
 
 def loose_ends(crew: Crew, team: Team) -> str:
     found = failures(crew, team) + waits(crew, team)
-    more = [f"and {len(found) - MAX_LISTED} more."] * (len(found) > MAX_LISTED)
+    more = [f"and {len(found) - MAX_LISTED} more."] if len(found) > MAX_LISTED else []
     return "\n".join(f"- {each}" for each in found[:MAX_LISTED] + more)
 
 

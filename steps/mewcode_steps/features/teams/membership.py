@@ -8,10 +8,10 @@ from contextlib import suppress
 from mewcode.base.errors import JournalError
 from mewcode.base.signals import Signal
 from mewcode.engine.branches import cancel_and_wait, most_urgent
-from mewcode.journal.index import is_within
+from mewcode.journal.keys import is_within
 from mewcode_steps.agent.agent import Agent, Turn
 from mewcode_steps.agent.tool import ToolError
-from mewcode_steps.features.subagents.family import HEARD, in_chat
+from mewcode_steps.features.subagents.family import HEARD
 from mewcode_steps.features.teams import prompts as wording
 from mewcode_steps.features.teams.crew import Crew
 from mewcode_steps.features.teams.inbox import Doorway
@@ -111,7 +111,7 @@ class Leading(Membership):
     def acted(self) -> None:
         if self.crew.team:
             if not self.is_engaged:
-                self.agent.context.journal.record(LEADS, self.agent.context.key, {})
+                LEADS.write(self.agent.context.journal, self.agent.context.key, {})
             self.crew.coordinator = self.agent
         self.crew.tend()
 
@@ -209,5 +209,5 @@ class Leading(Membership):
                 await cancel_and_wait([self._listener] if self._listener else [])
             finally:
                 await crew.stand_down()
-            if not in_chat(self.agent):
+            if not self.agent.in_chat:
                 await crew.panes.close()

@@ -11,6 +11,7 @@ from contextlib import suppress
 from mewcode.base.errors import PhaseFailure
 from mewcode.engine.run import Run
 from mewcode_steps.features.teams.records import Team
+from mewcode_steps.features.teams.settings import TeamKeys
 
 PATIENCE_SECONDS = 20
 _PRINT_ID = ("-d", "-P", "-F", "#{pane_id}")
@@ -29,7 +30,7 @@ def detected_mode(run: Run) -> str:
 class Panes:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._asked = run.config.settings.teammate_mode
+        self._asked = TeamKeys.of(run.config.settings).teammate_mode
         self._mode = self._asked or detected_mode(run)
         self._beside = os.environ.get("TMUX_PANE", "") if os.environ.get("TMUX") else ""
         self._server = () if self._beside else ("-L", f"mewcode-{secrets.token_hex(4)}")
@@ -69,7 +70,7 @@ class Panes:
             pane = await self._tmux("split-window", "-h", "-t", self._beside, *_PRINT_ID, *viewer)
         else:
             pane = await self._tmux("new-session", "-x", "160", "-y", "200", *_PRINT_ID, *viewer)
-            attach = " ".join(["tmux", *self._server, *["-CC"] * (self._mode == "iterm2"), "attach"])
+            attach = " ".join(["tmux", *self._server, *(["-CC"] if self._mode == "iterm2" else []), "attach"])
             run.notify("", "info", f"Watch the team with: {attach}")
         self._panes[name] = pane
         await self._tmux("select-pane", "-t", pane, "-T", name, may_fail=True)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mewcode.journal.index import Index
-from mewcode.journal.store import Record
+from mewcode.journal.store import Kind, Nothing, Record
 
-KIND = "team"
-LEADS = "team_lead"
+KIND = Kind[dict[str, Any]]("team")
+"""One event in a team's life, which `Team.apply` reads."""
+LEADS = Kind[Nothing]("team_lead")
 """The kind of record that marks a phase whose agent has set its team to work."""
 COORDINATOR, USER, EVERYONE = "coordinator", "user", "*"
 HARNESS = "mewcode"

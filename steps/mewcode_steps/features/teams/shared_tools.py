@@ -7,17 +7,17 @@ from typing import Any
 from pydantic import Field
 
 from mewcode.base.errors import suggest
-from mewcode.journal.index import join
+from mewcode.journal.keys import join
 from mewcode_steps.agent.tool import ToolArguments, ToolContext, ToolError, ToolOutput
 from mewcode_steps.features.subagents import tools as subagent_tools
 from mewcode_steps.features.subagents.feature import SubAgents
 from mewcode_steps.features.subagents.reports import page
 from mewcode_steps.features.tasks import tools as task_tools
-from mewcode_steps.features.tasks.board import Board
+from mewcode_steps.features.tasks.board import TASK, Board
 from mewcode_steps.features.teams.inbox import MAX_MESSAGE
+from mewcode_steps.features.teams.member import part_of
 from mewcode_steps.features.teams.membership import Following, Leading, Membership
 from mewcode_steps.features.teams.records import COORDINATOR, EVERYONE, KIND, Member
-from mewcode_steps.features.teams.tools import part_of
 
 _ALIASES = {"all": EVERYONE, "main": COORDINATOR, "lead": COORDINATOR, "team-lead": COORDINATOR}
 
@@ -43,7 +43,7 @@ class MessageArguments(subagent_tools.SendMessageArguments):
     needs_reply: bool = Field(default=False, description="You cannot finish without a teammate's answer.")
 
 
-class SendMessage(subagent_tools.SendMessage):
+class TeamSendMessage(subagent_tools.SendMessage):
     description = (
         "Send a message to a member of the team, or to one of your sub-agents. One that is working reads it "
         "at its next step, and one that is idle is woken."
@@ -78,7 +78,7 @@ def _recipients(part: Membership, to: str) -> list[str]:
     return [to]
 
 
-class TaskCreate(task_tools.TaskCreate):
+class TeamTaskCreate(task_tools.TaskCreate):
     description = (
         "Add a task to the list, which teammates and sub-agents share. A free task wakes a teammate."
     )
@@ -90,7 +90,7 @@ class TaskCreate(task_tools.TaskCreate):
         return output
 
 
-class TaskUpdate(task_tools.TaskUpdate):
+class TeamTaskUpdate(task_tools.TaskUpdate):
     deferred = False
 
     async def run(self, arguments: task_tools.TaskUpdateArguments, context: ToolContext) -> ToolOutput:
@@ -112,7 +112,7 @@ class TaskUpdate(task_tools.TaskUpdate):
     ) -> None:
         """Before the task counts as completed, so that whoever waits for it finds its changes."""
         work = part.crew.works[part.member.id] if isinstance(part, Following) else None
-        if not (work and work.place) or part.crew.run.journal.get("task", context.key):
+        if not (work and work.place) or part.crew.run.journal.get(TASK, context.key):
             return
         if not part.crew.run.journal.has(key := join(context.key, "@hand-in")):
             part.crew.board.changed(task, part.name, may_reassign=False, **changes)
@@ -142,7 +142,7 @@ async def _catch_up(part: Membership, context: ToolContext) -> str:
     return await work.catch_up(work.place, join(context.key, "@catch-up")) if work and work.place else ""
 
 
-class TaskList(task_tools.TaskList):
+class TeamTaskList(task_tools.TaskList):
     description = "List the tasks, the team and your sub-agents."
     deferred = False
 
@@ -151,7 +151,7 @@ class TaskList(task_tools.TaskList):
         return replace(output, text="\n".join([output.text, *(roster_lines(part) if part.crew.team else ())]))
 
 
-class TaskGet(task_tools.TaskGet):
+class TeamTaskGet(task_tools.TaskGet):
     description = "Show a task in full, or open the whole report of a teammate or a sub-agent."
     deferred = False
 
@@ -164,7 +164,7 @@ class TaskGet(task_tools.TaskGet):
         return ToolOutput(f"{member.name} is working. To wait, end your turn.")
 
 
-class TaskStop(task_tools.TaskStop):
+class TeamTaskStop(task_tools.TaskStop):
     description = "Stop a teammate, by its name, or a sub-agent. A teammate's tasks go back on the list."
     deferred = False
 

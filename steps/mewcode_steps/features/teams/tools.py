@@ -14,15 +14,15 @@ from mewcode.expressions.json_schemas import check_schema, parse_output
 from mewcode_steps.agent.answers import delivered_as
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.tool import Access, ToolArguments, ToolContext, ToolError, ToolOutput
-from mewcode_steps.features.subagents.catalogue import catalogue_of
-from mewcode_steps.features.subagents.feature import AGENT, SubAgents
-from mewcode_steps.features.subagents.roles import role_from
+from mewcode_steps.features.subagents.catalogue import catalogue_of, role_from
+from mewcode_steps.features.subagents.family import AGENT, require_room
+from mewcode_steps.features.subagents.settings import SubAgentKeys
 from mewcode_steps.features.subagents.tools import ArgumentsT, CoordinatingTool
-from mewcode_steps.features.teams.feature import Teams
+from mewcode_steps.features.teams.member import part_of
 from mewcode_steps.features.teams.membership import Membership
 from mewcode_steps.features.teams.prompts import as_a_teammate
 from mewcode_steps.features.teams.records import COORDINATOR, HARNESS, KIND, USER, Member
-from mewcode_steps.permissions.gate import PermissionGate
+from mewcode_steps.features.teams.settings import TeamKeys
 from mewcode_steps.permissions.policy import decide
 
 _RESERVED = (COORDINATOR, USER, HARNESS, "all", "main", "lead", "team-lead")
@@ -40,8 +40,8 @@ Name = Annotated[
 
 def hire(part: Membership, team: str, wanted: Sequence["TeammateArguments"]) -> list[Member]:
     """Raises `ToolError` or `UsageError`."""
-    present, limit = part.crew.team, part.crew.run.config.settings.teams.max_teammates
-    part.agent.feature(SubAgents).require_room()
+    present, limit = part.crew.team, TeamKeys.of(part.crew.run.config.settings).teams.max_teammates
+    require_room(part.agent)
     if present and present.name != team:
         raise ToolError(f"You lead the team {present.name}. Give that name to add to it, or delete it first.")
     names = [*(present.members if present else ()), *(each.name for each in wanted)]
@@ -57,7 +57,7 @@ def _member(part: Membership, team: str, wanted: "TeammateArguments") -> Member:
     agent, context = part.agent, part.agent.context
     found = catalogue_of(context.run).find(wanted.subagent_type)
     access = Access(subject=found.definition.name.lower())
-    if (decision := decide(agent.feature(PermissionGate).policy, AGENT, True, access)).verdict == "deny":
+    if (decision := decide(agent.permissions.policy, AGENT, True, access)).verdict == "deny":
         raise ToolError(decision.reason)
     try:
         schema = None if wanted.output is None else check_schema(wanted.output)
@@ -69,7 +69,7 @@ def _member(part: Membership, team: str, wanted: "TeammateArguments") -> Member:
     role = replace(
         role,
         system=f"{role.system}\n\n{as_a_teammate(team, wanted.name, in_worktree=in_worktree)}",
-        model=wanted.model or role.model or agent.feature(SubAgents).role.model,
+        model=wanted.model or role.model or agent.role.model,
         mode=mode,
         tools=None if role.tools is None else [*role.tools, *_NEEDED],
     )
@@ -80,18 +80,12 @@ def _member(part: Membership, team: str, wanted: "TeammateArguments") -> Member:
     return Member(wanted.name, child, wanted.prompt, role.stored(), in_worktree, output)
 
 
-def part_of(context: ToolContext) -> "Membership":
-    if (part := context.caller.feature(Teams).part) is None:
-        raise ToolError("You are not in a team.")
-    return part
-
-
 class TeamTool(CoordinatingTool[ArgumentsT]):
     deferred = False
     needs_setting = "enable_coordinator_mode"
 
     def is_offered(self, options: AgentOptions, settings: Settings) -> bool:
-        return settings.subagents.max_depth > 0 and super().is_offered(options, settings)
+        return SubAgentKeys.of(settings).subagents.max_depth > 0 and super().is_offered(options, settings)
 
 
 class TeammateArguments(ToolArguments):

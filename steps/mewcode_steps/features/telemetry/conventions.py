@@ -14,8 +14,12 @@ from mewcode.base.signals import Signal
 from mewcode.base.usage import Usage
 from mewcode.config.variables import VARIABLE
 from mewcode.engine.observers import Activity, PhaseActivity, SessionActivity
+from mewcode.journal.keys import last_step
+from mewcode.journal.records import START
 from mewcode_steps.agent.activities import AgentActivity, ModelActivity, ToolActivity
 from mewcode_steps.agent.agent import Agent
+from mewcode_steps.agent.records import DECISION
+from mewcode_steps.features.subagents.records import JOB
 from mewcode_steps.features.telemetry.content import Content
 from mewcode_steps.models.messages import ToolCall
 from mewcode_steps.models.protocol import ModelError, Reply
@@ -28,7 +32,7 @@ Attributes = dict[str, Any]
 """Those that are None are left out."""
 
 
-class Ending(NamedTuple):
+class SpanEnding(NamedTuple):
     status: str
     error_type: str | None = None
     message: str = ""
@@ -93,7 +97,7 @@ def closing(activity: Activity, began: float, content: Content | None) -> Attrib
     return {}
 
 
-def ending(activity: Activity, error: BaseException | None) -> Ending:
+def ending(activity: Activity, error: BaseException | None) -> SpanEnding:
     if error:
         return _raised(error)
     match activity:
@@ -103,41 +107,41 @@ def ending(activity: Activity, error: BaseException | None) -> Ending:
             return _recorded(record.data["result"]["status"], record.data["result"]["error"])
         case ToolActivity(output=output) if output and output.is_error:
             denied = _decision(activity).get("allowed") is False
-            return Ending("failed", "permission_denied" if denied else "tool_error", output.text)
-    return Ending("succeeded")
+            return SpanEnding("failed", "permission_denied" if denied else "tool_error", output.text)
+    return SpanEnding("succeeded")
 
 
-def _recorded(status: str, error: dict[str, str] | None) -> Ending:
+def _recorded(status: str, error: dict[str, str] | None) -> SpanEnding:
     if status not in FAILURES:
-        return Ending(status)
-    return Ending(status, error["kind"], error["message"]) if error else Ending(status, status)
+        return SpanEnding(status)
+    return SpanEnding(status, error["kind"], error["message"]) if error else SpanEnding(status, status)
 
 
-def _raised(error: BaseException) -> Ending:
+def _raised(error: BaseException) -> SpanEnding:
     if isinstance(error, asyncio.CancelledError):
-        return Ending("interrupted")
+        return SpanEnding("interrupted")
     if isinstance(error, Signal):
         status = error.run_status if error.run_status in FAILURES else error.phase_status
         return _recorded(status, {"kind": error.kind, "message": error.message})
     if isinstance(error, ModelError):
-        return Ending("failed", str(error.status or error.kind), str(error))
-    return Ending(
+        return SpanEnding("failed", str(error.status or error.kind), str(error))
+    return SpanEnding(
         "failed", error.kind if isinstance(error, PhaseFailure) else type(error).__name__, str(error)
     )
 
 
 def _decision(activity: ToolActivity) -> dict[str, Any]:
-    record = activity.agent.context.journal.get("decision", activity.key)
-    return record.data if record else {}
+    record = activity.agent.context.journal.get(DECISION, activity.key)
+    return dict(record.data) if record else {}
 
 
 def _agent_name(agent: Agent) -> str:
     """A sub-agent's type, a side call's purpose, or the phase's id."""
     key = agent.context.key
-    if (job := agent.context.journal.get("job", key)) and (name := job.data["role"].get("name")):
+    if (job := agent.context.journal.get(JOB, key)) and (name := job.data["role"].get("name")):
         return str(name)
-    step = key.rpartition("/")[2]
-    if "~" in key and not agent.context.journal.get("start", key):
+    step = last_step(key)
+    if "~" in key and not agent.context.journal.get(START, key):
         step = key.rpartition("~")[2].partition("/")[0]
     return step
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from mewcode.base.errors import UsageError
 from mewcode.base.events import Notice
 from mewcode.engine.observers import Activity, Observer, SessionActivity
+from mewcode.engine.run import Can
 from mewcode_steps.features.telemetry.variables import wanted_export
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ class Telemetry(Observer):
     _fault = ""
 
     def around(self, activity: Activity) -> AbstractContextManager[object] | None:
-        if isinstance(activity, SessionActivity) and not activity.run.host.stand_in:
+        if isinstance(activity, SessionActivity) and Can.EXPORT in activity.run.host.can:
             self._begin(activity.run)
         return self._spans.around(activity) if self._spans else None
 

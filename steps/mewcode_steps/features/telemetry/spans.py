@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypedDict
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -21,6 +21,9 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from mewcode.engine.observers import Activity, SessionActivity
 from mewcode.engine.run import Run
+from mewcode.journal.keys import parent_of
+from mewcode.journal.records import SESSION, START
+from mewcode.journal.store import Kind
 from mewcode_steps.agent.activities import AgentActivity, ModelActivity, ToolActivity
 from mewcode_steps.features.telemetry import conventions
 from mewcode_steps.features.telemetry.content import Content
@@ -34,7 +37,15 @@ log = logging.getLogger("mewcode.telemetry")
 _W3C = TraceContextTextMapPropagator()
 
 
-class Pipeline:
+class TraceLink(TypedDict):
+    run: str
+    carrier: dict[str, str]
+
+
+TRACE = Kind[TraceLink]("trace")
+
+
+class SpanPipeline:
     """It has a provider of its own, so a program that embeds MewCode keeps the global one."""
 
     def __init__(self, export: Export) -> None:
@@ -137,7 +148,7 @@ class Spans:
     """Parents are found by key, so the order in which branches run does not matter."""
 
     def __init__(self, run: Run, export: Export) -> None:
-        self.pipeline = Pipeline(export)
+        self.pipeline = SpanPipeline(export)
         self._run = run
         self._with_content = export.with_content
         self._nodes: dict[str, _Node] = {}
@@ -186,10 +197,10 @@ class Spans:
             # A sub-agent's key is beside its parent's turns, not below the call that started it.
             if calling and calling[0].agent is activity.agent.parent:
                 return calling[1]
-            if activity.agent.context.journal.get("start", key) and key in self._nodes:
+            if activity.agent.context.journal.get(START, key) and key in self._nodes:
                 return self._nodes[key]
         while key:
-            key = key.rpartition("/")[0]
+            key = parent_of(key)
             if key in self._nodes:
                 return self._nodes[key]
         return None
@@ -197,20 +208,20 @@ class Spans:
     def _start_root(self, node: _Node) -> None:
         """A later session hangs below the first, and links to whatever started it this time."""
         journal, outer = self._run.journal, _outer_context()
-        saved = journal.get("trace", "")
+        saved = journal.get(TRACE, "")
         earlier = _W3C.extract(saved.data["carrier"], Context()) if saved else Context()
         # A fork has inherited the record, and gets a trace of its own.
         is_own = saved is not None and saved.data["run"] == self._run.id
         parent, related = (earlier, outer) if is_own else (outer, earlier)
         linked = trace.get_current_span(related).get_span_context()
         node.attributes["mewcode.run.resumed"] = bool(
-            (session := journal.get("session", "")) and "unbegun" not in session.data
+            (session := journal.get(SESSION, "")) and "unbegun" not in session.data
         )
         node.span = self._start(node, parent, [Link(linked)] if linked.is_valid else [])
         if not is_own:
             carrier: dict[str, str] = {}
             _W3C.inject(carrier, trace.set_span_in_context(node.span))
-            journal.record("trace", "", {"run": self._run.id, "carrier": carrier})
+            TRACE.write(journal, "", {"run": self._run.id, "carrier": carrier})
 
     def _started(self, node: _Node) -> Span:
         if node.span is None:

@@ -13,13 +13,13 @@ from mewcode.base.signals import BudgetSpent
 from mewcode.engine.launch import declared_budget
 from mewcode.engine.run import Run
 from mewcode.engine.workflows import Ending, run_as_child
-from mewcode.journal.index import is_within, join
+from mewcode.journal.keys import is_within, join
 from mewcode.journal.ledger import Account
 from mewcode.spec.loader import restore_definition
 from mewcode_steps.agent.agent import Call, Feature
+from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolOutput
 from mewcode_steps.features.workflow_calls.catalogue import STEP, choose_workflow, describe_workflows
-from mewcode_steps.permissions.gate import PermissionGate
 
 
 def callers_deny_rules(run: Run) -> dict[str, list[str]]:
@@ -28,8 +28,7 @@ def callers_deny_rules(run: Run) -> dict[str, list[str]]:
 
 
 class WorkflowCalls(Feature):
-    # Before permissions: nobody is asked to approve a listing, or a call that cannot run.
-    order = 5
+    order = Order.WORKFLOW_CALLS
 
     async def setup(self) -> None:
         agent, key = self.agent, self.agent.context.key
@@ -86,7 +85,7 @@ class WorkflowTool(Tool[WorkflowArguments]):
         account = Account(key, declared_budget(definition, inputs), chosen["clock"])
         child = replace(caller, key=key, accounts=(*caller.accounts, account))
         rules = callers_deny_rules(caller.run)
-        rules[key] = [str(rule) for rule in agent.feature(PermissionGate).policy.deny]
+        rules[key] = [str(rule) for rule in agent.permissions.policy.deny]
         try:
             ending = await run_as_child(definition, inputs, child)
         finally:

@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 from mewcode.base.errors import UsageError
 from mewcode.engine.context import Context
+from mewcode.engine.records import SAVED_COPY, SavedCopy
 from mewcode.engine.replacements import SAVED
 from mewcode.engine.stretches import merge
 from mewcode.engine.worktree_cleanup import delete_spent_branch
-from mewcode.journal.index import join
+from mewcode.journal.keys import join
 from mewcode.process.git_names import readable
 from mewcode.workspace.snapshots import Snapshot
 from mewcode.workspace.trees import changes_between, with_changes
@@ -106,15 +107,15 @@ async def _merge(context: Context, key: str, tree: AgentWorktree, files: Any, re
         replace(tree, conflict={"files": conflicts, "seen": seen}).save(context)
         diffs = await store.diff(base, Snapshot(*seen))
         patch = "".join(diff.patch for diff in diffs if diff.path in conflicts and not diff.binary)
-        cut = "\n[The rest is left out.]" * (len(patch) > MAX_PATCH_CHARACTERS)
+        cut = "\n[The rest is left out.]" if len(patch) > MAX_PATCH_CHARACTERS else ""
         raise MergeConflict(conflicts, patch[:MAX_PATCH_CHARACTERS] + cut)
 
 
 async def _save_copy(context: Context, key: str, tree: AgentWorktree, files: Any) -> str:
     async def save() -> int:
-        number = len(context.journal.under(SAVED, "saved")) + 1
-        copy = {"saved": files, "goal": tree.base, "number": number, "by": key}
-        context.journal.record("saved", join(SAVED, number), copy)
+        number = len(context.journal.under(SAVED, SAVED_COPY)) + 1
+        copy: SavedCopy = {"saved": files, "goal": tree.base, "number": number, "by": key}
+        SAVED_COPY.write(context.journal, join(SAVED, number), copy)
         return number
 
     number = await context.journal.effect(join(key, "@copy"), save)

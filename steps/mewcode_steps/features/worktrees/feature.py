@@ -7,6 +7,7 @@ from pathlib import Path
 from mewcode.base.errors import MewError, PhaseFailure
 from mewcode.engine.stretches import changed_by
 from mewcode_steps.agent.agent import Feature, Turn
+from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import Access
 from mewcode_steps.features.subagents.family import Scope
 from mewcode_steps.features.subagents.feature import SubAgents
@@ -19,7 +20,6 @@ from mewcode_steps.features.worktrees.places import (
     owner_of,
 )
 from mewcode_steps.models.messages import Block, Message, Text
-from mewcode_steps.permissions.gate import PermissionGate
 from mewcode_steps.permissions.policy import decide
 
 log = logging.getLogger("mewcode.worktrees")
@@ -30,8 +30,8 @@ REMINDER = (
 
 
 class Worktrees(Feature):
-    # Before every feature that looks at the workspace.
-    order = 10
+    order = Order.WORKTREES
+
     tree: AgentWorktree | None = None
 
     async def setup(self) -> None:
@@ -56,7 +56,7 @@ class Worktrees(Feature):
         agent.directory = agent.context.workspace.directory if tree else self._home_directory
 
     def may_change(self, path: Path) -> bool:
-        policy = self.agent.feature(PermissionGate).policy
+        policy = self.agent.permissions.policy
         return decide(policy, "WriteFile", False, Access(writes=(path,))).verdict != "deny"
 
     def whereabouts(self) -> str:

@@ -7,19 +7,33 @@ recorded under the call that made it, so it is taken back with the turns that kn
 from dataclasses import asdict, dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from mewcode.base.errors import PhaseFailure, UsageError
 from mewcode.engine.context import Context
 from mewcode.engine.placement import free_branch
 from mewcode.engine.workspace import folder_name
-from mewcode.journal.index import join
-from mewcode.journal.store import Record
+from mewcode.journal.keys import join
+from mewcode.journal.records import INTENT
+from mewcode.journal.store import Kind, Record
 from mewcode.workspace.snapshots import Snapshot
 from mewcode.workspace.worktree import worktrees_folder
 from mewcode_steps.features.subagents.family import Job
+from mewcode_steps.features.subagents.records import BACKGROUND, JOB, JOB_END
 
 WORKTREES = "@worktrees"
+
+
+class Move(TypedDict):
+    owner: str
+    to: str | None
+
+
+MOVED = Kind[Move]("moved")
+
+
+AGENT_WORKTREE = Kind[dict[str, Any]]("worktree")
+"""The fields of an `AgentWorktree`."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +58,7 @@ class AgentWorktree:
         return replace(context, workspace=workspace, workspace_key=self.key)
 
     def save(self, context: Context) -> None:
-        context.journal.record("worktree", self.key, asdict(self))
+        AGENT_WORKTREE.write(context.journal, self.key, asdict(self))
 
     async def changed(self, context: Context) -> list[str]:
         return await self.inside(context).workspace.changed_since(self.key, self.base)
@@ -61,9 +75,9 @@ def require_no_children(context: Context, owner: str) -> None:
     One in the foreground that has not ended was cancelled, or its parent would still be waiting.
     """
     journal = context.journal
-    jobs = (Job.of(record) for record in journal.under("", "job") if journal.get("background", record.key))
+    jobs = (Job.of(record) for record in journal.under("", JOB) if journal.get(BACKGROUND, record.key))
     own = (job for job in jobs if owner_of(job.scope, job.owner) == owner)
-    if busy := [job.id for job in own if not context.journal.get("job_end", job.key)]:
+    if busy := [job.id for job in own if not context.journal.get(JOB_END, job.key)]:
         raise UsageError(
             f"Sub-agents are still at work here: {', '.join(busy)}. Wait for them, or stop them."
         )
@@ -71,7 +85,7 @@ def require_no_children(context: Context, owner: str) -> None:
 
 def list_worktrees(context: Context, owner: str | None = None) -> list[AgentWorktree]:
     """Those that have been neither merged nor discarded."""
-    found = (_of_this_run(record, context) for record in context.journal.under(WORKTREES, "worktree"))
+    found = (_of_this_run(record, context) for record in context.journal.under(WORKTREES, AGENT_WORKTREE))
     return [each for each in found if each.is_open and owner in (None, each.owner)]
 
 
@@ -84,20 +98,20 @@ def _of_this_run(record: Record, context: Context) -> AgentWorktree:
     return replace(tree, path=str(path), branch=f"mewcode-{folder_name(run.id)}-{path.name}")
 
 
-def last_move(context: Context, owner: str) -> dict[str, Any] | None:
-    moves = context.journal.under("", "moved") if context.journal.has(WORKTREES) else []
+def last_move(context: Context, owner: str) -> Move | None:
+    moves = context.journal.under("", MOVED) if context.journal.has(WORKTREES) else []
     return next((move.data for move in reversed(moves) if move.data["owner"] == owner), None)
 
 
 def current_worktree(context: Context, owner: str) -> AgentWorktree | None:
     """Even one that is closed, if a retry or an edit took its exit back: its snapshot still has the work."""
     move = last_move(context, owner)
-    record = context.journal.get("worktree", move["to"]) if move and move["to"] else None
+    record = context.journal.get(AGENT_WORKTREE, move["to"]) if move and move["to"] else None
     return replace(_of_this_run(record, context), is_open=True) if record else None
 
 
 def note_move(context: Context, key: str, owner: str, to: AgentWorktree | None) -> None:
-    context.journal.record("moved", key, {"owner": owner, "to": to.key if to else None})
+    MOVED.write(context.journal, key, {"owner": owner, "to": to.key if to else None})
 
 
 async def enter_worktree(context: Context, key: str, owner: str, name: str = "") -> AgentWorktree:
@@ -107,7 +121,7 @@ async def enter_worktree(context: Context, key: str, owner: str, name: str = "")
     """
     if context.workspace.store is None:
         raise UsageError(f"A worktree needs a git repository, and {context.workspace.root} is not in one.")
-    if (present := current_worktree(context, owner)) and not context.journal.get("moved", key):
+    if (present := current_worktree(context, owner)) and not context.journal.get(MOVED, key):
         raise UsageError(f"The worktree '{present.name}' is in use. Merge, keep or discard it first.")
     require_no_children(context, owner)
     name = folder_name(name) if name else ""
@@ -135,7 +149,7 @@ async def _plan(context: Context, key: str, owner: str, name: str) -> AgentWorkt
     name = name or next(each for number in count(1) if (each := f"work-{number}") not in taken)
     base = await context.workspace.snapshot()
     # The number keeps apart the agents that choose one name at once.
-    number = context.journal.record("intent", join(key, "@plan"), {}).seq
+    number = INTENT.write(context.journal, join(key, "@plan"), {}).seq
     folder = f"{name}-{number}"
     branch = await free_branch(context.workspace.root, f"{run.id}-{folder}")
     tree = AgentWorktree(

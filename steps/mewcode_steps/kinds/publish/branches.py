@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from mewcode.engine.records import PUBLISHED
 from mewcode.process.git import Git, GitError
 from mewcode.process.git_names import listed
 from mewcode.workspace.remote import Destination
@@ -28,7 +29,7 @@ def branch_for(key: str) -> str:
 
 
 @dataclass(frozen=True)
-class Branches:
+class GitBranches:
     publication: Publication
     destination: Destination
     changes: RunChanges
@@ -94,9 +95,7 @@ class Branches:
                 if not tries_left or (await self.destination.tips(name))[1].get(name) == tips.get(name):
                     raise
         context = self.publication.context
-        context.journal.record(
-            "published", context.key, {"snapshot": self.changes.snapshot, "commit": commit}
-        )
+        PUBLISHED.write(context.journal, context.key, {"snapshot": self.changes.snapshot, "commit": commit})
         action: Action = self.publication.begun("push") or "unchanged"
         return Published(action, branch=name, commit=commit)
 

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from mewcode.engine.workspace import files_key_of_run
+from mewcode.journal.records import EffectResult
+from mewcode.journal.store import Kind
 from mewcode.process.git import Git, GitError
 from mewcode.process.git_names import listed, readable
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
@@ -18,7 +20,7 @@ from mewcode.workspace.trees import (
     LINK,
     PLAIN,
     Change,
-    Entry,
+    TreeEntry,
     empty_tree,
     ignored_by,
     read_blobs,
@@ -29,6 +31,9 @@ from mewcode_steps.kinds.publish.publication import Publication, refusal_of_file
 # A sparse checkout would hide paths from the private index, and a split one would write beside the user's.
 _PLAIN_INDEX = ("core.sparseCheckout=false", "core.splitIndex=false", "index.sparse=false")
 _OURS, _THEIRS = "2", "3"
+
+
+PUBLISHED_BASE = Kind[EffectResult]("base")
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class RunChanges:
         return await Git(self.root).text("rev-parse", f"{commit}^{{tree}}") if commit else self.empty
 
     async def onto(
-        self, commit: str | None, built_on: Collection[tuple[bytes, Entry]] = ()
+        self, commit: str | None, built_on: Collection[tuple[bytes, TreeEntry]] = ()
     ) -> tuple[str, list[str]]:
         """The commit's tree with these changes; or else the paths that conflict.
 
@@ -59,11 +64,11 @@ class RunChanges:
             return self.after, []
         with _private_index(self.root) as git:
             await git.run("read-tree", "-i", "-m", "--aggressive", self.before, ours, self.after)
-            stages: dict[bytes, dict[str, Entry]] = defaultdict(dict)
+            stages: dict[bytes, dict[str, TreeEntry]] = defaultdict(dict)
             for line in (await git.run("ls-files", "-z", "--unmerged")).split(b"\0")[:-1]:
                 entry, _, name = line.partition(b"\t")
                 mode, blob, stage = entry.decode().split()
-                stages[name][stage] = Entry(mode, blob)
+                stages[name][stage] = TreeEntry(mode, blob)
             merged = {
                 name: entries.get(_THEIRS)
                 if (name, entries.get(_OURS)) in built_on
@@ -89,12 +94,12 @@ async def changes_of_run(publication: Publication) -> RunChanges | None:
     async def look() -> Any:
         files = await workspace.snapshot()
         context.run.stop_at_obstacle(context.key)
-        context.journal.record("base", context.path("files"), {"value": workspace.base})
+        PUBLISHED_BASE.write(context.journal, context.path("files"), {"value": workspace.base})
         return files
 
     # Recorded, so that a resumed run publishes the same files, whatever was edited meanwhile.
     now = Snapshot(*await context.journal.effect(context.path("files"), look))
-    then = context.journal.get("base", context.path("files"))
+    then = context.journal.get(PUBLISHED_BASE, context.path("files"))
     base = Snapshot(*(then.data["value"] if then else workspace.base))
     if left_out := sorted(set(now.left_out) - set(base.left_out)):
         publication.tell(f"Not published, as too large or unreadable: {listed(left_out)}", "warning")
@@ -134,7 +139,7 @@ async def _without_private(
     return [each for each in changes if each.name not in private]
 
 
-async def versions_held(publication: Publication) -> set[tuple[bytes, Entry]]:
+async def versions_held(publication: Publication) -> set[tuple[bytes, TreeEntry]]:
     """The versions that files took on during the run, such as those that it fetched from its branch."""
     run, workspace = publication.context.run, publication.context.workspace
     store, base = workspace.require_git("Publishing changes"), Snapshot(*workspace.base)
@@ -164,7 +169,7 @@ def _private_index(root: Path) -> Iterator[Git]:
         yield Git(files, env, _PLAIN_INDEX)
 
 
-async def _stage(git: Git, store: SnapshotStore, files: dict[bytes, Entry | None]) -> str:
+async def _stage(git: Git, store: SnapshotStore, files: dict[bytes, TreeEntry | None]) -> str:
     """Snapshots hold the bytes on disk. Adding those as files lets git convert line endings as usual."""
     present = {name: entry for name, entry in files.items() if entry}
     async for contents in read_blobs(store, (entry.blob for entry in present.values())):
@@ -183,7 +188,7 @@ async def _stage(git: Git, store: SnapshotStore, files: dict[bytes, Entry | None
     return await git.text("write-tree")
 
 
-async def _merge_file(git: Git, entries: Sequence[Entry]) -> Entry | None:
+async def _merge_file(git: Git, entries: Sequence[TreeEntry]) -> TreeEntry | None:
     if len(entries) != 3 or any(entry.mode not in (PLAIN, EXECUTABLE) for entry in entries):
         return None
     base, ours, theirs = entries
@@ -197,7 +202,7 @@ async def _merge_file(git: Git, entries: Sequence[Entry]) -> Entry | None:
         if error.exit_code in (*range(1, 128), 255):
             return None
         raise
-    return Entry(
+    return TreeEntry(
         mode, (await git.run("hash-object", "-w", "--no-filters", "--stdin", stdin=merged)).decode().strip()
     )
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from mewcode.workspace.remote import find_destination
-from mewcode_steps.kinds.publish.github import GitHub, Refused, on_github
+from mewcode_steps.kinds.publish.github import GitHub, GitHubRefusal, on_github
 from mewcode_steps.kinds.publish.items import Items
 from mewcode_steps.kinds.publish.publication import Publication, Published, refusal
 from mewcode_steps.kinds.publish.targets import Comment
-from mewcode_steps.kinds.review.findings import Finding, read_findings
+from mewcode_steps.kinds.review.findings import ReviewFinding, read_findings
 from mewcode_steps.kinds.review.formats import format_findings
 
 MAX_INLINE = 30
@@ -44,7 +44,7 @@ async def publish_comment(publication: Publication, target: Comment) -> Publishe
     return await on_github(publication, destination, attempt)
 
 
-async def _comment_inline(items: Items, number: int, findings: list[Finding]) -> list[Finding]:
+async def _comment_inline(items: Items, number: int, findings: list[ReviewFinding]) -> list[ReviewFinding]:
     """Returns the findings that have no place in the diff."""
     github, path = items.github, f"/pulls/{number}"
     head = (await github.request("GET", path))["head"]["sha"]
@@ -55,7 +55,7 @@ async def _comment_inline(items: Items, number: int, findings: list[Finding]) ->
     own = await items.own([each async for each in github.items(f"{path}/comments")])
     # GitHub folds a comment away once its line has changed, so a finding that still holds is made anew.
     current = [each for each in own if each.get("line")]
-    rest: list[Finding] = []
+    rest: list[ReviewFinding] = []
     seen: Counter[tuple[str, str]] = Counter()
     for finding in findings:
         if finding.line not in shown.get(finding.file, ()) or seen.total() >= MAX_INLINE:
@@ -75,7 +75,7 @@ async def _comment_inline(items: Items, number: int, findings: list[Finding]) ->
                 await items.update(f"/pulls/comments/{comment['id']}", comment, content)
             else:
                 await items.create(f"{path}/comments", content | place)
-        except Refused as refused:
+        except GitHubRefusal as refused:
             if refused.status != 422:
                 raise
             rest.append(finding)
@@ -88,7 +88,7 @@ def lines_in(patch: str) -> Iterator[int]:
         yield from range(int(start), int(start) + int(count or 1))
 
 
-def _report(summary: str, rest: list[Finding], inline: int) -> str:
+def _report(summary: str, rest: list[ReviewFinding], inline: int) -> str:
     text = format_findings({"summary": summary, "findings": [_row(each) for each in rest]}, "markdown")
     if not inline:
         return text
@@ -98,5 +98,5 @@ def _report(summary: str, rest: list[Finding], inline: int) -> str:
     return f"{text}\n\n{note}" if rest else text.removesuffix(format_findings([], "markdown")) + note
 
 
-def _row(finding: Finding) -> dict[str, Any]:
+def _row(finding: ReviewFinding) -> dict[str, Any]:
     return {name: value for name, value in finding._asdict().items() if name != "extra"}

@@ -1,7 +1,6 @@
 """Publishes a file, whole or not at all."""
 
 import os
-import shutil
 from pathlib import Path
 
 from mewcode.base import disk, paths
@@ -37,23 +36,6 @@ async def publish_file(publication: Publication, target: File) -> Published:
         await publication.intend("write", "updated" if is_plain else "created")
         workspace = publication.context.workspace
         async with workspace.own_act(Act.on_files(workspace.root, file)):
-            _replace(file, content, publication.id, keep_mode=is_plain)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            disk.replace_file(file, content, draft=f".mewcode-{publication.id}")
     return Published(publication.begun("write") or "unchanged", path=str(file))
-
-
-def _replace(file: Path, content: bytes, token: str, *, keep_mode: bool) -> None:
-    # The same name on every try, so that a resumed run clears away what a kill left.
-    draft = file.with_name(f".mewcode-{token}")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft.unlink(missing_ok=True)
-    try:
-        with draft.open("xb") as output:
-            if keep_mode:
-                shutil.copymode(file, draft)
-            output.write(content)
-            output.flush()
-            os.fsync(output.fileno())
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
-    disk.sync(file.parent)

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any
 from mewcode.base.errors import PhaseFailure
 from mewcode.workspace.remote import Destination
 from mewcode_steps.kinds.publish.publication import Publication, Published, refusal
-from mewcode_steps.kinds.publish.retry import REQUEST_SECONDS, Setback, patiently, reaching, retry_after
+from mewcode_steps.kinds.publish.retry import (
+    REQUEST_SECONDS,
+    PublishSetback,
+    patiently,
+    reaching,
+    retry_after,
+)
 from mewcode_steps.kinds.publish.text import printable
 
 if TYPE_CHECKING:
@@ -27,7 +33,7 @@ _REMEDIES = {
 }
 
 
-class Refused(PhaseFailure):
+class GitHubRefusal(PhaseFailure):
     """GitHub understood the request, and did nothing."""
 
     def __init__(self, status: int, reason: str, request: str) -> None:
@@ -49,7 +55,7 @@ class GitHub:
         if not self._login:
             try:
                 self._login = str(_json(await self._send("GET", f"{self._api}/user"), dict)["login"])
-            except Refused as refused:
+            except GitHubRefusal as refused:
                 if refused.status != 403:
                     raise
                 self._login = ACTIONS_LOGIN
@@ -89,10 +95,10 @@ class GitHub:
             return response
         status, reason = response.status_code, _reason(response)
         if wait := _rate_limit(response, reason):
-            raise Setback("GitHub's rate limit is reached.", wait)
+            raise PublishSetback("GitHub's rate limit is reached.", wait)
         if status >= 500:
-            raise Setback(f"GitHub answered {status}.", retry_after(response.headers))
-        raise Refused(status, reason, f"{method} {address.path}")
+            raise PublishSetback(f"GitHub answered {status}.", retry_after(response.headers))
+        raise GitHubRefusal(status, reason, f"{method} {address.path}")
 
 
 async def on_github(

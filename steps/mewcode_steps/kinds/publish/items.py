@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mewcode.workspace.remote import find_destination
-from mewcode_steps.kinds.publish.github import GitHub, Item, Refused, on_github
+from mewcode_steps.kinds.publish.github import GitHub, GitHubRefusal, Item, on_github
 from mewcode_steps.kinds.publish.publication import Action, Publication, Published, digest, refusal
 from mewcode_steps.kinds.publish.targets import Issue
 from mewcode_steps.kinds.publish.text import as_body, as_title, marked, marker_of
@@ -83,7 +83,7 @@ class Items:
             await self.publication.intend("update", "updated")
             try:
                 await self.github.request("POST", f"/issues/{item['number']}/labels", {"labels": missing})
-            except Refused as refused:
+            except GitHubRefusal as refused:
                 self.publication.tell(f"The labels were not added. {refused}", "warning")
 
     def action(self, item: Item) -> Action:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from mewcode.base.errors import PhaseFailure
 from mewcode.config.github import GitHubSettings
 from mewcode.engine.context import Context
+from mewcode.journal.records import INTENT, RUN
 
 Action = Literal["created", "updated", "unchanged", "skipped"]
 
@@ -39,7 +40,7 @@ class Publication:
     @property
     def id(self) -> str:
         """The same through crashes and retries, and different in every other run or phase."""
-        began = self.context.journal.root.records["run"].at
+        began = self.context.journal.need(RUN).at
         return digest(self.context.run.id, began, self.context.key)
 
     async def intend(self, step: str, action: Action) -> None:
@@ -48,7 +49,7 @@ class Publication:
 
     def begun(self, step: str) -> Action | None:
         """What the step set out to do, perhaps before a crash that left nothing more to do."""
-        intent = self.context.journal.get("intent", self.context.path(step))
+        intent = self.context.journal.get(INTENT, self.context.path(step))
         return intent.data["action"] if intent else None
 
     def tell(self, message: str, level: Literal["info", "warning"] = "info") -> None:

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from mewcode.workspace.remote import PUBLIC_API, Destination, find_destination, web_address
-from mewcode_steps.kinds.publish.branches import Branches, branch_for
+from mewcode_steps.kinds.publish.branches import GitBranches, branch_for
 from mewcode_steps.kinds.publish.changes import changes_of_run
-from mewcode_steps.kinds.publish.github import Item, Refused, on_github
+from mewcode_steps.kinds.publish.github import GitHubRefusal, Item, on_github
 from mewcode_steps.kinds.publish.items import Items
 from mewcode_steps.kinds.publish.publication import Publication, Published, refusal
-from mewcode_steps.kinds.publish.retry import Setback
+from mewcode_steps.kinds.publish.retry import PublishSetback
 from mewcode_steps.kinds.publish.targets import Branch, PullRequest
 from mewcode_steps.kinds.publish.text import MAX_BODY, as_body, as_title, shortened
 
@@ -16,15 +16,15 @@ NO_CHANGES = Published("skipped", reason="The run changed no files.")
 MAX_NAMES = 50
 
 
-async def _branches(publication: Publication) -> Branches | None:
+async def _branches(publication: Publication) -> GitBranches | None:
     if not (changes := await changes_of_run(publication)):
         return None
     if publication.rehearsal:
-        return Branches(
+        return GitBranches(
             publication, Destination(publication.settings, changes.root, None, None, PUBLIC_API), changes
         )
     checkout = publication.context.workspace.checkout
-    return Branches(publication, await find_destination(publication.settings, checkout), changes)
+    return GitBranches(publication, await find_destination(publication.settings, checkout), changes)
 
 
 async def publish_branch(publication: Publication, target: Branch) -> Published:
@@ -64,7 +64,7 @@ def _subject(publication: Publication, target: PullRequest) -> str:
     return as_title(publication.redacted(target.title)) or as_title(publication.key)
 
 
-async def _propose(items: Items, branches: Branches, target: PullRequest) -> Published:
+async def _propose(items: Items, branches: GitBranches, target: PullRequest) -> Published:
     publication, github = items.publication, items.github
     everyones = [each async for each in github.items("/pulls", state="open") if _is_from_here(each)]
     own, usual = await items.own(everyones), branch_for(publication.key)
@@ -99,7 +99,7 @@ def _is_from_here(pull: Item) -> bool:
     return bool((pull["head"].get("repo") or {}).get("id") == pull["base"]["repo"]["id"])
 
 
-async def _free_branch(branches: Branches, usual: str, parent: str | None, taken: set[str]) -> str:
+async def _free_branch(branches: GitBranches, usual: str, parent: str | None, taken: set[str]) -> str:
     """A new pull request takes over neither another's branch nor what people left on a closed one's."""
     for name in (usual, *(f"{usual}.{number}" for number in range(2, MAX_NAMES))):
         if name not in taken and await branches.is_replaceable(
@@ -112,9 +112,11 @@ async def _free_branch(branches: Branches, usual: str, parent: str | None, taken
 async def _open(items: Items, content: Item, *, draft: bool) -> Item:
     try:
         return await items.create("/pulls", content | {"draft": draft})
-    except Refused as refused:
+    except GitHubRefusal as refused:
         if refused.status == 422 and "already exists" in refused.reason:
-            raise Setback("GitHub has a pull request for the branch that it does not list yet.") from None
+            raise PublishSetback(
+                "GitHub has a pull request for the branch that it does not list yet."
+            ) from None
         if not (draft and refused.status == 422 and "draft" in refused.reason):
             raise
     items.publication.tell(

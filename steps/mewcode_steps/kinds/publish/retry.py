@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from mewcode.base.units import format_duration
+from mewcode.engine.records import TIMER
 from mewcode.engine.waits import sleep
 from mewcode_steps.kinds.publish.publication import Publication, refusal
 
@@ -13,7 +14,7 @@ REQUEST_SECONDS = 60
 _LONGEST_WAIT = 24 * 3600
 
 
-class Setback(Exception):
+class PublishSetback(Exception):
     """Trying later may help. The request may have taken effect all the same."""
 
     def __init__(self, message: str, wait: float | None = None) -> None:
@@ -26,13 +27,13 @@ async def patiently(
 ) -> T:
     """`attempt` starts over each time, so it looks at what exists before it sends anything again."""
     context = publication.context
-    count = len(context.journal.under(context.path("wait"), "timer"))
+    count = len(context.journal.under(context.path("wait"), TIMER))
     while True:
         if count:
             await sleep(context, context.path("wait", count), 0)
         try:
             return await attempt()
-        except Setback as setback:
+        except PublishSetback as setback:
             turn, count = count % (len(waits) + 1), count + 1
             if turn == len(waits):
                 # An empty wait closes the series, so that resuming the failed run starts a new one.
@@ -56,4 +57,4 @@ def reaching(whom: str) -> Iterator[None]:
     try:
         yield
     except (httpx2.RequestError, TimeoutError) as error:
-        raise Setback(f"{whom} did not answer ({type(error).__name__}).") from None
+        raise PublishSetback(f"{whom} did not answer ({type(error).__name__}).") from None

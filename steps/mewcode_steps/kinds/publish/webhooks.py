@@ -10,7 +10,13 @@ from urllib.parse import urlsplit
 from mewcode.base.errors import UsageError
 from mewcode.config.variables import expand
 from mewcode_steps.kinds.publish.publication import Publication, Published, refusal
-from mewcode_steps.kinds.publish.retry import REQUEST_SECONDS, Setback, patiently, reaching, retry_after
+from mewcode_steps.kinds.publish.retry import (
+    REQUEST_SECONDS,
+    PublishSetback,
+    patiently,
+    reaching,
+    retry_after,
+)
 from mewcode_steps.kinds.publish.targets import SecretAddress, Webhook
 from mewcode_steps.kinds.publish.text import printable, shortened
 
@@ -61,7 +67,7 @@ async def publish_webhook(publication: Publication, target: Webhook) -> Publishe
             ):
                 status = response.status_code
         if status in (408, 429) or status >= 500:
-            raise Setback(f"The webhook answered {status}.", retry_after(response.headers))
+            raise PublishSetback(f"The webhook answered {status}.", retry_after(response.headers))
         if not response.is_success:
             remedy = "Redirects are not followed." if response.is_redirect else "Check its url and body."
             raise refusal(f"The webhook answered {status}. {remedy}")

@@ -11,7 +11,7 @@ _SHAPE = (
 )
 
 
-class Finding(NamedTuple):
+class ReviewFinding(NamedTuple):
     file: str
     line: int | None
     severity: str
@@ -25,7 +25,7 @@ class Finding(NamedTuple):
         return f"{self.file}:{self.line}" if self.file and self.line else self.file
 
 
-def read_findings(value: object) -> tuple[str, list[Finding]]:
+def read_findings(value: object) -> tuple[str, list[ReviewFinding]]:
     """The summary, if `value` has one, and its findings with the most severe first."""
     summary = ""
     if value and isinstance(value, Mapping):
@@ -39,16 +39,18 @@ def read_findings(value: object) -> tuple[str, list[Finding]]:
     return summary, sorted(findings, key=lambda f: (SEVERITIES.index(f.severity), f.file, f.line or 0))
 
 
-def _read(item: object, name: str) -> Finding:
+def _read(item: object, name: str) -> ReviewFinding:
     if not isinstance(item, Mapping):
         remedy = "Pass nested lists through `flatten` first." if isinstance(item, list) else _SHAPE
         raise ValueError(f"{name} is {type(item).__name__}, not an object. {remedy}")
     extra = dict(item)
-    file, line, severity, title, detail = (extra.pop(key, None) for key in Finding._fields[:-1])
+    file, line, severity, title, detail = (extra.pop(key, None) for key in ReviewFinding._fields[:-1])
     if str(severity).lower() not in SEVERITIES:
         raise ValueError(f"{name} has the severity {severity!r}. Use one of: {', '.join(SEVERITIES)}.")
     if line is not None and not str(line).isdecimal():
         raise ValueError(f"{name} has the line {line!r}. Use a whole number from 1, or null.")
     if not (isinstance(title, str) and isinstance(file or "", str) and isinstance(detail or "", str)):
         raise ValueError(f"{name} needs a title, and its title, file and detail must be text. {_SHAPE}")
-    return Finding(file or "", int(line or 0) or None, str(severity).lower(), title, detail or "", extra)
+    return ReviewFinding(
+        file or "", int(line or 0) or None, str(severity).lower(), title, detail or "", extra
+    )

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from mewcode.base.text import backticks
-from mewcode_steps.kinds.review.findings import Finding, read_findings
+from mewcode_steps.kinds.review.findings import ReviewFinding, read_findings
 
 _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
 _MAX_DESCRIPTION = 1024
@@ -21,7 +21,7 @@ _CODE_SPAN = r"(?<!`)`([^`]+)`(?!`)"
 _MARKUP = r"[\\`*_\[\]<>&|~#$]|^[-+=:]|(?<=\d)[.)](?= |$)|:(?=//)|(?<=[wW]{3})\."
 
 
-def as_sarif(findings: list[Finding]) -> str:
+def as_sarif(findings: list[ReviewFinding]) -> str:
     rules = {_rule_id(finding): _rule(finding) for finding in findings}
     run = {
         "tool": {"driver": {"name": "MewCode", "rules": list(rules.values())}},
@@ -31,13 +31,13 @@ def as_sarif(findings: list[Finding]) -> str:
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
 
 
-def _rule_id(finding: Finding) -> str:
+def _rule_id(finding: ReviewFinding) -> str:
     """Code scanning heads an alert with its rule, so each title gets a rule."""
     digest = hashlib.sha256(finding.title.encode(errors="replace")).hexdigest()
     return f"{finding.severity}/{digest[:12]}"
 
 
-def _rule(finding: Finding) -> dict[str, Any]:
+def _rule(finding: ReviewFinding) -> dict[str, Any]:
     title = {"text": _unlinked(finding.title.strip() or "Review finding")[:_MAX_DESCRIPTION]}
     return {
         "id": _rule_id(finding),
@@ -48,7 +48,7 @@ def _rule(finding: Finding) -> dict[str, Any]:
     }
 
 
-def _result(finding: Finding) -> dict[str, Any]:
+def _result(finding: ReviewFinding) -> dict[str, Any]:
     # Code scanning needs a file and a line for every result.
     location = {
         "artifactLocation": {"uri": quote(finding.file.removeprefix("./") or ".", errors="replace")},
@@ -75,7 +75,7 @@ def format_findings(findings: object, format: str = "text") -> str:
     return _FORMATS[format](*read_findings(findings))
 
 
-def _tally(findings: list[Finding]) -> str:
+def _tally(findings: list[ReviewFinding]) -> str:
     if not findings:
         return "No findings."
     counts = Counter(finding.severity for finding in findings)
@@ -92,7 +92,7 @@ def _one_line(text: str) -> str:
     return re.sub(r"[\n\t]+", " ", _visible(text))
 
 
-def _as_text(summary: str, findings: list[Finding]) -> str:
+def _as_text(summary: str, findings: list[ReviewFinding]) -> str:
     blocks = [_visible(summary)]
     for finding in findings:
         place = f"{_one_line(finding.place)}: " if finding.place else ""
@@ -102,7 +102,7 @@ def _as_text(summary: str, findings: list[Finding]) -> str:
     return "\n\n".join(filter(None, [*blocks, _tally(findings)]))
 
 
-def _as_markdown(summary: str, findings: list[Finding]) -> str:
+def _as_markdown(summary: str, findings: list[ReviewFinding]) -> str:
     blocks = [*_prose(summary), _tally(findings)]
     for finding in findings:
         blocks.append(f"### {finding.severity.capitalize()}: {_inline(_one_line(finding.title))}")
@@ -135,14 +135,14 @@ def _escaped(text: str) -> str:
     return re.sub(r"[@#](?=\w)", r"\g<0>&#8203;", re.sub(_MARKUP, r"\\\g<0>", text))
 
 
-def _as_json(summary: str, findings: list[Finding]) -> str:
+def _as_json(summary: str, findings: list[ReviewFinding]) -> str:
     rows = [
         dict(zip(finding._fields[:-1], finding[:-1], strict=True)) | finding.extra for finding in findings
     ]
     return json.dumps(rows, indent=2, default=str)
 
 
-_FORMATS: dict[str, Callable[[str, list[Finding]], str]] = {
+_FORMATS: dict[str, Callable[[str, list[ReviewFinding]], str]] = {
     "text": _as_text,
     "markdown": _as_markdown,
     "json": _as_json,

@@ -5,9 +5,9 @@ from collections import defaultdict
 
 from mewcode_steps.models.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult
 from mewcode_steps.models.protocol import Prefix, Request
-from mewcode_steps.models.providers.encoding import Json, array, dump, extend
 from mewcode_steps.models.providers.generations import claude_options
-from mewcode_steps.models.providers.history import Turn
+from mewcode_steps.models.providers.history import WireTurn
+from mewcode_steps.models.providers.json_encoder import Json, array, dump, extend
 from mewcode_steps.models.providers.schemas import object_schema
 from mewcode_steps.models.providers.wire import EncodedPrefix, Reader, Stop, StreamFailure, Wire, counted
 
@@ -40,7 +40,7 @@ class AnthropicMessages(Wire):
         system, tools = self.prefix(request)
         return extend(dump(options), tools=tools, system=system, messages=messages)
 
-    def encode_turn(self, turn: Turn) -> bytes:
+    def encode_turn(self, turn: WireTurn) -> bytes:
         return b'{"role":"%b","content":[%b]}' % (turn.role.encode(), super().encode_turn(turn))
 
     def encode_prefix(self, prefix: Prefix) -> EncodedPrefix:
@@ -67,9 +67,9 @@ def _with_breakpoint(encoded: bytes) -> bytes:
     return extend(encoded, cache_control=b'{"type":"ephemeral"}')
 
 
-def _marked(turn: Turn) -> Turn:
+def _marked(turn: WireTurn) -> WireTurn:
     *pieces, last = turn.results + turn.rest
-    return Turn(turn.role, rest=[*pieces, _with_breakpoint(last)])
+    return WireTurn(turn.role, rest=[*pieces, _with_breakpoint(last)])
 
 
 def _block(block: Block) -> Json:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from mewcode_steps.models.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
-from mewcode_steps.models.providers.encoding import Json, dump, sendable_arguments
+from mewcode_steps.models.providers.json_encoder import Json, dump, sendable_arguments
 
 Ids = tuple[tuple[str, str], ...]
 """For each tool call, its id in the conversation and on the wire."""
@@ -20,7 +20,7 @@ _NO_IMAGE = "(An image is left out here, because this model cannot see images.)"
 
 
 @dataclass
-class Turn:
+class WireTurn:
     """Neighbouring messages of one role. Servers want every result before anything else."""
 
     role: str
@@ -33,24 +33,24 @@ class Encoder(Protocol):
 
     def encode_blocks(self, role: str, blocks: list[Block]) -> tuple[list[Json], list[Json]]: ...
 
-    def encode_turn(self, turn: Turn) -> bytes: ...
+    def encode_turn(self, turn: WireTurn) -> bytes: ...
 
 
-class History:
+class WireHistory:
     """Rides in the `encoded` of a conversation's last message, and moves on as messages are added."""
 
     def __init__(self, with_images: bool) -> None:
         self._with_images = with_images
         self.settled: list[bytes] = []
-        self.recent: list[Turn] = []
+        self.recent: list[WireTurn] = []
         self._messages: list[Message] = []
         self._taken: set[str] = set()
         self._unanswered: Ids = ()
 
     @classmethod
-    def of(cls, messages: Sequence[Message], identity: str, encoder: Encoder) -> "History":
+    def of(cls, messages: Sequence[Message], identity: str, encoder: Encoder) -> "WireHistory":
         found = (each.encoded.pop(identity) for each in reversed(messages) if identity in each.encoded)
-        history: History = next(found, None) or cls(encoder.takes_images)
+        history: WireHistory = next(found, None) or cls(encoder.takes_images)
         # Lists compare by identity first, so this is quick unless the past was edited.
         edited = history._messages != list(messages[: len(history._messages)])
         if edited or history._with_images != encoder.takes_images:
@@ -74,7 +74,7 @@ class History:
         if not blocks:
             return
         if not self.recent or self.recent[-1].role != message.role:
-            self.recent.append(Turn(message.role))
+            self.recent.append(WireTurn(message.role))
         results, rest = encoder.encode_blocks(message.role, blocks)
         self.recent[-1].results += map(dump, results)
         self.recent[-1].rest += map(dump, rest)

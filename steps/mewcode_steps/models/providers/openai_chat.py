@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from mewcode_steps.models.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult
 from mewcode_steps.models.protocol import Prefix, Request
-from mewcode_steps.models.providers.encoding import Json, dump, extend, parse_object, well_formed
 from mewcode_steps.models.providers.endpoint import Endpoint
 from mewcode_steps.models.providers.generations import can_skip_reasoning, gpt_version, openai_effort
+from mewcode_steps.models.providers.json_encoder import Json, dump, extend, parse_object, well_formed
 from mewcode_steps.models.providers.schemas import object_schema
 from mewcode_steps.models.providers.wire import (
     EncodedPrefix,

@@ -2,8 +2,8 @@
 
 from mewcode_steps.models.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult
 from mewcode_steps.models.protocol import Prefix, Request
-from mewcode_steps.models.providers.encoding import Json, dump, extend
 from mewcode_steps.models.providers.generations import openai_effort
+from mewcode_steps.models.providers.json_encoder import Json, dump, extend
 from mewcode_steps.models.providers.schemas import object_schema
 from mewcode_steps.models.providers.wire import (
     EncodedPrefix,

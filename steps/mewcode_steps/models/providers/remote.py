@@ -15,10 +15,10 @@ from urllib.parse import parse_qsl
 from mewcode.base.units import format_duration
 from mewcode_steps.models.messages import Image, ToolResult
 from mewcode_steps.models.protocol import ModelError, ModelInfo, OnDelta, Reply, Request
-from mewcode_steps.models.providers.encoding import well_formed
 from mewcode_steps.models.providers.endpoint import Endpoint
 from mewcode_steps.models.providers.failures import failure, quoted, reported
 from mewcode_steps.models.providers.history import withhold_reasoning
+from mewcode_steps.models.providers.json_encoder import well_formed
 from mewcode_steps.models.providers.wire import Reader, StreamFailure, Wire
 
 CONNECT_TIMEOUT = 15
@@ -38,7 +38,7 @@ _STALE_REASONING = re.compile(
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
-class Connection:
+class SdkConnection:
     """Slow to create, since that imports the SDK.
 
     Each call in flight has a client to itself: a shared one goes through all its sockets twice a call.
@@ -144,15 +144,15 @@ class Connection:
         return failure(self._endpoint, "transient", f"broke off the connection: {reason}", billed=True)
 
 
-def start_connecting(endpoint: Endpoint) -> Future[Connection]:
+def start_connecting(endpoint: Endpoint) -> Future[SdkConnection]:
     """Uses a daemon thread, which neither blocks the event loop nor delays an exit on Ctrl-C."""
-    future: Future[Connection] = Future()
+    future: Future[SdkConnection] = Future()
     future.set_running_or_notify_cancel()  # So that one cancelled waiter cannot cancel it for all.
 
     def connect() -> None:
         try:
             with _importing:
-                future.set_result(Connection(endpoint))
+                future.set_result(SdkConnection(endpoint))
         except Exception as error:
             cause = f"could not be set up: {quoted(endpoint, error)}"
             remedy = "Check the base_url, and any proxy or certificate variables."
@@ -162,7 +162,7 @@ def start_connecting(endpoint: Endpoint) -> Future[Connection]:
     return future
 
 
-async def connected(future: Future[Connection]) -> Connection:
+async def connected(future: Future[SdkConnection]) -> SdkConnection:
     return future.result() if future.done() else await asyncio.wrap_future(future)
 
 
@@ -171,9 +171,9 @@ class RemoteModel:
         self.endpoint = endpoint
         self.info = info
         self._wire = wire
-        self._connection: Future[Connection] | None = None
+        self._connection: Future[SdkConnection] | None = None
 
-    def warm(self) -> Future[Connection]:
+    def warm(self) -> Future[SdkConnection]:
         """Starts to load the SDK, so that the first call waits less. Nothing is sent."""
         self._connection = self._connection or start_connecting(self.endpoint)
         return self._connection

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mewcode_steps.models.providers.encoding import Json
+from mewcode_steps.models.providers.json_encoder import Json
 
 _NOT_AT_ROOT = ("oneOf", "anyOf", "allOf", "$ref", "enum", "not")
 

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Literal
 from mewcode.base.usage import Usage
 from mewcode_steps.models.messages import Block, Image, Text, ToolCall
 from mewcode_steps.models.protocol import Prefix, Reply, Request
-from mewcode_steps.models.providers.encoding import Json, parse_object, well_formed
 from mewcode_steps.models.providers.endpoint import Endpoint
-from mewcode_steps.models.providers.history import History, Turn, distinct_id
+from mewcode_steps.models.providers.history import WireHistory, WireTurn, distinct_id
+from mewcode_steps.models.providers.json_encoder import Json, parse_object, well_formed
 
 Stop = Literal["end", "pause", "length", "refusal"]
 EncodedPrefix = tuple[bytes | None, bytes | None]
@@ -105,10 +105,10 @@ class Wire(ABC):
             del self._prefixes[next(iter(self._prefixes))]
         return entry[1]
 
-    def history(self, request: Request) -> History:
-        return History.of(request.messages, self.endpoint.identity, self)
+    def history(self, request: Request) -> WireHistory:
+        return WireHistory.of(request.messages, self.endpoint.identity, self)
 
-    def encode_turn(self, turn: Turn) -> bytes:
+    def encode_turn(self, turn: WireTurn) -> bytes:
         return b",".join(turn.results + turn.rest)
 
     def items(self, request: Request) -> list[bytes]:

@@ -3,11 +3,22 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypedDict
 
 from mewcode.config.settings import ProviderSettings
 from mewcode.engine.context import Context
+from mewcode.journal.store import Kind
 from mewcode_steps.models.protocol import Model, ModelInfo, OnDelta, Reply, Request
 from mewcode_steps.models.routing.gate import Gate
+
+
+class RoutePlace(TypedDict):
+    models: list[str]
+    next: int
+    resting: dict[str, float]
+
+
+ROUTE = Kind[RoutePlace]("route")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +43,7 @@ class Route:
         self._names = [each.name for each in candidates]
         self._resting: dict[str, float] = {}
         self.current = next(filter(self.is_inviting, candidates), candidates[0])
-        saved = self._journal.get("route", self._key)
+        saved = self._journal.get(ROUTE, self._key)
         if saved and saved.data["models"] == self._names:
             self.current = candidates[saved.data["next"]]
             self._resting = dict(saved.data["resting"])
@@ -79,5 +90,7 @@ class Route:
     def move_to(self, candidate: Candidate) -> None:
         if candidate is not self.current:
             self.current = candidate
-            place = {"models": self._names, "next": self.candidates.index(candidate)}
-            self._journal.record("route", self._key, place | {"resting": self._resting})
+            place = self.candidates.index(candidate)
+            ROUTE.write(
+                self._journal, self._key, {"models": self._names, "next": place, "resting": self._resting}
+            )

@@ -11,7 +11,7 @@ from mewcode_steps.permissions.programs.languages import find_tops
 from mewcode_steps.permissions.programs.readers import READERS
 from mewcode_steps.permissions.programs.variables import is_script_variable, may_reveal_secret
 from mewcode_steps.permissions.shell.directories import destinations
-from mewcode_steps.permissions.shell.script import Command, Word
+from mewcode_steps.permissions.shell.script import ShellCommand, Word
 
 REMOVERS = frozenset({"rm", "unlink", "shred"})
 WRITERS = frozenset({"tee", "touch", "mkdir", "rmdir", "truncate"})
@@ -22,7 +22,7 @@ NOT_A_PATH = r"--?(exclude|exclude-dir|ignore|not|i?name|i?path|glob|message)|-[
 CHANGES_MEWCODE = r"(trust|init|schedule (add|remove|install)|flow (new|answer))\b"
 
 
-def effects_of(command: Command) -> Effects:
+def effects_of(command: ShellCommand) -> Effects:
     effects = _known_effects(command)
     trusted = command.assignments or command.is_standard
     if effects.read_only and (not trusted or any(map(may_reveal_secret, (*command.words, command.stdin)))):
@@ -30,7 +30,7 @@ def effects_of(command: Command) -> Effects:
     return effects
 
 
-def _known_effects(command: Command) -> Effects:
+def _known_effects(command: ShellCommand) -> Effects:
     name, arguments = command.name, command.arguments
     if command.assignments:
         settings = [word.text.partition("=") for word in command.words[: command.assignments]]
@@ -49,7 +49,7 @@ def _known_effects(command: Command) -> Effects:
     return _changes(command) or _unknown(command)
 
 
-def _git(command: Command) -> Effects:
+def _git(command: ShellCommand) -> Effects:
     call = split_git(command.arguments)
     if effects := read_git(call):
         return replace(effects, read_only=call.plain)
@@ -77,7 +77,7 @@ def _has_flag(arguments: Sequence[Word], pattern: str) -> bool:
     return any(re.match(pattern, word.text) for word in arguments)
 
 
-def _changes(command: Command) -> Effects | None:
+def _changes(command: ShellCommand) -> Effects | None:
     name, arguments = command.name, command.arguments
     operands = _operands(arguments)
     recursive = _has_flag(arguments, r"-[a-zA-Z]*[rRa]|--(rec|arc)")
@@ -113,7 +113,7 @@ def _changes(command: Command) -> Effects | None:
     return None
 
 
-def _unknown(command: Command) -> Effects:
+def _unknown(command: ShellCommand) -> Effects:
     name, arguments = command.name, command.arguments
     code = [*arguments, command.stdin] if re.fullmatch(INTERPRETERS, name) else []
     mentions = _possible_paths(arguments, " ".join(word.text for word in code if word))

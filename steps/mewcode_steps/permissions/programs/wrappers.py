@@ -9,7 +9,7 @@ from mewcode_steps.permissions.decision import shown
 from mewcode_steps.permissions.programs.options import Options
 from mewcode_steps.permissions.programs.variables import ASSIGNMENT, is_harmless_setting
 from mewcode_steps.permissions.shell.parse import analyse
-from mewcode_steps.permissions.shell.script import Command, Script, Word
+from mewcode_steps.permissions.shell.script import ShellCommand, ShellScript, Word
 
 SHELLS = frozenset({"bash", "sh", "dash", "zsh", "ksh", "fish"})
 INPUT = Word("{}", known=False)
@@ -33,14 +33,14 @@ RUNNING_SUBCOMMANDS = r"(uv|poetry|pipenv|pdm|hatch|conda|micromamba|pipx) run|(
 
 @dataclass(frozen=True)
 class Wrapping:
-    inner: Sequence[Command]
+    inner: Sequence[ShellCommand]
     transparent: bool = False
     """The wrapper itself needs no permission."""
     guessed: bool = False
     """`inner` holds the places where the command might begin, for the checks that forbid."""
 
 
-def unwrap(command: Command, script: Script) -> Wrapping | None:
+def unwrap(command: ShellCommand, script: ShellScript) -> Wrapping | None:
     """Adds to `script` the redirections and doubts that it finds on the way."""
     name, arguments = command.name, command.arguments
     if command.assignments:
@@ -65,17 +65,17 @@ def unwrap(command: Command, script: Script) -> Wrapping | None:
     return None
 
 
-def _inner(command: Command, words: Sequence[Word]) -> Command:
+def _inner(command: ShellCommand, words: Sequence[Word]) -> ShellCommand:
     return replace(command, words=tuple(words), assignments=0)
 
 
-def _with_settings(command: Command, words: Sequence[Word], count: int) -> Wrapping | None:
+def _with_settings(command: ShellCommand, words: Sequence[Word], count: int) -> Wrapping | None:
     if count == len(words):
         return None
     return Wrapping([_inner(command, words[count:])], all(map(is_harmless_setting, words[:count])))
 
 
-def _transparent(command: Command) -> Wrapping | None:
+def _transparent(command: ShellCommand) -> Wrapping | None:
     options, skip = TRANSPARENT[command.name]
     parsed = options.parse(command.arguments, stop_at_operand=True)
     if not parsed or len(parsed.operands) <= skip or not all(word.known for word in parsed.operands[:skip]):
@@ -98,7 +98,7 @@ def _filled_in(words: Sequence[Word], marker: str) -> list[Word]:
     return [replace(word, known=False) if marker in word.text else word for word in words]
 
 
-def _find_actions(command: Command) -> Iterator[Command]:
+def _find_actions(command: ShellCommand) -> Iterator[ShellCommand]:
     texts = command.expanded
     for start, text in enumerate(texts):
         if text in ("-exec", "-execdir", "-ok", "-okdir"):
@@ -109,7 +109,7 @@ def _find_actions(command: Command) -> Iterator[Command]:
                 yield replace(_inner(command, words), directory=None if "dir" in text else command.directory)
 
 
-def _shell(command: Command, script: Script) -> Wrapping | None:
+def _shell(command: ShellCommand, script: ShellScript) -> Wrapping | None:
     texts = command.expanded
     position = 1
     while position < len(texts) and texts[position].startswith(("-", "+")):
@@ -134,13 +134,13 @@ def _shell(command: Command, script: Script) -> Wrapping | None:
     return Wrapping(_nested(code.text, command, script), transparent)
 
 
-def _nested(code: str, command: Command, script: Script) -> list[Command]:
-    return analyse(code, command.directory, Script([], script.redirects, script.doubts)).commands
+def _nested(code: str, command: ShellCommand, script: ShellScript) -> list[ShellCommand]:
+    return analyse(code, command.directory, ShellScript([], script.redirects, script.doubts)).commands
 
 
-def _guess(command: Command, words: Sequence[Word], skip: int, script: Script) -> Wrapping:
+def _guess(command: ShellCommand, words: Sequence[Word], skip: int, script: ShellScript) -> Wrapping:
     """The options are not known, so any word after one may be its value or the command."""
-    inner: list[Command] = []
+    inner: list[ShellCommand] = []
     for index, word in enumerate(words):
         if word.text.startswith(("-C", "--chdir", "--dir")):
             command = replace(command, directory=None)

@@ -2,7 +2,7 @@
 
 import os
 
-from mewcode_steps.permissions.shell.script import Command
+from mewcode_steps.permissions.shell.script import ShellCommand
 
 Directories = frozenset[str | None]
 """Everywhere that the shell may be. None stands for anywhere."""
@@ -10,7 +10,7 @@ Directories = frozenset[str | None]
 MAY_REMOVE_FOLDERS = frozenset({"rm", "rmdir", "mv", "chmod", "ln"})
 
 
-def destinations(command: Command) -> Directories:
+def destinations(command: ShellCommand) -> Directories:
     """Where a `cd` or `pushd` leads."""
     operands = [word for word in command.arguments if word.text not in ("--", "-L", "-P")]
     if len(operands) != 1 or not operands[0].known or operands[0].text.startswith(("-", "+")):
@@ -25,7 +25,7 @@ def destinations(command: Command) -> Directories:
     return frozenset({by_name} if os.path.realpath(by_name) == by_links else {by_name, by_links})
 
 
-def after(command: Command, earlier: list[Command]) -> tuple[Directories, Directories]:
+def after(command: ShellCommand, earlier: list[ShellCommand]) -> tuple[Directories, Directories]:
     """Where the shell is if the command succeeds, and if it fails."""
     here = frozenset({command.directory})
     first = command.words[0].text

@@ -11,7 +11,7 @@ from tree_sitter import Language, Node, Parser
 from mewcode_steps.permissions.decision import shown
 from mewcode_steps.permissions.shell.chains import CHAINS, REDIRECTS, SIMPLE, SUBSHELLS, Stage, pipelines
 from mewcode_steps.permissions.shell.directories import Directories, after
-from mewcode_steps.permissions.shell.script import Command, Redirect, Script, Word
+from mewcode_steps.permissions.shell.script import Redirect, ShellCommand, ShellScript, Word
 from mewcode_steps.permissions.shell.words import VARIABLE, WordReader, is_inert, source
 
 ONE_LINE = SIMPLE | REDIRECTS | {"redirected_statement", "negated_command"}
@@ -157,8 +157,8 @@ def _language() -> Language:
     return Language(tree_sitter_bash.language())
 
 
-def analyse(text: str, directory: str | None, script: Script | None = None) -> Script:
-    script = Script() if script is None else script
+def analyse(text: str, directory: str | None, script: ShellScript | None = None) -> ShellScript:
+    script = ShellScript() if script is None else script
     if len(text) > MAX_LENGTH:
         script.doubt(f"a command of more than {MAX_LENGTH} characters")
         return script
@@ -176,7 +176,7 @@ def analyse(text: str, directory: str | None, script: Script | None = None) -> S
 
 
 class _Walker:
-    def __init__(self, script: Script, data: bytes) -> None:
+    def __init__(self, script: ShellScript, data: bytes) -> None:
         self.script = script
         self.data = data
         self.steps = 0
@@ -219,7 +219,7 @@ class _Walker:
             extra, stdin = read_redirects(stage.redirects, reader, self.data)
             if node and node.type in SIMPLE:
                 words, assignments = self._words(node, reader)
-                command = Command((*words, *extra), directory, assignments, stdin, upstream)
+                command = ShellCommand((*words, *extra), directory, assignments, stdin, upstream)
                 good, bad = after(command, self.script.commands)
                 self.script.commands.append(command)
             else:
@@ -310,7 +310,9 @@ class _Walker:
         name = source(variable)
         values = [word for child in node.children_by_field_name("value") for word in reader.words(child)]
         for value in values or [Word("$1", known=False)]:
-            self.script.commands.append(Command((Word(f"{name}={value.text}", value.known),), directory, 1))
+            self.script.commands.append(
+                ShellCommand((Word(f"{name}={value.text}", value.known),), directory, 1)
+            )
         reassigned = re.search(
             rf"(?<![$\w{{]){re.escape(name)}(\+?=|\[| in\b)|{SETS_VARIABLES}", source(body)
         )

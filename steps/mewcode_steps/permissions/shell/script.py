@@ -18,7 +18,7 @@ class Word:
 
 
 @dataclass(frozen=True)
-class Command:
+class ShellCommand:
     words: tuple[Word, ...]
     directory: str | None
     """None if the `cd` before it could not be followed."""
@@ -68,8 +68,8 @@ class Redirect:
 
 
 @dataclass
-class Script:
-    commands: list[Command] = field(default_factory=list)
+class ShellScript:
+    commands: list[ShellCommand] = field(default_factory=list)
     redirects: list[Redirect] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     """What was not understood. With any, the lists above may be incomplete."""

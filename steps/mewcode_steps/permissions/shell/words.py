@@ -12,7 +12,7 @@ from tree_sitter import Node
 
 from mewcode_steps.permissions.decision import shown
 from mewcode_steps.permissions.shell.expansion import expand, quoted, unquoted
-from mewcode_steps.permissions.shell.script import PIPE, Script, Word
+from mewcode_steps.permissions.shell.script import PIPE, ShellScript, Word
 
 PLAIN_NODES = frozenset(
     {"word", "number", "brace_expression", "variable_name", "test_operator", "extglob_pattern", "regex"}
@@ -33,7 +33,7 @@ def is_inert(text: str) -> bool:
 
 @dataclass
 class WordReader:
-    script: Script
+    script: ShellScript
     directory: str | None
     variables: Mapping[str, str]
     enter: Callable[[Node], None]

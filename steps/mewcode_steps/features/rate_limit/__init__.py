@@ -1,0 +1,1 @@
+"""Limits on how often tools are called."""
