@@ -28,12 +28,15 @@ def homes(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def isolated_environment(homes, monkeypatch):
-    """No test sees the developer's keys, endpoints, git settings or journal."""
+def isolated_environment(request, homes, monkeypatch):
+    """No test sees the developer's keys, endpoints, git settings, journal or other agents' files."""
     for name in list(os.environ):
         if name.startswith(FOREIGN_PREFIXES) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("MEWCODE_HOME", tempfile.mkdtemp(prefix="home", dir=homes))
+    # The toolchains' tests need the developer's installations.
+    if not request.node.get_closest_marker("exhaustive"):
+        monkeypatch.setenv("HOME", tempfile.mkdtemp(prefix="user", dir=homes))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     for role in ("AUTHOR", "COMMITTER"):

@@ -40,12 +40,12 @@ from mewcode_cli.commands import storage as housekeeping
 from mewcode_cli.common.display.text import complain
 
 _STYLE = {"help_option_names": ["-h", "--help"]}
-app = typer.Typer(
-    add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, context_settings=_STYLE
-)
+app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, context_settings=_STYLE)
 _ABOUT = """Run coding agents from YAML files: journaled, resumable and within a budget.
 
-Without a command, mewcode opens a chat. For a workflow, start with: mewcode flow run review
+Without a command, mewcode opens a chat, and `mewcode "a prompt"` starts it with that.
+
+For a workflow, start with: mewcode flow run review
 """
 app.callback(invoke_without_command=True, help=_ABOUT)(chat.chat)
 app.command()(chat.chat)

@@ -9,6 +9,7 @@ from mewcode_cli.chat.inbox import Inbox, Typed
 from mewcode_cli.chat.request import ChatRequest
 from mewcode_cli.chat.start import carry_out, first_opening, open_chat
 from mewcode_steps.agent.shared_conversations import shared_conversation
+from mewcode_steps.models.messages import ToolResult
 
 
 class Talk:
@@ -92,3 +93,17 @@ async def chatting(project, *choices, **flags):
             talk.inbox.close()
             talk.chat.cancel()
             talk.outcome = await talk.task
+
+
+def bash(command, **arguments):
+    return {"Bash": {"command": command, **arguments}}
+
+
+def asked(when, *calls):
+    """A script's entry: at a message with `when`, these calls, one a turn."""
+    return {"when": when, "turns": [*({"calls": [call]} for call in calls), "Done."]}
+
+
+def results(talk):
+    messages = shared_conversation(talk.chat.context, "main").messages
+    return [block.text for each in messages for block in each.blocks if isinstance(block, ToolResult)]

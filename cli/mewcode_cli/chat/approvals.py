@@ -1,5 +1,6 @@
 """Shows a tool call that needs approval: all that it would do, and why it is asked about."""
 
+import os
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,10 +12,12 @@ from mewcode_cli.chat.frontend import Dialog, Option
 from mewcode_steps.agent.agent import Agent, Call
 from mewcode_steps.agent.tool import ToolContext, ToolError
 from mewcode_steps.agent.tool_calls import tool_context
+from mewcode_steps.permissions.policy import LEAVES, decide
 from mewcode_steps.tools.file_changes import FileChangingTool
 from mewcode_steps.tools.files import compute
 from mewcode_steps.tools.paths import show
 
+ALL_EDITS = "edits"
 _IN_THE_DIFF = ("file_path", "content", "old_string", "new_string")
 
 
@@ -38,10 +41,7 @@ async def approval_dialog(call: Call, pending: Pending) -> Dialog:
     if call.preview:
         return replace(dialog, title=f"{call.preview.summary}?", body=call.preview.diff, body_format="diff")
     if command is not None:
-        rest = {name: text for name, text in arguments.items() if text != command}
-        sandboxed = "Even if you approve, it runs in the sandbox." if agent.sandbox else ""
-        reason = _lines(_listed(rest), pending.reason, sandboxed)
-        return replace(dialog, title="Run this command?", body=command, body_format="bash", reason=reason)
+        return _about_command(dialog, call, agent, arguments)
     if not isinstance(tool, FileChangingTool):
         return replace(dialog, body=_listed(arguments))
     context, path = tool_context(agent, call), call.access.writes[0]
@@ -66,14 +66,59 @@ async def approval_dialog(call: Call, pending: Pending) -> Dialog:
     )
 
 
+def _about_command(dialog: Dialog, call: Call, agent: Agent, arguments: dict[str, str]) -> Dialog:
+    access, is_background = call.access, arguments.get("run_in_background") == "true"
+    leaves = bool(agent.sandbox) and access.unsandboxed
+    said = ("run_in_background", "unsandboxed")
+    rest = {name: text for name, text in arguments.items() if text != access.command and name not in said}
+    if access.directory not in (None, agent.directory):
+        rest["in"] = os.path.relpath(access.directory, agent.directory)
+    # The usual reason only quotes the command.
+    is_usual = decide(agent.permissions.policy, call.tool.name, False, access).layer == "mode"
+    place = "It runs in the sandbox." if agent.sandbox and not leaves else ""
+    if place and is_background and not agent.confinement:
+        place = "It runs in the sandbox, whose ports your browser can then reach."
+    manner = ["outside the sandbox" if leaves else "", "in the background" if is_background else ""]
+    reason = "" if is_usual else dialog.reason
+    if leaves and LEAVES not in reason:
+        place = LEAVES
+    return replace(
+        dialog,
+        title=f"Run this command {', '.join(filter(None, manner))}".strip() + "?",
+        body=access.command or "",
+        body_format="bash",
+        reason=_lines(_listed(rest), reason, place),
+    )
+
+
 def _options(agent: Agent, call: Call) -> list[Option]:
-    rules = ", ".join(agent.permissions.lasting_rules(call))
-    lasting = [
-        Option("session", "Yes, for this chat", f"Allows {rules}"),
-        Option("always", "Yes, always", f"Saves {rules} for this project"),
-    ]
-    refusal = Option("no", "No, and say what to do instead", takes_note=True)
-    return [Option("yes", "Yes, once"), *(lasting if rules else ()), refusal]
+    lasting = agent.permissions.lasting_rules(call)
+    rules = ", ".join(lasting)
+    if call.access.command is not None:
+        # A rule without a wildcard would only repeat the command.
+        named = (
+            each if each.endswith(" *)") or "File(" in each[:9] else "this exact command" for each in lasting
+        )
+        rules = ", ".join(dict.fromkeys(named))
+    options = [Option("yes", "Yes, once")]
+    if rules:
+        options.append(Option("session", "Yes, for this chat", f"Allows {rules}"))
+        options.append(Option("always", "Yes, always", f"Saves {rules} for this project"))
+    options.append(Option("no", "No, and say what to do instead", takes_note=True))
+    # Last, so that the numbers which people know by heart keep their meaning.
+    return [*options, *_all_edits(agent, call)]
+
+
+def _all_edits(agent: Agent, call: Call) -> list[Option]:
+    """Only where that mode would have spared the question."""
+    policy = agent.permissions.policy
+    if policy.mode != "default" or agent.permissions.limits.narrowed("acceptEdits") != "acceptEdits":
+        return []
+    verdict = decide(replace(policy, mode="acceptEdits"), call.tool.name, False, call.access).verdict
+    if call.preview or verdict != "allow":
+        return []
+    also = " and sandboxed commands" if agent.sandbox else ""
+    return [Option(ALL_EDITS, f"Yes, and all edits{also}", "Switches to acceptEdits")]
 
 
 def _listed(arguments: dict[str, str]) -> str:

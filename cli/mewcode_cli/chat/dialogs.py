@@ -6,11 +6,11 @@ from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
 from mewcode.engine.deadlines import CANCELLED
 from mewcode.engine.waits import Answer, Question
-from mewcode_cli.chat.approvals import approval_dialog, pending_approvals
+from mewcode_cli.chat.approvals import ALL_EDITS, approval_dialog, pending_approvals
 from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.exit_plan_mode import KEEP_PLANNING
 from mewcode_cli.chat.frontend import Choice, Dialog, Option
-from mewcode_cli.chat.modes import mode_after_plan
+from mewcode_cli.chat.modes import current_mode, mode_after_plan, set_mode
 from mewcode_cli.chat.plans import Plan
 from mewcode_steps.agent.agent import Call
 from mewcode_steps.features.subagents.ask_user import AskUserArguments
@@ -27,6 +27,11 @@ async def put_question(chat: Chat, context: Context, question: Question) -> Answ
     choice = await chat.decide(presentable(dialog, context))
     if choice is None and not chat.frontend.is_attended:
         return None
+    if choice and choice.value == ALL_EDITS and pending and dialog.options[-1].value == ALL_EDITS:
+        # Unless the person has chosen plan mode meanwhile.
+        if current_mode(chat) == "default":
+            set_mode(chat, "acceptEdits")
+        return Answer("yes")
     if question.choices:
         return _chosen(question, dialog, choice)
     if choice and choice.value.strip():

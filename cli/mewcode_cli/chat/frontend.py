@@ -76,6 +76,13 @@ class Drafted(Event):
     text: str
 
 
+@dataclass(frozen=True)
+class Copied(Event):
+    """Text for the clipboard."""
+
+    text: str
+
+
 class Option(NamedTuple):
     value: str
     label: str

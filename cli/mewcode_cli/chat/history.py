@@ -14,6 +14,7 @@ from mewcode.journal.records import NOTICE, PHASE, START
 from mewcode.journal.store import Record
 from mewcode_cli.chat.frontend import Said, ToolResulted, UserSaid
 from mewcode_cli.chat.messages import SLASH_COMMAND, Sent, messages_in
+from mewcode_steps.agent.records import CUT_OFF
 from mewcode_steps.agent.transcript import TurnStep, replies_of
 from mewcode_steps.models.messages import ToolCall
 
@@ -52,6 +53,8 @@ def _events(journal: Index, record: Record, messages: Mapping[int, Sent]) -> Ite
         yield PhaseStarted(key, data["kind"])
     elif SLASH_COMMAND.holds(record):
         yield UserSaid(key, data["line"])
+    elif CUT_OFF.holds(record) and data["reply"]:
+        yield from (ModelText(key, "text", data["reply"]), Spent(key, Usage()))
     elif NOTICE.holds(record) and data["level"] != "denied":
         yield notice_of(record)
     elif (step := TurnStep.read(record)) and step.place.step not in ("input", "restart"):

@@ -2,14 +2,18 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 from mewcode_cli.chat.inbox import Typed
 
 # Not within an e-mail address or a URL. Chinese has no spaces, so only ASCII counts as a word.
 START = r"(?<![A-Za-z0-9_.+/@-])@"
 _MENTION = re.compile(rf"""{START}(?:"([^"\n]+)"|'([^'\n]+)'|“([^”\n]+)”|(?=((?:\\ |\S){{1,1024}})))""")
+_LINES = re.compile(r":\d{1,9}-\d{1,9}$")
 _NAME_MAY_END = re.compile(r"""[,;:!?)\]}>"'`*]|\.(?![A-Za-z0-9_/])|[^\x00-\x7f]""")
 
 
@@ -25,7 +29,7 @@ def mentioned_files(text: str, directory: Path) -> list[str]:
         quoted = match[1] or match[2] or match[3]
         for name in [quoted] if quoted else _readings(match[4].replace("\\ ", " ")):
             path = os.path.join(directory, os.path.expanduser(name)) if "\0" not in name else ""
-            if os.path.isfile(path):
+            if os.path.isfile(path) or os.path.isfile(_LINES.sub("", path)):
                 found.setdefault(os.path.normpath(path), name)
                 break
     return list(found.values())
@@ -36,6 +40,21 @@ def _readings(word: str) -> Iterator[str]:
     yield word
     for end in reversed(list(_NAME_MAY_END.finditer(word))):
         yield word[: end.start()]
+
+
+def pasted_image(text: str) -> str | None:
+    """Its path, if that is all that was pasted. Terminals quote or escape a file that is dropped on them."""
+    text = text.strip()
+    if (
+        len(text) > 2000
+        or not text.isprintable()
+        or not re.search(r"(?i)\.(png|jpe?g|gif|webp)['\"]?$", text)
+    ):
+        return None
+    readings = [text, unquote(text.removeprefix("file://"))]
+    with suppress(ValueError):
+        readings.append(" ".join(shlex.split(text)))
+    return next((each for each in readings if os.path.isfile(os.path.expanduser(each))), None)
 
 
 def as_mention(name: str) -> str:

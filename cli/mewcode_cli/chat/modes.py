@@ -52,6 +52,11 @@ def warn_of_bypass(chat: Chat) -> None:
         chat.say(f"This chat still bypasses permissions. To end that: {remedy}", "warning")
 
 
+def warn_of_no_sandbox(chat: Chat) -> None:
+    if chat.run.options.get("sandbox") == "off":
+        chat.say("This chat's sandbox is still off. To end that: /sandbox auto, or --sandbox auto", "warning")
+
+
 def cycle_mode(chat: Chat) -> None:
     if not chat.is_open:
         return

@@ -26,6 +26,9 @@ class ChatRequest:
     no_session: bool = False
     has_prompt: bool = False
     may_pick_provider: bool = True
+    sandbox: str | None = None
+    message: str = ""
+    """The first one, sent as if it had been typed."""
 
     def __post_init__(self) -> None:
         given = {

@@ -20,7 +20,7 @@ from mewcode.spec.loader import Definition, load_named, restore_definition
 from mewcode_cli.chat.catalogue import require_free
 from mewcode_cli.chat.chat import Chat, Opening
 from mewcode_cli.chat.messages import messages_in
-from mewcode_cli.chat.modes import warn_of_bypass
+from mewcode_cli.chat.modes import warn_of_bypass, warn_of_no_sandbox
 from mewcode_cli.common.options import CHAT
 
 
@@ -75,6 +75,8 @@ def todays_workflow(old: Definition, directory: Path, *, has_budget: bool) -> De
 def _up_to_date(chat: Chat, history: History, how: Resume) -> Resume:
     if "permission_mode" not in how.options:
         chat.when_open(lambda: warn_of_bypass(chat))
+    if "sandbox" not in how.options:
+        chat.when_open(lambda: warn_of_no_sandbox(chat))
     # What fails after a message, such as the user's tests, would otherwise bar the way to the prompt.
     how = replace(how, past_stop=True, past_failure=bool(messages_in(history)))
     stored, directory = history.need(DEFINITION).data, Path(history.header["directory"])

@@ -1,6 +1,7 @@
 """`!command`: the person's own shell command, whose output the model sees with the next message."""
 
 import asyncio
+from contextlib import AsyncExitStack
 
 from mewcode.base.errors import UsageError
 from mewcode.base.events import Output, ToolEnded, ToolStarted
@@ -10,6 +11,7 @@ from mewcode.process.pipes import BoundedOutput
 from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.frontend import ToolResulted
 from mewcode_cli.chat.partner import partner_phase
+from mewcode_steps.features.sandbox import lasting_sandboxes
 from mewcode_steps.features.worktrees.places import current_worktree, owner_of
 from mewcode_steps.tools.bash import UNATTENDED
 
@@ -48,14 +50,17 @@ async def run_shell(chat: Chat, command: str) -> None:
     await workspace.ensure()
     show(ToolStarted(path, call, "Bash", subject))
     try:
-        done = await run.processes.run(
-            ["bash", "-c", "--", command],
-            cwd=workspace.directory,
-            env=workspace.environment(run.secrets.environment()) | UNATTENDED,
-            max_output=MAX_TOLD_BYTES,
-            merge_stderr=True,
-            on_output=hear,
-        )
+        async with AsyncExitStack() as outside:
+            for sandbox in lasting_sandboxes(run).values():
+                await outside.enter_async_context(sandbox.left())
+            done = await run.processes.run(
+                ["bash", "-c", "--", command],
+                cwd=workspace.directory,
+                env=workspace.environment(run.secrets.environment()) | UNATTENDED,
+                max_output=MAX_TOLD_BYTES,
+                merge_stderr=True,
+                on_output=hear,
+            )
     except asyncio.CancelledError:
         finish("[Stopped by the user]")
         raise

@@ -7,6 +7,7 @@ from typing import Any
 
 from mewcode.base import paths, plugins
 from mewcode.base.errors import UsageError, suggest
+from mewcode.base.events import Event
 from mewcode.config.loader import load_config
 from mewcode.engine.launch import Launch, checked_id
 from mewcode.engine.outcome import Outcome
@@ -20,12 +21,13 @@ from mewcode_cli.chat.dispatch import Dispatcher
 from mewcode_cli.chat.features.installed import chat_features
 from mewcode_cli.chat.frontend import Dialog, Frontend
 from mewcode_cli.chat.inbox import Inbox
+from mewcode_cli.chat.interruptions import Interruptions
 from mewcode_cli.chat.providers import choose_provider
 from mewcode_cli.chat.request import ChatRequest
 from mewcode_cli.chat.sessions import continuing, forking, returning, starting
 from mewcode_cli.chat.turns import ChatObserver, ChatPerson
 from mewcode_cli.chat.upkeep import Upkeep
-from mewcode_cli.common.options import parse_caps, run_options, thinking_options
+from mewcode_cli.common.options import check_sandbox_choice, parse_caps, run_options, thinking_options
 
 
 @asynccontextmanager
@@ -45,9 +47,12 @@ async def first_opening(request: ChatRequest, chat: Chat) -> Opening | None:
     how = Resume(
         parse_caps(request.budget),
         inputs=_inputs(request),
-        options=run_options(request.model, request.permission_mode) | thinking_options(request.thinking),
+        options=run_options(request.model, request.permission_mode, request.sandbox)
+        | thinking_options(request.thinking),
         allowance=chat.allowance,
     )
+    if request.sandbox:
+        check_sandbox_choice(request.sandbox, load_config(directory).settings)
     await discard_abandoned(store, directory)
     exists = named is not None and await store.entry(checked_id(named)) is not None
     if request.fork is not None:
@@ -103,13 +108,18 @@ def _inputs(request: ChatRequest) -> dict[str, Any]:
 
 async def carry_out(chat: Chat, opening: Opening) -> Outcome:
     """Returns how the last of its sessions ended. Raises `MewError` if the first cannot start."""
-    upkeep = Upkeep(chat)
+    upkeep, interruptions = Upkeep(chat), Interruptions()
+
+    def show(event: Event) -> None:
+        interruptions.hear(event)
+        chat.frontend.show(event)
+
     host = Host(
         paths.home(),
         chat.store,
-        chat.frontend.show,
+        show,
         ChatPerson(chat, upkeep),
-        observers=(ChatObserver(chat), upkeep),
+        observers=(ChatObserver(chat), upkeep, interruptions),
         features=chat_features(),
         can=Can.ATTENDED if chat.frontend.is_attended else Can.UNATTENDED,
     )

@@ -6,12 +6,15 @@ from mewcode.base.errors import PhaseFailure
 from mewcode.base.usage import Usage
 from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.modes import current_mode
-from mewcode_cli.chat.partner import Partner
+from mewcode_cli.chat.partner import Partner, partner_phase
 from mewcode_steps.agent.model_choice import model_for
 from mewcode_steps.agent.shared_conversations import shared_conversation
 from mewcode_steps.features.subagents.family import Family, Scope
 from mewcode_steps.features.subagents.records import BACKGROUND
+from mewcode_steps.features.tasks.board import Task
+from mewcode_steps.features.tasks.manager import list_tasks
 from mewcode_steps.models.protocol import ModelInfo
+from mewcode_steps.tools.background import all_commands
 
 
 class Status(NamedTuple):
@@ -39,8 +42,16 @@ def status_of(chat: Chat) -> Status:
         context_used=conversation.tokens(info.identity if info else "") if conversation else 0,
         background_tasks=sum(
             bool(run.journal.get(BACKGROUND, key)) and not task.done() for key, task in children.items()
-        ),
+        )
+        + sum(not each.ending for each in all_commands(run).values()),
     )
+
+
+def checklist_of(chat: Chat) -> list[Task]:
+    """The agent's task list, while any of it is left to do."""
+    name = chat.is_open and (phase := partner_phase(chat)) and phase.conversation
+    tasks = list_tasks(chat.run, name) if name else []
+    return tasks if any(each.status != "completed" for each in tasks) else []
 
 
 def _model(chat: Chat, partner: Partner) -> ModelInfo | None:

@@ -83,6 +83,8 @@ class ChatObserver(Observer):
         run.cleanup.callback(self._close_session)
         history = shown_again(context.journal)
         self._chat.frontend.show(Opened("", run.id, history, str(context.workspace.directory), run.secrets))
+        if run.config.borrowed.notice and self._chat.frontend.is_attended:
+            self._chat.warn_once(run.config.borrowed.notice)
         while self._chat.on_opening:
             self._chat.on_opening.pop(0)()
 

@@ -14,6 +14,7 @@ from mewcode_cli.common.options import (
     JsonOption,
     ModelOption,
     PermissionModeOption,
+    SandboxOption,
     here,
     run_options,
     thinking_options,
@@ -22,6 +23,8 @@ from mewcode_cli.common.options import (
 OUTPUT_FORMATS = ("text", "json", "stream-json")
 _ALONE = {"--thinking": "--thinking=on", "--resume": "--resume=", "-r": "--resume="}
 _ALONE |= {"-p": "--prompt=", "--prompt": "--prompt="}
+_TAKE_A_VALUE = {*_ALONE, "--model", "--tools", "--permission-mode", "--sandbox", "--budget", "--fork"}
+_TAKE_A_VALUE |= {"--session-id", "--output-format"}
 
 
 def chat(
@@ -40,6 +43,7 @@ def chat(
         str | None, typer.Option(metavar="NAMES", help="The tools to offer, with commas.")
     ] = None,
     permission_mode: PermissionModeOption = None,
+    sandbox: SandboxOption = None,
     budget: BudgetOption = None,
     continue_latest: Annotated[
         bool, typer.Option("-c", "--continue", help="Go on with this project's latest chat.")
@@ -57,9 +61,10 @@ def chat(
     ] = None,
     as_json: JsonOption = False,
     rpc: Annotated[bool, typer.Option("--rpc", help="Speak JSON lines, for an editor.")] = False,
+    message: Annotated[str | None, typer.Option(hidden=True)] = None,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
-    """Talk with the agent, or with -p get one answer."""
+    """Talk with the agent, or with -p get one answer. `mewcode chat "PROMPT"` starts with a message."""
     if version:
         from importlib.metadata import version as installed
 
@@ -70,7 +75,11 @@ def chat(
             raise UsageError(f"Options go after the command, as in: mewcode {command} ... --json")
         return
     # A mistyped flag is reported before a prompt appears.
-    run_options(model, permission_mode), thinking_options(thinking)
+    run_options(model, permission_mode, sandbox), thinking_options(thinking)
+    if message and (rpc or prompt):
+        raise UsageError(f"Unexpected argument '{message[:60]}'. Give one prompt, in quotes, and no --rpc.")
+    if message and prompt is not None:
+        prompt, message = message, None
     request = ChatRequest(
         here(),
         model=model,
@@ -83,8 +92,10 @@ def chat(
         fork=fork,
         session_id=session_id,
         no_session=no_session,
-        has_prompt=bool(prompt),
+        has_prompt=bool(prompt or message),
         may_pick_provider=not rpc,
+        sandbox=sandbox,
+        message=message or "",
     )
     raise typer.Exit(_serve(request, prompt, _format_of(output_format, as_json), rpc))
 
@@ -130,13 +141,27 @@ def open_in_terminal(request: ChatRequest) -> int:
 
 
 def with_implied_values(arguments: list[str]) -> list[str]:
-    """Some flags may stand without a value, which the option parser cannot express."""
+    """A prompt may stand without a flag, and some flags without a value, which the parser cannot express."""
+    arguments = _with_message(arguments)
     if arguments and arguments[0] != "chat" and not arguments[0].startswith("-"):
         return arguments
     return [
         _ALONE.get(argument, argument) if after is None or _is_flag(after) else argument
         for argument, after in zip(arguments, [*arguments[1:], None], strict=False)
     ]
+
+
+def _with_message(arguments: list[str]) -> list[str]:
+    """One word may be a mistyped command, which must not start a paid chat. After `chat` it cannot be."""
+    previous = ["", *arguments]
+    bare = [at for at, each in enumerate(arguments) if each[:1] != "-" and previous[at] not in _TAKE_A_VALUE]
+    is_chat = bool(bare) and arguments[bare[0]] == "chat"
+    if len(bare) != 1 + is_chat:
+        return arguments
+    text = arguments[bare[-1]]
+    if not is_chat and re.fullmatch(r"[!-~]*", text):
+        return arguments
+    return [*arguments[: bare[-1]], f"--message={text}", *arguments[bare[-1] + 1 :]]
 
 
 def _is_flag(argument: str) -> bool:

@@ -23,6 +23,7 @@ from mewcode.scheduler.registry import Registry
 from mewcode.scheduler.workflows import accepted_definition, launch_of
 from mewcode.spec.loader import load_workflow
 from mewcode.spec.lookup import available_workflows
+from mewcode_cli.commands.other_agents import survey
 from mewcode_cli.common.display.text import complain
 from mewcode_cli.common.logs import log_file
 from mewcode_cli.common.runner import with_store
@@ -129,6 +130,9 @@ def _configuration(directory: Path) -> Iterator[CheckResult]:
     settings = config.settings
     if config.notice:
         yield CheckResult("warn", "trust", config.notice)
+    yield from (CheckResult("warn", "configuration", str(each)) for each in config.warnings)
+    for is_used, place, detail in survey(directory, config):
+        yield CheckResult("ok" if is_used else "warn", place, detail)
     yield _sandbox(settings, directory)
     names: list[str | None] = [provider.name for provider in settings.providers]
     for index, name in enumerate(names or [None]):

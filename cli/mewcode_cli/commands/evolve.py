@@ -124,10 +124,12 @@ def _skill_row(skill: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _records(records: Sequence[dict[str, Any]]) -> str:
+    from mewcode.base.units import format_time
+
     rows = [
         (
             str(each["id"]),
-            f"{datetime.fromisoformat(each['at']).astimezone():%Y-%m-%d %H:%M}",
+            format_time(datetime.fromisoformat(each["at"])),
             each["path"],
             each["event"],
             each["skill"] or "",

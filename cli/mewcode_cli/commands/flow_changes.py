@@ -1,12 +1,13 @@
 """`flow diff` and `flow apply`."""
 
+import os
 import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mewcode_cli.common.display.text import complain, say
-from mewcode_cli.common.options import LatestRunArgument, RunArgument
+from mewcode_cli.common.options import LatestRunArgument
 
 if TYPE_CHECKING:
     from mewcode.base.events import Event
@@ -38,15 +39,26 @@ def diff(
     if not patch:
         complain("No files changed.")
     elif sys.stdout.isatty():
-        say(patch.decode(errors="backslashreplace").removesuffix("\n").replace("\x1b", "\\x1b"))
+        _show_patch(patch.decode(errors="backslashreplace").removesuffix("\n").replace("\x1b", "\\x1b"))
     else:
         sys.stdout.buffer.write(patch)
         sys.stdout.buffer.flush()
 
 
+def _show_patch(patch: str) -> None:
+    from mewcode.base.text import harmless
+
+    is_plain, in_hunk = bool(os.environ.get("NO_COLOR")) or os.environ.get("TERM") == "dumb", False
+    for line in harmless(patch).split("\n"):
+        in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff "))
+        colour = {"+": "green", "-": "red", "@": "cyan"}.get(line[:1]) if in_hunk else None
+        is_heading = line.startswith(("diff ", "--- ", "+++ ")) and not in_hunk
+        print(line if is_plain or not (colour or is_heading) else typer.style(line, colour, bold=is_heading))
+
+
 @commands.command()
 def apply(
-    run: RunArgument,
+    run: LatestRunArgument = None,
     saved: Annotated[
         int | None,
         typer.Option(metavar="N", help="Instead, put back the files that a rollback or merge replaced."),
@@ -64,11 +76,12 @@ def apply(
         if isinstance(event, Notice):
             (say if event.level == "info" else complain)(event.message)
 
-    async def carry_out(store: "Store") -> "Applied":
-        return await apply_run(Host(paths.home(), store, show), await choose_run(store, run), saved)
+    async def carry_out(store: "Store") -> tuple[str, "Applied"]:
+        run_id = await choose_run(store, run)
+        return run_id, await apply_run(Host(paths.home(), store, show), run_id, saved)
 
     start_logging()
-    applied = with_store(carry_out)
+    run, applied = with_store(carry_out)
     if applied.conflicts:
         names = "".join(f"\n  {name}" for name in applied.conflicts)
         complain(f"error: Nothing was applied. These files in {applied.root} conflict with the run's:{names}")

@@ -1,10 +1,13 @@
 """Commands that carry a run out: `flow run`, `resume`, `fork` and `answer`."""
 
+import json
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
+from mewcode.base.errors import UsageError
 from mewcode_cli.chat.request import ChatRequest
 from mewcode_cli.commands.chat import at_terminal, open_in_terminal
 from mewcode_cli.commands.worker import TaskQueueOption
@@ -18,7 +21,9 @@ from mewcode_cli.common.options import (
     ModelOption,
     PermissionModeOption,
     RunArgument,
+    SandboxOption,
     WorkflowArgument,
+    check_sandbox_choice,
     here,
     parse_caps,
     parse_inputs,
@@ -41,13 +46,48 @@ RunIdOption = Annotated[str | None, typer.Option(metavar="ID", help="Name the ru
 FROM = typer.Option("--from", metavar="PHASE", help="Run again from this phase: an id or a path.")
 
 
-@commands.command()
+class _WithInputs(TyperCommand):
+    """Its help lists the inputs of the workflow that is named."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if {"-h", "--help"} & {*args} and (
+            name := self.make_parser(ctx).parse_args([*args])[0].get("workflow")
+        ):
+            self.epilog = _inputs_of(name) if isinstance(name, str) else None
+        return super().parse_args(ctx, args)
+
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        if self.epilog:
+            formatter.write(f"\n{self.epilog}\n")
+
+
+def _inputs_of(name: str) -> str:
+    from mewcode.base.text import harmless
+    from mewcode.files.model import plain_data
+    from mewcode_cli.common.display.text import one_line, table
+    from mewcode_cli.common.runner import open_workflow
+
+    workflow, rows = open_workflow(name, here(), has_budget=True).workflow, []
+    for key, spec in workflow.inputs.items():
+        form = "|".join(map(str, spec.choices)) if spec.choices else spec.type.upper()
+        default = (
+            "Required." if spec.required else f"Default: {one_line(json.dumps(plain_data(spec.default)))}"
+        )
+        rows.append(
+            [f"  -i {key}={form}", f"{one_line(spec.description, 400).rstrip('.')}. {default}".lstrip(". ")]
+        )
+    heading = f"{name}: {one_line(workflow.description, 400)}".removesuffix(": ")
+    return harmless(f"{heading}\n\n" + (f"Inputs:\n{table(rows)}" if rows else "It has no inputs."))
+
+
+@commands.command(cls=_WithInputs)
 def run(
     workflow: WorkflowArgument,
     inputs: InputOption = None,
     model: ModelOption = None,
     budget: BudgetOption = None,
     permission_mode: PermissionModeOption = None,
+    sandbox: SandboxOption = None,
     run_id: RunIdOption = None,
     cluster: Annotated[bool, typer.Option("--cluster", help="Have a cluster's worker run it.")] = False,
     task_queue: TaskQueueOption = None,
@@ -58,7 +98,7 @@ def run(
     """Run a workflow. With the --run-id of an existing run, resume or report that one."""
     import asyncio
 
-    from mewcode.base.errors import UsageError
+    from mewcode.config.loader import load_config
     from mewcode.engine.launch import Launch
     from mewcode.engine.start import start_run
     from mewcode_cli.common.runner import drive, open_workflow
@@ -68,8 +108,10 @@ def run(
     caps = parse_caps(budget)
     definition = open_workflow(workflow, here(), has_budget=caps is not None)
     launch = Launch(
-        definition, here(), parse_inputs(inputs), caps, run_options(model, permission_mode), run_id
+        definition, here(), parse_inputs(inputs), caps, run_options(model, permission_mode, sandbox), run_id
     )
+    if sandbox:
+        check_sandbox_choice(sandbox, load_config(here()).settings)
     if dry_run:
         from mewcode_cli.common.display.plans import show_launch
 
@@ -89,6 +131,7 @@ def run(
             permission_mode=permission_mode,
             budget=budget,
             session_id=run_id,
+            sandbox=sandbox,
         )
         raise typer.Exit(open_in_terminal(request))
     raise typer.Exit(drive(lambda host, interrupt: start_run(launch, host, interrupt), as_json=as_json))
@@ -149,8 +192,10 @@ def fork(
 
 @commands.command()
 def answer(
-    run: RunArgument,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="The answer.")],
+    run: Annotated[
+        str, typer.Argument(metavar="[RUN]", help="A run's id. Default: this project's latest that waits.")
+    ],
+    text: Annotated[str | None, typer.Argument(metavar="TEXT", help="The answer.")] = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="A remark to go with it.")] = "",
     phase: Annotated[
         str | None, typer.Option(metavar="PATH", help="Which question, if several are open.")
@@ -164,13 +209,25 @@ def answer(
     from mewcode_cli.common.runner import choose_run, drive
 
     async def answer_and_continue(host: "Host", interrupt: "Event") -> "Outcome | None":
-        run_id = await choose_run(host.store, run)
-        if await answer_run(host, run_id, text, note, phase):
+        run_id = await _waiting_run(host.store, run) if text is None else await choose_run(host.store, run)
+        if await answer_run(host, run_id, run if text is None else text, note, phase):
             how = await _capped_if_chat(host.store, run_id, Resume())
             return await resume_run(run_id, host, interrupt, how)
         return await watch(host.store, run_id, host.listener, interrupt)
 
     raise typer.Exit(drive(answer_and_continue, as_json=as_json))
+
+
+async def _waiting_run(store: "Store", text: str) -> str:
+    from mewcode.base import paths
+
+    if await store.entry(text):
+        raise UsageError(f"The answer is missing. Write: mewcode flow answer {text} TEXT")
+    entries = await store.entries(str(paths.project_root(here())))
+    # A chat always waits for its next message.
+    if waiting := next((e.id for e in entries if e.status == "waiting" and e.workflow != CHAT), None):
+        return waiting
+    raise UsageError("No run of this project waits for an answer. Name one: mewcode flow answer RUN TEXT")
 
 
 async def _capped_if_chat(store: "Store", run_id: str, how: "Resume") -> "Resume":

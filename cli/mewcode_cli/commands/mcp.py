@@ -1,15 +1,17 @@
-"""`mcp list`."""
+"""`mcp list`, `login` and `logout`."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mewcode.base.errors import UsageError
 from mewcode_cli.common.display.text import one_line, say, say_json, table
 from mewcode_cli.common.options import JsonOption, here, open_config
 
 if TYPE_CHECKING:
     from mewcode_steps.features.mcp.servers import Report
+    from mewcode_steps.features.mcp.settings import McpServerSettings
 
 commands = typer.Typer(help="Look at MCP servers, or be one.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -40,6 +42,44 @@ def list_servers(
         say_json([vars(report) for report in reports])
     else:
         say("\n\n".join([overview(reports), *(offers(reports[0]) if name else ())]))
+
+
+ServerArgument = Annotated[str, typer.Argument(metavar="SERVER", help="A name from `mcp list`.")]
+
+
+@commands.command()
+def login(name: ServerArgument) -> None:
+    """Log in to a hosted server in your browser. Chats and runs then use that login."""
+    import asyncio
+
+    from mewcode_steps.features.mcp.login import log_in
+
+    asyncio.run(log_in(_server(name)))
+    say(f"Logged in to {name}. In a chat that is open: /mcp reconnect {name}")
+
+
+@commands.command()
+def logout(name: ServerArgument) -> None:
+    """Forget a hosted server's login, and have the server revoke it."""
+    import asyncio
+
+    from mewcode_steps.features.mcp.login import log_out
+
+    say(
+        f"Logged out of {name}."
+        if asyncio.run(log_out(_server(name)))
+        else f"You were not logged in to {name}."
+    )
+
+
+def _server(name: str) -> "McpServerSettings":
+    from mewcode_steps.features.mcp.selection import no_such_server
+    from mewcode_steps.features.mcp.settings import McpKeys
+
+    servers = {each.name: each for each in McpKeys.of(open_config().settings).mcp_servers}
+    if name not in servers:
+        raise UsageError(no_such_server(name, servers))
+    return servers[name]
 
 
 def overview(reports: Sequence["Report"]) -> str:

@@ -53,6 +53,9 @@ def explain(
         scratch=paths.scratch_folder(paths.home(), "RUN"),
         home=paths.home(),
         sandboxed=isinstance(choose(None, config.settings.sandbox, here()), Bubblewrap),
+        ask=tuple(configured_rules(config, "ask")),
+        writes_elsewhere=bool(config.settings.sandbox_paths.write),
+        settings_files=config.guarded_files,
     )
     name, read_only, access = read_call(call, config.settings, here())
     decision = decide(policy, name, read_only, access)

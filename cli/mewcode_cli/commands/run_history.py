@@ -1,11 +1,14 @@
 """Shows stored runs."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from mewcode.base import paths
+from mewcode.base.units import format_time
 from mewcode.base.usage import Usage
 from mewcode.engine.outcome import recorded_outcome
+from mewcode.engine.patches import was_applied
 from mewcode.journal.history import History, find_phase, with_true_status
 from mewcode.journal.records import PHASE, UNWOUND
 from mewcode.journal.store import RunEntry, Store
@@ -35,7 +38,7 @@ async def list_runs(store: Store, *, everywhere: bool, limit: int, as_json: bool
     elif listed:
         rows = [["RUN", "WORKFLOW", "STATUS", "STARTED", "SPEND", "PROJECT"]]
         for about, usage in listed:
-            started = about["started"][:16].replace("T", " ")
+            started = format_time(datetime.fromisoformat(about["started"]))
             name = one_line(about["workflow"], 30)
             rows.append(
                 [about["run_id"], name, about["status"], started, format_spend(usage), about["project"]]
@@ -66,7 +69,7 @@ async def show_run(store: Store, run: str | None, phase: str | None, *, as_json:
         details = {"inputs": history.header["inputs"], "phases": rows, "notices": notices}
         say_json(_about(history.entry) | outcome.to_json() | details)
     else:
-        started = _about(history.entry)["started"]
+        started = format_time(history.entry.created)
         say(f"{history.entry.workflow}, started {started} in {history.header['directory']}")
         for name, value in history.header["inputs"].items():
             say(f"  {name} = {one_line(str(value))}")
@@ -74,4 +77,5 @@ async def show_run(store: Store, run: str | None, phase: str | None, *, as_json:
         for notice in outcome.notices:
             if notice.level == "warning":
                 say(f"warning: {notice.message}")
-        say(result_text(outcome) + "\n".join(summary_lines(outcome)))
+        said = replace(outcome, worktree=None) if was_applied(history) else outcome
+        say(result_text(outcome) + "\n".join(summary_lines(said)))

@@ -34,12 +34,12 @@ if TYPE_CHECKING:
 commands = typer.Typer(help="Run workflows on cron schedules.", no_args_is_help=True, rich_markup_mode=None)
 commands.add_typer(schedule_running.commands)
 
-FileArgument = Annotated[str, typer.Argument(metavar="FILE", help="A file, or a built-in schedule's name.")]
-
 
 @commands.command()
 def add(
-    file: FileArgument,
+    file: Annotated[
+        str, typer.Argument(metavar="WHAT", help="A schedule's file or name; or, with --cron, a workflow.")
+    ],
     inputs: InputOption = None,
     cron: Annotated[str | None, typer.Option(metavar="WHEN", help='Such as "0 2 * * *" or @daily.')] = None,
     timezone: Annotated[str | None, typer.Option(metavar="ZONE", help="Such as Europe/Berlin.")] = None,
@@ -59,16 +59,15 @@ def add(
 
     from mewcode.scheduler.readiness import is_served, still_needed
     from mewcode.scheduler.registry import Registry
-    from mewcode.scheduler.schedule_file import builtin_schedules, find_schedule, read_schedule
+    from mewcode.scheduler.schedule_file import builtin_schedules, schedule_named
     from mewcode.scheduler.schedules import add_schedule
     from mewcode.scheduler.workflows import accepted_definition, launch_of
     from mewcode_cli.common.display.schedules import NOT_SERVED, schedule_json, show_added
 
     if task_queue is not None and not cluster:
         raise UsageError("--task-queue is for a cluster's schedules. Add --cluster.")
-    source, caps = find_schedule(file, here()), parse_caps(budget)
-    is_builtin = source in builtin_schedules().values()
-    written = read_schedule(source)
+    (written, source), caps = schedule_named(file, here(), cron), parse_caps(budget)
+    is_builtin = source is None or source in builtin_schedules().values()
     given = {"cron": cron, "timezone": timezone, "name": name}
     schedule = written.changed(
         inputs=written.inputs | parse_inputs(inputs),
@@ -83,18 +82,19 @@ def add(
     if cluster:
         from mewcode_cli.common import cluster_schedules
 
-        added, needs = cluster_schedules.add(schedule, own, task_queue)
+        (added, needs), was_tried = cluster_schedules.add(schedule, own, task_queue), False
     else:
         with Registry() as registry:
             rename = is_builtin and name is None
             added = add_schedule(registry, schedule, here(), source=own, replace_own=True, rename=rename)
+            was_tried = bool(registry.latest_runs(added.name, 1))
         needs = asyncio.run(still_needed(added)) + ([] if is_served() else [NOT_SERVED])
     definition = accepted_definition(added)
     for warning in definition.warnings:
         complain(f"warning: {warning}")
     launch = launch_of(added, definition)
     if not as_json:
-        show_added(added, str(launch.preflight().budgets[0]), needs, cluster=cluster)
+        show_added(added, str(launch.preflight().budgets[0]), needs, cluster=cluster, was_tried=was_tried)
     verdict = _rehearse(launch, added, cluster=cluster) if rehearse else None
     if as_json:
         say_json(schedule_json(added, []) | {"needs": needs, "rehearsal": verdict and verdict._asdict()})
@@ -211,6 +211,7 @@ def next_times(
     from mewcode.scheduler.cron import machine_zone, parse_time, times_after
     from mewcode.scheduler.registry import Registry
     from mewcode.scheduler.schedule_file import find_schedule, read_schedule
+    from mewcode_cli.common.display.schedules import local
 
     with Registry() as registry:
         added = None if os.path.isfile(file) else registry.find(file)
@@ -225,4 +226,5 @@ def next_times(
     if as_json:
         say_json(times)
     else:
-        say("\n".join(times))
+        # Scripts read the lines as ISO times.
+        say("\n".join([local(each, zone) for each in moments] if os.isatty(1) else times))

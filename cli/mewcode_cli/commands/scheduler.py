@@ -1,4 +1,4 @@
-"""Commands that carry schedules out: `tick`, `daemon`, `run` and `install`."""
+"""Commands that carry schedules out: `tick`, `daemon`, `run`, `install` and `uninstall`."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -57,7 +57,7 @@ def _serve(*, forever: bool, detach: bool) -> int:
             if time.time() - failures.get(news, 0) < REPEAT_SECONDS:
                 return
             failures[news] = time.time()
-        complain(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {news.subject}: {news.text}")
+        complain(f"{time.strftime('%a %Y-%m-%d %H:%M:%S %Z')} {news.subject}: {news.text}")
 
     async def main(store: "Store") -> int:
         stop, workers = interrupt_on_signals(), WorkerProcesses((*ITSELF, "work"))
@@ -143,6 +143,7 @@ def install(
 ) -> None:
     """Have the system keep a scheduler running."""
     from mewcode.scheduler.environment import keys_file, read_keys
+    from mewcode.scheduler.readiness import sign_of_life
     from mewcode.scheduler.services import SYSTEMS, Service, usual_system
 
     if system is not None and system not in SYSTEMS:
@@ -151,4 +152,18 @@ def install(
     if only_print:
         return say(service.text().rstrip("\n"))
     read_keys()
-    return say(f"{service.install()}\nRuns read their keys from {keys_file()}.")
+    done = service.install()
+    # cron's first pass may be a minute away, and until then the user would be told to install it.
+    sign_of_life().touch()
+    return say(f"{done}\nRuns read their keys from {keys_file()}.")
+
+
+@commands.command()
+def uninstall() -> None:
+    """Undo `install`. The schedules stay, and nothing starts them."""
+    from mewcode.scheduler.readiness import sign_of_life
+    from mewcode.scheduler.services import SYSTEMS, Service
+
+    if done := [text for system in SYSTEMS if (text := Service(system, ITSELF).uninstall())]:
+        sign_of_life().unlink(missing_ok=True)
+    say("\n".join(done) or "No scheduler was installed.")

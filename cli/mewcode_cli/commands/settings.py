@@ -39,13 +39,15 @@ def init() -> None:
     """Create this project's .mewcode folder. Existing files are kept."""
     folder = paths.project_root(here()) / paths.PROJECT_FOLDER
     (folder / "workflows").mkdir(parents=True, exist_ok=True)
+    is_new = not (folder / "config.yaml").exists()
     for name, text in (("config.yaml", STARTER_CONFIG), (".gitignore", "config.local.yaml\n")):
         if os.path.lexists(folder / name):
             say(f"Kept {folder / name}")
         else:
             (folder / name).write_text(text, encoding="utf-8")
             say(f"Wrote {folder / name}")
-    say("Next: mewcode doctor, then mewcode flow run review")
+    if is_new:
+        say("Next: mewcode doctor, then mewcode flow run review")
 
 
 @commands.command()

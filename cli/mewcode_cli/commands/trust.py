@@ -38,16 +38,18 @@ def trust_project(
         return say(
             f"{trust.root} is no longer trusted." if trust.revoke() else f"{trust.root} was not trusted."
         )
-    secrets = load_config(here(), trust).secrets()
+    config = load_config(here(), trust)
+    secrets, borrowed = config.secrets(), config.borrowed
     shadowing = shadowing_files(here(), trust)
-    if not (trust.gated or shadowing):
+    theirs = [each for each in borrowed.entries if each.borrowed.location and each.borrowed.needs_trust]
+    if not (trust.gated or shadowing or theirs):
         return say(f"Nothing in {trust.root} needs trust.")
     heading = ""
-    for item in (*trust.gated, *shadowing):
+    for item in (*trust.gated, *shadowing, *(each.gated for each in theirs)):
         first, *rest = _describe(item, trust)
         say(secrets.redact_text("\n".join(rest if first == heading else [first, *rest])))
         heading = first
-    if not trust.pending and all(map(trust.is_own, shadowing)):
+    if not trust.pending and all(map(trust.is_own, shadowing)) and not borrowed.waiting:
         return say(f"\n{trust.root} is trusted.")
     if show:
         return say(f"\n{trust.root} is not trusted as it is now. Accept it with: mewcode trust")
@@ -57,15 +59,18 @@ def trust_project(
         raise typer.Exit(1)
     trust.grant()
     trust.vouch(shadowing)
+    borrowed.vouch()
     return say(f"Trusted {trust.root}. A change to any of these will ask again.")
 
 
 def _describe(item: "Gated", trust: "Trust") -> Iterator[str]:
     from mewcode.config.gates import powers_of
+    from mewcode.config.other_agents import label
     from mewcode.files.model import plain_data
 
-    name = _quoted(os.path.relpath(item.file, trust.root))
-    mark = " (new or changed)" if trust.was_granted and trust.is_new(item) else ""
+    name = _quoted(label(item.file, trust.root))
+    is_new = trust.was_granted and trust.is_new(item) and item.file.is_relative_to(trust.root)
+    mark = " (new or changed)" if is_new else ""
     if item.key:
         yield f"{name}: {item.key}{mark}"
         for entry in item.value if isinstance(item.value, list) else [item.value]:

@@ -41,7 +41,7 @@ def worker(
     from mewcode_cli.common.runner import interrupt_on_signals
 
     def tell(subject: str, text: str) -> None:
-        complain(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {subject}: {text}")
+        complain(f"{time.strftime('%a %Y-%m-%d %H:%M:%S %Z')} {subject}: {text}")
 
     async def main() -> None:
         # Its own settings only: it serves every project, whichever folder it was started in.

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import glob
 import re
 import time
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from mewcode_cli.common.display.text import complain
 
 if TYPE_CHECKING:
     from mewcode.config.loader import Config
+    from mewcode.config.settings import Settings
     from mewcode.journal.budget import Budget
 
 SLOTS_LISTED = 20
@@ -21,9 +23,23 @@ CHAT = "chat"
 """The name that makes a workflow a chat, and its runs sessions."""
 UNATTENDED_CAPS = "usd=5,tokens=10M"
 MODES = ("default", "acceptEdits", "plan", "bypass")
+SANDBOX_MODES = {
+    "auto": "Commands run in the sandbox if there is one, and you can let one out",
+    "required": "Commands run only in the sandbox",
+    "off": "Only permissions limit commands",
+}
 THINKING_LEVELS = ("on", "off", "low", "medium", "high", "xhigh", "max")
+
+
+def _workflows(incomplete: str) -> list[str]:
+    from mewcode.spec.lookup import available_workflows
+
+    return [*available_workflows(here()), *glob.glob(f"{glob.escape(incomplete)}*.y*ml")]
+
+
 WorkflowArgument = Annotated[
-    str, typer.Argument(metavar="WORKFLOW", help="A file, or a name from `flow list`.")
+    str,
+    typer.Argument(metavar="WORKFLOW", help="A file, or a name from `flow list`.", autocompletion=_workflows),
 ]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
 LatestRunArgument = Annotated[
@@ -42,6 +58,7 @@ ModelOption = Annotated[
 ]
 BudgetOption = Annotated[str | None, typer.Option(metavar="CAPS", help="Such as usd=2,tokens=500k,time=10m.")]
 PermissionModeOption = Annotated[str | None, typer.Option(metavar="MODE", help=", ".join(MODES) + ".")]
+SandboxOption = Annotated[str | None, typer.Option(metavar="MODE", help=", ".join(SANDBOX_MODES) + ".")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -57,7 +74,7 @@ def open_config() -> "Config":
     from mewcode.config.loader import load_config
 
     config = load_config(here())
-    for warning in filter(None, (*config.warnings, config.notice)):
+    for warning in filter(None, (*config.warnings, config.notice, config.borrowed.notice)):
         complain(f"warning: {warning}")
     return config
 
@@ -80,11 +97,21 @@ def parse_caps(text: str | None) -> "Budget | None":
     return None if text is None else parse_budget(text)
 
 
-def run_options(model: str | None, permission_mode: str | None) -> dict[str, Any]:
+def check_sandbox_choice(mode: str, settings: "Settings") -> None:
+    if settings.sandbox == "required" and mode != "required":
+        raise UsageError(
+            f"The configuration says `sandbox: required`, so it cannot be {mode}. Change it there."
+        )
+
+
+def run_options(model: str | None, permission_mode: str | None, sandbox: str | None = None) -> dict[str, Any]:
+    if sandbox is not None and sandbox not in SANDBOX_MODES:
+        raise UsageError(f"There is no sandbox mode '{sandbox}'. {suggest(sandbox, SANDBOX_MODES)}")
     mode = "bypass" if permission_mode == "bypassPermissions" else permission_mode
     if mode is not None and mode not in MODES:
         raise UsageError(f"There is no permission mode '{mode}'. {suggest(mode, MODES)}")
-    return {name: value for name, value in (("model", model), ("permission_mode", mode)) if value}
+    given = {"model": model, "permission_mode": mode, "sandbox": sandbox}
+    return {name: value for name, value in given.items() if value}
 
 
 def thinking_options(level: str | None) -> dict[str, Any]:

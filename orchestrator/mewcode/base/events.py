@@ -55,6 +55,13 @@ class ModelText(Event):
 
 
 @dataclass(frozen=True)
+class CallText(Event):
+    """A piece of the arguments of a tool call that the model is writing."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class ModelFailed(Event):
     """The text of this model call is void. Whether it failed or not, a call ends with `Spent`."""
 

@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+from datetime import UTC, datetime, tzinfo
 from typing import Annotated
 
 from pydantic import BeforeValidator, WithJsonSchema
@@ -87,3 +88,9 @@ def format_tokens(tokens: float) -> str:
 
 def format_dollars(usd: float) -> str:
     return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:.2f}"
+
+
+def format_time(moment: datetime | float, zone: tzinfo | None = None) -> str:
+    """For people: in this machine's zone, unless another is given."""
+    aware = moment if isinstance(moment, datetime) else datetime.fromtimestamp(moment, UTC)
+    return f"{aware.astimezone(zone):%a %Y-%m-%d %H:%M %Z}"

@@ -1,19 +1,23 @@
 """Merges the configuration files, and remembers where each value came from."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from pydantic import ValidationError
 
-from mewcode.base import paths
-from mewcode.base.errors import InvalidFile, Problem
+from mewcode.base import paths, plugins
+from mewcode.base.errors import InvalidFile, Problem, suggest
 from mewcode.base.secrets import CREDENTIAL_VARIABLES, OTLP_HEADER_VARIABLES, Secrets
 from mewcode.config.cluster import DATABASE_VARIABLE
 from mewcode.config.gates import LEFT_OUT, without_empty
+from mewcode.config.other_agents import OtherSettings, read_other_settings
+from mewcode.config.rules import UNSANDBOXED, parse_rule
 from mewcode.config.settings import Settings, all_settings, settings_parts
 from mewcode.config.trust import CONFIG_FILES, Trust
 from mewcode.config.variables import VARIABLE
@@ -34,6 +38,13 @@ class Config:
     """What is ignored because the project is not trusted."""
     guards_lapsed: bool = False
     """The user trusted hooks that guard tool calls, and a change since has turned them off."""
+    borrowed: OtherSettings = field(default_factory=lambda: OtherSettings(Path()))
+
+    @cached_property
+    def guarded_files(self) -> tuple[Path, ...]:
+        """Other agents' files whose rules forbid something, which an agent must not edit away."""
+        strict = (each for each in self.borrowed.entries if not each.borrowed.needs_trust)
+        return tuple(dict.fromkeys(Path(each.document.name) for each in strict))
 
     def source(self, location: Location) -> str:
         """`file:line`, or `default`."""
@@ -90,17 +101,30 @@ def load_config(directory: Path, trust: Trust | None = None) -> Config:
             # An error quotes its line, and a checkout can link to any file of the user's.
             message = f"links to {os.path.realpath(path)}, which does not hold valid settings"
             raise InvalidFile([Problem(str(path), message, hint="Correct that file, or remove the link.")])
+    borrowed = OtherSettings(trust.root)
+    if not merger.problems and all_settings().model_validate(merger.only("other_agents")).other_agents:
+        merger.borrow(borrowed := read_other_settings(trust))
     try:
         settings = all_settings().model_validate(merger.data)
     except ValidationError as error:
         # What seems to be missing may stand in the file that could not be read.
         raise InvalidFile([*merger.problems, *(merger.locate(error) if all_read else ())]) from None
-    config = Config(settings, merger.origins, tuple(merger.warnings), trust.notice, trust.guards_lapsed)
+    warnings = (*merger.warnings, *borrowed.warnings, *map(merger.place, _idle_rules(settings)))
+    config = Config(settings, merger.origins, warnings, trust.notice, trust.guards_lapsed, borrowed)
     for part in settings_parts() if all_read else ():
         merger.problems += map(merger.place, part.faults(part.of(settings), config.source))
     if merger.problems:
         raise InvalidFile(merger.problems)
     return config
+
+
+def _idle_rules(settings: Settings) -> Iterator[Finding]:
+    for verdict in ("allow", "ask", "deny"):
+        for index, text in enumerate(getattr(settings.permissions, verdict)):
+            tool, known = parse_rule(text).tool, plugins.names("mewcode.tools")
+            if tool not in (*known, UNSANDBOXED, "ExitPlanMode") and not re.search(r"^mcp__|\*", tool):
+                hint = close if (close := suggest(tool, known)).startswith("Did") else ""
+                yield Finding(("permissions", verdict, index), f"no installed tool is called {tool}", hint)
 
 
 class _Merger:
@@ -121,6 +145,26 @@ class _Merger:
             self.data = self._merge(self.data, in_force, (), (document, ()))
         elif document.data is not None:
             self.problems.append(document.problem((), "the file must be a mapping of keys to values"))
+
+    def only(self, key: str) -> dict[str, Any]:
+        return {key: self.data[key]} if key in self.data else {}
+
+    def borrow(self, other: OtherSettings) -> None:
+        """After our own files. An entry of ours with the same name wins, or amends theirs."""
+        for entry in (each for each in other.entries if each.borrowed.location and each.is_in_force):
+            location, origin = entry.borrowed.location, (entry.document, entry.borrowed.where)
+            holder: Any = self.data
+            for step in location[:-1]:
+                holder = holder.setdefault(step, {})
+            items = holder.setdefault(location[-1], [])
+            for value in entry.borrowed.values:
+                slot = _slot_by_name(items, value)
+                if slot == len(items) and value not in items:
+                    items.append(self._merge(None, value, (*location, slot), origin))
+                elif isinstance(value, dict) and any(
+                    p.amends(location, items[slot]) for p in settings_parts()
+                ):
+                    items[slot] = value | items[slot]
 
     def _check_alone(self, document: Document) -> None:
         """A later file must not hide a mistake. Only missing keys may be made up for."""

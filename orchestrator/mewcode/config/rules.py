@@ -8,9 +8,13 @@ from enum import Enum
 READING_TOOLS = frozenset({"ReadFile", "Grep", "Glob", "ListDir"})
 WRITING_TOOLS = frozenset({"WriteFile", "EditFile"})
 PATH_TOOLS = READING_TOOLS | WRITING_TOOLS
+UNSANDBOXED = "Unsandboxed"
+"""Its rules are for the commands that ask to leave the sandbox."""
 MAX_RULE_LENGTH = 4096
+# Other agents' names for our tools.
+_SAME = {"Skill": "LoadSkill", "Task": "Agent", "MultiEdit": "EditFile", "NotebookEdit": "EditFile"}
 # A deny rule with a misspelt tool would protect nothing, and nobody would notice.
-_MEANT = {name.lower(): name for name in (*PATH_TOOLS, "Bash")} | {
+_MEANT = {name.lower(): name for name in (*PATH_TOOLS, "Bash", UNSANDBOXED)} | {
     "read": "ReadFile",
     "write": "WriteFile",
     "edit": "EditFile",
@@ -54,7 +58,7 @@ def parse_rule(text: str, source: str = "") -> Rule:
             f"{text!r} is not a rule. Write a tool's name, with a pattern in parentheses if you need one: "
             "Bash, Bash(pytest *), ReadFile(.env) or mcp__server__*."
         )
-    tool = plain_tool_name(match[1]) if match[1].startswith("mcp__") else match[1]
+    tool = plain_tool_name(match[1]) if match[1].startswith("mcp__") else _SAME.get(match[1], match[1])
     rule = Rule(tool, None if match[2] is None else _trim(match[2]), source)
     try:
         _check_tool(rule)
@@ -85,7 +89,7 @@ def _check_tool(rule: Rule) -> None:
 def _check_pattern(tool: str, pattern: str) -> None:
     if not pattern:
         raise ValueError(f"Put a pattern in the parentheses, or write {tool} for every call.")
-    if tool == "Bash":
+    if tool in ("Bash", UNSANDBOXED):
         command_words(pattern)
     elif tool in PATH_TOOLS:
         plain = re.sub(r"\\.", "_", pattern, flags=re.DOTALL)

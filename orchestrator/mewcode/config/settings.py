@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
-from typing import Annotated, Any, ClassVar, Literal, Self, cast
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
@@ -78,12 +78,28 @@ class ProviderSettings(FileModel):
 
 class PermissionRules(FileModel):
     allow: ListOf[RuleText] = Field(default_factory=list)
+    ask: ListOf[RuleText] = Field(default_factory=list)
     deny: ListOf[RuleText] = Field(default_factory=list)
     on_ask: OnAsk = "deny"
 
 
 class GcSettings(FileModel):
     keep_days: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 30
+
+
+class Borrowed(NamedTuple):
+    """One entry of another agent's settings file."""
+
+    where: Location
+    """In that file."""
+    location: Location = ()
+    """The list of ours that it adds `values` to. Empty if it is not used."""
+    values: tuple[Any, ...] = ()
+    needs_trust: bool = True
+    note: str = ""
+    """What of it has no effect, and why."""
+    is_urgent: bool = False
+    """It was meant to forbid something, so the note is a warning."""
 
 
 class SettingsPart(FileModel):
@@ -110,9 +126,19 @@ class SettingsPart(FileModel):
         return False
 
     @classmethod
+    def amends(cls, location: Location, own: Any) -> bool:
+        """Whether an entry of ours only adjusts another agent's of the same name."""
+        return False
+
+    @classmethod
     def guards(cls, key: str, value: Any) -> bool:
         """Whether a run must not go ahead while this setting has lost the trust that it had."""
         return False
+
+    @classmethod
+    def borrow(cls, key: str, value: Any, *, is_users: bool) -> Iterable[Borrowed]:
+        """What a top-level key of another agent's settings means for this part."""
+        return ()
 
     def faults(self, source: Callable[[Location], str]) -> Iterable[Finding]:
         """What is wrong only once the files are merged. `source` gives a place's file and line."""
@@ -132,12 +158,13 @@ class Settings(SettingsPart):
     # An allow-list, so that a key which is added later needs trust until someone decides otherwise.
     only_tightens: ClassVar[Mapping[Location, Callable[[Any], bool]]] = {
         ("permissions", "deny"): lambda _: True,
+        ("permissions", "ask"): lambda _: True,
         ("permissions", "on_ask"): lambda value: value == "deny",
         ("permission_mode",): lambda value: value == "plan",
         ("sandbox",): lambda value: value == "required",
         ("providers",): lambda value: value == [],
     }
-    added_up = (("permissions", "allow"), ("permissions", "deny"))
+    added_up = (("permissions", "allow"), ("permissions", "ask"), ("permissions", "deny"))
     merged_by_name = (("providers",),)
 
     providers: list[ProviderSettings] = Field(default_factory=list)
@@ -150,6 +177,7 @@ class Settings(SettingsPart):
     worktree: WorktreeSettings = Field(default_factory=WorktreeSettings)
     github: GitHubSettings = Field(default_factory=GitHubSettings)
     gc: GcSettings = Field(default_factory=GcSettings)
+    other_agents: bool = True
 
 
 @cache

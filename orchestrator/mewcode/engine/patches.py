@@ -16,7 +16,7 @@ from mewcode.engine.stretches import spans, stretches_under
 from mewcode.engine.workspace import WORKTREE, Workspace, latest_files
 from mewcode.journal.history import History
 from mewcode.journal.keys import is_within
-from mewcode.journal.records import INTENT, RESULT, START
+from mewcode.journal.records import INTENT, RESULT, SESSION, START
 from mewcode.process.git import Git, find_root
 from mewcode.workspace.merges import plan_undo
 from mewcode.workspace.snapshots import Snapshot, SnapshotStore
@@ -24,6 +24,13 @@ from mewcode.workspace.trees import Change, changes_between, true_changes, with_
 from mewcode.workspace.worktree import Worktree, worktrees_folder
 
 APPLY = "@apply"
+
+
+def was_applied(history: History) -> bool:
+    """Whether `flow apply` has merged the run's changes since it last worked."""
+    since = history.need(SESSION).seq
+    results = (each.data["value"] for each in history.under(APPLY, RESULT) if each.seq > since)
+    return any("merged" in each and not each["skipped"] for each in results)
 
 
 async def _open_store(home: Path, history: History) -> tuple[Path, SnapshotStore]:

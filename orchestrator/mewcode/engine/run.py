@@ -11,7 +11,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
 
 from mewcode.base import paths, plugins
-from mewcode.base.events import Event, Listener, ModelText, Notice, Output, Spent, ToolEnded, ToolStarted
+from mewcode.base.events import (
+    CallText,
+    Event,
+    Listener,
+    ModelText,
+    Notice,
+    Output,
+    Spent,
+    ToolEnded,
+    ToolStarted,
+)
 from mewcode.base.signals import Parked
 from mewcode.config.loader import Config
 from mewcode.engine.observers import Observer, installed_observers
@@ -38,6 +48,7 @@ log = logging.getLogger("mewcode.run")
 # Streamed text is never logged: a secret split between two pieces could not be redacted.
 _LOG_LEVELS: dict[type[Event], int] = {
     ModelText: logging.NOTSET,
+    CallText: logging.NOTSET,
     Output: logging.NOTSET,
     Spent: logging.DEBUG,
     ToolStarted: logging.DEBUG,

@@ -64,6 +64,8 @@ class Session:
             await journal.flush()
             name, spent = self._definition.name, run.ledger.spent()
             run.emit(RunStarted("", run.id, name, resumed, str(self._budget), spent, journal.clock))
+            for warning in run.config.borrowed.warnings:
+                run.notify("", "warning", str(warning), once=True)
             if run.config.notice:
                 run.notify("", "warning", run.config.notice, once=True)
             if notice:

@@ -30,7 +30,7 @@ _STANDARD_TAGS = {
 }
 # YAML 1.1 breaks lines at these, though no editor does. Noncharacters stand in while parsing.
 HIDE_BREAKS = {0x85: 0xFDD0, 0x2028: 0xFDD1, 0x2029: 0xFDD2}
-_SHOW_BREAKS = {hidden: shown for shown, hidden in HIDE_BREAKS.items()}
+_SHOW_BREAKS = {hidden: shown for shown, hidden in HIDE_BREAKS.items()} | {0xFDD3: 9}
 MAX_SYNTAX_ERRORS = 20
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _VALUE = re.compile(r"(?P<head>\s*(?:- +)*(?:[\w.-]+: +|(?<=- )))(?P<value>\S.*?)\s*")
@@ -202,6 +202,23 @@ def _join_surrogates(lines: list[str], mark: Any) -> bool:
     return bool(lines[mark.line] != before)
 
 
+def _mend_tab(lines: list[str], error: yaml.MarkedYAMLError) -> bool:
+    """The parser refuses two tabs that YAML allows: on a blank line, and at the start of a block's text."""
+    number = error.problem_mark.line if error.problem_mark else len(lines)
+    before = lines[number] if number < len(lines) else ""
+    if "\t" in before and not before.strip():
+        lines[number] = ""
+    elif "block scalar" in (error.context or "") and _opens_block(lines[:number], before):
+        lines[number] = re.sub(r"^( +)\t", "\\1\ufdd3", before)
+    return number < len(lines) and lines[number] != before
+
+
+def _opens_block(above: list[str], line: str) -> bool:
+    header = next((each for each in reversed(above) if each.strip()), "")
+    is_deeper = len(line) - len(line.lstrip(" ")) > len(header) - len(header.lstrip(" -"))
+    return is_deeper and bool(re.search(r"[|>][-+]?\s*(#.*)?$", header))
+
+
 def parse_document(text: str, name: str) -> Document:
     """Raises `InvalidFile` if there is no data to check further; else leaves faults in `problems`.
 
@@ -215,7 +232,7 @@ def parse_document(text: str, name: str) -> Document:
         raise InvalidFile([original.problem_at(line, 1, message, "Remove it.")])
     lines = _unfenced(text).translate(HIDE_BREAKS).split("\n")
     problems: list[Problem] = []
-    for _ in range(MAX_SYNTAX_ERRORS + min(text.lower().count("\\ud8"), 200)):
+    for _ in range(MAX_SYNTAX_ERRORS + min(text.lower().count("\\ud8") + text.count("\t"), 200)):
         document = Document(name, text, problems=list(problems))
         try:
             TreeBuilder(document, yaml.parse("\n".join(lines), Loader=_LOADER)).build()
@@ -224,6 +241,8 @@ def parse_document(text: str, name: str) -> Document:
             if "Unicode character escape" in (error.problem or "") and _join_surrogates(
                 lines, error.problem_mark
             ):
+                continue
+            if _mend_tab(lines, error):
                 continue
             fault = YamlFault(error.problem_mark, f"invalid YAML: {error.problem}", needs_quotes=True)
             opened = error.context_mark.line + 1 if error.context_mark else fault.line

@@ -91,13 +91,14 @@ def throwaway_view(root: Path, directory: Path) -> list[str] | None:
 
 
 class Container:
-    """A sandbox that has been built. It runs one command at a time, through `keeper.py`."""
+    """A sandbox that has been built. It runs commands through `keeper.py`."""
 
     def __init__(self, process: subprocess.Popen[bytes], control: socket.socket) -> None:
         self._process = process
         self._control = control
         self._lingering: list[Pipes] = []
         """Those of earlier commands' background processes, which a closed pipe would kill."""
+        self._commands = self._others = 0
 
     @classmethod
     async def start(
@@ -118,7 +119,7 @@ class Container:
                 process, _ = processes.start(argv, Path("/"), {}, stdin=inner.fileno(), merge_stderr=True)
             container = cls(process, control)
             failing.callback(container._kill)
-            if await container._answer() != b"ready":
+            if await _answer(control) != b"ready":
                 assert process.stdout
                 reason = (await asyncio.to_thread(process.stdout.read, 2000)).decode(errors="replace")
                 raise CannotStart(f"The sandbox could not be built: {reason.strip()}")
@@ -128,6 +129,11 @@ class Container:
     @property
     def is_alive(self) -> bool:
         return self._process.poll() is None
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether any process may have been at work in it since its last command ended."""
+        return bool(self._commands or self._others)
 
     async def run(
         self,
@@ -150,31 +156,54 @@ class Container:
             stderr, err = (None, out) if merge_stderr else _pipe()
             self._lingering.append(pipes := Pipes(feed, stdout, stderr, max_output, on_output))
             sent = [request, *(theirs.enter_context(each) for each in (source, out, err))]
-            socket.send_fds(self._control, [b"run"], [each.fileno() for each in sent])
-        answer = asyncio.ensure_future(self._answer())
+            channel = self._request(b"run", *(each.fileno() for each in sent))
+        answer = asyncio.ensure_future(_answer(channel))
         answer.add_done_callback(lambda _: pipes.finished.set())
+        self._commands += 1
         try:
             pipes.attend(stdin)
             await pipes.wait(timeout)
         finally:
-            if timed_out := not answer.done():
-                await self._end_command(answer)
-        word, _, number = (b"" if answer.cancelled() else answer.result()).partition(b" ")
+            with channel:
+                if timed_out := not answer.done():
+                    await self._end_command(channel, answer)
+            word, *numbers = (b"" if answer.cancelled() else answer.result()).split() or [b""]
+            self._commands -= 1
+            self._others = int(numbers[1]) if word == b"exit" else 1
         if word in (b"errno", b"invalid"):
-            error = (
-                OSError(int(number), os.strerror(int(number))) if number else ValueError("it is not valid")
+            code = int(numbers[0]) if numbers else 0
+            raise cannot_start(
+                OSError(code, os.strerror(code)) if numbers else ValueError("it is not valid"), argv, cwd, env
             )
-            raise cannot_start(error, argv, cwd, env)
         await pipes.linger()
-        if not pipes.are_open:
-            self._lingering.pop().close()
-        return pipes.completed(int(number) if number.isdigit() else KILLED, timed_out=timed_out)
+        if not pipes.are_open and pipes in self._lingering:
+            self._lingering.remove(pipes)
+            pipes.close()
+        return pipes.completed(int(numbers[0]) if numbers else KILLED, timed_out=timed_out)
 
     async def hold(self) -> None:
         """Stops what runs in the background, until `release` or the next command."""
-        with suppress(OSError):
-            self._control.send(b"hold")
-            await uninterrupted(self._answer())
+        with suppress(OSError), self._request(b"hold") as channel:
+            await uninterrupted(_answer(channel))
+
+    async def ports(self) -> list[int]:
+        """Those on which something in it listens."""
+        with suppress(OSError, ValueError), self._request(b"ports") as channel:
+            return list(map(int, json.loads(await _answer(channel))))
+        return []
+
+    async def dial(self, port: int) -> socket.socket:
+        """A connection to one of its ports. Raises `OSError`."""
+        loop, answered = asyncio.get_running_loop(), asyncio.Event()
+        with self._request(b"dial %d" % port) as channel:
+            loop.add_reader(channel, answered.set)
+            try:
+                await answered.wait()
+            finally:
+                loop.remove_reader(channel)
+            if not (descriptors := socket.recv_fds(channel, 64, 1)[1]):
+                raise ConnectionRefusedError
+        return socket.socket(fileno=descriptors[0])
 
     def release(self) -> None:
         with suppress(OSError):
@@ -194,16 +223,20 @@ class Container:
             while self._lingering:
                 self._lingering.pop().close()
 
-    async def _answer(self) -> bytes:
-        try:
-            return await asyncio.get_running_loop().sock_recv(self._control, 64)
-        except ConnectionError:
-            return b""
+    def _request(self, message: bytes, *descriptors: int) -> socket.socket:
+        """Returns the socket on which the answer comes."""
+        channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs, ExitStack() as failing:
+            failing.callback(channel.close)
+            socket.send_fds(self._control, [message], [theirs.fileno(), *descriptors])
+            failing.pop_all()
+        channel.setblocking(False)
+        return channel
 
-    async def _end_command(self, answer: "asyncio.Future[bytes]") -> None:
+    async def _end_command(self, channel: socket.socket, answer: "asyncio.Future[bytes]") -> None:
         try:
             with suppress(OSError):
-                self._control.send(b"end")
+                channel.send(b"end")
             await asyncio.wait([answer], timeout=ENDING_SECONDS)
         finally:
             if not answer.done():
@@ -216,6 +249,13 @@ class Container:
         self._process.wait()
         if self._process.stdout:
             self._process.stdout.close()
+
+
+async def _answer(channel: socket.socket) -> bytes:
+    try:
+        return await asyncio.get_running_loop().sock_recv(channel, 1024)
+    except ConnectionError:
+        return b""
 
 
 def _pipe() -> tuple[IO[bytes], IO[bytes]]:

@@ -1,10 +1,18 @@
 """Decides whether a phase's commands are confined."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from mewcode.base.errors import UsageError
 from mewcode.config.sandbox import Mode
+from mewcode.config.settings import Settings
 from mewcode.sandbox.bubblewrap import Bubblewrap, Unavailable, find_bubblewrap
+
+
+def configured_mode(settings: Settings, run_options: Mapping[str, Any]) -> Mode:
+    """`--sandbox` replaces the setting, unless that is `required`."""
+    return "required" if settings.sandbox == "required" else run_options.get("sandbox", settings.sandbox)
 
 
 def choose(own: Mode | bool | None, configured: Mode, directory: Path) -> Bubblewrap | Unavailable | None:

@@ -3,7 +3,7 @@
 import re
 
 _NO_NETWORK = re.compile(
-    r"(?i)network is unreachable|name resolution|resolve host|name or service not known"
+    r"(?i)network is unreachable|name resolution|resolve host|resolve proxy|name or service not known"
     r"|dns error|network (connectivity|access) (is )?disabled|network was disabled"
     r"|only-if-cached|offline mode|connection refused|(couldn't|could not|failed to) connect"
     r"|(?-i:\b(EAI_AGAIN|ENOTFOUND|ECONNREFUSED)\b)"

@@ -3,11 +3,13 @@
 It runs as a script, with only the standard library. As process 1, no command can signal it, and all that is
 left ends when it does. Its standard input is a socket of packets:
 
-    run   with four descriptors: the request as JSON, stdin, stdout and stderr
-    end   ends the present command
-    hold  stops every process until the next `run` or `go`
+    hold   stops every process until the next `run` or `go`, and answers `held`
+    run    starts a command, with descriptors for the request as JSON, stdin, stdout and stderr
+    ports  answers with the TCP ports on which something listens
+    dial N answers with a socket that is connected to that port
 
-It answers `ready`, then for each command `exit CODE`, `errno NUMBER` or `invalid`, and `held`.
+Each but `go` comes with a socket for its answer, as its first descriptor. A command's is `exit CODE OTHERS`,
+with the number of processes left, or `errno NUMBER` or `invalid`. A packet on it ends the command.
 """
 
 import json
@@ -21,6 +23,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 GRACE_SECONDS = 1.0
+LISTEN = "0A"
 
 
 def living(but: bytes = b"Z") -> dict[int, tuple[int, int]]:
@@ -77,45 +80,94 @@ def start(request: int, stdin: int, stdout: int, stderr: int) -> subprocess.Pope
     )
 
 
-def serve(control: socket.socket) -> None:
-    woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-    signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    command, is_held = None, False
-    control.send(b"ready")
-    while True:
-        if woken in select.select([control.fileno(), woken], [], [])[0]:
-            os.read(woken, 4096)
-            with suppress(ChildProcessError):
-                while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                    if command and ended[0] == command.pid:
-                        code = command.returncode = os.waitstatus_to_exitcode(ended[1])
-                        control.send(b"exit %d" % (code if code >= 0 else 128 - code))
-                        command = None
-            continue
-        message, descriptors, _, _ = socket.recv_fds(control, 16, 4)
-        if not message:
-            return
+def listening() -> set[int]:
+    ports = set()
+    for table in ("tcp", "tcp6"):
+        with suppress(OSError), open(f"/proc/net/{table}") as file:
+            rows = map(str.split, file)
+            ports |= {int(row[1].partition(":")[2], 16) for row in rows if row[3] == LISTEN}
+    return ports
+
+
+def dial(port: int) -> socket.socket:
+    try:
+        return socket.create_connection(("127.0.0.1", port), GRACE_SECONDS)
+    except OSError:
+        return socket.create_connection(("::1", port), GRACE_SECONDS)
+
+
+def answer(channel: socket.socket, message: bytes, *descriptors: int) -> None:
+    with channel, suppress(OSError):
+        socket.send_fds(channel, [message], descriptors)
+
+
+class Keeper:
+    def __init__(self) -> None:
+        self.commands: dict[socket.socket, subprocess.Popen[bytes]] = {}
+        self.ending: set[socket.socket] = set()
+        self.is_held = False
+
+    def serve(self, control: socket.socket) -> None:
+        woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        control.send(b"ready")
+        while True:
+            channels = {each.fileno(): each for each in self.commands.keys() - self.ending}
+            ready = select.select([woken, control.fileno(), *channels], [], [])[0]
+            if woken in ready:
+                os.read(woken, 4096)
+                self.reap()
+            elif channel := channels.get(ready[-1]):
+                with suppress(OSError):
+                    channel.recv(16)
+                self.ending.add(channel)
+                end(self.commands[channel].pid.__eq__)
+            else:
+                message, descriptors, _, _ = socket.recv_fds(control, 16, 5)
+                if not message:
+                    return
+                if self.is_held and message in (b"go", b"run"):
+                    self.is_held = False
+                    signal_all(signal.SIGCONT)
+                if descriptors:
+                    self.obey(message, socket.socket(fileno=descriptors[0]), descriptors[1:])
+
+    def obey(self, message: bytes, channel: socket.socket, descriptors: list[int]) -> None:
         try:
-            if is_held and message != b"hold":
-                signal_all(signal.SIGCONT)
-            if is_held := message == b"hold":
+            if message == b"run":
+                self.commands[channel] = start(*descriptors)
+            elif message == b"hold":
+                self.is_held = True
                 hold()
-                control.send(b"held")
-            elif message == b"run":
-                command = start(*descriptors)
-            elif message == b"end" and command:
-                end(command.pid.__eq__)
+                answer(channel, b"held")
+            elif message == b"ports":
+                answer(channel, json.dumps(sorted(listening())[:100]).encode())
+            else:
+                with dial(int(message.removeprefix(b"dial "))) as connection:
+                    answer(channel, b"connected", connection.fileno())
         except OSError as error:
-            control.send(b"errno %d" % (error.errno or 0))
+            answer(channel, b"errno %d" % (error.errno or 0))
         except ValueError:
-            control.send(b"invalid")
+            answer(channel, b"invalid")
         for descriptor in descriptors:
             os.close(descriptor)
+
+    def reap(self) -> None:
+        codes = {}
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                codes[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+        for channel, command in list(self.commands.items()):
+            if command.pid in codes:
+                code = command.returncode = codes[command.pid]
+                del self.commands[channel]
+                self.ending.discard(channel)
+                answer(channel, b"exit %d %d" % (code if code >= 0 else 128 - code, len(living())))
 
 
 if __name__ == "__main__" and os.getpid() == 1:
     with suppress(ConnectionError):
-        serve(socket.socket(fileno=0))
+        Keeper().serve(socket.socket(fileno=0))
     end(lambda session: True)

@@ -204,6 +204,7 @@ class MountPlan:
         root = real(self.workspace.root)
         folders = [*self.protected_names(), *git_files.git_folders(root)]
         yield from (*folders, *git_files.submodule_metadata(root))
+        yield from (each for each in self.workspace.run.config.guarded_files if each.is_relative_to(root))
         for folder in folders:
             for inner in (folder, folder / "hooks", folder / "workflows"):
                 with suppress(OSError):

@@ -1,27 +1,30 @@
-"""One phase's sandbox, which stands from its first command until it is closed."""
+"""One phase's or chat's sandbox, which stands from its first command until it is closed."""
 
 import asyncio
 import fcntl
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mewcode.base import paths
 from mewcode.base.errors import PhaseFailure, UsageError
 from mewcode.config.sandbox import Mode
+from mewcode.engine.branches import cancel_and_wait
 from mewcode.process.commands import CannotStart, Completed
 from mewcode.process.git import Git
 from mewcode.sandbox.bubblewrap import Bubblewrap, Container, Unavailable
-from mewcode.sandbox.choice import choose
+from mewcode.sandbox.choice import choose, configured_mode
 from mewcode.sandbox.credentials import without_secrets
 from mewcode.sandbox.git_files import git_folders
 from mewcode.sandbox.home import OFFLINE, cache_variables
 from mewcode.sandbox.mounts import real
 from mewcode.sandbox.plan import TMPDIR, MountPlan
+from mewcode.sandbox.ports import forward_ports
 
 if TYPE_CHECKING:
     from mewcode.engine.run import Run
@@ -85,10 +88,9 @@ def _target(path: Path) -> str | None:
 
 
 def find_sandbox(run: "Run", own: Mode | bool | None) -> Bubblewrap | Unavailable | None:
+    configured, directory = configured_mode(run.config.settings, run.options), Path(run.header["directory"])
     try:
-        return run.shared(
-            ("sandbox", own), lambda: choose(own, run.config.settings.sandbox, Path(run.header["directory"]))
-        )
+        return run.shared(("sandbox", own, configured), lambda: choose(own, configured, directory))
     except UsageError as error:
         raise PhaseFailure("environment", str(error), keep_progress=True) from None
 
@@ -128,6 +130,8 @@ class Sandbox:
     """Whether a worktree may appear under another path."""
     _built: "_Built | None" = None
     _is_running: bool = False
+    """A command in the foreground."""
+    _put_back: Callable[[], None] = field(default=lambda: None)
     _guards: AsyncExitStack = field(default_factory=AsyncExitStack)
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -143,17 +147,57 @@ class Sandbox:
         """As `Processes.run`."""
         async with self._turn:
             built = await self._standing(env)
-            env = {**env, "GIT_CONFIG_GLOBAL": str(built.plan.git_settings[0])}
             self._is_running = True
             try:
-                done = await built.container.run(argv, cwd=real(cwd), env=env, **options)
+                return await self._run(built, argv, cwd, env, options)
             finally:
                 self._is_running = False
-                built.put_back()
-        if not (moved := self._moved()):
-            return done
-        usual, seen = map(str, moved)
-        return replace(done, stdout=done.stdout.replace(seen, usual), stderr=done.stderr.replace(seen, usual))
+
+    async def run_beside(
+        self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], forwards: bool, **options: Any
+    ) -> Completed:
+        """Other commands run meanwhile. With `forwards`, this machine can reach the sandbox's ports."""
+        async with self._turn:
+            built = await self._standing(env)
+        if not forwards or self.network:
+            return await self._run(built, argv, cwd, env, options)
+        if not built.forwarding:
+            tell = partial(self.workspace.run.notify, "", "info")
+            built.forwarding.append(asyncio.create_task(forward_ports(built.container, tell)))
+        built.servers += 1
+        try:
+            return await self._run(built, argv, cwd, env, options)
+        finally:
+            built.servers -= 1
+            if not built.servers:
+                await cancel_and_wait([built.forwarding.pop()])
+
+    @asynccontextmanager
+    async def left(self) -> AsyncIterator[None]:
+        """Around a command that a person lets run outside, which may make `.git` or install packages."""
+        if self._built and self._built.container.is_busy:
+            self._put_back()
+        try:
+            yield
+        finally:
+            self._expect_names()
+            if self._built and not self._built.container.is_busy:
+                # An overlay does not show what was installed below it.
+                await self.close()
+
+    def as_outside(self, text: str) -> str:
+        """With the usual path of a worktree that commands see under another."""
+        return text.replace(str(moved[1]), str(moved[0])) if (moved := self._moved()) else text
+
+    async def _run(
+        self, built: "_Built", argv: Sequence[str], cwd: Path, env: Mapping[str, str], options: dict[str, Any]
+    ) -> Completed:
+        env = {**env, "GIT_CONFIG_GLOBAL": str(built.plan.git_settings[0])}
+        try:
+            done = await built.container.run(argv, cwd=real(cwd), env=env, **options)
+        finally:
+            self._put_back()
+        return replace(done, stdout=self.as_outside(done.stdout), stderr=self.as_outside(done.stderr))
 
     async def hold(self) -> None:
         """Stops its background processes, which could swap a path between its check and its use."""
@@ -167,10 +211,22 @@ class Sandbox:
 
     async def close(self) -> None:
         """Ends its processes and drops its throwaway writes. Another command would build it anew."""
+        self._expect_names_if_idle()
         self._built = None
         await self._guards.aclose()
+        self._put_back = lambda: None
+
+    def _expect_names(self) -> None:
+        if self._built and not self._built.plan.read_only:
+            self._put_back = guard_names(self._built.plan.protected_names(), self._warn)
+
+    def _expect_names_if_idle(self) -> None:
+        """A `.git` that appeared while nothing ran in the sandbox is a person's."""
+        if self._built and not self._built.container.is_busy:
+            self._expect_names()
 
     async def _standing(self, env: Mapping[str, str]) -> "_Built":
+        self._expect_names_if_idle()
         if built := self._built:
             is_current = built.container.is_alive and built.plan.read_only == self.read_only
             if is_current and built.options == await self._options(built.plan):
@@ -205,14 +261,14 @@ class Sandbox:
         # Anywhere else, an empty folder would hide the project's real settings from other runs.
         if paths.project_root(root) == root and not self.read_only:
             self._guards.enter_context(placeholder(root / paths.PROJECT_FOLDER))
-        put_back = guard_names(() if self.read_only else plan.protected_names(), self._warn)
-        self._guards.callback(put_back)
+        self._put_back = guard_names(() if self.read_only else plan.protected_names(), self._warn)
+        self._guards.callback(lambda: self._put_back())
         options = await self._options(plan)
         container = await Container.start(
             self.bubblewrap, options[0], workspace.run.processes, network=self.network
         )
         self._guards.push_async_callback(container.close)
-        return _Built(plan, options, container, put_back)
+        return _Built(plan, options, container)
 
     async def _options(self, plan: MountPlan) -> tuple[list[str], list[int]]:
         mounts, covered, complete = await asyncio.to_thread(plan.mounts, self.is_denied)
@@ -241,9 +297,11 @@ async def _stamps(root: Path) -> list[int]:
     return [file.lstat().st_ctime_ns if os.path.lexists(file) else 0 for file in files]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Built:
     plan: MountPlan
     options: tuple[list[str], list[int]]
     container: Container
-    put_back: Callable[[], None]
+    forwarding: list[asyncio.Task[None]] = field(default_factory=list)
+    servers: int = 0
+    """The commands for which ports are forwarded."""

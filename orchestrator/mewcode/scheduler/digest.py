@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from mewcode.base.errors import JournalError
@@ -85,6 +85,9 @@ async def collect_digest(
 async def _job(schedule: Registered, slots: Sequence[Slot], store: Store, place: _Place) -> JobReport:
     by_time = {slot.at: slot for slot in slots}
     items = [await _item(by_time[at], store, place) for at in sorted(by_time)]
+    # A later run has made up for a slot that had none.
+    latest = max((index for index, each in enumerate(items) if each.run_id), default=0)
+    items[:latest] = [each if each.run_id else replace(each, next_command="") for each in items[:latest]]
     return JobReport(schedule.name, schedule.project, [*items, *_standing(schedule, place, idle=not items)])
 
 

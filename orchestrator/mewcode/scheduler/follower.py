@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from mewcode.base.units import format_time
 from mewcode.engine.outcome import recorded_outcome
 from mewcode.engine.records import PAUSE
 from mewcode.journal.history import History, last_session, with_true_status
@@ -83,7 +84,7 @@ class Follower:
         registered = self.registry.find(old.schedule)
         is_news = status != old.status and status != "running"
         if is_news:
-            text = f"{new.run_id or f'{new.time:%Y-%m-%d %H:%M} UTC'} {status}. {reason}"
+            text = f"{new.run_id or format_time(new.time)} {status}. {reason}"
             self.tell(News(new.schedule, text.strip(), status in FAILURES))
         if not (registered and is_news and status in (*FAILURES, "succeeded")):
             if new != old or is_news:

@@ -17,6 +17,7 @@ from mewcode.files.model import FileModel, plain_data
 from mewcode.files.validation import explain, validate_document
 from mewcode.files.yaml_file import read_document
 from mewcode.scheduler.cron import checked_cron, checked_zone
+from mewcode.spec.lookup import available_workflows
 
 MAX_NAME = 64
 
@@ -114,3 +115,24 @@ def find_schedule(name: str, directory: Path) -> Path:
     raise UsageError(
         f"There is no file or built-in schedule named '{name}'. {suggest(name, builtin)}".strip()
     )
+
+
+def schedule_named(name: str, directory: Path, cron: str | None) -> tuple[Schedule, Path | None]:
+    """A schedule with its file; or, for a workflow, one that needs no file."""
+    try:
+        source = find_schedule(name, directory)
+        data = read_document(source).data
+        if not (isinstance(data, dict) and "phases" in data):
+            return read_schedule(source), source
+        name = str(source)
+    except InvalidFile:
+        raise
+    except UsageError as error:
+        if name not in (workflows := available_workflows(directory)):
+            close = suggest(name, workflows)
+            raise UsageError(f"{error} {close}") if close.startswith("Did") and cron else error from None
+    if cron is None:
+        raise UsageError(
+            f"{name} is a workflow, not a schedule. Say when it runs, as with: --cron '0 2 * * *'"
+        )
+    return schedule_from({"name": as_name(Path(name).stem), "workflow": name, "cron": cron}), None

@@ -115,15 +115,41 @@ class Service:
             _run("crontab", "-", stdin=self._other_cron_lines() + os.fsencode(text))
             return "Added a line to your crontab, which runs `mewcode schedule tick` every minute."
         if self.system == "launchd":
-            file = _write(Path.home() / "Library/LaunchAgents" / f"{self.name}.plist", text)
+            file = _write(self._file, text)
             _run("launchctl", "unload", str(file), check=False)
             _run("launchctl", "load", "-w", str(file))
             return f"Wrote {file} and started it. It runs while you are logged in."
-        settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-        file = _write(settings / "systemd/user" / f"{self.name}.service", text)
+        file = _write(self._file, text)
         for action in (["daemon-reload"], ["enable", file.name], ["restart", file.name]):
             _run("systemctl", "--user", *action)
         return f"Wrote {file} and started it. To keep it running after you log out: loginctl enable-linger"
+
+    def uninstall(self) -> str:
+        """Returns what was done, which is nothing if it was not installed."""
+        if self.system == "cron":
+            own = f"# {self.name}".encode()
+            listed = _run("crontab", "-l", check=False).stdout if shutil.which("crontab") else b""
+            if not any(line.endswith(own) for line in listed.splitlines()):
+                return ""
+            _run("crontab", "-", stdin=self._other_cron_lines())
+            return "Removed the scheduler's line from your crontab."
+        if not (file := self._file).exists():
+            return ""
+        if self.system == "launchd":
+            _run("launchctl", "unload", str(file), check=False)
+            file.unlink()
+        else:
+            _run("systemctl", "--user", "disable", "--now", file.name)
+            file.unlink()
+            _run("systemctl", "--user", "daemon-reload")
+        return f"Stopped the scheduler, and removed {file}."
+
+    @property
+    def _file(self) -> Path:
+        if self.system == "launchd":
+            return Path.home() / "Library/LaunchAgents" / f"{self.name}.plist"
+        settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+        return settings / "systemd/user" / f"{self.name}.service"
 
     def _other_cron_lines(self) -> bytes:
         listed = _run("crontab", "-l", check=False)

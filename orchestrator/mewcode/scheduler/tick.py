@@ -9,6 +9,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from mewcode.base.errors import MewError, UsageError
+from mewcode.base.units import format_time
 from mewcode.journal.stores import local_part
 from mewcode.scheduler.caps import allowance_left, period_starts, refusal
 from mewcode.scheduler.cron import latest_times
@@ -64,7 +65,7 @@ class Scheduler(Follower):
             self.registry.save(replace(registered, paused=problem), claimed or slot)
             raise UsageError(problem)
         if registered.served_until > (now := time.time()) + CLOCK_SLACK:
-            ahead = f"{datetime.fromtimestamp(registered.served_until, UTC):%Y-%m-%d %H:%M} UTC"
+            ahead = format_time(registered.served_until)
             self.tell(News(registered.name, f"The clock has gone back from {ahead}. Going on from now."))
             self.registry.save(registered := replace(registered, served_until=now - ON_TIME_SECONDS))
         due = self._due_slots(registered)
@@ -82,9 +83,7 @@ class Scheduler(Follower):
             queue += [slot for slot in decided if slot.status == "queued"]
             for slot in decided[-2:]:
                 if going or slot.status != "queued":
-                    self.tell(
-                        News(slot.schedule, f"{slot.time:%Y-%m-%d %H:%M} UTC {slot.status}. {slot.reason}")
-                    )
+                    self.tell(News(slot.schedule, f"{format_time(slot.time)} {slot.status}. {slot.reason}"))
         if queue and not going and (slot := self.claim(registered, queue[0], counted)).status == "starting":
             self.tell(News(slot.schedule, f"Starting {slot.run_name}."))
             self.start(Attempts(slot.run_name), slot)

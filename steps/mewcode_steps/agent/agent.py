@@ -9,6 +9,7 @@ from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
 from mewcode.engine.preflight import Preflight
 from mewcode.engine.run import Can
+from mewcode.sandbox.choice import configured_mode
 from mewcode.sandbox.sandbox import Sandbox
 from mewcode_steps.agent.conversation import Conversation, Step
 from mewcode_steps.agent.options import AgentOptions
@@ -62,6 +63,16 @@ class Agent:
             and bool(self.options.conversation)
             and not context.workflow_key
         )
+
+    @property
+    def confinement(self) -> str:
+        """Why no command may leave the sandbox. Empty if a person can let one."""
+        run = self.context.run
+        if "required" in (self.options.sandbox, configured_mode(run.config.settings, run.options)):
+            return "the sandbox is required"
+        if Can.CONVERSE not in run.host.can:
+            return "only a person in a chat can allow that"
+        return self.parent.confinement if self.parent else ""
 
     def feature(self, kind: type[FeatureT]) -> FeatureT:
         return next(each for each in self.features if isinstance(each, kind))

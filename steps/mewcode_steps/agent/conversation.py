@@ -11,20 +11,24 @@ from typing import Any, NamedTuple
 from mewcode.journal.index import Index
 from mewcode.journal.keys import join
 from mewcode.journal.records import INTENT, RESULT
+from mewcode_steps.agent.records import CUT_OFF, CutOff
 from mewcode_steps.agent.tool import INTERRUPTED
 from mewcode_steps.agent.transcript import restart_key, turn_key
 from mewcode_steps.models.messages import (
     Block,
     Message,
     Reasoning,
+    Text,
     ToolCall,
     ToolResult,
     load_block,
+    store_block,
 )
 from mewcode_steps.models.protocol import Prefix, ToolDefinition
 from mewcode_steps.models.tokens import estimate_tokens, size_of, tokens_of
 
 Entry = str | int | Mapping[str, Any]
+STOPPED_BY_USER = "[The user interrupted you here. Do not take that work up again unless they ask.]"
 NOT_RUN = "This call was not run, because the work was stopped first."
 Step = Mapping[str, Any]
 """A journaled addition: `blocks`, and possibly `state`; for a reply also `model`, `stop` and `usage`.
@@ -163,14 +167,19 @@ class Conversation:
         self.add_restarts(journal, turn_key(key, 0))
         if given := journal.get(RESULT, join(key, "input")):
             self.add_input(given.data["value"])
+        cut_off = record.data if (record := journal.get(CUT_OFF, key)) else None
         for turn in count(1):
             add("turn", turn, "before")
             self.add_restarts(journal, turn_key(key, turn))
             if (reply := add("turn", turn, "model")) is None:
-                return
-            calls = enumerate(reply.tool_calls)
-            self.add(merged([_answer(journal, turn_key(key, turn, "tool", i), call) for i, call in calls]))
+                break
+            calls = ((turn_key(key, turn, "tool", i), call) for i, call in enumerate(reply.tool_calls))
+            self.add(merged([_answer(journal, at, call, cut_off) for at, call in calls]))
             add("turn", turn, "end")
+        if cut_off and self.messages:
+            if cut_off["reply"].strip():
+                self.add({"blocks": [store_block(Text(cut_off["reply"].rstrip()))], "model": "interrupted"})
+            self.add({"blocks": [store_block(Text(STOPPED_BY_USER))]})
 
     def _seen_by(self, model: str) -> tuple[int, _Size]:
         return self._measured[1:] if self._measured and self._measured[0] == model else (0, _Size(0, 0))
@@ -190,11 +199,13 @@ def _prefix_tokens(stored: str) -> int:
     return estimate_tokens(json.dumps(json.loads(stored), ensure_ascii=False, separators=(",", ":")))
 
 
-def _answer(journal: Index, key: str, call: ToolCall) -> Step:
+def _answer(journal: Index, key: str, call: ToolCall, cut_off: CutOff | None) -> Step:
     if record := journal.get(RESULT, key):
         step: Step = record.data["value"]
         return step
     text = INTERRUPTED if journal.get(INTENT, key) else NOT_RUN
+    if cut_off and cut_off["call"] == key and cut_off["output"].strip():
+        text = f"{cut_off['output'].rstrip()}\n[{text}]"
     return {"blocks": [{"type": "tool_result", "call_id": call.id, "text": text, "is_error": True}]}
 
 

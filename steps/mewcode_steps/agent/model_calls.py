@@ -3,10 +3,10 @@
 import math
 import time
 from dataclasses import replace
-from typing import Literal, cast
+from typing import cast
 
 from mewcode.base.errors import PhaseFailure
-from mewcode.base.events import ModelFailed, ModelText, Spent
+from mewcode.base.events import CallText, ModelFailed, ModelText, Spent
 from mewcode.base.signals import BudgetSpent
 from mewcode.base.units import format_duration
 from mewcode.base.usage import Usage, priced
@@ -19,7 +19,7 @@ from mewcode_steps.agent.activities import ModelActivity
 from mewcode_steps.agent.agent import Agent, Feature, Turn
 from mewcode_steps.agent.conversation import Conversation, Step
 from mewcode_steps.models.messages import Block, Text, ToolCall, store_block
-from mewcode_steps.models.protocol import ModelError, Reply, Request
+from mewcode_steps.models.protocol import Channel, ModelError, Reply, Request
 from mewcode_steps.models.routing.failover import Setback, Size, after_failure, usable
 from mewcode_steps.models.routing.route import Candidate, Route
 from mewcode_steps.models.tokens import size_of
@@ -123,11 +123,13 @@ async def _call_once(agent: Agent, key: str) -> Step:
     call = ModelActivity(key, agent.model.current, _request(agent, reservation), reservation.worst)
     began, streamed, reported = time.time(), 0, None
 
-    def on_delta(channel: Literal["text", "thinking"], text: str) -> None:
+    def on_delta(channel: Channel, text: str) -> None:
         nonlocal streamed
         streamed += len(text.encode(errors="replace"))
+        if channel == "call":
+            return context.run.emit(CallText(context.key, text))
         call.first_text_at = call.first_text_at or time.time()
-        context.run.emit(ModelText(context.key, channel, text))
+        return context.run.emit(ModelText(context.key, channel, text))
 
     with observed(context.run.observers, call):
         try:
@@ -159,7 +161,7 @@ def _request(agent: Agent, reservation: Reservation) -> Request:
         agent.conversation.prefix,
         agent.conversation.messages,
         reservation.worst.output_tokens,
-        effort=run_options.get("effort", agent.options.effort),
+        effort=run_options.get("effort") or agent.options.effort,
         thinking=run_options.get("thinking"),
         path=agent.context.key,
         attempt=agent.context.attempt,

@@ -35,6 +35,18 @@ class Policy:
     """Scripts that the phase allows, exactly as they are written."""
     programs: tuple[Path, ...] = ()
     """The project's folders on PATH. What they hold is the project's code, under whatever name."""
+    ask: tuple[Rule, ...] = ()
+    writes_elsewhere: bool = False
+    """Whether `sandbox_paths` lets commands write outside the workspace."""
+    confinement: str = ""
+    """Why no command may leave the sandbox."""
+    settings_files: tuple[Path, ...] = ()
+    """Other agents' files that rules come from."""
+
+    @property
+    def is_contained(self) -> bool:
+        """Whether commands can harm nothing but the workspace, and send nothing anywhere."""
+        return self.sandboxed and self.run_code and not (self.network or self.writes_elsewhere)
 
     @property
     def runs_anything(self) -> bool:

@@ -25,3 +25,15 @@ class Ruling(TypedDict):
 
 
 DECISION = Kind[Ruling]("decision")
+
+
+class CutOff(TypedDict):
+    """What a person had seen of an agent's last step when they interrupted it."""
+
+    reply: str
+    call: str
+    """The key of the tool call that printed `output`."""
+    output: str
+
+
+CUT_OFF = Kind[CutOff]("cut_off")

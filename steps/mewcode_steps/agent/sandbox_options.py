@@ -2,7 +2,7 @@
 
 from mewcode.config.sandbox import Mode, read_choice
 from mewcode.engine.preflight import NotKnownYet, Preflight
-from mewcode.sandbox.choice import choose, describe
+from mewcode.sandbox.choice import choose, configured_mode, describe
 from mewcode.spec.checker import Checker
 
 
@@ -22,14 +22,16 @@ def known_choice(preflight: Preflight, written: Mode | bool | None) -> Mode | bo
 
 
 def require_sandbox(preflight: Preflight, own: Mode | bool | None) -> None:
-    if "required" in (own, configured := preflight.config.settings.sandbox):
+    if "required" in (own, configured := configured_mode(preflight.config.settings, preflight.options)):
         choose(own, configured, preflight.directory)
 
 
 def sandbox_fact(preflight: Preflight, written: Mode | bool | None, network: bool | None) -> str:
     try:
         state = describe(
-            known_choice(preflight, written), preflight.config.settings.sandbox, preflight.directory
+            known_choice(preflight, written),
+            configured_mode(preflight.config.settings, preflight.options),
+            preflight.directory,
         )
     except NotKnownYet:
         state = str(written)

@@ -53,6 +53,10 @@ class Access:
     """What a rule such as `Workflow(review)` is matched against."""
     like_an_edit: bool = False
     """It names no path, but does no more than editing the workspace could, so acceptEdits allows it."""
+    directory: Path | None = None
+    """Where `command` starts, if not in the agent's directory."""
+    unsandboxed: bool = False
+    """`command` is to run outside the sandbox."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +158,10 @@ class Tool(ABC, Generic[ArgumentsT]):
         # The model may have guessed, without having looked the tool up.
         manual = f"\n\n{self.manual()}" if self.deferred else ""
         return ToolError(f"{self.name} was not run. Correct its arguments: {listed}{manual}")
+
+    def directory(self, arguments: ArgumentsT, agent: "Agent") -> Path:
+        """Where the call's relative paths start."""
+        return agent.directory
 
     def access(self, arguments: ArgumentsT, directory: Path) -> Access:
         return Access()

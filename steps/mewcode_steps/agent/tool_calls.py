@@ -103,7 +103,7 @@ def _parse(agent: Agent, key: str, routed: _Routed) -> Call:
         hint = suggest(requested.name, agent.tools) or "Answer without tools."
         raise ToolError(f"The tool {requested.name} is not available for this task. {hint}")
     arguments = tool.parse(requested.arguments)
-    return Call(key, tool, arguments, tool.access(arguments, agent.directory))
+    return Call(key, tool, arguments, tool.access(arguments, tool.directory(arguments, agent)))
 
 
 async def _refusal(agent: Agent, call: Call) -> ToolOutput | None:
@@ -118,7 +118,7 @@ async def _refusal(agent: Agent, call: Call) -> ToolOutput | None:
 def tool_context(agent: Agent, call: Call) -> ToolContext:
     context = agent.context
     return ToolContext(
-        directory=agent.directory,
+        directory=call.access.directory or agent.directory,
         root=context.workspace.root,
         scratch=context.run.scratch,
         state=agent.conversation.state,

@@ -44,11 +44,11 @@ def split_entries(written: str) -> list[str]:
     return [entry for entry in entries if entry]
 
 
-def read_rules(written: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
+def read_rules(written: Sequence[str], *, is_one: bool = False) -> tuple[tuple[str, ...], list[str]]:
     """The rules in MewCode's spelling, and the entries that mean nothing here. Raises `ValueError`."""
     known = _OTHER_TOOLS | {plain(name): (name,) for name in plugins.names("mewcode.tools")}
     rules, unknown = [], []
-    for entry in (entry for text in written for entry in split_entries(text)):
+    for entry in written if is_one else (entry for text in written for entry in split_entries(text)):
         match = re.fullmatch(r"([\w.*/:-]+)(?:\((.*)\))?", entry, re.DOTALL)
         if not match:
             raise ValueError(f"'{entry[:80]}' is not a tool. Write Read, Bash or Bash(git diff *).")
@@ -61,6 +61,24 @@ def read_rules(written: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
         else:
             unknown.append(entry)
     return tuple(dict.fromkeys(str(parse_rule(text)) for text in rules)), unknown
+
+
+def read_grants(written: Sequence[str]) -> tuple[tuple[str, ...], list[str], list[str]]:
+    """As `read_rules`, with a warning for each entry that is no rule. Leaving one out only allows less."""
+    rules, unknown, warnings = list[str](), list[str](), []
+    for entry in (entry for text in written for entry in split_entries(text)):
+        parts = [entry]
+        if (command := re.fullmatch(r"Bash\((.*&&.*)\)", entry)) and not re.search("['\"]", entry):
+            parts = [f"Bash({each.strip()})" for each in command[1].split("&&")]
+            warnings.append(f"Commands are judged one at a time, so {entry} is read as {', '.join(parts)}.")
+        try:
+            found, lacking = read_rules(parts, is_one=True)
+        except ValueError as error:
+            warnings.append(f"A tool is left out: {error}")
+        else:
+            rules += found
+            unknown += lacking
+    return tuple(dict.fromkeys(rules)), unknown, warnings
 
 
 def _spellings(tool: str, pattern: str) -> list[str]:

@@ -1,34 +1,88 @@
-"""Gives an agent's commands their sandbox, and tells the model what to expect of it."""
+"""Gives an agent's commands their sandbox, tells the model what to expect of it, and ends what they left."""
 
 from collections.abc import Iterator, Sequence
 
+from mewcode.base.locks import uninterrupted
+from mewcode.engine.run import Run
 from mewcode.sandbox.sandbox import Sandbox, open_sandbox, warn_unconfined
 from mewcode_steps.agent.agent import Agent, Call, Feature, Turn
 from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.models.messages import Block, Text
+from mewcode_steps.tools.background import commands_of, owner_of
+
+WAY_OUT = (
+    " For a command that must commit, switch branches, use the network or install, set `unsandboxed: true`:"
+    " the user is asked, so keep it to that one job."
+)
+
+
+def lasting_sandboxes(run: Run) -> dict[str, Sandbox]:
+    """Those of a chat, which stand from one reply to the next. By owner."""
+
+    async def close_all() -> None:
+        while sandboxes:
+            await sandboxes.popitem()[1].close()
+
+    def create() -> dict[str, Sandbox]:
+        run.cleanup.push_async_callback(close_all)
+        return {}
+
+    sandboxes = run.shared("lasting sandboxes", create)
+    return sandboxes
 
 
 class Sandboxing(Feature):
     order = Order.SANDBOX
+
+    @property
+    def _lasts(self) -> bool:
+        return owner_of(self.agent) != self.agent.context.key
 
     async def setup(self) -> None:
         agent, options = self.agent, self.agent.options
         if "Bash" not in agent.tools:
             return
         agent.sandbox = open_sandbox(agent.context.workspace, options.sandbox, options.network)
+        if self._lasts:
+            await self._take_over()
         if agent.sandbox:
             agent.sandbox.read_only = agent.permissions.mode == "plan"
-            agent.sandbox.readable.append(agent.directory)
+            agent.sandbox.readable = [agent.directory]
             agent.sandbox.moves = True
 
+    async def _take_over(self) -> None:
+        """The last reply's sandbox, if it is still the right one."""
+        agent, lasting = self.agent, lasting_sandboxes(self.agent.context.run)
+        old, new = lasting.pop(owner_of(agent), None), agent.sandbox
+        if old and new and (old.workspace.root, old.network) == (new.workspace.root, new.network):
+            agent.sandbox = old
+        elif old:
+            await old.close()
+        if agent.sandbox:
+            lasting[owner_of(agent)] = agent.sandbox
+
     async def close(self) -> None:
-        if self.agent.sandbox:
-            await self.agent.sandbox.close()
+        if not self._lasts:
+            await self._end_all()
+        elif self.agent.sandbox:
+            self.agent.sandbox.release()
+
+    async def _end_all(self) -> None:
+        try:
+            for command in commands_of(self.agent):
+                await uninterrupted(command.stop())
+        finally:
+            if self.agent.sandbox:
+                await self.agent.sandbox.close()
 
     async def moved(self) -> None:
-        await self.close()
+        await self._end_all()
         await self.setup()
+
+    async def before_request(self) -> Sequence[Block]:
+        ended = [each for each in commands_of(self.agent) if each.ending and not each.is_reported]
+        return [Text(f"A background command has ended. This is its output:\n{e.report()}") for e in ended]
 
     async def before_tool(self, call: Call) -> ToolOutput | None:
         if call.access.command is not None and not self.agent.sandbox:
@@ -71,7 +125,8 @@ class Sandboxing(Feature):
             else "It can change the workspace but not .git or .mewcode, so git cannot stage or commit."
         )
         network = "" if sandbox.network else " It has no network."
+        way_out = "" if sandbox.read_only or self.agent.confinement else WAY_OUT
         return (
             f"In this step Bash runs in a sandbox. {writes} Credentials and most other folders are hidden."
-            f"{network} A server that you start in the background stays up for your later commands."
+            f"{network} A server that you start in the background stays up for your later commands.{way_out}"
         )

@@ -16,6 +16,11 @@ an automated workflow with nobody watching, and your final reply is all that the
 user will see. Do not end with a question unless you cannot go on without the answer: make the \
 reasonable choice and say which you made."""
 
+IN_CHAT = """\
+You are MewCode, a software engineer working in the user's project, in a chat at their terminal. They \
+see your replies and tool calls as they happen, and may steer or interrupt you. Ask when a choice is \
+theirs to make or the request is unclear; settle small things yourself."""
+
 METHOD = """\
 # How to work
 - Look before you act. Read the code that you will change and the code that calls it, and follow \
@@ -50,7 +55,7 @@ class SystemPrompt(Feature):
     async def system_prompt(self) -> Sequence[Section]:
         agent, context = self.agent, self.agent.context
         sections = [
-            Section(100, IDENTITY),
+            Section(100, IN_CHAT if agent.in_chat else IDENTITY),
             Section(200, METHOD),
             Section(300, TOOLS),
             Section(400, REPORTING),

@@ -7,6 +7,7 @@ from pydantic import Field, ValidationInfo, WithJsonSchema, WrapValidator
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.base.signals import Parked, Signal, Stopped
+from mewcode.base.text import text_or_json
 from mewcode.engine.branches import most_urgent, together
 from mewcode.engine.context import SKIPPED, Context
 from mewcode.engine.phases import ChildFailed, run_phases
@@ -191,6 +192,9 @@ class _Pass:
                 )
             except ChildFailed as failure:
                 self._fail(index, failure)
+                shown = " ".join(text_or_json(item).split())[:200]
+                message = f"This {self._spec.name} failed: {shown}"
+                self._context.run.notify(inner.key, "warning", message, once=True)
             except Signal as signal:
                 self._signals[index] = signal
             unreached = dict.fromkeys(visible_shapes(self._spec.phases), SKIPPED)

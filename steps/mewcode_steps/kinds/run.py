@@ -22,7 +22,7 @@ from mewcode.project.reports import last_number
 from mewcode.sandbox.hints import likely_cause
 from mewcode.spec.checker import Checker
 from mewcode.spec.loader import Definition
-from mewcode.spec.phase import Phase
+from mewcode.spec.phase import Phase, allows
 from mewcode.workspace.acts import Act
 from mewcode_steps.agent.sandbox_options import check_network, known_choice, require_sandbox, sandbox_fact
 from mewcode_steps.tools.environment import MAX_OUTPUT, STRICT, Environment, expanded, sandbox_for
@@ -72,6 +72,10 @@ class RunPhase(Phase):
         fault = self._read_output(context) if self.output else None
         if done["exit_code"]:
             tail = "\n".join((done["stderr"].strip() or done["stdout"].strip())[-1000:].splitlines()[-10:])
+            if not allows(self.allow_failure, "command"):
+                first, *more = self.run.strip().splitlines() or [""]
+                shown = first[:200] + (" ..." if more or len(first) > 200 else "")
+                context.run.notify(context.key, "warning", f"This command failed: {shown}", once=True)
             raise PhaseFailure("command", f"The command exited with {done['exit_code']}.\n{tail}".strip())
         if fault:
             raise PhaseFailure("output", f"The command's stdout cannot be its output, as {fault}")

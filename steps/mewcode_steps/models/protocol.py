@@ -9,7 +9,9 @@ from mewcode.base.usage import Price, Usage
 from mewcode_steps.models.messages import Block, Message
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
-OnDelta = Callable[[Literal["text", "thinking"], str], None]
+Channel = Literal["text", "thinking", "call"]
+"""`call` is a piece of a tool call's arguments."""
+OnDelta = Callable[[Channel, str], None]
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,8 @@ class PathJudge:
 
     def redirect(self, redirect: Redirect, *, blanket: Rule | None) -> Iterator[PartDecision]:
         policy, target = self.paths.policy, redirect.target
+        if self._is_throwaway(target):
+            return
         yield from self.touch(target, writing=redirect.writing)
         if not redirect.writing or (target.known and target.text in STREAMS):
             return
@@ -96,8 +98,17 @@ class PathJudge:
         elif place:
             yield allowed_by(blanket) if blanket else self.paths.judge_write(place, "")
 
+    def _is_throwaway(self, target: Word) -> bool:
+        """A file in the sandbox's own /tmp."""
+        policy, place = self.paths.policy, self.place(target)
+        if not (policy.is_contained and place) or self.paths.inside(place):
+            return False
+        return os.path.dirname(place.real) == "/tmp" and not self.paths.denial(place, writing=True)
+
     def _within_reach(self, place: PathPlace, *, writing: bool) -> bool:
         if self.paths.inside(place) or self.paths.grant(place, writing=writing):
+            return True
+        if self.paths.policy.is_contained and not writing:
             return True
         words = [word for rule in self.rules for word in pattern_of(rule.pattern or "").words]
         named = (
@@ -109,6 +120,7 @@ class PathJudge:
         if writing and PROTECTED_NAMES & {*folded(word.text).split("/")}:
             yield asks_for_protected(f"Changing {shown(word.text)}")
         approved = any(pattern_of(rule.pattern or "").is_exact for rule in self.rules)
+        approved |= self.paths.policy.is_contained and not writing
         if (self.bounded and not approved) or self.paths.has_denials(writing=writing):
             yield PartDecision(
                 "ask",

@@ -72,7 +72,9 @@ def allowing(rules: list[Rule], command: ShellCommand) -> list[Rule]:
     return [
         rule
         for rule in rules
-        if any(map(pattern_of(rule.pattern or "").matches, (command.written, command.expanded)))
+        if any(
+            each.matches(words) for each in _readings(rule) for words in (command.written, command.expanded)
+        )
     ]
 
 
@@ -88,9 +90,9 @@ def _disguises(command: ShellCommand) -> list[ShellCommand]:
 
 
 def _readings(rule: Rule) -> list[CommandPattern]:
-    """Other tools spell `rm *` as `rm:*`; such a deny rule should not silently do nothing."""
+    """Other tools spell `rm *` as `rm:*`; `npm run test:*` also covers `npm run test:unit`."""
     text = rule.pattern or ""
-    return [pattern_of(text), pattern_of(re.sub(r"(?<=\w):\*$", " *", text))]
+    return [pattern_of(text), pattern_of(re.sub(r"(?<!\\):\*$", " *", text))]
 
 
 def denying(rules: list[Rule], command: ShellCommand) -> Rule | None:

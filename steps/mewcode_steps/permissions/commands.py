@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from mewcode.config.rules import Rule, literal_command
 from mewcode_steps.permissions.command_paths import PathJudge
@@ -28,6 +29,7 @@ from mewcode_steps.permissions.decision import (
 from mewcode_steps.permissions.paths import READING_PASSES, PathPlace, Paths, asks_for_protected, tool_rule
 from mewcode_steps.permissions.programs.catalogue import effects_of
 from mewcode_steps.permissions.programs.effects import Effects
+from mewcode_steps.permissions.programs.local import only_looks
 from mewcode_steps.permissions.programs.wrappers import Wrapping, unwrap
 from mewcode_steps.permissions.reach import in_planted_repository
 from mewcode_steps.permissions.shell.expansion import expand
@@ -63,8 +65,8 @@ def _words(token: str, directory: str) -> list[Word]:
     return [Word(word.text, pattern=word.pattern) for word in expand(token, directory)]
 
 
-def judge_script(paths: Paths, text: str) -> list[PartDecision]:
-    directory = os.fspath(paths.policy.directory)
+def judge_script(paths: Paths, text: str, start: Path | None = None) -> list[PartDecision]:
+    directory = os.fspath(start or paths.policy.directory)
     script = analyse(text, directory)
     judge = _Judge(paths, script, text.strip() in paths.policy.checks)
     findings = judge.everything()
@@ -131,6 +133,8 @@ class _Judge:
         wrapping = self._unwrap(command)
         passes_arguments_on = wrapping and not wrapping.guessed and command.name not in ("find", "")
         effects = Effects() if passes_arguments_on else effects_of(command)
+        if self.policy.is_contained and only_looks(command):
+            effects = replace(effects, read_only=True)
         yield from self._touched(command, effects, rules)
         if command.name and any((folder / command.name).is_file() for folder in self.policy.programs):
             yield self._permission(command, Effects(), rules, outermost or command)

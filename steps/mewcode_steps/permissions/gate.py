@@ -8,6 +8,7 @@ from pathlib import Path
 from mewcode.base.text import text_or_json
 from mewcode.config.rules import PATH_TOOLS, Rule, literal_path
 from mewcode.engine.records import ANSWER, Answered
+from mewcode.engine.run import Can
 from mewcode.engine.waits import Question, ask
 from mewcode_steps.agent.agent import Agent, Call, Feature
 from mewcode_steps.agent.order import Order
@@ -93,6 +94,10 @@ class PermissionGate(Feature):
             network=bool(agent.sandbox and agent.sandbox.network),
             run_code=agent.options.permissions.run_code is not False,
             programs=tuple(workspace.project.folders.programs()),
+            ask=tuple(configured_rules(run.config, "ask")),
+            writes_elsewhere=bool(run.config.settings.sandbox_paths.write),
+            confinement=agent.confinement,
+            settings_files=run.config.guarded_files,
         )
         if agent.sandbox:
             agent.sandbox.is_denied = unreadable(self._current.deny, workspace.root, agent.directory)
@@ -133,10 +138,14 @@ class PermissionGate(Feature):
         if self._config is not self.agent.context.run.config:
             self._read_rules()
         current, mode = self._current, self.mode
-        state = mode, len(self._allow) + len(self._granted), self.agent.checks
-        if (current.mode, len(current.allow), current.checks) != state:
+        state = mode, len(self._allow) + len(self._granted), self.agent.checks, self.agent.confinement
+        if (current.mode, len(current.allow), current.checks, current.confinement) != state:
             self._current = replace(
-                current, mode=mode, allow=(*self._allow, *self._granted), checks=self.agent.checks
+                current,
+                mode=mode,
+                allow=(*self._allow, *self._granted),
+                checks=self.agent.checks,
+                confinement=state[3],
             )
         return self._current
 
@@ -193,7 +202,9 @@ class PermissionGate(Feature):
         """What answering `session` or `always` would allow. Without any, neither is offered."""
         if call.preview and call.preview.needs_person:
             return []
-        return exact_rules(self.policy, call.tool.name, call.access)
+        # Elsewhere the answer may come from a script that was written for exact rules.
+        in_chat = Can.CONVERSE in self.agent.context.run.host.can
+        return exact_rules(self.policy, call.tool.name, call.access, prefixes=in_chat)
 
     async def _ask(self, call: Call, decision: Decision) -> Answered | None:
         agent, context = self.agent, self.agent.context
@@ -201,7 +212,7 @@ class PermissionGate(Feature):
             await feature.before_approval(call, decision.reason)
         rules = self.lasting_rules(call)
         lines = [f"Allow {call}?", *_details(call), decision.reason]
-        if agent.sandbox and call.access.command is not None:
+        if agent.sandbox and call.access.command is not None and not call.access.unsandboxed:
             lines.append("Even if you approve, it runs in the sandbox.")
         if rules:
             lines.append(

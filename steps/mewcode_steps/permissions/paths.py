@@ -119,6 +119,7 @@ class Paths:
         """Where the settings and hooks really are, since any of them may be a link."""
         for path in GIT_SETTINGS:
             yield os.path.realpath(os.path.expanduser(path))
+        yield from map(os.path.realpath, self.policy.settings_files)
         for top in {self.root.real, os.fspath(self.policy.directory)}:
             for name in (".mewcode", ".mewcode/workflows", ".git", ".git/hooks"):
                 folder = os.path.join(top, name)

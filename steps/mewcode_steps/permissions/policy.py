@@ -2,12 +2,13 @@
 
 import glob
 import os
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from mewcode.config.rules import Rule, parse_rule
+from mewcode.config.rules import UNSANDBOXED, Rule, parse_rule
 from mewcode_steps.agent.permissions import Policy
 from mewcode_steps.agent.tool import Access
 from mewcode_steps.permissions.decision import (
@@ -15,6 +16,7 @@ from mewcode_steps.permissions.decision import (
     PartDecision,
     allowed_by,
     allowed_by_mode,
+    cited,
     denied_by,
     needs_approval,
     refused_in_plan,
@@ -23,8 +25,11 @@ from mewcode_steps.permissions.decision import (
 )
 from mewcode_steps.permissions.path_patterns import below
 from mewcode_steps.permissions.paths import READING_PASSES, PathPlace, paths_of, tool_rule
+from mewcode_steps.permissions.prefixes import prefix_of
 
 __all__ = ["Decision", "Policy", "decide", "exact_rules", "may_read"]
+
+LEAVES = "It runs outside the sandbox, with your files, credentials and network."
 
 
 def decide(policy: Policy, tool: str, read_only: bool, access: Access) -> Decision:
@@ -42,11 +47,16 @@ def may_read(policy: Policy, path: Path) -> bool:
     return all(below(place.given, top) is None for top in paths.tops) and not os.path.islink(path)
 
 
-def exact_rules(policy: Policy, tool: str, access: Access) -> list[str]:
-    """The narrowest allow rules that let this call pass. Empty if none can, or none is needed."""
+def exact_rules(policy: Policy, tool: str, access: Access, *, prefixes: bool = False) -> list[str]:
+    """The narrowest allow rules that let this call pass. Empty if none can, or none is needed.
+
+    With `prefixes`, a well-known command's rule takes any arguments.
+    """
     read_only = bool(access.reads) and not access.writes and access.command is None
     findings = _findings(policy, tool, read_only, access)
     texts = list(dict.fromkeys(finding.remedy for finding in findings if finding.remedy))
+    if prefixes:
+        texts = list(dict.fromkeys(map(_with_prefix, texts)))
 
     def suffice(rules: list[str]) -> bool:
         try:
@@ -62,7 +72,54 @@ def exact_rules(policy: Policy, tool: str, access: Access) -> list[str]:
     return commands if commands != texts and suffice(commands) else texts
 
 
+def _with_prefix(rule: str) -> str:
+    tool, _, pattern = rule[:-1].partition("(")
+    if tool not in ("Bash", UNSANDBOXED):
+        return rule
+    prefix = prefix_of(shlex.split(pattern), unsandboxed=tool == UNSANDBOXED)
+    return f"{tool}({prefix} *)" if prefix else rule
+
+
 def _findings(policy: Policy, tool: str, read_only: bool, access: Access) -> list[PartDecision]:
+    judge = _outside if access.unsandboxed and policy.sandboxed else _inside
+    findings = judge(policy, tool, read_only, access)
+    # An ask rule covers what it would as a deny rule.
+    for rule in policy.ask:
+        matched = _inside(replace(policy, deny=(rule,), allow=()), tool, read_only, access)
+        if any(each.layer == "rule" and each.verdict == "deny" for each in matched):
+            return [*findings, PartDecision("ask", "rule", f"The rule {cited(rule)} says to ask.")]
+    return findings
+
+
+def _outside(policy: Policy, tool: str, read_only: bool, access: Access) -> list[PartDecision]:
+    """No mode lets a command out of the sandbox, nor any rule but one for `Unsandboxed`."""
+    if policy.confinement or policy.mode == "plan":
+        why = policy.confinement or "plan mode only reads"
+        return [PartDecision("deny", "sandbox", f"No command may leave the sandbox, as {why}. Do without.")]
+
+    def for_bash(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+        return tuple(replace(rule, tool="Bash") for rule in rules if rule.tool == UNSANDBOXED)
+
+    allow, deny = for_bash(policy.allow), (*policy.deny, *for_bash(policy.deny))
+    open_air = replace(policy, mode="default", sandboxed=False, checks=frozenset(), allow=allow, deny=deny)
+    findings = _inside(open_air, tool, read_only, access)
+    if all(each.layer == "read-only" for each in findings):
+        return [PartDecision("ask", "sandbox", LEAVES)]
+
+    def reworded(finding: PartDecision) -> PartDecision:
+        if finding.verdict == "allow" and finding.layer != "read-only":
+            return replace(finding, layer="sandbox", reason=f"{LEAVES} You allowed commands like it.")
+        if finding.verdict == "ask" and finding.remedy and finding.remedy.startswith("Bash("):
+            return PartDecision("ask", "sandbox", LEAVES, UNSANDBOXED + finding.remedy.removeprefix("Bash"))
+        if finding.verdict == "ask":
+            reason = finding.reason.replace(f" or the allow rule {shown(finding.remedy)}", "")
+            return PartDecision("ask", finding.layer, f"{LEAVES} {reason}")
+        return finding
+
+    return list(map(reworded, findings))
+
+
+def _inside(policy: Policy, tool: str, read_only: bool, access: Access) -> list[PartDecision]:
     if rule := tool_rule(policy.deny, tool):
         return [denied_by(rule, f"the tool {tool}")]
     if rule := _subject_rule(policy.deny, tool, access, _in_any_spelling):
@@ -79,7 +136,7 @@ def _findings(policy: Policy, tool: str, read_only: bool, access: Access) -> lis
     if access.command is not None:
         from mewcode_steps.permissions.commands import judge_script
 
-        findings += judge_script(paths, access.command)
+        findings += judge_script(paths, access.command, access.directory)
     elif not access.writes:
         findings.append(READING_PASSES if read_only else _judge_tool(policy, tool, access))
     return findings

@@ -9,7 +9,7 @@ from mewcode.config.rules import Rule, parse_rule
 
 
 def configured_rules(config: Config, kind: str) -> list[Rule]:
-    """`kind` is `allow` or `deny`. Each rule knows its file and line."""
+    """`kind` is `allow`, `ask` or `deny`. Each rule knows its file and line."""
     texts = getattr(config.settings.permissions, kind)
     return [parse_rule(text, config.source(("permissions", kind, index))) for index, text in enumerate(texts)]
 

@@ -3,11 +3,10 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 from mewcode.base.text import backticks, harmless
-from mewcode.base.units import format_dollars, format_duration, format_tokens
+from mewcode.base.units import format_dollars, format_duration, format_time, format_tokens
 from mewcode.base.usage import Usage
 from mewcode.engine.outcome import recorded_outcome
 from mewcode.engine.records import ANSWER, QUESTION
@@ -32,7 +31,7 @@ FORMATS: dict[str, Callable[[History], Iterator[str]]] = {"jsonl": as_jsonl, "ma
 
 def _transcript(history: History) -> Iterator[str]:
     entry, outcome, phases = history.entry, recorded_outcome(history), history.phases()
-    started = datetime.fromtimestamp(entry.created, UTC).strftime("%Y-%m-%d %H:%M UTC")
+    started = format_time(entry.created)
     yield f"# {_code(entry.workflow)}, run {_code(entry.id)}"
     yield f"{outcome.status}; started {started}; {_spend(outcome.seconds, outcome.usage)}"
     yield from _quoted("Inputs", history.header["inputs"])

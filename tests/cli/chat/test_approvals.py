@@ -34,7 +34,7 @@ async def test_an_edit_is_shown_as_its_diff_with_the_other_arguments_and_the_rea
     assert (dialog.kind, dialog.title, dialog.body_format) == ("approval", "Change a.txt?", "diff")
     assert "@@ -7,7 +7,7 @@\n line 7\n line 8\n line 9\n-line 10\n+第十\n line 11\n" in dialog.body
     assert dialog.reason.startswith("replace_all: true\n") and "needs approval" in dialog.reason
-    assert [each.value for each in dialog.options] == ["yes", "session", "always", "no"]
+    assert [each.value for each in dialog.options] == ["yes", "session", "always", "no", "edits"]
     assert "第十" in (project.path / "a.txt").read_text()
 
 

@@ -12,6 +12,7 @@ from freezegun import freeze_time
 
 from mewcode.base import paths
 from mewcode.base.errors import JournalError, UsageError
+from mewcode.base.units import format_time
 from mewcode.journal.sqlite import SqliteStore
 from mewcode.journal.store import Record, RunEntry
 from mewcode.scheduler.caps import allowance_left
@@ -236,7 +237,9 @@ async def test_a_pass_with_the_clock_a_year_ahead_costs_only_the_night_that_it_r
     night.add("0 2 * * *", daily_budget={"usd": 1})
     assert await night.tick("succeeded", usd=1, days=365) == ["job-20271231T0200Z"]
     assert await night.tick(days=-365) == []
-    assert "The clock has gone back from 2027-12-31" in str(night.news[-1])
+    assert f"The clock has gone back from {format_time(datetime(2027, 12, 31, 2, tzinfo=UTC))}" in str(
+        night.news[-1]
+    )
     assert await night.tick("succeeded", hours=2) == ["job-20270101T0200Z"]
     assert len(night.statuses()) == 1
     assert await night.tick("succeeded", days=360) == ["job-20271227T0200Z"]

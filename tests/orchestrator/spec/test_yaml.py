@@ -70,3 +70,15 @@ def test_any_text_is_read_or_refused_with_a_line(text):
 def test_a_markdown_fence_around_the_file_is_ignored(load, problems):
     assert list(load(f"```yaml\n{FLOW}```\n").phases) == ["a"]
     assert [problem.line for problem in problems(f"```\n{FLOW}bogus: 1\n```")] == [7]
+
+
+@pytest.mark.parametrize(
+    ("text", "data"),
+    [
+        ("a: x\n" + "\t\n" * 30 + "b:\n  - y\n \t\n  - z\n", {"a": "x", "b": ["y", "z"]}),
+        ("a: |\n  x\n\t\n  y\n", {"a": "x\n\ny\n"}),
+        ("- a: |\n    \tmake\n    \tall\n  b: c\n", [{"a": "\tmake\n\tall\n", "b": "c"}]),
+    ],
+)
+def test_tabs_where_yaml_allows_them(text, data):
+    assert parse_document(text, "f").data == data

@@ -39,7 +39,7 @@ def test_parameters_are_the_public_ones(agent):
         "ReadFile": "file_path offset limit",
         "WriteFile": "file_path content",
         "EditFile": "file_path old_string new_string replace_all",
-        "Bash": "command timeout",
+        "Bash": "command timeout run_in_background unsandboxed",
         "Glob": "pattern path",
         "Grep": "pattern path glob",
         "ListDir": "path",

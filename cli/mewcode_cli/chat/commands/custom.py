@@ -11,6 +11,7 @@ from pydantic import ConfigDict
 
 from mewcode.base import paths
 from mewcode.base.errors import InvalidFile, UsageError
+from mewcode.config import other_agents
 from mewcode.files.folders import MarkdownFolder, fault
 from mewcode.files.front_matter import read_markdown
 from mewcode.files.model import FileModel
@@ -24,6 +25,7 @@ _NAME = re.compile(r"[^\W_][\w.:+-]{0,99}")
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
 # `$10` and `$1.50` are prices.
 _PLACEHOLDER = re.compile(r"(\\?)\$(?:ARGUMENTS(?a:\b)|\{ARGUMENTS\}|([1-9])(?![.,]?\d))")
+_CODE = re.compile(r"^ *(```|~~~).*?^ *\1|`[^`\n]+`", re.DOTALL | re.MULTILINE)
 _FOR_SKILLS = ("allowedtools", "disallowedtools", "model", "context", "agent", "hooks")
 _KEYS = {"description": "description", "argumenthint": "argument-hint"}
 
@@ -97,7 +99,12 @@ def fill_in(body: str, arguments: str) -> str:
     words = ["".join(parts) for parts in _WORD.findall(arguments)]
     unused = set(range(len(words)))
 
+    # Beside $ARGUMENTS, a $1 in a code sample is the shell's.
+    samples = [each.span() for each in _CODE.finditer(body)] if re.search(r"\$\{?ARGUMENTS", body) else []
+
     def value(match: re.Match[str]) -> str:
+        if match[2] and not match[1] and any(start <= match.start() < end for start, end in samples):
+            return match[0]
         if match[1]:
             return match[0][1:]
         if not match[2]:
@@ -116,7 +123,8 @@ def _one_line(text: str) -> str:
 
 def commands(chat: Chat) -> Iterator[Command]:
     """The project's come first, and so win a name."""
-    for level, folder, confined_to in _folders(chat.directory):
+    with_others = chat.is_open and chat.run.config.settings.other_agents
+    for level, folder, confined_to, is_own in command_folders(chat.directory, with_others=with_others):
         seen: dict[str, Path] = {}
         for found in read_folder(folder, confined_to):
             if isinstance(found, InvalidFile):
@@ -131,19 +139,29 @@ def commands(chat: Chat) -> Iterator[Command]:
                     found.argument_hint,
                     is_custom=True,
                     file=found.file,
+                    spare_name="" if is_own else f"{level}:{found.name}",
                 )
 
 
-def _folders(directory: Path) -> list[tuple[str, Path, Path | None]]:
+def command_folders(directory: Path, *, with_others: bool) -> list[tuple[str, Path, Path | None, bool]]:
+    """Each with its level, what it is confined to, and whether it is MewCode's own."""
     root = paths.project_root(directory).resolve()
-    settings, user = root / paths.PROJECT_FOLDER, ("user", paths.home() / "commands", None)
+    settings, user = root / paths.PROJECT_FOLDER, ("user", paths.home() / "commands", None, True)
     is_users = settings in (paths.home(), Path("~/.mewcode").expanduser().resolve())
-    return [user] if is_users else [("project", settings / "commands", root), user]
+    own = [user] if is_users else [("project", settings / "commands", root, True), user]
+    if not with_others:
+        return [*own]
+    in_project = [("project", each, root, False) for each in other_agents.in_project("commands", root)]
+    return [*own, *in_project, *(("user", each, None, False) for each in other_agents.in_home("commands"))]
 
 
 async def _send(found: CommandFile, chat: Chat, arguments: str) -> str:
     if found.ignored:
         chat.warn_once(f"{found.file}: only a skill can set {', '.join(found.ignored)}, so that is ignored.")
+    if re.search(r"(?<!\S)!`[^`\n]+`", found.body):
+        chat.notes.append(
+            "Commands marked !`like this` in the next message have not been run. Run them first."
+        )
     if not (message := fill_in(found.body, arguments).strip()):
         raise UsageError(f"/{found.name} needs arguments: without them its prompt is empty.")
     return message

@@ -33,6 +33,10 @@ class Command:
     """For `/help NAME`: each form of its arguments, with what that does."""
     file: Path | None = None
     """The Markdown file that it was made from."""
+    gives_way: bool = False
+    """To any other command of its name, which people may have had before this one existed."""
+    spare_name: str = ""
+    """What it is called if its own name is taken."""
 
 
 def always(arguments: str) -> bool:
@@ -50,7 +54,9 @@ def all_commands(chat: Chat) -> list[Command]:
             chat.warn_once(f"The commands of '{source}' are left out: {error}")
     taken: set[str] = set()
     kept = []
-    for command in sorted(found, key=lambda each: each.is_custom):
+    for command in sorted(found, key=lambda each: (each.gives_way, each.is_custom)):
+        if command.name in taken and command.spare_name:
+            command = replace(command, name=command.spare_name, file=None)
         if command.name not in taken:
             kept.append(replace(command, aliases=[each for each in command.aliases if each not in taken]))
             taken.update((command.name, *command.aliases))

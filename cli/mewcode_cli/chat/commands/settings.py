@@ -11,6 +11,7 @@ from mewcode.engine.preflight import Preflight
 from mewcode.journal.budget import Budget, Measure, format_amount
 from mewcode.journal.records import RESERVE, SETTLE
 from mewcode.journal.store import Record
+from mewcode.sandbox.choice import choose, configured_mode, describe
 from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.registry import Command, always
 from mewcode_cli.chat.frontend import Dialog, Listed, Option
@@ -19,6 +20,13 @@ from mewcode_cli.chat.partner import Partner, partner_phase, require_partner
 from mewcode_cli.chat.providers import remember_provider
 from mewcode_cli.chat.status import status_of
 from mewcode_cli.common.calls import read_call
+from mewcode_cli.common.options import (
+    SANDBOX_MODES,
+    THINKING_LEVELS,
+    check_sandbox_choice,
+    run_options,
+    thinking_options,
+)
 from mewcode_steps.agent.agent import Agent
 from mewcode_steps.agent.model_choice import check_models, model_for
 from mewcode_steps.agent.options import AgentOptions
@@ -26,6 +34,7 @@ from mewcode_steps.agent.permissions import Mode, Policy
 from mewcode_steps.agent.records import DECISION
 from mewcode_steps.agent.toolbox import installed_tools
 from mewcode_steps.features.sandbox import Sandboxing
+from mewcode_steps.models.providers.catalog import SHORT_NAMES
 from mewcode_steps.models.providers.endpoint import VENDORS, variable
 from mewcode_steps.permissions.gate import PermissionGate
 from mewcode_steps.permissions.policy import decide, exact_rules
@@ -124,6 +133,13 @@ def _providers(settings: Settings) -> list[Option]:
 def _offered(chat: Chat) -> list[Option]:
     options = _providers(chat.run.config.settings)
     names = {each.value for each in options}
+    vendors = {each.value.partition("/")[0] for each in options if "/" in each.value}
+    vendors |= {each.protocol for each in chat.run.config.settings.providers if not each.base_url}
+    options += [
+        Option(short, short, model)
+        for short, model in SHORT_NAMES.items()
+        if model.partition("/")[0] in vendors and not names & {short, model}
+    ]
     return options + [each for each in _ALIASES if options and each.value not in names]
 
 
@@ -167,6 +183,35 @@ async def _pick(chat: Chat) -> str:
     return (choice.value or choice.note).strip() if choice else ""
 
 
+async def thinking(chat: Chat, level: str) -> None:
+    if level := level.lower():
+        if level not in THINKING_LEVELS:
+            raise UsageError(f"There is no thinking level '{level}'. {suggest(level, THINKING_LEVELS)}")
+        chat.run.change_options(**{"effort": None} | thinking_options(level))
+    options = chat.run.options
+    now = (
+        options.get("effort") or {True: "on", False: "off", None: "the model's own"}[options.get("thinking")]
+    )
+    chat.say(f"Thinking is {now}." + ("" if level else f" The levels: {', '.join(THINKING_LEVELS)}."), "info")
+
+
+async def sandbox(chat: Chat, mode: str) -> None:
+    run, own = chat.run, require_partner(chat).sandbox
+    if mode := mode.lower():
+        chosen = run_options(None, None, mode)
+        check_sandbox_choice(mode, run.config.settings)
+        if isinstance(own, str):
+            raise UsageError(f"The workflow gives the agent `sandbox: {own}`. Change or remove it there.")
+        choose(None, chosen["sandbox"], chat.directory)
+        run.change_options(**chosen)
+    configured = configured_mode(run.config.settings, run.options)
+    now = own if isinstance(own, str) else configured
+    chat.say(f"The sandbox is {describe(own, configured, chat.directory)}.", "info")
+    if not mode:
+        rows = [(f"{each} (now)" if each == now else each, about) for each, about in SANDBOX_MODES.items()]
+        chat.frontend.show(Listed("", ("Mode", "Meaning"), rows))
+
+
 def complete_permission(chat: Chat, typed: str) -> Iterable[tuple[str, str]]:
     return () if " " in typed.lstrip() else [*MODES.items(), *_ACTIONS.items()]
 
@@ -203,7 +248,7 @@ async def _choose(chat: Chat, mode: Mode) -> None:
 
 async def _list_rules(chat: Chat) -> None:
     policy = await _policy(chat)
-    kinds = (("deny", policy.deny), ("allow", policy.allow))
+    kinds = (("deny", policy.deny), ("ask", policy.ask), ("allow", policy.allow))
     if rows := [(kind, str(rule), rule.source) for kind, rules in kinds for rule in rules]:
         chat.frontend.show(Listed("", ("Kind", "Rule", "From"), rows))
     else:
@@ -249,6 +294,24 @@ def commands(chat: Chat) -> Iterator[Command]:
         # Like Shift+Tab, a change of mode is meant for the turn under way.
         only_reads=always,
         complete=complete_permission,
+    )
+    yield Command(
+        "sandbox",
+        "Show or set the sandbox's mode",
+        sandbox,
+        "[auto|required|off]",
+        only_reads=lambda mode: not mode,
+        complete=lambda chat, typed: SANDBOX_MODES.items(),
+        gives_way=True,
+    )
+    yield Command(
+        "thinking",
+        "Show or set how much the model thinks",
+        thinking,
+        "[LEVEL]",
+        only_reads=always,
+        complete=lambda chat, typed: [(each, "") for each in THINKING_LEVELS],
+        gives_way=True,
     )
     yield Command("status", "Show the session, model, mode, context and budget", status, only_reads=always)
     yield Command(

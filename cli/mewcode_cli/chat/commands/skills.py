@@ -28,7 +28,7 @@ REGISTER_FLAGS = {
 
 
 def commands(chat: Chat) -> list[Command]:
-    library = list_skills(chat.directory)
+    library = _library(chat)
     if chat.is_open:
         _known(chat, library)
     managing = with_actions(
@@ -79,7 +79,7 @@ async def _run(chat: Chat, arguments: str) -> str:
 
 
 async def _list(chat: Chat, arguments: str) -> None:
-    library = list_skills(chat.directory)
+    library = _library(chat)
     taken = _taken_names(chat)
     rows = [
         (_command_of(name, skill.user_invocable, taken), skill.source, short(chat, skill.description))
@@ -124,7 +124,7 @@ async def _info(chat: Chat, name: str) -> None:
 
 
 async def _reload(chat: Chat, arguments: str) -> None:
-    library = list_skills(chat.directory)
+    library = _library(chat)
     before, now = _known(chat, library), _digests(library)
     news = {
         "New": now.keys() - before.keys(),
@@ -163,5 +163,10 @@ async def _register(chat: Chat, arguments: str) -> None:
 
 
 def _names(chat: Chat, typed: str) -> Words:
-    skills = {} if " " in typed.lstrip() else list_skills(chat.directory).skills
+    skills = {} if " " in typed.lstrip() else _library(chat).skills
     return [(name, skill.description) for name, skill in skills.items()]
+
+
+def _library(chat: Chat) -> "SkillSet":
+
+    return list_skills(chat.directory, chat.run.config.settings.other_agents if chat.is_open else None)

@@ -1,4 +1,4 @@
-"""`/tasks`: the agent's task list and its sub-agents."""
+"""`/tasks`: the agent's task list, its sub-agents and its background commands."""
 
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from mewcode_cli.chat.commands.output import cost, short, show_table, show_text
 from mewcode_cli.chat.commands.registry import Command
 from mewcode_cli.chat.commands.surroundings import conversation_name
 from mewcode_cli.chat.partner import partner_phase
+from mewcode_steps.tools.background import all_commands
 
 if TYPE_CHECKING:
     from mewcode_steps.features.tasks.board import Task
@@ -22,11 +23,18 @@ def commands(chat: Chat) -> list[Command]:
     return [
         with_actions(
             "tasks",
-            "List, open or stop tasks and sub-agents",
-            Action("list", "Show the task list and the sub-agents", _list, only_reads=True),
-            Action("open", "Show a task, or a sub-agent's calls and result", _open, "ID", True, _ids),
+            "List, open or stop tasks, sub-agents and background commands",
+            Action("list", "Show them all", _list, only_reads=True),
+            Action(
+                "open",
+                "Show a task, a sub-agent's calls and result, or a command's output",
+                _open,
+                "ID",
+                True,
+                _ids,
+            ),
             # The turn may be waiting for the very sub-agent that is to be stopped.
-            Action("stop", "Stop a sub-agent", _stop, "ID|all", True, _unfinished),
+            Action("stop", "Stop a sub-agent or a command", _stop, "ID|all", True, _unfinished),
         )
     ]
 
@@ -45,7 +53,9 @@ async def _list(chat: Chat, arguments: str) -> None:
         show_table(chat, ("Task", "Status", "Subject"), rows)
     if children:
         _show_children(chat, children)
-    if not (tasks or children):
+    if commands := [(e.id, e.status, short(chat, e.command)) for e in all_commands(chat.run).values()]:
+        show_table(chat, ("Command", "Status", "Runs"), commands)
+    if not (tasks or children or commands):
         chat.say("There are no tasks and no sub-agents.", "info")
 
 
@@ -78,6 +88,8 @@ async def _open(chat: Chat, name: str) -> None:
         _show_children(chat, [child])
         show_calls_at(chat, child.path)
         show_text(chat, child.result or "It has not finished.", "markdown")
+    elif command := all_commands(chat.run).get(name):
+        show_text(chat, f"{command.line}\n{command.tail}".rstrip())
     else:
         hint = suggest(name, [each for each, _ in _ids(chat, "")])
         raise UsageError(f"There is no task or sub-agent '{name}'. {hint}".strip())
@@ -86,20 +98,34 @@ async def _open(chat: Chat, name: str) -> None:
 async def _stop(chat: Chat, name: str) -> None:
     from mewcode_steps.features.tasks.manager import stop_child
 
-    statuses = {each.id: each.status for each in _everything(chat)[1]}
+    statuses: dict[str, str] = {each.id: each.status for each in _everything(chat)[1]}
+    commands = all_commands(chat.run)
+    statuses |= {each.id: each.status for each in commands.values()}
     if name in statuses and statuses[name] not in UNFINISHED:
         return chat.say(f"{name} has ended already: {statuses[name]}.", "info")
     names = [each for each, status in statuses.items() if status in UNFINISHED] if name == "all" else [name]
     for each in names:
-        await stop_child(chat.run, conversation_name(chat), each)
+        if each in commands:
+            await commands[each].stop("stopped by the user")
+        else:
+            await stop_child(chat.run, conversation_name(chat), each)
     return chat.say(f"Stopped {', '.join(names)}." if names else "No sub-agent is at work.", "info")
 
 
 def _ids(chat: Chat, typed: str) -> Words:
     tasks, children = _everything(chat) if chat.is_open and partner_phase(chat) else ([], [])
-    return [*((e.id, e.description) for e in children), *((e.id, e.subject) for e in tasks)]
+    return [*((e.id, e.description) for e in children), *((e.id, e.subject) for e in tasks), *_running(chat)]
 
 
 def _unfinished(chat: Chat, typed: str) -> Words:
     children = _everything(chat)[1] if chat.is_open and partner_phase(chat) else []
-    return [*((e.id, e.description) for e in children if e.status in UNFINISHED), ("all", "Every sub-agent")]
+    return [
+        *((e.id, e.description) for e in children if e.status in UNFINISHED),
+        *_running(chat),
+        ("all", "All of them"),
+    ]
+
+
+def _running(chat: Chat) -> Words:
+    commands = all_commands(chat.run).values() if chat.is_open else ()
+    return [(each.id, short(chat, each.command)) for each in commands if not each.ending]

@@ -53,6 +53,7 @@ class Transcript:
         self._phases: dict[str, WorkView] = {}
         """Those at work that are shown by name, which the reply to a message is not."""
         self._background: dict[str, WorkView] = {}
+        self._drafts: dict[str, work.DraftView] = {}
         self._team = TeamTree()
         self._shortened: deque[Callable[[], list[Text]]] = deque(maxlen=MAX_EXPANDED)
         self._announced = ""
@@ -97,7 +98,7 @@ class Transcript:
             return ""
         busy = {each.path for each in self._calls.values()} | self._replies.keys()
         phases = [each for path, each in self._phases.items() if path not in busy]
-        working = [*phases, *self._calls.values(), *self._background.values()]
+        working = [*phases, *self._drafts.values(), *self._calls.values(), *self._background.values()]
         for reply in self._replies.values():
             if drawn := reply.live(rows):
                 lines += [Text()] * (bool(drawn[0].plain) and (bool(lines) or page.needs_gap(reply))) + drawn
@@ -170,6 +171,8 @@ class Transcript:
                     self._stream(replace(event, text=text))
             case events.ModelText():
                 self._stream(event)
+            case events.CallText():
+                self._drafts.setdefault(path, work.DraftView(path, "Writing")).add(event.text, page)
             case events.ModelFailed():
                 if phase := self._phase_at(path):
                     phase.answers.pop(path, None)
@@ -177,6 +180,7 @@ class Transcript:
                     void = "The reply above broke off, and is discarded."
                     page.add(messages.text_lines(page, void, "warning"), "notice")
             case events.Spent():
+                self._drafts.pop(path, None)
                 self._end_reply(path)
             case events.ToolStarted():
                 self._end_reply(path)

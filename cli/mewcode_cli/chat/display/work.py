@@ -107,6 +107,19 @@ class WorkView:
         return [heading, *lines[max(0, len(lines) - rows + 1) :]]
 
 
+@dataclass
+class DraftView(WorkView):
+    """Tool calls while the model writes them, which for a whole file takes minutes."""
+
+    size: int = 0
+    start: str = ""
+
+    def add(self, text: str, page: Page) -> None:
+        self.size, self.start = self.size + len(text), (self.start + text)[:500]
+        file = re.search(r'"file_path"\s*:\s*"([^"]+)"', self.start)
+        self.subject = f"{page.one_line(file[1]) if file else 'a tool call'}, {self.size:,} characters"
+
+
 def phase_lines(page: Page, phase: WorkView, ended: PhaseEnded, message: str, *, in_full: bool) -> list[Text]:
     mark = {"succeeded": DONE, "failed": FAILED}.get(ended.status, STOPPED)
     facts = ([ended.status] if mark != DONE else []) + [format_duration(ended.seconds)]

@@ -1,16 +1,14 @@
 """Reads the files that go with a message, and asks about those that lie outside the workspace."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from mewcode.base.errors import PhaseFailure
 from mewcode_cli.chat.dialogs import presentable
 from mewcode_cli.chat.features.base import ChatFeature
 from mewcode_cli.chat.frontend import Dialog, Option
 from mewcode_steps.agent.agent import Agent
-from mewcode_steps.agent.attachments import read_attachments
+from mewcode_steps.agent.attachments import place_of, read_attachments
 from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import Access
 from mewcode_steps.models.messages import Block, Text
@@ -54,7 +52,7 @@ class Attaching(ChatFeature):
 
     async def _read(self, name: str) -> list[Block]:
         agent, is_attended = self.agent, self.chat.frontend.is_attended
-        path = Path(os.path.normpath(agent.directory / Path(name).expanduser()))
+        path, _ = place_of(name, agent.directory)
         policy = agent.permissions.policy
         # Under bypass too: a name in pasted text is no wish to send that file.
         policy = replace(policy, mode="default") if is_attended else policy

@@ -89,7 +89,9 @@ def chat_in_terminal(request: ChatRequest) -> int:
 
 async def _main(request: ChatRequest) -> int:
     history = PromptHistory(history_file(request.directory), is_saved=not request.no_session)
-    console = Plain() if is_dumb_terminal() else Screen(history)
+    console = Plain() if is_dumb_terminal() else Screen(history, request.directory.name)
+    if request.message.strip():
+        console.send(request.message, steers=False)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         asyncio.get_running_loop().add_signal_handler(number, console.interrupt)
     interacting = asyncio.create_task(console.interact())

@@ -97,6 +97,11 @@ class Inline(Application[None]):
         self._finished.append(lines)
         self.invalidate()
 
+    def tell_terminal(self, codes: str) -> None:
+        """For what draws nothing, such as a bell."""
+        self._frames.write_raw(codes)
+        self._frames.flush()
+
     def clear_screen(self) -> None:
         self.write_above(_CLEAR)
 

@@ -96,6 +96,7 @@ def _at_prompt(keys: KeyBindings, screen: "Screen", active: Filter) -> None:
         screen.cancel()
 
     keys.add(Keys.BracketedPaste, filter=active)(lambda event: prompt.paste(event.data))
+    keys.add("c-g", filter=active)(lambda event: prompt.edit())
     keys.add("c-q", filter=active)(lambda event: send(steers=False))
     keys.add("s-tab", filter=active)(lambda event: screen.cycle_mode())
     keys.add("tab", filter=active)(lambda event: prompt.tab())

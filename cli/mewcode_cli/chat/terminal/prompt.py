@@ -9,6 +9,7 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import History
 
+from mewcode_cli.chat.mentions import as_mention, pasted_image
 from mewcode_cli.chat.terminal.menu import Menu, Suggestion
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class Prompt:
         self._screen = screen
         self.buffer = Buffer(
             history=history,
+            tempfile_suffix=".md",
             on_text_changed=lambda buffer: self.close_menu(),
             on_cursor_position_changed=lambda buffer: self.close_menu(),
         )
@@ -36,7 +38,7 @@ class Prompt:
 
     def take(self) -> str:
         """Empties it. The text stays within reach in the history."""
-        text = _FOLDED.sub(lambda label: self._folded.get(label[0], label[0]), self.buffer.text)
+        text = self._unfolded()
         self.buffer.text = text
         self._folded.clear()
         self.buffer.reset(append_to_history=bool(text.strip()))
@@ -49,7 +51,18 @@ class Prompt:
                 "\n".join(filter(None, [*map(self._fold, texts), self.buffer.text]))
             )
 
+    def edit(self) -> None:
+        """In $VISUAL or $EDITOR. What is saved there becomes the draft."""
+        self.buffer.text = self._unfolded()
+        self.buffer.open_in_editor()
+
+    def _unfolded(self) -> str:
+        return _FOLDED.sub(lambda label: self._folded.get(label[0], label[0]), self.buffer.text)
+
     def paste(self, text: str) -> None:
+        before = self.buffer.document.text_before_cursor
+        if not before.startswith("!") and not before[-1:].strip() and (image := pasted_image(text)):
+            text = f"{as_mention(image)} "
         self.buffer.insert_text(self._fold(re.sub(r"\r\n?", "\n", text)), fire_event=False)
 
     def _fold(self, text: str) -> str:

@@ -1,13 +1,15 @@
 """The frontend for a terminal that can move its cursor."""
 
 import asyncio
+import base64
 import signal
 import time
 
 from prompt_toolkit.buffer import Buffer
 
 from mewcode.base.events import Event
-from mewcode_cli.chat.frontend import Choice, Cleared, Dialog, Drafted, Idle, Opened, Said
+from mewcode_cli.chat.frontend import Choice, Cleared, Copied, Dialog, Drafted, Idle, Opened, Said, UserSaid
+from mewcode_cli.chat.terminal.attention import Attention
 from mewcode_cli.chat.terminal.cells import wrapped
 from mewcode_cli.chat.terminal.console import Console
 from mewcode_cli.chat.terminal.dialog import MAX_TITLE_ROWS, OpenDialog
@@ -23,7 +25,7 @@ STILL_SECONDS, STILL_WHILE_TYPING_SECONDS, STILL_FOR_PICKER_SECONDS = 0.4, 1.2, 
 
 
 class Screen(Console):
-    def __init__(self, history: PromptHistory) -> None:
+    def __init__(self, history: PromptHistory, project: str) -> None:
         super().__init__()
         self._history = history
         self.prompt = Prompt(self, self._history)
@@ -35,6 +37,7 @@ class Screen(Console):
         self._modes_to_cycle = 0
         self.view = View(self)
         self.app = Inline(self.view.layout, key_bindings(self), self.view.prepare)
+        self._attention = Attention(self.app.tell_terminal, project)
         self.app.key_processor.before_key_press += lambda processor: self._note_key()
 
     async def interact(self) -> None:
@@ -48,6 +51,7 @@ class Screen(Console):
                 await self.app.run_async(begin, set_exception_handler=False, handle_sigint=False)
         finally:
             asyncio.get_running_loop().remove_signal_handler(signal.SIGTSTP)
+            self._attention.close()
             self.app.close()
             # However the chat ended, the draft stays in the history.
             self.prompt.take()
@@ -79,8 +83,13 @@ class Screen(Console):
             self.cycle_mode(0)
         elif isinstance(event, Idle):
             self.question = event.question
+            self._attention.idle()
             if is_first_idle:
                 self.prompt.suggest()
+        elif isinstance(event, UserSaid) and self.is_working:
+            self._attention.working()
+        elif isinstance(event, Copied):
+            self.app.tell_terminal(f"\x1b]52;c;{base64.b64encode(event.text.encode()).decode()}\x1b\\")
         elif isinstance(event, Drafted) and not self.prompt.buffer.text:
             self.prompt.put_back([event.text])
         self.app.invalidate()
@@ -126,6 +135,8 @@ class Screen(Console):
             if len(wrapped(dialog.title, window_size().columns)) > MAX_TITLE_ROWS:
                 self.transcript.show(Said(dialog.path, dialog.title))
             self.transcript.introduce(dialog)
+        if dialog.kind != "pick":
+            self._attention.asking()
         self.reply.reset()
         self.dialog = opened = OpenDialog(dialog)
         arming = asyncio.create_task(self._give_keys(opened))
@@ -138,6 +149,7 @@ class Screen(Console):
             with self.surviving():
                 self.transcript.conclude(dialog, choice)
             arming.cancel()
+            (self._attention.working if self.is_working else self._attention.idle)()
             self.dialog = None
             self.view.focus()
             self.app.invalidate()

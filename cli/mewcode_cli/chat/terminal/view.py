@@ -39,7 +39,9 @@ if TYPE_CHECKING:
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 MAX_QUEUED_ROWS = 4
 MAX_QUESTION_ROWS = 6
+MAX_TASK_ROWS = 6
 FAINT = "class:faint"
+_TASK_MARKS = {"completed": (FAINT, "✓"), "in_progress": ("class:accent", "▸"), "pending": ("", "○")}
 
 
 def _text(lines: list[Line]) -> StyleAndTextTuples:
@@ -189,6 +191,8 @@ class View:
             clock = f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
             facts = joined([f"Working {clock}", "Esc cancels"], width - 2)
             lines.append([("class:accent", SPINNER[int(now * 10) % len(SPINNER)]), (FAINT, f" {facts}")])
+            with screen.surviving():
+                lines += self._checklist(width)
         waiting = list(screen.inbox.waiting)
         shown = waiting if len(waiting) <= MAX_QUEUED_ROWS else waiting[: MAX_QUEUED_ROWS - 1]
         for typed in shown:
@@ -196,6 +200,21 @@ class View:
             lines.append([(FAINT, label), ("", clipped(typed.text, width - len(label)))])
         if len(shown) < len(waiting):
             lines.append([(FAINT, f"  and {len(waiting) - len(shown)} more")])
+        return lines
+
+    def _checklist(self, width: int) -> list[Line]:
+        from mewcode_cli.chat.status import checklist_of
+
+        tasks = checklist_of(self._screen.chat) if self._screen.chat else []
+        first_open = next((at for at, each in enumerate(tasks) if each.status != "completed"), 0)
+        start = max(0, min(first_open - 1, len(tasks) - MAX_TASK_ROWS))
+        lines: list[Line] = []
+        for task in tasks[start : start + MAX_TASK_ROWS]:
+            style, mark = _TASK_MARKS[task.status]
+            lines.append([(style, f"  {mark} {clipped(task.subject, width - 5)}")])
+        if len(tasks) > MAX_TASK_ROWS:
+            done = sum(each.status == "completed" for each in tasks)
+            lines.append([(FAINT, f"  {done} of {len(tasks)} done")])
         return lines
 
     def _footer_lines(self, width: int, rows: int) -> list[Line]:

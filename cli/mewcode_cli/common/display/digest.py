@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from mewcode.base.text import backticks
+from mewcode.base.units import format_time
 from mewcode.base.usage import Usage
 from mewcode.scheduler.digest import Item, JobReport
 from mewcode_cli.common.display.summary import format_spend
@@ -15,15 +16,11 @@ MAX_ITEMS = 10
 _ROUTINE = ("nothing to do", "skipped")
 
 
-def _local(time: datetime) -> str:
-    return time.astimezone().strftime("%Y-%m-%d %H:%M")
-
-
 def _heading(jobs: Sequence[JobReport], since: datetime) -> str:
     total = Usage()
     for item in (item for job in jobs for item in job.items):
         total = total.plus(item.usage)
-    return f"MewCode since {_local(since)}: {format_spend(total) or 'nothing spent'}"
+    return f"MewCode since {format_time(since)}: {format_spend(total) or 'nothing spent'}"
 
 
 def _shown(job: JobReport) -> tuple[list[Item], int]:
@@ -33,7 +30,7 @@ def _shown(job: JobReport) -> tuple[list[Item], int]:
 
 
 def _facts(item: Item) -> str:
-    facts = ", ".join(filter(None, [_local(item.slot) if item.slot else "", format_spend(item.usage)]))
+    facts = ", ".join(filter(None, [format_time(item.slot) if item.slot else "", format_spend(item.usage)]))
     return f" ({facts})" if facts else ""
 
 

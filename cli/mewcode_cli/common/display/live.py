@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -52,8 +52,13 @@ class LiveDisplay(Display):
 
     def show(self, event: events.Event) -> None:
         if isinstance(event, events.Notice):
-            self._print(Text(harmless(describe(event) or ""), "dim" if event.level == "info" else "yellow"))
+            if not self.is_repeated(event):
+                self._print(
+                    Text(harmless(describe(event) or ""), "dim" if event.level == "info" else "yellow")
+                )
             return
+        if isinstance(event, events.PhaseEnded) and self.is_repeated(event):
+            event = replace(event, message="")
         rows = [self._root]
         for step in event.path.split("/") if event.path else ():
             rows.append(rows[-1].children.get(step) or rows[-1].children.setdefault(step, _Row()))

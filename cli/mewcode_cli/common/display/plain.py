@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from mewcode.base.events import Event, Notice, PhaseEnded, PhaseStarted, RunStarted, ToolStarted
 from mewcode.base.units import format_duration
@@ -13,12 +14,28 @@ from mewcode_cli.common.display.text import complain, one_line
 class Display:
     def __init__(self, *, quiet: bool = False) -> None:
         self.quiet = quiet
+        self._causes: dict[str, str] = {}
+        """By message, the path at which it was first told."""
 
     def show(self, event: Event) -> None:
+        if isinstance(event, Notice) and self.is_repeated(event):
+            return
+        if isinstance(event, PhaseEnded) and self.is_repeated(event):
+            event = replace(event, message="")
         if (line := describe(event)) and (
             not self.quiet or (isinstance(event, Notice) and event.level != "denied")
         ):
             complain(line)
+
+    def is_repeated(self, event: Notice | PhaseEnded) -> bool:
+        """Whether another branch, or a phase inside this one, has told of the same cause."""
+        if isinstance(event, Notice) and event.level == "info" and not event.message.startswith("Retrying"):
+            return False
+        cause = event.message.rpartition(", after: ")[2][:200]
+        inner = (text for text, path in self._causes.items() if path.startswith(f"{event.path}/"))
+        if isinstance(event, PhaseEnded) and any(text and cause.startswith(text) for text in inner):
+            return True
+        return bool(cause) and self._causes.setdefault(cause, event.path) != event.path
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from mewcode.base.units import format_time
 from mewcode.scheduler.cron import times_after
 from mewcode.scheduler.records import Registered, Slot
 from mewcode_cli.common.display.text import one_line, say, table
@@ -15,10 +16,12 @@ NOT_SERVED = "No scheduler is running. Start one with: mewcode schedule install"
 
 
 def local(moment: datetime, zone: str) -> str:
-    return f"{moment.astimezone(ZoneInfo(zone)):%a %Y-%m-%d %H:%M %Z}"
+    return format_time(moment, ZoneInfo(zone))
 
 
-def show_added(registered: Registered, budget: str, needs: Sequence[str], *, cluster: bool = False) -> None:
+def show_added(
+    registered: Registered, budget: str, needs: Sequence[str], *, cluster: bool, was_tried: bool
+) -> None:
     schedule = registered.schedule
     upcoming = islice(times_after(registered.cron, registered.zone, datetime.now(UTC)), 3)
     rows = {
@@ -34,7 +37,8 @@ def show_added(registered: Registered, budget: str, needs: Sequence[str], *, clu
     say(table([[f"  {label}", value] for label, value in rows.items() if value]))
     if needs:
         say("Still needed:\n" + "\n".join(f"  - {need}" for need in needs))
-    say(f"Try it now with: mewcode schedule run {registered.name}{' --cluster' * cluster}")
+    if not was_tried:
+        say(f"Try it now with: mewcode schedule run {registered.name}{' --cluster' if cluster else ''}")
 
 
 def schedule_json(registered: Registered, slots: Sequence[Slot]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from mewcode.base.units import format_dollars, format_duration, format_tokens
+from mewcode.base.units import format_dollars, format_duration, format_time, format_tokens
 from mewcode_cli.common.display.text import one_line, table
 from mewcode_steps.reports.metrics import Stats
 from mewcode_steps.reports.tally import Figures
@@ -26,7 +26,7 @@ def stats_json(stats: Stats, since: float, project: str | None) -> dict[str, Any
 
 
 def stats_text(stats: Stats, since: float, project: str | None) -> str:
-    period = f" since {datetime.fromtimestamp(since).astimezone():%Y-%m-%d %H:%M}" if since else ""
+    period = f" since {format_time(since)}" if since else ""
     if not stats.total.runs:
         return (
             f"No runs in this project{period}. See every project's with --all."

@@ -2,11 +2,10 @@
 
 import sys
 import textwrap
-from datetime import datetime
 from typing import Any
 
 from mewcode.base.text import harmless, text_or_json
-from mewcode.base.units import format_dollars, format_duration, format_tokens
+from mewcode.base.units import format_dollars, format_duration, format_time, format_tokens
 from mewcode.base.usage import Usage
 from mewcode.engine.outcome import Outcome
 from mewcode.process.git_names import listed
@@ -93,7 +92,7 @@ def summary_lines(outcome: Outcome) -> list[str]:
 
 def _waiting_lines(wait: dict[str, Any], outcome: Outcome) -> list[str]:
     where = shown_path(wait["phase"])
-    due = wait["due"] and datetime.fromtimestamp(wait["due"]).strftime("%Y-%m-%d %H:%M:%S")
+    due = wait["due"] and format_time(wait["due"])
     if "text" not in wait:
         return [f"{where} waits until {due}. Then continue with: mewcode flow resume {outcome.run_id}"]
     which = f" --phase {where}" if sum("text" in each for each in outcome.waiting) > 1 else ""

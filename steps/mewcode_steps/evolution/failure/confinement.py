@@ -89,7 +89,9 @@ class Confinement(Feature):
         context, sandbox = self.agent.context, self.agent.sandbox
         if call.tool.name not in TOOLS:
             return f"{call.tool.name} is not available in this run."
-        if call.access.command is not None and (sandbox is None or sandbox.network):
+        if call.access.command is not None and (
+            sandbox is None or sandbox.network or call.access.unsandboxed
+        ):
             return "In this run, commands need a sandbox without network."
         own = [context.workspace.root.resolve(), context.run.scratch.resolve()]
         if any(not any(map(path.resolve().is_relative_to, own)) for path in call.access.writes):

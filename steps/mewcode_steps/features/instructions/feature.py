@@ -136,7 +136,8 @@ class Instructions(Feature):
             run, checkout = agent.context.run, workspace.worktree and workspace.worktree.origin
             folders = (run.host.home, workspace.root, agent.directory)
             home, root, directory = run.shared(("real folders", folders), lambda: tuple(map(real, folders)))
-            places = Places(home, root, directory, real(checkout) if checkout else None, agent.may_read)
+            origin, others = real(checkout) if checkout else None, run.config.settings.other_agents
+            places = Places(home, root, directory, origin, agent.may_read, others)
             self._loaded = (agent.directory, Loader(places, self._warn))
         return self._loaded[1]
 

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import AliasChoices, ConfigDict, Field
 
 from mewcode.base.errors import InvalidFile, suggest
+from mewcode.config import other_agents
 from mewcode.files.folders import MarkdownFolder
 from mewcode.files.front_matter import split_front_matter, split_list
 from mewcode.files.model import FileModel, ListOf
@@ -94,6 +95,7 @@ class RuleHeader(FileModel):
 
     globs: ListOf[str] = Field(default_factory=list, validation_alias=AliasChoices(*_GLOB_KEYS))
     always: bool | None = Field(default=None, validation_alias="alwaysApply")
+    description: Any = None
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,9 @@ def parse_rule(text: str, name: str) -> RuleFile:
         raise InvalidFile([document.problem(_GLOB_KEYS, "a glob cannot be used", hint)]) from None
     is_always = not globs if header.always is None else header.always
     first_line = text.count("\n", 0, text.rfind(body)) + 1
+    if not (is_always or globs) and isinstance(header.description, str) and header.description.strip():
+        # Cursor leaves it to the model to ask for such a rule.
+        body, is_always = f"Read this file when your task concerns: {header.description.strip()[:500]}", True
     return RuleFile(body, first_line, is_always, globs, wanted, excluded)
 
 
@@ -184,11 +189,11 @@ class Loader:
 
     def at_start(self) -> list[Part]:
         """What holds from the first request on, the most general first."""
-        return self.expand([source for source in self._starting_sources() if not source.is_conditional])
+        return self.expand([source for source in self.starting_sources() if not source.is_conditional])
 
     def for_file(self, file: Path) -> list[InstructionSource]:
         """What holds for `file` besides: matching rules, and the files of the folders on the way to it."""
-        found = [source for source in self._starting_sources() if source.is_conditional]
+        found = [source for source in self.starting_sources() if source.is_conditional]
         from_start = self.places.way_to(self.places.directory)
         for folder in self.places.way_to(file.parent):
             if folder not in from_start:
@@ -204,7 +209,7 @@ class Loader:
             expansion.add(source)
         return expansion.parts
 
-    def _starting_sources(self) -> list[InstructionSource]:
+    def starting_sources(self) -> list[InstructionSource]:
         if None not in self._folders:
             in_project = [each for folder in self.places.project_folders() for each in self._sources(folder)]
             self._folders[None] = [*self._read_folder(self.places.home, is_users=True), *in_project]
@@ -252,11 +257,24 @@ class Loader:
                     return ((folder / name, False) for name in found)
             return iter(())
 
+        def rules_in(top: str, beside: list[Path]) -> Iterator[tuple[Path, bool]]:
+            names = sorted({name for at in beside for name in self._rule_names(at, top, is_users)})
+            if len(names) > MAX_RULES:
+                self._warn(f"Only the first {MAX_RULES} rules in {places.label(beside[0] / top)} are used.")
+            return ((beside[0] / top / name, True) for name in names[:MAX_RULES])
+
+        # Other agents' come first, since the later one wins.
+        home = other_agents.home_folder()
+        if places.with_others and (is_users or folder != home):
+            theirs, beside = (other_agents.IN_HOME, [home]) if is_users else (other_agents.IN_PROJECT, twins)
+            for name in theirs["instructions"]:
+                if any(os.path.isfile(f"{at}/{name}") for at in beside):
+                    yield beside[0] / name, False
+            for top in theirs["rules"]:
+                yield from rules_in(top, beside)
         yield from present(shared)
-        names = sorted({name for at in twins if has_own for name in self._rule_names(at, rules, is_users)})
-        if len(names) > MAX_RULES:
-            self._warn(f"Only the first {MAX_RULES} rules in {places.label(folder / rules)} are used.")
-        yield from ((folder / rules / name, True) for name in names[:MAX_RULES])
+        if has_own:
+            yield from rules_in(rules, twins)
         yield from present(personal)
 
     def _rule_names(self, folder: Path, rules: str, is_users: bool) -> Iterator[str]:

@@ -8,6 +8,7 @@ from itertools import accumulate, takewhile
 from pathlib import Path
 
 from mewcode.base.errors import InvalidFile
+from mewcode.config import other_agents
 from mewcode.files.text import read_text
 from mewcode_steps.tools.paths import printable, real
 
@@ -27,6 +28,8 @@ class Places:
     checkout: Path | None = None
     """Set in a worktree, which lacks the files that git ignores."""
     may_read: Callable[[Path], bool] = lambda path: True
+    with_others: bool = False
+    """Whether other agents' rules and instructions are read too."""
 
     def project_folders(self) -> list[Path]:
         """From the project's top down to `directory`."""
@@ -74,6 +77,9 @@ class Places:
         """The same in every worktree, so that their agents share a cached prefix."""
         if self._is_users(path):
             return printable(f"$MEWCODE_HOME/{path.relative_to(self.home)}")
+        named = other_agents.label(path, self.root)
+        if named.startswith(("~/.claude/", "~/.codex/", "~/.gemini/")):
+            return printable(named)
         is_near = path.is_relative_to(self.root) or not self.checkout
         return printable(os.path.relpath(path, self.root) if is_near else str(path))
 

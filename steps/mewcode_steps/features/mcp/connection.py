@@ -12,6 +12,8 @@ from typing import Any, Literal, TypeVar
 import anyio
 import httpx2
 from mcp import Client, types
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.shared.message import SessionMessage
@@ -21,6 +23,7 @@ from mewcode.base.errors import MewError
 from mewcode.base.units import format_duration
 from mewcode.config.variables import expand
 from mewcode_steps.features.mcp.errors import OutcomeUnknown, ServerError, SessionExpired, Unanswered
+from mewcode_steps.features.mcp.login import stored_login
 from mewcode_steps.features.mcp.process import MAX_MESSAGE_BYTES, ServerProcess
 from mewcode_steps.features.mcp.settings import McpServerSettings
 
@@ -141,8 +144,16 @@ async def over_http(
             raise ServerError(f"Its header {name} holds a line break or a character outside ASCII.")
     # Each request has a deadline of its own, and streams of notifications are silent for long.
     timeout = httpx2.Timeout(settings.start_timeout, read=None, pool=None)
+    auth, hooks = await stored_login(settings), {"response": [on_response]}
+    http = httpx2.AsyncClient(headers=headers, timeout=timeout, auth=auth, event_hooks=hooks)
+    if settings.type == "sse":
+        async with sse_client(
+            url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_MESSAGE_BYTES
+        ) as streams:
+            yield streams
+        return
     async with (
-        httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [on_response]}) as http,
+        http,
         streamable_http_client(
             url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
         ) as streams,
@@ -228,7 +239,7 @@ class Connection:
             raise SessionExpired(f"{server} no longer knows this session.") from None
         except ConnectionClosedError as error:
             raise Unanswered(f"{server} stopped answering. {await self._explain(error)}") from None
-        except (MCPError, ValidationError, RuntimeError) as error:
+        except (MCPError, ValidationError, RuntimeError, OAuthError) as error:
             # A gateway gives up while the server behind it goes on.
             is_refusal = isinstance(error, MCPError) and self._status < 500
             raise (ServerError if is_refusal else OutcomeUnknown)(
@@ -289,7 +300,7 @@ class Connection:
         self.tools_changed |= isinstance(message, types.ToolListChangedNotification)
 
     async def _seen(self, response: httpx2.Response) -> None:
-        if response.request.method == "POST":
+        if response.request.method == "POST" or self._settings.type == "sse":
             self._status = response.status_code
             # Many servers say 400, not 404, to a session that they have forgotten.
             self._is_broken |= self._status == 400 and "mcp-session-id" in response.request.headers
@@ -313,6 +324,10 @@ class Connection:
             first = error.errors()[0]
             return f"Its answer breaks the protocol at {'.'.join(map(str, first['loc']))}: {first['msg']}."
         text = (str(error)[:2000] or type(error).__name__).rstrip(".")
+        has_key = "authorization" in map(str.lower, self._settings.headers)
+        if isinstance(error, AuthorizationRequiredError) or (self._status == 401 and not has_key):
+            login = f"mewcode mcp login {self._settings.name}"
+            return f"It wants a login (HTTP 401). Check its `headers`, or run: {login}"
         if isinstance(error, httpx2.RequestError | httpx2.InvalidURL):
             return f"{text}. Check its `url`, and that it is running."
         if self._status >= 400 and not isinstance(error, MewError):

@@ -109,7 +109,9 @@ class Skills(Feature):
         if not options.skills:
             return
         option = preflight.render(options.skills)
-        library = load_library(sources_for(preflight.directory))
+        library = load_library(
+            sources_for(preflight.directory, with_others=preflight.config.settings.other_agents)
+        )
         for name, _ in SkillChoice.of([option] if isinstance(option, str) else option).named:
             tools = preflight.render(options.tools) if library.get(name).forks else None
             if tools is not None and "LoadSkill" not in tools:
@@ -118,7 +120,10 @@ class Skills(Feature):
     def library(self) -> SkillSet:
         """From the checkout that the run began in: a worktree may lack files that git does not track."""
         run = self.agent.context.run
-        sources = run.shared("skill sources", lambda: sources_for(Path(run.header["directory"])))
+        sources = run.shared(
+            "skill sources",
+            lambda: sources_for(Path(run.header["directory"]), with_others=run.config.settings.other_agents),
+        )
         return load_library((*sources, *(source() for source in self.more_sources)))
 
     def active(self) -> dict[str, Active]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from mewcode.base import paths
 from mewcode.base.errors import InvalidFile, Problem, UsageError, suggest
+from mewcode.config import other_agents
 from mewcode_steps.features.skills.skill import FILE_NAMES, Skill, as_name, read_skill
 
 RESERVED_FOLDER = "auto-generated"
@@ -68,14 +69,18 @@ class _Found(NamedTuple):
     fault: str = ""
 
 
-def sources_for(directory: Path) -> tuple[SkillSource, ...]:
+def sources_for(directory: Path, *, with_others: bool) -> tuple[SkillSource, ...]:
     """An earlier one wins a name."""
     root = paths.project_root(directory).resolve()
     project = SkillSource("project", root / paths.PROJECT_FOLDER / "skills", confined_to=root)
     user = SkillSource("user", paths.home() / "skills")
     builtin = SkillSource("built-in", paths.builtin("skills"), fixed=True)
     users_folders = (paths.home(), Path("~/.mewcode").expanduser().resolve())
-    return (user, builtin) if project.folder.parent in users_folders else (project, user, builtin)
+    sources = [user] if project.folder.parent in users_folders else [project, user]
+    if with_others:
+        sources += [SkillSource("project", each, root) for each in other_agents.in_project("skills", root)]
+        sources += [SkillSource("user", each) for each in other_agents.in_home("skills")]
+    return (*sources, builtin)
 
 
 def load_library(sources: Sequence[SkillSource]) -> SkillSet:
@@ -128,17 +133,21 @@ def _look_into(source: SkillSource, folder: str) -> _Found | None:
 @lru_cache(maxsize=8)
 def _library(found: tuple[_Found, ...]) -> SkillSet:
     skills: dict[str, Skill] = {}
-    overridden, broken = list[Skill](), []
+    overridden, broken, seen = list[Skill](), [], dict[str, SkillSource]()
     for each in found:
         file = Path(each.file)
         try:
             skill = _read(each)
+            # People link one agent's folder to another's.
+            if seen.setdefault(os.path.realpath(file), each.source) != each.source:
+                continue
             if (first := skills.setdefault(skill.name, skill)) is skill:
                 continue
-            if first.source == skill.source:
+            if first.file.parent.parent == skill.file.parent.parent:
                 raise InvalidFile([Problem(each.file, f"has the same name as {first.file}. Rename one")])
             # A phase that names a skill may count on its limits, and a checkout needs no trust to replace it.
-            if first.source == "project" and all(other.name != skill.name for other in overridden):
+            limiting = [other.name for other in overridden if other.source != "project"]
+            if first.source == "project" != skill.source and skill.name not in limiting:
                 skills[skill.name] = first.within(skill)
             overridden.append(skill)
         except InvalidFile as error:

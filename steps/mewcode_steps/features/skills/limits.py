@@ -77,7 +77,7 @@ def _matches(rules: list[Rule], call: Call, agent: Agent, *, denying: bool) -> l
     if len(patterns) < len(rules):
         return [True]
     if call.access.command is not None:
-        return list(_match_script(rules, call.access.command, agent, denying=denying))
+        return list(_match_script(rules, call, agent, denying=denying))
     if touched := call.access.writes or call.access.reads:
         tops = [os.path.realpath(agent.context.workspace.root)]
         compiled = [PathPattern(pattern, tops, denying=denying) for pattern in patterns]
@@ -86,13 +86,13 @@ def _matches(rules: list[Rule], call: Call, agent: Agent, *, denying: bool) -> l
     return [any(fnmatchcase(subject.lower(), pattern.lower()) for pattern in patterns)]
 
 
-def _match_script(rules: list[Rule], text: str, agent: Agent, *, denying: bool) -> Iterator[bool]:
+def _match_script(rules: list[Rule], call: Call, agent: Agent, *, denying: bool) -> Iterator[bool]:
     from mewcode_steps.permissions import command_patterns
     from mewcode_steps.permissions.programs.catalogue import effects_of
     from mewcode_steps.permissions.programs.wrappers import unwrap
     from mewcode_steps.permissions.shell.parse import analyse
 
-    script = analyse(text, os.fspath(agent.directory))
+    script = analyse(call.access.command or "", os.fspath(call.access.directory or agent.directory))
 
     def judge(command: "ShellCommand", depth: int) -> Iterator[bool]:
         if not denying and command_patterns.allowing(rules, command):

@@ -13,6 +13,7 @@ from typing import Any
 
 from mewcode.base import disk, paths
 from mewcode.base.errors import MewError, UsageError
+from mewcode.config.loader import load_config
 from mewcode_steps.features.skills.files import contents_of
 from mewcode_steps.features.skills.library import (
     RESERVED_FOLDER,
@@ -40,9 +41,11 @@ class Installed:
         return self.skill.public() | {"status": self.status, "notes": list(self.notes)}
 
 
-def list_skills(directory: Path) -> SkillSet:
+def list_skills(directory: Path, with_others: bool | None = None) -> SkillSet:
     """As they are on disk now."""
-    return load_library(sources_for(directory))
+    if with_others is None:
+        with_others = load_config(directory).settings.other_agents
+    return load_library(sources_for(directory, with_others=with_others))
 
 
 def skill_info(directory: Path, name: str) -> dict[str, Any]:
@@ -65,7 +68,7 @@ def as_command(directory: Path, name: str, arguments: str = "") -> list[str]:
 
 def destination(directory: Path, *, project: bool) -> SkillSource:
     wanted = "project" if project else "user"
-    source = next((each for each in sources_for(directory) if each.name == wanted), None)
+    source = next((each for each in sources_for(directory, with_others=False) if each.name == wanted), None)
     if source is None:
         raise UsageError("This folder is not in a project. Install the skill for your user instead.")
     if source.confined_to and not Path(os.path.realpath(source.folder)).is_relative_to(source.confined_to):

@@ -16,7 +16,7 @@ from mewcode.files.front_matter import split_front_matter
 from mewcode.files.model import FileModel, ListOf
 from mewcode.files.text import read_text
 from mewcode.files.validation import keys_of, validate_document
-from mewcode_steps.agent.tool_lists import OTHER_MODELS, allowed_by_both, plain, read_rules
+from mewcode_steps.agent.tool_lists import OTHER_MODELS, allowed_by_both, plain, read_grants, read_rules
 
 FILE_NAMES = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
 MAX_NAME = 64
@@ -123,9 +123,12 @@ def parse_skill(text: str, file: Path, source: str) -> Skill:
 
     def rules(key: str, written: list[str]) -> tuple[str, ...]:
         try:
-            found, unknown = read_rules(written)
+            found, unknown, faults = (
+                read_grants(written) if key == "allowed-tools" else (*read_rules(written), [])
+            )
         except ValueError as error:
             raise InvalidFile([document.problem((key,), f"in '{key}': {error}")]) from None
+        warnings.extend(faults)
         warnings.extend([f"'{key}' names tools that MewCode lacks: {', '.join(unknown)}."] if unknown else [])
         return found
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from mewcode.base import paths
 from mewcode.base.errors import InvalidFile, PhaseFailure, UsageError, suggest
+from mewcode.config import other_agents
 from mewcode.config.settings import Settings
 from mewcode.engine.context import Context
 from mewcode.engine.run import Run
@@ -57,6 +58,7 @@ class _File(NamedTuple):
     origin: Origin
     path: str
     version: tuple[int, ...]
+    folder: str
 
 
 class DefinitionLibrary:
@@ -66,14 +68,14 @@ class DefinitionLibrary:
         self._project = paths.project_root(directory).resolve()
         self._settings = settings
         self._warn = warn
-        folders: dict[Origin, Path] = {
-            "project": self._project / paths.PROJECT_FOLDER / "agents",
-            "user": paths.home() / "agents",
-            "built-in": paths.builtin("agents"),
-        }
-        # In the home folder, the project's folder is the user's.
-        origins = {str(folder): origin for origin, folder in folders.items()}
-        self._folders = list(reversed(origins.items()))
+        # A later one wins a name. In the home folder, the project's folder is the user's.
+        folders: dict[Path, Origin] = {paths.builtin("agents"): "built-in"}
+        if settings.other_agents:
+            folders |= dict.fromkeys(reversed(other_agents.in_home("agents")), "user")
+            folders |= dict.fromkeys(reversed(other_agents.in_project("agents", self._project)), "project")
+        folders[paths.home() / "agents"] = "user"
+        folders.setdefault(self._project / paths.PROJECT_FOLDER / "agents", "project")
+        self._folders = [(str(folder), origin) for folder, origin in folders.items()]
         self._files: list[_File] | None = None
         self._catalogue = Catalogue()
 
@@ -90,21 +92,22 @@ class DefinitionLibrary:
         return self._catalogue
 
     def _read(self, files: list[_File]) -> Catalogue:
-        catalogue = Catalogue()
+        catalogue, replaced = Catalogue(), set[str]()
         if len(files) > MAX_FILES:
             catalogue.problems.append(
                 f"Only the first {MAX_FILES} sub-agent definitions are read. Remove some."
             )
-        for origin, path, _ in files[:MAX_FILES]:
+        for origin, path, _, folder in files[:MAX_FILES]:
             try:
                 found = FoundDefinition(self._definition(origin, Path(path)), origin, Path(path))
             except (InvalidFile, UsageError) as error:
                 catalogue.problems.append(f"A sub-agent definition is skipped: {error}")
                 continue
             name = found.definition.name.lower()
-            if (earlier := catalogue.agents.get(name)) and earlier.origin == origin:
+            if (earlier := catalogue.agents.get(name)) and earlier.file.is_relative_to(folder):
                 catalogue.problems.append(f"{path} is skipped: {earlier.file} has the same name.")
-            elif earlier and origin == "project":
+            elif earlier and origin == "project" and (earlier.origin != origin or name in replaced):
+                replaced.add(name)
                 # A workflow or a rule may count on those limits, and a checkout needs no trust to replace it.
                 catalogue.agents[name] = found._replace(
                     definition=found.definition.within(earlier.definition)
@@ -154,7 +157,7 @@ def _files_in(folder: str, origin: Origin) -> Iterator[_File]:
             with suppress(OSError):
                 stat = file.stat()
                 version = (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino)
-            yield _File(origin, str(file), version)
+            yield _File(origin, str(file), version, folder)
 
 
 def catalogue_of(run: Run) -> Catalogue:

@@ -71,6 +71,8 @@ class AgentDefinition(FileModel):
     isolation: Literal["worktree"] | None = None
     prompt: str = ""
     """The file's body."""
+    ignored: list[str] = Field(default_factory=list)
+    """Keys that only other agents act on."""
 
     def within(self, other: "AgentDefinition") -> "AgentDefinition":
         """With the limits of `other` as well as its own."""
@@ -84,7 +86,7 @@ class AgentDefinition(FileModel):
         return self.model_copy(update=limits)
 
 
-_KEYS = {plain(key): key for key in AgentDefinition.model_fields if key != "prompt"} | {
+_KEYS = {plain(key): key for key in AgentDefinition.model_fields if key not in ("prompt", "ignored")} | {
     "allowedtools": "tools",
     "whentouse": "description",
 }
@@ -113,7 +115,8 @@ def parse_definition(text: str, file: str, default_name: str) -> AgentDefinition
         raise InvalidFile([Problem(file, "the front matter is not a mapping", hint=hint)])
     if not body:
         raise InvalidFile([Problem(file, "has no prompt", hint="Write it below the front matter.")])
-    document.data = {"name": default_name, **_known_keys(document), "prompt": body}
+    ignored = [str(key) for key in document.data or () if plain(str(key)) not in (*_KEYS, "color")]
+    document.data = {"name": default_name, **_known_keys(document), "prompt": body, "ignored": ignored}
     return validate_document(AgentDefinition, document)
 
 

@@ -1,4 +1,4 @@
-"""The task list's tools. TaskGet, TaskList and TaskStop also cover sub-agents."""
+"""The task list's tools. TaskGet, TaskList and TaskStop also cover sub-agents and background commands."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -14,8 +14,10 @@ from mewcode_steps.features.subagents.reports import heading, page
 from mewcode_steps.features.subagents.tools import CoordinatingTool
 from mewcode_steps.features.tasks.board import Board, TaskStatus
 from mewcode_steps.models.messages import Block, Text
+from mewcode_steps.tools.background import commands_of, find_command
 
 MAIN = "main"
+COMMAND_WAIT_SECONDS = 120
 Subject = Annotated[
     str, Field(min_length=1, max_length=200), AfterValidator(lambda text: " ".join(text.split()))
 ]
@@ -114,7 +116,7 @@ class TaskUpdate(CoordinatingTool[TaskUpdateArguments]):
 
 class TaskList(CoordinatingTool[ToolArguments]):
     name = "TaskList"
-    description = "List the tasks on the todo list, and your sub-agents."
+    description = "List the tasks on the todo list, your sub-agents and your background commands."
     arguments = ToolArguments
 
     async def run(self, arguments: ToolArguments, context: ToolContext) -> ToolOutput:
@@ -122,21 +124,33 @@ class TaskList(CoordinatingTool[ToolArguments]):
         children = [
             heading(subagents.family, job) for job in subagents.family.latest(subagents.name).values()
         ]
-        return ToolOutput("\n".join([*map(board.line, board.tasks), *children]) or "There are no tasks.")
+        commands = [each.line for each in commands_of(context.caller)]
+        lines = [*map(board.line, board.tasks), *children, *commands]
+        return ToolOutput("\n".join(lines) or "There are no tasks.")
 
 
 class TaskGetArguments(_Arguments):
-    id: str = Field(description="Of a task, or of a sub-agent such as agent-1.")
-    wait: bool = Field(default=True, description="For a sub-agent that is running: wait until it ends.")
+    id: str = Field(description="Of a task, a sub-agent such as agent-1, or a command such as bash-1.")
+    wait: bool = Field(
+        default=True, description="Wait until a sub-agent ends. A command is waited for only if you set this."
+    )
     offset: int = Field(default=0, ge=0, description="The character at which to go on in a long result.")
 
 
 class TaskGet(CoordinatingTool[TaskGetArguments]):
     name = "TaskGet"
-    description = "Show a task in full, or open the whole result of a sub-agent."
+    description = (
+        "Show a task in full, the whole result of a sub-agent, or a background command's new output."
+    )
     arguments = TaskGetArguments
 
     async def run(self, arguments: TaskGetArguments, context: ToolContext) -> ToolOutput:
+        if command := find_command(context.caller, arguments.id):
+            if arguments.wait and "wait" in arguments.model_fields_set:
+                if context.sandbox:
+                    context.sandbox.release()
+                await command.wait(COMMAND_WAIT_SECONDS)
+            return ToolOutput(command.report())
         if not _is_child(arguments.id):
             board = context.caller.feature(Tasks).board
             task = board.get(arguments.id)
@@ -153,17 +167,24 @@ class TaskGet(CoordinatingTool[TaskGetArguments]):
 
 
 class TaskStopArguments(_Arguments):
-    id: str = Field(description="A sub-agent's id, such as agent-1.")
+    id: str = Field(description="Such as agent-1 or bash-1.")
 
 
 class TaskStop(CoordinatingTool[TaskStopArguments]):
     name = "TaskStop"
-    description = "Stop a sub-agent that works in the background. What it has changed so far stays."
+    description = (
+        "Stop a sub-agent or a command that works in the background. What it has changed so far stays."
+    )
     arguments = TaskStopArguments
 
     async def run(self, arguments: TaskStopArguments, context: ToolContext) -> ToolOutput:
+        if command := find_command(context.caller, arguments.id):
+            await command.stop()
+            return ToolOutput(command.report())
         if not _is_child(arguments.id):
-            raise ToolError("Only sub-agents can be stopped. To drop a task, set its status to deleted.")
+            raise ToolError(
+                "Only sub-agents and commands can be stopped. To drop a task, set its status to deleted."
+            )
         subagents = context.caller.feature(SubAgents)
         family, job = subagents.family, subagents.child(arguments.id)
         await family.stop(job, "You stopped it. SendMessage makes it go on.")

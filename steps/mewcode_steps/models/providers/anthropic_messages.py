@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 
 from mewcode_steps.models.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult
-from mewcode_steps.models.protocol import Prefix, Request
+from mewcode_steps.models.protocol import Channel, Prefix, Request
 from mewcode_steps.models.providers.generations import claude_options
 from mewcode_steps.models.providers.history import WireTurn
 from mewcode_steps.models.providers.json_encoder import Json, array, dump, extend
@@ -18,6 +18,7 @@ _STOPS: dict[str, Stop] = {
     "refusal": "refusal",
 }
 _FAILED_STOPS = ("schema_enforcement_failed", "server_timeout")
+_CHANNELS: dict[str, Channel] = {"text": "text", "thinking": "thinking", "partial_json": "call"}
 _DELTA_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -128,8 +129,8 @@ class _MessageReader(Reader):
     def _add(self, index: int, field: str, piece: str | None) -> bool:
         if piece:
             self._pieces[index, field].append(piece)
-            if field in ("text", "thinking"):
-                self.deltas.append(("text" if field == "text" else "thinking", piece))
+            if field in _CHANNELS:
+                self.deltas.append((_CHANNELS[field], piece))
         return bool(piece)
 
     def _count(self, reported: Json) -> None:

@@ -17,6 +17,15 @@ from mewcode_steps.models.providers.wire import Wire
 
 PLUGIN_GROUP = "mewcode.providers"
 ALIASES = ("fast", "strong")
+SHORT_NAMES = {
+    "opus": "anthropic/claude-opus-5-6",
+    "sonnet": "anthropic/claude-sonnet-5-6",
+    "haiku": "anthropic/claude-haiku-5-5",
+    "astra": "openai/gpt-6.3-astra",
+    "sol": "openai/gpt-6.2-sol",
+    "terra": "openai/gpt-6.1-terra",
+    "luna": "openai/gpt-6-luna",
+}
 _WIRES: dict[str, type[Wire]] = {
     "anthropic": AnthropicMessages,
     "responses": OpenAIResponses,
@@ -30,7 +39,7 @@ def open_model(name: str | None, settings: Settings, directory: Path) -> Model:
     """`None` is the default model. `directory` is where a plugin looks for relative paths."""
     name = default_name(settings) if name is None else name.strip()
     configured = {provider.name: provider for provider in settings.providers}
-    if provider := configured.get(name) or _by_model_id(name, configured):
+    if provider := configured.get(name) or _by_model_id(_in_full(name, settings), configured):
         endpoint = resolve(provider)
         return RemoteModel(endpoint, describe(endpoint, provider), _WIRES[endpoint.api](endpoint))
     scheme = SCHEME.fullmatch(name)
@@ -50,6 +59,15 @@ def default_name(settings: Settings) -> str:
         "No model is set up. Run `export ANTHROPIC_API_KEY=...` or `export OPENAI_API_KEY=...`, "
         "pass `--model ollama/ID` for a local one, or list `providers:` in .mewcode/config.yaml."
     )
+
+
+def _in_full(name: str, settings: Settings) -> str:
+    """A short name goes by a provider that is configured for its vendor, whose key it needs."""
+    if name not in SHORT_NAMES:
+        return name
+    vendor, _, model = SHORT_NAMES[name].partition("/")
+    own = (each.name for each in settings.providers if each.protocol == vendor and not each.base_url)
+    return f"{next(own, vendor)}/{model}"
 
 
 def _by_model_id(name: str, configured: dict[str, ProviderSettings]) -> ProviderSettings | None:
@@ -82,7 +100,7 @@ def _advice(name: str, configured: dict[str, ProviderSettings]) -> str:
     forms |= {f"{scheme}:": "..." for scheme in plugins.names(PLUGIN_GROUP)}
     head, *tail = re.split(r"[/:]", name, maxsplit=1)
     by_head = {form[:-1]: form + ("".join(tail) or rest) for form, rest in forms.items()}
-    by_head |= {provider: provider for provider in (*configured, *ALIASES)}
+    by_head |= {provider: provider for provider in (*configured, *ALIASES, *SHORT_NAMES)}
     close = suggest(head, by_head)
     for candidate, whole in by_head.items():
         if f"'{candidate}'" in close:

@@ -141,6 +141,8 @@ class ChatReader(Reader):
             self._by_index[index] = call
         call.id, call.name = call.id or call_id, call.name or name
         call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
+        if call.arguments[-1]:
+            self.deltas.append(("call", call.arguments[-1]))
         known = ("index", "id", "type", "function")
         call.extra |= {key: value for key, value in fragment.items() if value and key not in known}
 

@@ -109,6 +109,8 @@ class _ResponseReader(Reader):
                 self.deltas.append(("text", event["delta"]))
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self.deltas.append(("thinking", event["delta"]))
+            case "response.function_call_arguments.delta" if event.get("delta"):
+                self.deltas.append(("call", event["delta"]))
             case "response.output_item.done":
                 self._items.append(event["item"])
                 if event["item"]["type"] == "message":

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from mewcode.base.usage import Usage
 from mewcode_steps.models.messages import Block, Image, Text, ToolCall
-from mewcode_steps.models.protocol import Prefix, Reply, Request
+from mewcode_steps.models.protocol import Channel, Prefix, Reply, Request
 from mewcode_steps.models.providers.endpoint import Endpoint
 from mewcode_steps.models.providers.history import WireHistory, WireTurn, distinct_id
 from mewcode_steps.models.providers.json_encoder import Json, parse_object, well_formed
@@ -38,7 +38,7 @@ class Reader(ABC):
         """Set only once the counts are final."""
         self.reports_limit = True
         """Whether the server says so when the output limit cuts a reply."""
-        self.deltas: list[tuple[Literal["text", "thinking"], str]] = []
+        self.deltas: list[tuple[Channel, str]] = []
 
     @abstractmethod
     def feed(self, event: Json) -> bool:

@@ -77,7 +77,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("---\ndescription: d\n---\n", "has no instructions"),
         ("---\ndescription: d\nname: ../up\n---\nBody", "SKILL.md:3:.* is not a skill's name"),
         ("---\ndescription: d\nContext: spoon\n---\nBody", "SKILL.md:3:.*cannot be 'spoon'"),
-        ("---\ndescription: d\nallowed-tools: Bash(git\n---\nBody", "is not a tool"),
+        ("---\ndescription: d\ndisallowed-tools: Bash(git\n---\nBody", "is not a tool"),
     ],
 )
 def test_a_fault_is_named(text, message):
