@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from mewcode.base import paths
 from mewcode.base.errors import InvalidFile
@@ -13,11 +14,12 @@ from mewcode.files.folders import MarkdownFolder
 from mewcode_cli.chat.commands.custom import read_folder
 from mewcode_steps.features.instructions.loader import Loader
 from mewcode_steps.features.instructions.places import Places
+from mewcode_steps.features.mcp.settings import McpKeys, McpServerSettings
 from mewcode_steps.features.skills.manager import list_skills
 from mewcode_steps.features.subagents.catalogue import DefinitionLibrary
 
-Fact = tuple[Path, bool, str]
-"""A file or folder, whether this is about what is used of it, and the words."""
+Fact = tuple[Path, bool | None, str]
+"""A file or folder; whether this of it is used, or None if it waits for trust; and the words."""
 _NEVER_READ = {
     ".claude.json": "it also holds a login and histories. Copy its MCP servers to `mcp_servers`",
     ".claude/plugins": "plugins",
@@ -42,7 +44,7 @@ def survey(directory: Path, config: Config) -> Iterator[tuple[bool, str, str]]:
     if not config.settings.other_agents:
         yield True, "other agents", "their files are not read, as `other_agents` is false"
         return
-    grouped = defaultdict[tuple[Path, bool], Counter[str]](Counter)
+    grouped = defaultdict[tuple[Path, bool | None], Counter[str]](Counter)
     for source in (_skills, _agents, _commands, _instructions, _settings):
         for place, is_used, words in source(directory, config):
             grouped[place, is_used][words] += 1
@@ -55,7 +57,9 @@ def survey(directory: Path, config: Config) -> Iterator[tuple[bool, str, str]]:
         if is_used and len(items) > MAX_NAMED:
             items[MAX_NAMED:] = [f"{len(items) - MAX_NAMED} more"]
         words = f"uses {', '.join(items)}" if is_used else f"not acted on: {'; '.join(items)}"
-        yield is_used, other_agents.label(place, root), words
+        if is_used is None:
+            words = f"waits for `mewcode trust`: {', '.join(items)}"
+        yield bool(is_used), other_agents.label(place, root), words
 
 
 def _places(sort: other_agents.Sort, config: Config) -> list[Path]:
@@ -68,8 +72,8 @@ def _skills(directory: Path, config: Config) -> Iterator[Fact]:
         for skill in (each for each in library.skills.values() if each.file.is_relative_to(place)):
             yield place, True, skill.name
             yield from ((place, False, f"in {skill.name}, {each}") for each in skill.warnings)
-        for skill in (each for each in library.overridden if each.file.is_relative_to(place)):
-            yield place, False, f"{skill.name}, as {library.skills[skill.name].file} wins"
+        if hidden := [each.name for each in library.overridden if each.file.is_relative_to(place)]:
+            yield place, False, f"{', '.join(hidden)}, as skills of those names come first"
         yield from ((place, False, each.error) for each in library.broken if each.path.is_relative_to(place))
 
 
@@ -124,14 +128,24 @@ def _instructions(directory: Path, config: Config) -> Iterator[Fact]:
 
 
 def _settings(directory: Path, config: Config) -> Iterator[Fact]:
+    servers = {each.name: each for each in McpKeys.of(config.settings).mcp_servers}
     for entry in config.borrowed.entries:
         file, found = Path(entry.document.name), entry.borrowed
-        if found.location:
+        theirs = found.values[0] if found.location == ("mcp_servers",) else None
+        used = servers.pop(theirs["name"], None) if theirs and entry.is_in_force else None
+        if theirs and entry.is_in_force and not (used and used.enabled and _is_same(used, theirs)):
+            yield file, False, f"the server {found.where[1]}, which is disabled or defined elsewhere too"
+        elif found.location:
             what = (
                 f"{found.where[1]} rules"
                 if found.where[0] == "permissions"
                 else f"the server {found.where[1]}"
             )
-            yield file, entry.is_in_force, what if entry.is_in_force else f"{what}, until `mewcode trust`"
+            yield file, entry.is_in_force or None, what
         if found.note or not found.location:
             yield file, False, found.note or ".".join(map(str, found.where))
+
+
+def _is_same(used: McpServerSettings, theirs: dict[str, Any]) -> bool:
+    other = McpServerSettings.model_validate(theirs)
+    return (used.command, used.args, used.url) == (other.command, other.args, other.url)

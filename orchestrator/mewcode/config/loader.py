@@ -151,7 +151,9 @@ class _Merger:
 
     def borrow(self, other: OtherSettings) -> None:
         """After our own files. An entry of ours with the same name wins, or amends theirs."""
-        for entry in (each for each in other.entries if each.borrowed.location and each.is_in_force):
+        for entry in sorted(other.entries, key=lambda each: not each.is_in_force):
+            if not entry.borrowed.location:
+                continue
             location, origin = entry.borrowed.location, (entry.document, entry.borrowed.where)
             holder: Any = self.data
             for step in location[:-1]:
@@ -159,12 +161,13 @@ class _Merger:
             items = holder.setdefault(location[-1], [])
             for value in entry.borrowed.values:
                 slot = _slot_by_name(items, value)
-                if slot == len(items) and value not in items:
+                if slot < len(items):
+                    for part in settings_parts():
+                        items[slot] = part.amended(
+                            location, items[slot], value if entry.is_in_force else None
+                        )
+                elif entry.is_in_force and value not in items:
                     items.append(self._merge(None, value, (*location, slot), origin))
-                elif isinstance(value, dict) and any(
-                    p.amends(location, items[slot]) for p in settings_parts()
-                ):
-                    items[slot] = value | items[slot]
 
     def _check_alone(self, document: Document) -> None:
         """A later file must not hide a mistake. Only missing keys may be made up for."""

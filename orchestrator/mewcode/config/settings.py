@@ -126,9 +126,9 @@ class SettingsPart(FileModel):
         return False
 
     @classmethod
-    def amends(cls, location: Location, own: Any) -> bool:
-        """Whether an entry of ours only adjusts another agent's of the same name."""
-        return False
+    def amended(cls, location: Location, own: Any, theirs: Any) -> Any:
+        """Our entry, given another agent's of the same name. That is None while it waits for trust."""
+        return own
 
     @classmethod
     def guards(cls, key: str, value: Any) -> bool:

@@ -1,14 +1,15 @@
 """Gives an agent's commands their sandbox, tells the model what to expect of it, and ends what they left."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from mewcode.base.locks import uninterrupted
 from mewcode.engine.run import Run
 from mewcode.sandbox.sandbox import Sandbox, open_sandbox, warn_unconfined
-from mewcode_steps.agent.agent import Agent, Call, Feature, Turn
+from mewcode_steps.agent.agent import Call, Feature, Turn
 from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.models.messages import Block, Text
+from mewcode_steps.permissions.hold import hold_for, release
 from mewcode_steps.tools.background import commands_of, owner_of
 
 WAY_OUT = (
@@ -87,22 +88,16 @@ class Sandboxing(Feature):
     async def before_tool(self, call: Call) -> ToolOutput | None:
         if call.access.command is not None and not self.agent.sandbox:
             warn_unconfined(self.agent.context.run, self.agent.options.sandbox, self.agent.options.network)
-        # The file tools are not confined: they check a path, and then open it.
-        for sandbox in self._of_family() if call.access.reads or call.access.writes else ():
-            await sandbox.hold()
+        await hold_for(call, self.agent)
         return None
 
-    async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
-        for sandbox in self._of_family():
-            sandbox.release()
-        return ()
+    async def before_approval(self, call: Call, reason: str) -> None:
+        """A server must answer while the person thinks. The gate holds it again afterwards."""
+        release(self.agent)
 
-    def _of_family(self) -> Iterator[Sandbox]:
-        agent: Agent | None = self.agent
-        while agent:
-            if agent.sandbox:
-                yield agent.sandbox
-            agent = agent.parent
+    async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
+        release(self.agent)
+        return ()
 
     async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
         """Not in the system prompt, since phases that share a conversation may differ in this."""

@@ -17,6 +17,7 @@ from mewcode_steps.agent.tool import Access, ToolOutput
 from mewcode_steps.agent.tool_calls import tool_context
 from mewcode_steps.models.messages import Block, Text
 from mewcode_steps.permissions.grants import grant_for_project, grant_for_run, granted_rules
+from mewcode_steps.permissions.hold import hold_for
 from mewcode_steps.permissions.policy import Decision, Policy, decide, exact_rules, may_read
 from mewcode_steps.permissions.rules import configured_rules, linked_folder_rules, named_rules
 from mewcode_steps.permissions.unreadable import unreadable
@@ -180,6 +181,7 @@ class PermissionGate(Feature):
         is_open = decision.verdict == "ask" or (answered and decision.verdict == "allow")
         if is_open and (answer := await self._ask(call, decision)):
             allowed = answer["text"] != "no"
+            await hold_for(call, self.agent)
             # The mode may have been narrowed while the person was thinking.
             if not (allowed and (decision := self._still(call, decision)).verdict == "deny"):
                 self.agent.decided(call, allowed, "person", decision.reason, approver=answer["user"])
@@ -192,7 +194,10 @@ class PermissionGate(Feature):
         return self._deny(call, reason)
 
     def _still(self, call: Call, approved: Decision) -> Decision:
-        return now if (now := self._decide(call)).verdict == "deny" else approved
+        now, names_paths = self._decide(call), call.access.reads or call.access.writes
+        if names_paths and not call.preview and now.verdict == "ask" and now.reason != approved.reason:
+            return Decision("deny", now.layer, "The path has come to lead elsewhere since it was approved.")
+        return now if now.verdict == "deny" else approved
 
     def _deny(self, call: Call, reason: str) -> ToolOutput:
         self.agent.context.run.notify(self.agent.context.key, "denied", f"{str(call)[:200]}: {reason}")

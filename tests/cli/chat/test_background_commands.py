@@ -113,6 +113,25 @@ async def test_only_an_approved_server_can_be_reached_from_outside(project, engi
             await asyncio.to_thread(get)
 
 
+async def test_a_server_answers_during_an_approval_but_cannot_redirect_the_edit(project, engine, bubblewrap):
+    swap = "until [ -e go ]; do sleep 0.02; done; ln -s ../outside note; sleep 600"
+    write = {"WriteFile": {"file_path": "note", "content": "x"}}
+    model = engine.script({"replies": [asked("", bash(swap, run_in_background=True), write)]})
+    async with chatting(project, model=model) as talk:
+        answer = talk.decide
+
+        async def dawdle(dialog):
+            if "note?" in dialog.title:
+                project.write("go", "")
+                await talk.until((project.path / "note").is_symlink)
+            return await answer(dialog)
+
+        talk.decide = dawdle
+        await talk.say("go", "yes", "yes")
+        assert "lead elsewhere" in results(talk)[1]
+    assert not (project.path.parent / "outside").exists()
+
+
 async def test_cd_carries_over_and_rules_follow_it(project, engine, sandbox):
     configure(sandbox=sandbox, permissions={"deny": ["ReadFile(app/secret)"]})
     project.write("app/secret", "swordfish")

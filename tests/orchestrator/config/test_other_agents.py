@@ -136,6 +136,15 @@ def test_servers_as_each_agent_writes_them_and_our_own_entry_wins_or_amends(proj
     )
 
 
+def test_an_amendment_does_not_stop_the_command_that_would_trust_its_server(project):
+    configure(mcp_servers=[{"name": "a", "read_only": "*"}])
+    project.write(".mcp.json", '{"mcpServers": {"a": {"command": "x"}}}')
+    assert not load_config(project.path).settings.mcp_servers[0].enabled
+    project.run("trust")
+    [server] = load_config(project.path).settings.mcp_servers
+    assert (server.enabled, server.command, server.read_only) == (True, "x", ["*"])
+
+
 def test_doctor_names_what_is_used_and_what_is_not_and_opens_no_credentials(project, user):
     project.write(
         ".claude/skills/web/SKILL.md", page("web", extra="allowed-tools: Bash(cd web && npm test)\n")

@@ -47,4 +47,6 @@ def test_parameters_are_the_public_ones(agent):
     definitions = [agent.tool(name).definition() for name in expected]
     assert {each.name: " ".join(each.parameters["properties"]) for each in definitions} == expected
     bash = agent.tool("Bash")
-    assert bash.access(bash.arguments(command="ls"), agent.folder) == Access(command="ls")
+    assert bash.access(bash.arguments(command="ls"), agent.folder) == Access(
+        command="ls", directory=agent.folder
+    )

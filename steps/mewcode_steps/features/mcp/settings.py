@@ -130,8 +130,10 @@ class McpKeys(SettingsPart):
         return is_server and any(a in old and b in new for a, b in (("command", "url"), ("url", "command")))
 
     @classmethod
-    def amends(cls, location: Location, own: Any) -> bool:
-        return location == ("mcp_servers",) and not own.keys() & {"command", "url"}
+    def amended(cls, location: Location, own: Any, theirs: Any) -> Any:
+        if location != ("mcp_servers",) or own.keys() & {"command", "url"}:
+            return own
+        return theirs | own if theirs else own | {"enabled": False}
 
     @classmethod
     def borrow(cls, key: str, value: Any, *, is_users: bool) -> Iterator[Borrowed]:
