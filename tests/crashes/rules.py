@@ -25,13 +25,23 @@ def check(trial, undisturbed, cap=None):
     assert trial.git_state == undisturbed.git_state
     # A lost reservation buys less work, and a command that may not be rerun has failed.
     if not (cap and "model" in rows) and "run: fail" not in rows:
-        assert trial.outcome["outputs"] == undisturbed.outcome["outputs"]
+        assert trial.outcome["outputs"] == _less_late_files(undisturbed.outcome["outputs"], trial)
         assert trial.files == undisturbed.files
         assert _finished(trial) == _finished(undisturbed)
         assert _endings(trial) == _endings(undisturbed)
     if rows == {"nothing"} and not any(map(_is_endless, undisturbed.sessions[0].committed("start"))):
         assert trial.outcome["tokens"] == undisturbed.outcome["tokens"]
     return rows
+
+
+def _less_late_files(outputs, trial):
+    """What a command wrote after the kill cannot be told from a person's. It may go uncounted, if named."""
+    notices = (each["message"] for session in trial.sessions for each in session.seen("notice"))
+    late = " ".join(each for each in notices if "These changed later" in each)
+    if not (late and "changed" in outputs):
+        return outputs
+    counted = trial.outcome["outputs"]["changed"]
+    return outputs | {"changed": [name for name in outputs["changed"] if name in counted or name not in late]}
 
 
 def _is_endless(key):

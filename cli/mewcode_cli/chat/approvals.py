@@ -73,13 +73,13 @@ def _about_command(dialog: Dialog, call: Call, agent: Agent, arguments: dict[str
     rest = {name: text for name, text in arguments.items() if text != access.command and name not in said}
     if access.directory not in (None, agent.directory):
         rest["in"] = os.path.relpath(access.directory, agent.directory)
-    # The usual reason only quotes the command.
-    is_usual = decide(agent.permissions.policy, call.tool.name, False, access).layer == "mode"
+    layer = decide(agent.permissions.policy, call.tool.name, False, access).layer
     place = "It runs in the sandbox." if agent.sandbox and not leaves else ""
     if place and is_background and not agent.confinement:
         place = "It runs in the sandbox, whose ports your browser can then reach."
     manner = ["outside the sandbox" if leaves else "", "in the background" if is_background else ""]
-    reason = "" if is_usual else dialog.reason
+    # These two quote the command, and are worded for the model.
+    reason = {"mode": "", "shell": "It is too intricate for rules to judge."}.get(layer, dialog.reason)
     if leaves and LEAVES not in reason:
         place = LEAVES
     return replace(

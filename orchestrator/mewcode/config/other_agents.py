@@ -6,7 +6,6 @@ Files that also hold credentials or histories, such as `~/.claude.json`, are nev
 import json
 import os
 import re
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -145,6 +144,8 @@ def _read(file: Path, confined_to: Path | None) -> Document:
         raise unusable
     text = read_text(file, str(file))
     if file.suffix == ".toml":
+        import tomllib
+
         try:
             return Document(str(file), "", json.loads(json.dumps(tomllib.loads(text), default=str)))
         except (ValueError, RecursionError):

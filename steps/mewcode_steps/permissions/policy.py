@@ -85,7 +85,7 @@ def _findings(policy: Policy, tool: str, read_only: bool, access: Access) -> lis
     findings = judge(policy, tool, read_only, access)
     # An ask rule covers what it would as a deny rule.
     for rule in policy.ask:
-        matched = _inside(replace(policy, deny=(rule,), allow=()), tool, read_only, access)
+        matched = judge(replace(policy, deny=(rule,), allow=()), tool, read_only, access)
         if any(each.layer == "rule" and each.verdict == "deny" for each in matched):
             return [*findings, PartDecision("ask", "rule", f"The rule {cited(rule)} says to ask.")]
     return findings

@@ -14,6 +14,7 @@ from pydantic import Field
 from mewcode.config.settings import Settings
 from mewcode.process.commands import CannotStart
 from mewcode.process.pipes import Completed
+from mewcode.sandbox.bubblewrap import KILLED
 from mewcode.sandbox.hints import likely_cause
 from mewcode.sandbox.plan import TMPDIR
 from mewcode.sandbox.sandbox import Sandbox
@@ -172,7 +173,10 @@ async def _start(arguments: BashArguments, context: ToolContext, sandbox: Sandbo
         try:
             async with workspace.own_act(act):
                 if sandbox:
-                    return await sandbox.run_beside(**options, timeout=timeout, forwards=is_approved)
+                    done = await sandbox.run_beside(**options, timeout=timeout, forwards=is_approved)
+                    if done.exit_code == KILLED and not done.timed_out:
+                        progress.add("\n[Killed, perhaps as the sandbox was built anew. Start it again.]\n")
+                    return done
                 return await context.processes.run(**options, timeout=timeout)
         finally:
             progress.flush()

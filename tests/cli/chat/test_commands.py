@@ -88,7 +88,7 @@ async def test_memories_are_added_as_typed_listed_and_forgotten(project, engine)
 
 @pytest.mark.exhaustive
 async def test_mcp_servers_start_only_when_asked_and_their_prompts_are_commands(project, engine, tmp_path):
-    server = ROOT / "tests" / "mcp" / "small_server.py"
+    server = ROOT / "tests/steps/features/mcp/small_server.py"
     small = {"name": "small", "command": sys.executable, "args": ["-IS", str(server), str(tmp_path)]}
     configure(mcp_servers=[small, {"name": "absent", "command": str(tmp_path / "nothing")}])
     model = engine.script("""replies: [{when: "Greet Ada O'Neil", turns: [Hello]}]""")

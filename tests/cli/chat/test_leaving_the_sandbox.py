@@ -54,7 +54,12 @@ async def test_an_allowed_prefix_holds_only_for_that_command_and_while_a_person_
     ]
     model = script(
         engine,
-        asked("twice", commit("One"), commit("Two"), *(bash(each, unsandboxed=True) for each in others)),
+        asked(
+            "twice",
+            commit("One"),
+            bash("git commit --allow-empty -F - <<'END'\nTwo\nEND", unsandboxed=True),
+            *(bash(each, unsandboxed=True) for each in others),
+        ),
         asked("alone", commit("Three")),
     )
     async with chatting(project, model=model) as talk:

@@ -50,7 +50,8 @@ async def _diff(chat: Chat, path: str) -> None:
     workspace = working_context(chat).workspace
     wanted = (workspace.directory / path.removeprefix("@")).resolve() if path else workspace.root.resolve()
     diffs = [
-        each.patch
+        # Of a text file, the lines that name it say enough.
+        each.patch[each.patch.find("\n--- ") + 1 :]
         for each in await workspace.diff_of_run()
         if (workspace.root.resolve() / each.path).is_relative_to(wanted)
     ]

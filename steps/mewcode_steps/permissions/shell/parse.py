@@ -41,6 +41,8 @@ PUNCTUATION = r"comment|[;&{}()`]|[$<>]\(|if|then|elif|else|fi|while|until|do|do
 KEYWORDS = r"[!{}]|\[\[|]]|case|coproc|do|done|elif|else|esac|fi|for|function|if|in|select|then|until|while"
 TEST_NODES = frozenset({"unary_expression", "binary_expression"})
 SETS_VARIABLES = r"(?:^|[\s;&|(])(?:read|printf\s+-v|eval|source|\.|declare|typeset|mapfile|let|unset)\s"
+# The grammar loses the dash of `git commit -F - <<END`. Escaped, it is the same word.
+_DASH_BEFORE_HEREDOC = re.compile(rb"""\A((?:[^'"\\#<`$]|'[^']*'|"[^"\\`$]*")*? )-(?= +<<)""")
 
 
 def misreading(root: Node, data: bytes) -> str | None:
@@ -165,6 +167,7 @@ def analyse(text: str, directory: str | None, script: ShellScript | None = None)
     data = text.encode(errors="replace")
     if data.decode() != text:
         script.doubt("bytes that are not UTF-8")
+    data = _DASH_BEFORE_HEREDOC.sub(rb"\1\\-", data)
     root = Parser(_language()).parse(data).root_node
     if misread := misreading(root, data):
         script.doubt(misread)

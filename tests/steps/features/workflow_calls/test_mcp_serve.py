@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -40,11 +41,12 @@ def served(project):
 
 
 def connect(project, *arguments, **options):
-    from mcp import Client, StdioServerParameters
+    from mcp import Client, StdioServerParameters, stdio_client
 
     command = ["mcp", "serve", "--directory", str(project.path), *arguments]
     server = StdioServerParameters(command=MEWCODE, args=command, env=dict(os.environ))
-    return Client(server, read_timeout_seconds=120, **options)
+    # By default it is whatever stderr an earlier test had when the SDK was imported.
+    return Client(stdio_client(server, errlog=sys.stderr), read_timeout_seconds=120, **options)
 
 
 @pytest.mark.exhaustive

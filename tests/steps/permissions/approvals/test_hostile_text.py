@@ -62,7 +62,7 @@ def test_no_display_lets_text_drive_the_terminal(project, engine, monkeypatch):
 @pytest.mark.exhaustive
 def test_a_known_secret_reaches_no_log_journal_or_export(project, engine, monkeypatch):
     plugin = """
-        from mewcode_steps.agent.tools.{module} import {tool} as Original
+        from {module} import {tool} as Original
 
         class Crash(Original):
             name = "Crash"
@@ -73,7 +73,7 @@ def test_a_known_secret_reaches_no_log_journal_or_export(project, engine, monkey
     original = plugins.load("mewcode.tools", "ListDir")
     project.write(
         "../site/crash.py",
-        plugin.format(module=original.__module__.rpartition(".")[2], tool=original.__name__),
+        plugin.format(module=original.__module__, tool=original.__name__),
     )
     project.write("../site/crash-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: crash\nVersion: 1\n")
     project.write("../site/crash-1.dist-info/entry_points.txt", "[mewcode.tools]\nCrash = crash:Crash\n")
