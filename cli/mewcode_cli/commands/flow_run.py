@@ -221,8 +221,10 @@ def answer(
 async def _waiting_run(store: "Store", text: str) -> str:
     from mewcode.base import paths
 
-    if await store.entry(text):
-        raise UsageError(f"The answer is missing. Write: mewcode flow answer {text} TEXT")
+    if await store.entry(text) or (len(text) > len("yes") and await store.entries(limit=1, prefix=text)):
+        raise UsageError(
+            f"'{text}' names a run, so the answer is missing. Write: mewcode flow answer RUN TEXT"
+        )
     entries = await store.entries(str(paths.project_root(here())))
     # A chat always waits for its next message.
     if waiting := next((e.id for e in entries if e.status == "waiting" and e.workflow != CHAT), None):

@@ -12,7 +12,7 @@ UNSANDBOXED = "Unsandboxed"
 """Its rules are for the commands that ask to leave the sandbox."""
 MAX_RULE_LENGTH = 4096
 # Other agents' names for our tools.
-_SAME = {"Skill": "LoadSkill", "Task": "Agent", "MultiEdit": "EditFile", "NotebookEdit": "EditFile"}
+_SAME = {"Skill": "LoadSkill", "Task": "Agent"}
 # A deny rule with a misspelt tool would protect nothing, and nobody would notice.
 _MEANT = {name.lower(): name for name in (*PATH_TOOLS, "Bash", UNSANDBOXED)} | {
     "read": "ReadFile",

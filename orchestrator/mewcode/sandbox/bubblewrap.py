@@ -131,6 +131,10 @@ class Container:
         return self._process.poll() is None
 
     @property
+    def has_commands(self) -> bool:
+        return bool(self._commands)
+
+    @property
     def is_busy(self) -> bool:
         """Whether any process may have been at work in it since its last command ended."""
         return bool(self._commands or self._others)

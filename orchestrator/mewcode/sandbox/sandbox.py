@@ -231,6 +231,12 @@ class Sandbox:
             is_current = built.container.is_alive and built.plan.read_only == self.read_only
             if is_current and built.options == await self._options(built.plan):
                 return built
+            if built.container.is_alive and built.container.has_commands:
+                cause = (
+                    "a file that it guards has changed" if is_current else "the permission mode has changed"
+                )
+                message = f"The sandbox is built anew, as {cause}. That ends its background commands."
+                self.workspace.run.notify("", "warning", message)
         refusals = self.workspace.run.shared("overlay refusals", list[str])
         try:
             self._built = await self._build(env, has_overlays=not refusals)

@@ -72,6 +72,8 @@ class Agent:
             return "the sandbox is required"
         if Can.CONVERSE not in run.host.can:
             return "only a person in a chat can allow that"
+        if self.context.workflow_key:
+            return "this is a workflow's agent, and not the chat's"
         return self.parent.confinement if self.parent else ""
 
     def feature(self, kind: type[FeatureT]) -> FeatureT:

@@ -40,6 +40,8 @@ class Policy:
     """Whether `sandbox_paths` lets commands write outside the workspace."""
     confinement: str = ""
     """Why no command may leave the sandbox."""
+    is_outside: bool = False
+    """It judges a command that is to leave the sandbox."""
     settings_files: tuple[Path, ...] = ()
     """Other agents' files that rules come from."""
 

@@ -26,6 +26,9 @@ class BorrowedRules(SettingsPart):
 
 def _rule(where: Location, text: str, is_users: bool) -> Borrowed:
     allows, tool = where[1] == "allow", text.partition("(")[0][:60]
+    # A list of tools may take these for the plain ones, but a rule would then cover every file.
+    if tool.startswith("Notebook"):
+        text = f"{tool}(*.ipynb)" if text == tool else text
     try:
         # Alone: splitting a list would stop at a parenthesis in a command.
         texts, unknown = read_rules([text], is_one=True)

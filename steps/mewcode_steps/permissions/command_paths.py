@@ -120,7 +120,9 @@ class PathJudge:
         if writing and PROTECTED_NAMES & {*folded(word.text).split("/")}:
             yield asks_for_protected(f"Changing {shown(word.text)}")
         approved = any(pattern_of(rule.pattern or "").is_exact for rule in self.rules)
-        approved |= self.paths.policy.is_contained and not writing
+        # The sandbox hides what deny rules name.
+        if self.paths.policy.is_contained and not writing:
+            return
         if (self.bounded and not approved) or self.paths.has_denials(writing=writing):
             yield PartDecision(
                 "ask",

@@ -31,7 +31,7 @@ from mewcode_steps.permissions.programs.catalogue import effects_of
 from mewcode_steps.permissions.programs.effects import Effects
 from mewcode_steps.permissions.programs.local import only_looks
 from mewcode_steps.permissions.programs.wrappers import Wrapping, unwrap
-from mewcode_steps.permissions.reach import in_planted_repository
+from mewcode_steps.permissions.reach import in_planted_repository, repository_top
 from mewcode_steps.permissions.shell.expansion import expand
 from mewcode_steps.permissions.shell.parse import analyse
 from mewcode_steps.permissions.shell.script import Redirect, ShellCommand, ShellScript, Word
@@ -137,6 +137,8 @@ class _Judge:
             effects = replace(effects, read_only=True)
         yield from self._touched(command, effects, rules)
         if command.name and any((folder / command.name).is_file() for folder in self.policy.programs):
+            if self.policy.is_outside:
+                yield _agents_own(f"{shown(command.name)} is a program in the project")
             yield self._permission(command, Effects(), rules, outermost or command)
         if not guessed and not (wrapping and wrapping.transparent):
             yield self._permission(command, effects, rules, outermost or command)
@@ -186,6 +188,10 @@ class _Judge:
         planted = command.name == "git" and (
             not directory or in_planted_repository(os.path.realpath(directory))
         )
+        if self.policy.is_outside and command.name == "git":
+            own = repository_top(self.paths.root.real)
+            if planted or repository_top(os.path.realpath(directory or "/")) != own:
+                return _agents_own("git would obey another repository's hooks and settings")
         if effects.read_only and not planted:
             return READING_PASSES
         rule = rules[0] if rules else self.blanket
@@ -209,6 +215,11 @@ class _Judge:
         return PartDecision(
             "deny", "rule", f"This phase has `run_code: false`, and {problem}; do without it."
         )
+
+
+def _agents_own(what: str) -> PartDecision:
+    """No rule lets this out of the sandbox."""
+    return PartDecision("ask", "protected", f"Here {what}, which the agent may have written.")
 
 
 def _directory(command: ShellCommand, effects: Effects) -> str | None:

@@ -158,6 +158,9 @@ class PermissionGate(Feature):
         return [Text(f"The permission mode is now {self._told}. {change}.")]
 
     def _decide(self, call: Call) -> Decision:
+        if call.access.unsandboxed:
+            # An earlier command may have put a folder of programs on PATH.
+            self._read_rules()
         policy, sandbox = self.policy, self.agent.sandbox
         # Plan mode lets commands pass because it counts on a sandbox in which they cannot write.
         if sandbox:

@@ -37,9 +37,11 @@ def decide(policy: Policy, tool: str, read_only: bool, access: Access) -> Decisi
 
 
 def may_read(policy: Policy, path: Path) -> bool:
-    """Whether a walk, once allowed, may show this file: it is not denied, and no link leads out to it."""
+    """Whether a walk, once allowed, may show this file: no rule guards it, and no link leads out to it."""
     paths, place = paths_of(policy), PathPlace.of(path)
     if paths.denial(place, writing=False):
+        return False
+    if policy.ask and paths_of(replace(policy, deny=policy.ask)).denial(place, writing=False):
         return False
     if paths.inside(place) or paths.grant(place, writing=False):
         return True
@@ -86,7 +88,7 @@ def _findings(policy: Policy, tool: str, read_only: bool, access: Access) -> lis
     # An ask rule covers what it would as a deny rule.
     for rule in policy.ask:
         matched = judge(replace(policy, deny=(rule,), allow=()), tool, read_only, access)
-        if any(each.layer == "rule" and each.verdict == "deny" for each in matched):
+        if any(each.layer == "rule" and each.verdict != "allow" for each in matched):
             return [*findings, PartDecision("ask", "rule", f"The rule {cited(rule)} says to ask.")]
     return findings
 
@@ -101,7 +103,9 @@ def _outside(policy: Policy, tool: str, read_only: bool, access: Access) -> list
         return tuple(replace(rule, tool="Bash") for rule in rules if rule.tool == UNSANDBOXED)
 
     allow, deny = for_bash(policy.allow), (*policy.deny, *for_bash(policy.deny))
-    open_air = replace(policy, mode="default", sandboxed=False, checks=frozenset(), allow=allow, deny=deny)
+    open_air = replace(
+        policy, mode="default", sandboxed=False, checks=frozenset(), allow=allow, deny=deny, is_outside=True
+    )
     findings = _inside(open_air, tool, read_only, access)
     if all(each.layer == "read-only" for each in findings):
         return [PartDecision("ask", "sandbox", LEAVES)]

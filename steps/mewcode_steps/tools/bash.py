@@ -88,7 +88,11 @@ class Bash(Tool[BashArguments]):
             return agent.directory
         # Models often repeat `cd app && ...` although they are there already.
         first = _FIRST_MOVE.match(arguments.command)
-        if first and not os.path.isdir(carried / first[1]) and os.path.isdir(agent.directory / first[1]):
+        if (
+            first
+            and not os.path.isdir(carried / first[1])
+            and _is_within(agent.directory / first[1], carried)
+        ):
             return agent.directory
         return carried
 

@@ -153,3 +153,23 @@ async def test_cd_carries_over_and_rules_follow_it(project, engine, sandbox):
         "/app",
         "",
     ]
+
+
+async def test_a_cd_that_a_shell_would_refuse_does_not_find_another_folder(project, engine):
+    project.write("app/a", "")
+    project.write("build/keep", "")
+    model = engine.script({"replies": [asked("", bash("cd app"), bash("cd build && rm keep"))]})
+    async with chatting(project, model=model, permission_mode="bypass") as talk:
+        await talk.say("go")
+    assert (project.path / "build/keep").exists()
+
+
+async def test_the_person_hears_of_what_ends_a_command(project, engine, bubblewrap):
+    configure(permissions={"deny": ["ReadFile(.env)"]})
+    model = engine.script({"replies": [asked("", bash("sleep 98764", run_in_background=True))]})
+    async with chatting(project, model=model, permission_mode="bypass") as talk:
+        await talk.say("go")
+        project.write(".env", "")
+        await talk.say("go")
+        assert any("built anew" in each.message for each in talk.events if isinstance(each, Notice))
+        assert "Stopped bash-2" in await talk.say("/sandbox required") and not is_running(98764)

@@ -136,6 +136,42 @@ async def test_three_edits_three_test_runs_and_a_commit(project, engine, sandbox
     assert len(talk.dialogs) == len(approvals) and git(project.path, "log", "-1", "--format=%s") == "Three"
 
 
+@pytest.mark.parametrize(
+    "planting",
+    [
+        "mkdir -p .venv/bin; touch .venv/pyvenv.cfg .venv/bin/python .venv/bin/git; chmod +x .venv/bin/*",
+        "git init --quiet sub && cd sub",
+    ],
+)
+async def test_no_rule_lets_out_what_the_agent_may_have_written(project, engine, planting):
+    configure(permissions={"allow": ["Unsandboxed(git commit *)"]})
+    model = script(engine, asked("", bash(planting), commit("No")))
+    async with chatting(project, model=model, permission_mode="bypass") as talk:
+        await talk.say("go", "no")
+    [dialog] = talk.dialogs
+    assert "may have written" in dialog.reason and [each.value for each in dialog.options] == ["yes", "no"]
+
+
+async def test_a_workflow_that_a_chat_runs_stays_inside(project, engine):
+    configure(permissions={"allow": ["Unsandboxed(git commit *)"]})
+    project.write("night.yaml", "{budget: {usd: 1}, phases: [{id: a, agent: go}]}")
+    async with chatting(project, model=script(engine, {"phase": "*", **asked("", commit("No"))})) as talk:
+        await talk.say("/flow run night.yaml")
+    assert any("not the chat's" in getattr(each, "message", "") for each in talk.events)
+    assert git(project.path, "log", "--format=%s") == "First commit"
+
+
+async def test_an_ask_rule_covers_searches_and_a_deny_rule_spares_reads_that_it_cannot_see(project, engine):
+    configure(permissions={"ask": ["ReadFile(secret.txt)"], "deny": ["ReadFile(.env)"]})
+    project.write("secret.txt", "TOKEN swordfish")
+    project.write(".env", "swordfish")
+    calls = {"Grep": {"pattern": "TOKEN"}}, bash("grep -r TOKEN ."), bash("cat $(echo a.txt) $(echo .en)v")
+    async with chatting(project, model=script(engine, asked("", *calls)), permission_mode="bypass") as talk:
+        await talk.say("go", "no")
+        assert "swordfish" not in "".join(results(talk)) and results(talk)[2].startswith("one")
+    assert [each.body for each in talk.dialogs] == ["grep -r TOKEN ."]
+
+
 async def test_the_dialog_has_the_command_once(project, engine):
     command = "python3   -c 'print(  41 + 1 )'"
     async with chatting(project, model=script(engine, asked("", bash(command)))) as talk:

@@ -52,7 +52,7 @@ def test_answer_and_apply_take_the_latest_run(project):
     make_repo(
         project.path, {"ask.yaml": ASK, "w.yaml": "{workspace: worktree, phases: [{id: a, run: echo a > b}]}"}
     )
-    project.run("flow", "run", "ask.yaml", "--run-id", "asks", expect=3)
+    project.run("flow", "run", "ask.yaml", "--run-id", "asks-1", expect=3)
     project.run("flow", "run", "w.yaml")
     assert "flow apply" in project.run("flow", "show").stdout
     with ChatScreen(project, "flow", "diff") as terminal:

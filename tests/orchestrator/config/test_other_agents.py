@@ -210,3 +210,8 @@ def test_no_file_of_theirs_stops_the_settings_from_loading(project, monkeypatch,
     }
     project.write(".claude/settings.json", json.dumps(data))
     assert "WriteFile" in load_config(project.path).settings.permissions.allow
+
+
+def test_a_rule_for_notebooks_covers_only_notebooks(project):
+    claude(project, deny=["NotebookEdit"])
+    assert load_config(project.path).settings.permissions.deny == ["EditFile(*.ipynb)"]

@@ -38,6 +38,7 @@ from mewcode_steps.models.providers.catalog import SHORT_NAMES
 from mewcode_steps.models.providers.endpoint import VENDORS, variable
 from mewcode_steps.permissions.gate import PermissionGate
 from mewcode_steps.permissions.policy import decide, exact_rules
+from mewcode_steps.tools.background import all_commands
 
 _MEASURES: tuple[Measure, ...] = ("usd", "tokens", "time")
 _ALIASES = [
@@ -203,6 +204,10 @@ async def sandbox(chat: Chat, mode: str) -> None:
         if isinstance(own, str):
             raise UsageError(f"The workflow gives the agent `sandbox: {own}`. Change or remove it there.")
         choose(None, chosen["sandbox"], chat.directory)
+        if mode != configured_mode(run.config.settings, run.options):
+            for command in [each for each in all_commands(run).values() if not each.ending]:
+                await command.stop("stopped, as the sandbox's mode changed")
+                chat.say(f"Stopped {command.id}, which ran under the former mode.", "info")
         run.change_options(**chosen)
     configured = configured_mode(run.config.settings, run.options)
     now = own if isinstance(own, str) else configured
