@@ -85,8 +85,10 @@ async def collect_digest(
 async def _job(schedule: Registered, slots: Sequence[Slot], store: Store, place: _Place) -> JobReport:
     by_time = {slot.at: slot for slot in slots}
     items = [await _item(by_time[at], store, place) for at in sorted(by_time)]
-    # A later run has made up for a slot that had none.
-    latest = max((index for index, each in enumerate(items) if each.run_id), default=0)
+    # Only a run by hand starts off the minute. It has made up for the earlier slots that had none.
+    latest = max(
+        (index for index, at in enumerate(sorted(by_time)) if at % 60 and by_time[at].run_id), default=0
+    )
     items[:latest] = [each if each.run_id else replace(each, next_command="") for each in items[:latest]]
     return JobReport(schedule.name, schedule.project, [*items, *_standing(schedule, place, idle=not items)])
 
