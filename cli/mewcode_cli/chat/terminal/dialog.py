@@ -52,6 +52,9 @@ class OpenDialog:
     def move(self, steps: int) -> None:
         if self._matching and not self.noted:
             count, index = len(self._matching), self._index + steps
+            if index == steps == -1:
+                # Up and Enter is how people refuse, so it must not reach a wider yes below the no.
+                index = next((at for at, each in enumerate(self._matching) if each.value == "no"), index)
             self._index = index % count if abs(steps) == 1 else max(0, min(count - 1, index))
 
     def choose_number(self, number: int) -> None:
