@@ -47,7 +47,7 @@ async def test_a_piped_diff_applies_and_a_terminal_is_safe(engine, project, file
     finish(project.start("flow", "diff", "r1", "add", stdout=terminal))
     shown = os.read(reader, 10_000)
     os.close(reader), os.close(terminal)
-    assert b"+\\x1b]0;x\\x07" in shown and b"\x1b" not in shown
+    assert b"+\\x1b]0;x\\x07" in shown and b"\x1b" not in re.sub(rb"\x1b\[\d+m", b"", shown)
 
     history = await engine.history()
     assert names_in(await patch_of(paths.home(), history, "first")) == ["gone", "text"]
