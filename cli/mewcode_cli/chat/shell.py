@@ -8,6 +8,7 @@ from mewcode.base.events import Output, ToolEnded, ToolStarted
 from mewcode.engine.context import Context
 from mewcode.journal.keys import join
 from mewcode.process.pipes import BoundedOutput
+from mewcode.process.terminal import without_noise
 from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.frontend import ToolResulted
 from mewcode_cli.chat.partner import partner_phase
@@ -41,7 +42,7 @@ async def run_shell(chat: Chat, command: str) -> None:
         show(Output(path, text))
 
     def finish(ending: str) -> None:
-        printed = run.secrets.redact_text(output.text()).rstrip()
+        printed = run.secrets.redact_text(without_noise(output.text())).rstrip()
         text = "\n".join(filter(None, [printed, ending])) or "[No output]"
         show(ToolEnded(path, call, bool(ending)))
         show(ToolResulted(path, call, "Bash", subject, {"command": subject}, text, bool(ending)))

@@ -108,14 +108,22 @@ def doctor(
     checks: Annotated[
         bool, typer.Option("--checks", help="Also run the tests as a nightly job would.")
     ] = False,
+    live: Annotated[bool, typer.Option("--live", help="Also send each model one tiny request.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Check that this machine is ready. Calls no model."""
+    """Check that this machine is ready. Calls no model without --live."""
     from mewcode_cli.commands.checkup import examine, rehearse
 
     results = list(examine(here()))
     if checks:
         results += rehearse(here())
+    if live and not any(each[:2] == ("fail", "configuration") for each in results):
+        import asyncio
+
+        from mewcode.config.loader import load_config
+        from mewcode_cli.commands.live_check import try_models
+
+        results += asyncio.run(try_models(load_config(here()), here()))
     if as_json:
         say_json([result._asdict() for result in results])
     else:

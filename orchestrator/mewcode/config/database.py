@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl, unquote
 from mewcode.base.errors import UsageError
 
 SCHEMES = ("postgresql://", "postgres://")
+_LIBPQ_ONLY = re.compile(r"(channel_binding|connect_timeout|keepalives\w*|gssencmode|sslsni|sslcompression)=")
 _PASSWORD_PARAMETERS = ("password", "sslpassword")
 
 
@@ -31,6 +32,13 @@ def checked(url: str) -> str:
             "In cluster.database_url, each parameter after ? must be NAME=VALUE. Write & as %26."
         )
     return url
+
+
+def for_driver(url: str) -> str:
+    """Without libpq's own parameters, which asyncpg would send to the server as settings."""
+    address, _, query = url.partition("?")
+    kept = [each for each in query.split("&") if each and not _LIBPQ_ONLY.match(each)]
+    return f"{address}?{'&'.join(kept)}" if kept else address
 
 
 def shown(url: str) -> str:

@@ -58,6 +58,10 @@ class Config:
         # The scheduler names the variables of its environment file here.
         variables.update(os.environ.get("MEWCODE_SECRETS", "").split())
         keys = {f"{provider.name}.api_key": provider.api_key for provider in self.settings.providers}
+        for provider in self.settings.providers:
+            for header, value in provider.headers.items():
+                if sounds_secret(header) or VARIABLE.search(value):
+                    keys[f"{provider.name}.{header}"] = value if "${" in value else value.rpartition(" ")[2]
         keys["cluster.temporal.api_key"] = self.settings.cluster.temporal.api_key
         for url in filter(None, (self.settings.cluster.database_url, os.environ.get(DATABASE_VARIABLE))):
             from mewcode.config.database import passwords_in

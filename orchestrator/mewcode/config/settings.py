@@ -1,5 +1,6 @@
 """The keys of a configuration file."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, cast
@@ -16,7 +17,7 @@ from mewcode.config.rules import parse_rule
 from mewcode.config.sandbox import SandboxMode, SandboxPaths
 from mewcode.config.worktree import WorktreeSettings
 from mewcode.files.document import Location
-from mewcode.files.model import FileModel, ListOf
+from mewcode.files.model import Data, FileModel, ListOf
 from mewcode.files.validation import Finding
 
 PARTS = "mewcode.settings"
@@ -56,12 +57,23 @@ class BreakerSettings(FileModel):
     cooldown: Duration = 60
 
 
+def _extra_body(body: dict[str, Any]) -> dict[str, Any]:
+    """Budgets and the conversation count on these."""
+    own = r"model|messages|input|system|instructions|tools|stream|n|max_(\w+_)?tokens"
+    if key := next((key for key in body if re.fullmatch(own, key)), None):
+        raise ValueError(f"'{key}' is set by MewCode. Remove it; the output limit is `max_output_tokens`.")
+    return body
+
+
 class ProviderSettings(FileModel):
     name: str
     protocol: Literal["anthropic", "openai"]
     model: str
     base_url: str | None = None
     api_key: str | None = None
+    api_key_command: str | None = None
+    headers: dict[str, str] = Field(default_factory=dict)
+    extra_body: Annotated[dict[str, Data], AfterValidator(_extra_body)] = Field(default_factory=dict)
     api: Literal["chat", "responses"] | None = None
     thinking: bool | None = None
     context_window: Annotated[Tokens, Field(gt=0)] | None = None

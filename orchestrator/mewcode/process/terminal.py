@@ -35,3 +35,8 @@ def as_shown(output: str) -> str:
         if code in "\r\nEFG":
             column = max(count - 1, 0) if code == "G" else 0
     return "\n".join(line.rstrip() for line in lines).strip("\n")
+
+
+def without_noise(output: str) -> str:
+    """As shown, if it has colours or redraws. Other output stays exactly as it is."""
+    return as_shown(output) if re.search(r"\x1b[\[\]]|\r(?!\n)", output) else output

@@ -116,8 +116,11 @@ class Service:
             return "Added a line to your crontab, which runs `mewcode schedule tick` every minute."
         if self.system == "launchd":
             file = _write(self._file, text)
-            _run("launchctl", "unload", str(file), check=False)
-            _run("launchctl", "load", "-w", str(file))
+            # Not `load`, which exits with 0 on most failures.
+            _run("launchctl", "bootout", self._target, check=False)
+            _run("launchctl", "enable", self._target)
+            _run("launchctl", "bootstrap", self._target.rpartition("/")[0], str(file))
+            _run("launchctl", "print", self._target)
             return f"Wrote {file} and started it. It runs while you are logged in."
         file = _write(self._file, text)
         for action in (["daemon-reload"], ["enable", file.name], ["restart", file.name]):
@@ -136,13 +139,17 @@ class Service:
         if not (file := self._file).exists():
             return ""
         if self.system == "launchd":
-            _run("launchctl", "unload", str(file), check=False)
+            _run("launchctl", "bootout", self._target, check=False)
             file.unlink()
         else:
             _run("systemctl", "--user", "disable", "--now", file.name)
             file.unlink()
             _run("systemctl", "--user", "daemon-reload")
         return f"Stopped the scheduler, and removed {file}."
+
+    @property
+    def _target(self) -> str:
+        return f"gui/{os.getuid()}/{self.name}"
 
     @property
     def _file(self) -> Path:

@@ -8,6 +8,7 @@ from typing import Any
 from mewcode.base.errors import PhaseFailure
 from mewcode.expressions.json_schemas import parse_output
 from mewcode_steps.agent.agent import Agent, Feature, Turn
+from mewcode_steps.agent.model_calls import CUTS
 from mewcode_steps.agent.order import Order
 from mewcode_steps.models.messages import Block, Text
 
@@ -18,7 +19,14 @@ CUT_OFF = (
     "whole answer again more briefly."
 )
 EMPTY = "Your reply was empty. Go on with the task, or, if it is done, give your answer."
+AS_TEXT = "You wrote a tool call as text, so it did not run. Call a tool that you have, or give your answer."
 REPAIRS = 2
+_CALL_MARKUP = re.compile(
+    r"<tool_call>\s*[{<\w]|<function=\w|<function_calls>\s*<|\[TOOL_CALLS\]|<.tool.calls?.begin.>|<\|python_tag\|>"
+)
+# Markup that an answer only talks about: in code, or in a JSON string.
+_CODE = re.compile(r'```.*?```|`[^`\n]*`|"(?:[^"\\\n]|\\.)*"', re.DOTALL)
+_BLOCK = re.compile(r"^```(?:json\w*)?[ \t]*\n(.*?)^```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 _FENCED = re.compile(r"(?P<fence>`{3,}|~{3,})(?:json\w*)?(?P<body>.*)(?P=fence)", re.DOTALL | re.IGNORECASE)
 
 
@@ -26,23 +34,30 @@ class CutReplies(Feature):
     order = Order.CUT_REPLIES
 
     async def at_turn_end(self, turn: Turn) -> Sequence[Block]:
-        empty = turn.is_final and not turn.reply.text.strip()
         in_a_row = self.agent.recall("unusable_replies", 0)
-        if turn.stop != "length" and not empty:
+        if turn.stop == "length":
+            self.agent.remember(CUTS, self.agent.recall(CUTS, 0) + 1)
+            how, advice = "cut off at the output limit; raise the provider's max_output_tokens", CUT_OFF
+        elif turn.is_final and not turn.reply.text.strip():
+            how, advice = "empty", EMPTY
+        elif turn.is_final and _CALL_MARKUP.search(_CODE.sub("", turn.reply.text)):
+            how, advice = "tool calls written as text; the server needs a tool parser for this model", AS_TEXT
+        else:
             if in_a_row:
                 self.agent.remember("unusable_replies", 0)
             return ()
         if in_a_row >= CHANCES:
-            how = "empty" if empty else "cut off at the output limit; raise the provider's max_output_tokens"
             raise PhaseFailure("reply", f"{in_a_row + 1} replies in a row were {how}.")
         self.agent.remember("unusable_replies", in_a_row + 1)
-        return [Text(EMPTY if empty else CUT_OFF)]
+        return [Text(advice)]
 
 
 def parse_reply(text: str, schema: Any) -> Any:
-    """JSON, bare or in one outer fence. Raises ValueError."""
-    fenced = _FENCED.fullmatch(text.strip())
-    return parse_output(fenced["body"].strip("`~") if fenced else text, schema)
+    """JSON: bare, in one outer fence, or in the only code block among prose. Raises ValueError."""
+    if fenced := _FENCED.fullmatch(text.strip()):
+        return parse_output(fenced["body"].strip("`~"), schema)
+    blocks = _BLOCK.findall(text)
+    return parse_output(blocks[0] if len(blocks) == 1 and text.count("\n```") <= 2 else text, schema)
 
 
 def delivered_as(agent: Agent, value: Any) -> dict[str, Any]:

@@ -171,7 +171,11 @@ class Conversation:
         for turn in count(1):
             add("turn", turn, "before")
             self.add_restarts(journal, turn_key(key, turn))
-            if (reply := add("turn", turn, "model")) is None:
+            # A refused turn that stays makes the next one be refused too.
+            said = journal.get(RESULT, turn_key(key, turn, "model"))
+            if (said and said.data["value"].get("stop") == "refusal") or not (
+                reply := add("turn", turn, "model")
+            ):
                 break
             calls = ((turn_key(key, turn, "tool", i), call) for i, call in enumerate(reply.tool_calls))
             self.add(merged([_answer(journal, at, call, cut_off) for at, call in calls]))

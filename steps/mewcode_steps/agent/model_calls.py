@@ -1,6 +1,7 @@
 """One model call: reserved against the budget, failed over or retried with backoff, and journaled."""
 
 import math
+import re
 import time
 from dataclasses import replace
 from typing import cast
@@ -29,6 +30,10 @@ FASTEST_OUTPUT = 1000
 """Tokens a second."""
 # The least that a summary and the latest messages need.
 SUMMARY_ROOM = 2000
+CUTS = "cut replies"
+"""How many of an agent's replies have reached the output limit. Each doubles it."""
+# Servers without a parser for the model leave its reasoning in the reply.
+_THOUGHT = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
 
 
 async def call_model(agent: Agent) -> Turn:
@@ -85,6 +90,9 @@ async def _call_in_turn(agent: Agent, route: Route, key: str, setback: Setback |
             if route.current is chosen and not gate.is_probing:
                 async with gate.attempt(chosen.name):
                     step = await _call_once(agent, key)
+                if step["stop"] == "refusal" and len(usable(route, tokens, setback)) > 1:
+                    context.run.emit(ModelFailed(context.key))
+                    raise ModelError("rejected", f"'{chosen.name}' refused the task.")
                 route.come_back(usable(route, sum(step["usage"] or [tokens])))
                 return step
 
@@ -118,7 +126,8 @@ async def _call_once(agent: Agent, key: str) -> Step:
     counted, unseen = conversation.size(info.identity)
     likely_input = counted + unseen // BYTES_PER_TOKEN
     room = max(MIN_USEFUL_OUTPUT, info.context_window - likely_input)
-    quote = Quote(info.name, counted + unseen, min(info.max_output_tokens, room), info.price)
+    raised = min(info.max_output_tokens << agent.recall(CUTS, 0), info.output_ceiling)
+    quote = Quote(info.name, counted + unseen, min(max(info.max_output_tokens, raised), room), info.price)
     reservation = await context.run.ledger.reserve(key, context.key, context.accounts, quote)
     call = ModelActivity(key, agent.model.current, _request(agent, reservation), reservation.worst)
     began, streamed, reported = time.time(), 0, None
@@ -179,5 +188,5 @@ def _estimate(agent: Agent, input_tokens: int, reply: Reply, reservation: Reserv
 def _redacted(agent: Agent, block: Block) -> Block:
     redact = agent.context.run.secrets.redact_text
     if isinstance(block, Text):
-        return replace(block, text=redact(block.text))
+        return replace(block, text=redact(_THOUGHT.sub("", block.text)))
     return replace(block, arguments=redact(block.arguments)) if isinstance(block, ToolCall) else block

@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
@@ -104,6 +105,25 @@ class ToolContext:
         return self.agent
 
 
+# What models bring from other agents' tools.
+_REMARKS = ("description", "explanation", "reason", "justification")
+_OTHER_NAMES = {
+    other: names
+    for names, others in {
+        (
+            "file_path",
+            "path",
+        ): "path file_path filePath file filename target_file absolute_path directory dir_path",
+        ("content",): "contents file_text",
+        ("old_string",): "old_str oldString old_text oldText",
+        ("new_string",): "new_str newString new_text newText",
+        ("replace_all",): "replaceAll",
+        ("command",): "cmd",
+        ("pattern",): "regex glob_pattern",
+        ("glob",): "include",
+    }.items()
+    for other in others.split()
+}
 ArgumentsT = TypeVar("ArgumentsT", bound=ToolArguments)
 
 
@@ -151,7 +171,21 @@ class Tool(ABC, Generic[ArgumentsT]):
         try:
             return self.arguments.model_validate_json(text.strip() or "{}")
         except ValidationError as error:
+            with suppress(ValueError, RecursionError):
+                if isinstance(given := json.loads(text), dict):
+                    return self.arguments.model_validate_json(json.dumps(self.mended(given)))
             raise self.wrong_arguments([(each["loc"], each["msg"]) for each in error.errors()]) from None
+
+    def mended(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Arguments that were refused, read as they were plainly meant."""
+        fields, mended = self.arguments.model_fields, {}
+        for key, value in given.items():
+            meant = (name for name in _OTHER_NAMES.get(key, ()) if name in fields and name not in given)
+            name = key if key in fields else next(meant, key)
+            is_idle = not fields[name].is_required() if name in fields else True
+            if not ((value is None and is_idle) or (name in _REMARKS and name not in fields)):
+                mended[name if name not in mended else key] = value
+        return mended
 
     def wrong_arguments(self, faults: Sequence[tuple[Sequence[object], str]]) -> ToolError:
         listed = "; ".join(f"{'.'.join(map(str, at)) or 'arguments'}: {why}" for at, why in faults[:10])

@@ -17,6 +17,7 @@ from mewcode_steps.agent.activities import ToolActivity
 from mewcode_steps.agent.agent import Agent, Call
 from mewcode_steps.agent.conversation import Step, merged
 from mewcode_steps.agent.tool import INTERRUPTED, ToolContext, ToolError, ToolOutput
+from mewcode_steps.agent.tool_lists import tool_meant
 from mewcode_steps.models.messages import ToolCall, ToolResult
 
 log = logging.getLogger("mewcode.tools")
@@ -98,7 +99,7 @@ def _parse(agent: Agent, key: str, routed: _Routed) -> Call:
     requested, fault = routed
     if fault:
         raise fault
-    tool = agent.tools.get(requested.name)
+    tool = agent.tools.get(requested.name) or agent.tools.get(tool_meant(requested.name, agent.tools))
     if tool is None:
         hint = suggest(requested.name, agent.tools) or "Answer without tools."
         raise ToolError(f"The tool {requested.name} is not available for this task. {hint}")

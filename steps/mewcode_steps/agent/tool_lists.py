@@ -1,7 +1,7 @@
 """Reads the lists of tools in skills and definitions, however the program they were made for spells them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
 from mewcode.base import plugins
@@ -30,6 +30,12 @@ _OTHER_TOOLS = {
 
 def plain(name: str) -> str:
     return re.sub(r"[-_\s]", "", name).lower()
+
+
+def tool_meant(name: str, offered: Collection[str]) -> str:
+    """For a call by another agent's name for a tool, or in another spelling. Else the name as it is."""
+    meant = [each for each in offered if plain(each) == plain(name)] or _OTHER_TOOLS.get(plain(name), ())
+    return meant[0] if len(meant) == 1 and meant[0] in offered else name
 
 
 def split_entries(written: str) -> list[str]:

@@ -24,6 +24,8 @@ class ModelInfo:
     max_output_tokens: int
     price: Price | None
     max_retries: int = 6
+    output_ceiling: int = 0
+    """How far the output limit may be raised after a reply that it cut off."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from mewcode.base.errors import MewError
 from mewcode.engine.branches import cancel_and_wait
 from mewcode.engine.run import Run
 from mewcode.process.pipes import BoundedOutput, Completed
+from mewcode.process.terminal import without_noise
 from mewcode_steps.agent.agent import Agent
 from mewcode_steps.agent.tool import ToolError
 
@@ -45,7 +46,7 @@ class BackgroundCommand:
 
     def report(self) -> str:
         """Its state, and what it has printed since the last report."""
-        text, self._unread = self._unread.text(), BoundedOutput(MAX_UNREAD_BYTES)
+        text, self._unread = without_noise(self._unread.text()), BoundedOutput(MAX_UNREAD_BYTES)
         self.is_reported = bool(self.ending)
         return f"{self.line}\n{text.rstrip() or '[No new output]'}"
 

@@ -6,6 +6,7 @@ import shlex
 import tempfile
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from pydantic import Field
 from mewcode.config.settings import Settings
 from mewcode.process.commands import CannotStart
 from mewcode.process.pipes import Completed
+from mewcode.process.terminal import without_noise
 from mewcode.sandbox.bubblewrap import KILLED
 from mewcode.sandbox.hints import likely_cause
 from mewcode.sandbox.plan import TMPDIR
@@ -82,6 +84,13 @@ class Bash(Tool[BashArguments]):
         """Also to a read-only phase: permissions let its reading commands through."""
         return True
 
+    def mended(self, given: dict[str, Any]) -> dict[str, Any]:
+        mended = super().mended(given)
+        # Below this, it may be too many seconds and not milliseconds.
+        if isinstance(timeout := mended.get("timeout"), int | float) and timeout >= 10_000:
+            mended["timeout"] = timeout / 1000
+        return mended
+
     def directory(self, arguments: BashArguments, agent: Agent) -> Path:
         carried = Path(agent.conversation.state.get(_DIRECTORY) or agent.directory)
         if arguments.command.strip() in agent.checks or not _is_within(carried, agent.context.workspace.root):
@@ -132,6 +141,7 @@ class Bash(Tool[BashArguments]):
         except CannotStart as error:
             raise ToolError(str(error)) from error
         progress.flush()
+        done = replace(done, stdout=without_noise(done.stdout))
         notes, state = list[str](), dict[str, Any]()
         if trail and (ended := _ended_in(context.scratch / trail, sandbox)):
             state, notes = _carried(ended, context)

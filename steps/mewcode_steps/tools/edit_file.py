@@ -15,6 +15,7 @@ from mewcode_steps.agent.tool import ToolContext, ToolError
 from mewcode_steps.tools.file_changes import FileArguments, FileChangingTool, encode
 from mewcode_steps.tools.files import MAX_FILE_BYTES
 from mewcode_steps.tools.line_endings import restyle, to_lf, usual_ending
+from mewcode_steps.tools.lookalikes import as_typed, keeping_lookalikes, named_differences
 from mewcode_steps.tools.paths import missing, show
 from mewcode_steps.tools.results import count, shorten
 
@@ -23,6 +24,7 @@ MAX_LINES_QUOTED = 20
 MAX_LINES_COMPARED = 20
 MAX_REPEATS_COMPARED = 4
 QUOTED_CHARACTERS = 300
+MAX_COMPARED_CHARACTERS = 6000
 
 
 class EditFileArguments(FileArguments):
@@ -39,6 +41,7 @@ class EditFile(FileChangingTool[EditFileArguments]):
         "Line endings are handled for you. You need not read the file again after your own edit."
     )
     arguments = EditFileArguments
+    checks_its_text = True
 
     def revise(
         self, arguments: EditFileArguments, path: Path, before: bytes | None, context: ToolContext
@@ -55,6 +58,16 @@ class EditFile(FileChangingTool[EditFileArguments]):
             raise ToolError(f"{name} is not a text file that can be edited safely. Change it through Bash.")
         text = encoding.decode(before)
         plain = to_lf(text)
+        if old not in plain and (
+            alike := list(itertools.islice(_find(as_typed(plain), as_typed(old), 1), 2))
+        ):
+            actual = plain[alike[0] : alike[0] + len(old)]
+            if len(alike) > 1 or len(old + new) > MAX_COMPARED_CHARACTERS:
+                raise ToolError(
+                    f"old_string is not in {name}. At {_name_lines(plain, iter(alike))} it looks the same, "
+                    f"but has {named_differences(actual, old)}. Quote a short text that is there only once."
+                )
+            old, new = actual, keeping_lookalikes(actual, old, new)
         if old not in plain:
             raise ToolError(f"old_string is not in {name}. {_explain_miss(plain, old, context.secrets)}")
         if not arguments.replace_all and plain.find(old, plain.find(old) + 1) >= 0:

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 from weakref import WeakValueDictionary
 
 from pydantic import Field
@@ -15,7 +15,7 @@ from mewcode.base import disk
 from mewcode.files.encodings import Encoding, detect_encoding
 from mewcode.workspace.acts import Act
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
-from mewcode_steps.tools.files import MAX_FILE_BYTES, compute, digest, open_regular, state_key
+from mewcode_steps.tools.files import MAX_FILE_BYTES, compute, digest, formatted_key, open_regular, state_key
 from mewcode_steps.tools.paths import SystemText, locate, real, show
 
 _locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -29,6 +29,9 @@ FileArgumentsT = TypeVar("FileArgumentsT", bound=FileArguments)
 
 
 class FileChangingTool(Tool[FileArgumentsT]):
+    checks_its_text: ClassVar[bool] = False
+    """It changes only text that it quotes, so a formatter's changes elsewhere do not matter."""
+
     @abstractmethod
     def revise(
         self, arguments: FileArgumentsT, path: Path, before: bytes | None, context: ToolContext
@@ -51,12 +54,15 @@ class FileChangingTool(Tool[FileArgumentsT]):
         # Folded, because some file systems ignore case.
         async with _locks.setdefault(str(target).casefold(), asyncio.Lock()):
             before = _content(target, context)
-            if before is not None:
+            is_formatted = before is not None and context.state.get(formatted_key(target)) == digest(before)
+            if before is not None and not (is_formatted and self.checks_its_text):
                 _check_seen(name, target, before, context)
             after, report = await compute(
                 len(before or b""), lambda: self.revise(arguments, path, before, context)
             )
-            state = {state_key(target): digest(after)}
+            # The model has still not seen the whole of a formatted file.
+            is_seen = before is None or context.state.get(state_key(target)) == digest(before)
+            state = {(state_key if is_seen else formatted_key)(target): digest(after)}
             if after == before:
                 return ToolOutput(f"{name} already has this content; nothing changed.", state=state)
             _check_allowed(name, target, before, after, context)

@@ -40,3 +40,8 @@ def digest(data: bytes | None) -> str | None:
 def state_key(path: Path) -> str:
     """Where the conversation's state holds the digest of a file as it was last read or written."""
     return "file:" + os.fsencode(real(path)).decode(errors="backslashreplace")
+
+
+def formatted_key(path: Path) -> str:
+    """Likewise, for the file as the hooks left it after the agent's change."""
+    return f"formatted {state_key(path)}"

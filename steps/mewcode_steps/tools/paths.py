@@ -4,12 +4,14 @@ import difflib
 import itertools
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator
 
 from mewcode_steps.agent.tool import ToolContext, ToolError
+from mewcode_steps.tools.lookalikes import as_typed
 
 MAX_NAMES_COMPARED = 2000
 
@@ -27,7 +29,19 @@ SystemText = Annotated[str, AfterValidator(_check_system_text)]
 
 def locate(path: str, directory: Path) -> Path:
     """The one reading of a path, for `access` and `run` alike. Symlinks are left as they are."""
-    return Path(os.path.normpath(directory / os.path.expanduser(path)))
+    place = Path(os.path.normpath(directory / os.path.expanduser(path)))
+    return _lookalike(place) if len(path) < 1024 and re.search("[ '\"]", path) else place
+
+
+def _lookalike(place: Path) -> Path:
+    """A screenshot's name on macOS has a narrow space, which a model types as a plain one."""
+    if os.path.lexists(place):
+        return place
+    folder = _lookalike(place.parent)
+    with suppress(OSError, ValueError):
+        if len(alike := [name for name in os.listdir(folder) if as_typed(name) == as_typed(place.name)]) == 1:
+            return folder / alike[0]
+    return folder / place.name
 
 
 def real(path: Path) -> Path:

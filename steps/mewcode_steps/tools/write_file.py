@@ -1,6 +1,8 @@
 """WriteFile: creates a file, or replaces all of one."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
@@ -23,6 +25,12 @@ class WriteFile(FileChangingTool[WriteFileArguments]):
         "file keeps its encoding and line endings. To change part of a file, use EditFile."
     )
     arguments = WriteFileArguments
+
+    def mended(self, given: dict[str, Any]) -> dict[str, Any]:
+        mended = super().mended(given)
+        if isinstance(mended.get("content"), dict | list) and str(mended.get("file_path")).endswith(".json"):
+            mended["content"] = json.dumps(mended["content"], indent=2, ensure_ascii=False) + "\n"
+        return mended
 
     def revise(
         self, arguments: WriteFileArguments, path: Path, before: bytes | None, context: ToolContext

@@ -61,4 +61,4 @@ def test_launchd(project, program):
     Service("launchd", ["/<m> & co"]).install()
     (file,) = (project.path / "Library/LaunchAgents").iterdir()
     assert plistlib.loads(file.read_bytes())["ProgramArguments"] == ["/<m> & co", "daemon"]
-    assert project.lines("calls") == ["unload", "load"]
+    assert project.lines("calls") == ["bootout", "enable", "bootstrap", "print"]

@@ -40,7 +40,7 @@ async def test_compatible_servers_get_back_what_they_need(flavor):
 
 
 async def test_gpt_models_take_tools_in_chat_only_without_reasoning():
-    async with talking_to("chat", Say("ok"), flavor="openai", provider={"model": "gpt-6.2-sol"}) as talk:
+    async with talking_to("chat", Say("ok"), flavor="openai", provider={"model": "gpt-6.1-terra"}) as talk:
         await talk.send("Go")
         assert talk.sent.body["max_completion_tokens"] == 4000
         with pytest.raises(ModelError, match="Set `api: responses`"):

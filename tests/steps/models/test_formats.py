@@ -46,7 +46,8 @@ async def test_claude_thinks_as_its_generation_allows(model, asked, thinking, ef
     [
         ("gpt-6.2-sol", {}, {"effort": "medium", "summary": "auto"}),
         ("gpt-6.2-sol", {"effort": "max"}, {"effort": "max", "summary": "auto"}),
-        ("gpt-6.2-sol", {"thinking": False}, {"effort": "none"}),
+        ("gpt-6.1-terra", {"thinking": False}, {"effort": "none"}),
+        ("gpt-6.2-sol", {"thinking": False}, {"effort": "low"}),
         ("gpt-6.3-astra", {"thinking": False}, {"effort": "low"}),
         ("gpt-5.4", {"effort": "max", "thinking": False}, {"effort": "xhigh"}),
         ("gpt-4.1", {"effort": "high"}, None),

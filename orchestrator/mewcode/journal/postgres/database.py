@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from mewcode.base.errors import JournalError, UsageError
 from mewcode.config import database as address
+from mewcode.config.database import for_driver
 from mewcode.journal.postgres.schema import migrate
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ class Database:
                 return idle
         try:
             connection: Connection = await asyncpg.connect(
-                self._url,
+                for_driver(self._url),
                 timeout=CONNECT_SECONDS,
                 command_timeout=STATEMENT_SECONDS,
                 server_settings=_SETTINGS | {"application_name": self.process},

@@ -1,6 +1,7 @@
 """The events of an agent: its session, prompts, turns and tool calls."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,6 +15,7 @@ from mewcode_steps.agent.shared_conversations import first_member
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.features.hooks.observer import hooks_of, number_of
 from mewcode_steps.models.messages import Block, Text, ToolResult
+from mewcode_steps.tools.files import digest, formatted_key
 
 if TYPE_CHECKING:
     from mewcode_steps.features.hooks.runner import Fired, Hooks
@@ -107,7 +109,11 @@ class AgentHooks(Feature):
         if not decision or decision.data["allowed"]:
             facts = {"message": output.text, "error": output.text if output.is_error else ""}
             facts["status"] = "failed" if output.is_error else "succeeded"
-            fired += await self._fire_for(call, "post_tool_use", **facts)
+            fired += (after := await self._fire_for(call, "post_tool_use", **facts))
+            for path in call.access.writes if after and not output.is_error else ():
+                with suppress(OSError):
+                    content = path.read_bytes() if path.is_file() else None
+                    output = replace(output, state={**output.state, formatted_key(path): digest(content)})
             if output.is_error:
                 fired += await self._fire_for(call, "error", **facts)
         return replace(output, text="\n\n".join([output.text, *(each.text for each in _notes(fired))]))

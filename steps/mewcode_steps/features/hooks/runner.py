@@ -120,6 +120,8 @@ def _request(firing: HookFiring, inherit: Callable[[str], str]) -> tuple[str, di
 async def _http(firing: HookFiring) -> str:
     import httpx2
 
+    from mewcode.base.http import http_client
+
     inherited: dict[str, str] = {}
 
     def inherit(reference: str) -> str:
@@ -139,7 +141,7 @@ async def _http(firing: HookFiring) -> str:
     received = b""
     try:
         async with (
-            httpx2.AsyncClient(timeout=None, follow_redirects=False) as client,
+            http_client(timeout=None, follow_redirects=False) as client,
             client.stream(firing.hook.method, url, headers=headers, content=body) as response,
         ):
             async for chunk in response.aiter_bytes():

@@ -20,6 +20,7 @@ from mcp.shared.message import SessionMessage
 from pydantic import BaseModel, ValidationError
 
 from mewcode.base.errors import MewError
+from mewcode.base.http import http_client
 from mewcode.base.units import format_duration
 from mewcode.config.variables import expand
 from mewcode_steps.features.mcp.errors import OutcomeUnknown, ServerError, SessionExpired, Unanswered
@@ -145,7 +146,7 @@ async def over_http(
     # Each request has a deadline of its own, and streams of notifications are silent for long.
     timeout = httpx2.Timeout(settings.start_timeout, read=None, pool=None)
     auth, hooks = await stored_login(settings), {"response": [on_response]}
-    http = httpx2.AsyncClient(headers=headers, timeout=timeout, auth=auth, event_hooks=hooks)
+    http = http_client(headers=headers, timeout=timeout, auth=auth, event_hooks=hooks)
     if settings.type == "sse":
         async with sse_client(
             url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_MESSAGE_BYTES

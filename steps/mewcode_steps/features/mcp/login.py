@@ -15,6 +15,7 @@ from mcp.client.oauth import (
 
 from mewcode.base import paths
 from mewcode.base.errors import UsageError
+from mewcode.base.http import http_client
 from mewcode.config.variables import expand
 from mewcode_steps.features.mcp.errors import ServerError
 from mewcode_steps.features.mcp.settings import McpServerSettings, OAuthSettings
@@ -40,7 +41,9 @@ def _auth(server: McpServerSettings, issuer: str | None = None) -> UserAuth:
         client=client, scopes=oauth.scopes, redirect_uri=address, allow_fixed_redirect_uri=bool(address)
     )
     store = FileOAuthStore(paths.private_folder(_folder()), encryption_key=None)
-    return OAuthApp("MewCode", store=store, server_settings={url: settings}).auth(url, user_id="local")
+    return OAuthApp(
+        "MewCode", store=store, server_settings={url: settings}, http_client_factory=http_client
+    ).auth(url, user_id="local")
 
 
 async def stored_login(server: McpServerSettings) -> UserAuth | None:

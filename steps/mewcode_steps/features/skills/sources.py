@@ -141,10 +141,12 @@ def _is_local(url: str) -> bool:
 async def _download(url: str, target: Path) -> None:
     import httpx2
 
+    from mewcode.base.http import http_client
+
     # Not compressed in transit, so that the limit holds for what is in memory too.
     headers = {"Accept-Encoding": "identity"}
     try:
-        async with httpx2.AsyncClient(timeout=30, follow_redirects=False, headers=headers) as client:
+        async with http_client(timeout=30, follow_redirects=False, headers=headers) as client:
             for _ in range(MAX_REDIRECTS + 1):
                 async with client.stream("GET", url) as response:
                     if response.is_redirect and "location" in response.headers:

@@ -104,7 +104,8 @@ class GitHub:
 async def on_github(
     publication: Publication, destination: Destination, attempt: Callable[[GitHub], Awaitable[Published]]
 ) -> Published:
-    import httpx2
+
+    from mewcode.base.http import http_client
 
     headers = {
         "Accept": "application/vnd.github+json",
@@ -112,7 +113,7 @@ async def on_github(
         "User-Agent": "MewCode",
         "X-GitHub-Api-Version": "2022-11-28",
     }
-    async with httpx2.AsyncClient(headers=headers, timeout=None, follow_redirects=False) as client:
+    async with http_client(headers=headers, timeout=None, follow_redirects=False) as client:
         github = GitHub(client, destination)
         return await patiently(publication, lambda: attempt(github), _WAITS)
 

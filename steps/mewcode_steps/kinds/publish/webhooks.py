@@ -52,6 +52,8 @@ def _payload(body: Any) -> bytes:
 async def publish_webhook(publication: Publication, target: Webhook) -> Published:
     import httpx2
 
+    from mewcode.base.http import http_client
+
     if target.body is None or not str(target.body).strip():
         return Published("skipped", reason="Its body is empty.")
     address, payload = address_of(target.url), _payload(publication.context.run.secrets.redact(target.body))
@@ -62,7 +64,7 @@ async def publish_webhook(publication: Publication, target: Webhook) -> Publishe
         with reaching("The webhook"):
             async with (
                 asyncio.timeout(REQUEST_SECONDS),
-                httpx2.AsyncClient(timeout=None, follow_redirects=False) as client,
+                http_client(timeout=None, follow_redirects=False) as client,
                 client.stream("POST", address, headers=headers, content=payload) as response,
             ):
                 status = response.status_code

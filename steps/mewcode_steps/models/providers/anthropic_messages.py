@@ -2,10 +2,11 @@
 
 import json
 from collections import defaultdict
+from typing import cast
 
 from mewcode_steps.models.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult
-from mewcode_steps.models.protocol import Channel, Prefix, Request
-from mewcode_steps.models.providers.generations import claude_options
+from mewcode_steps.models.protocol import Channel, Effort, Prefix, Request
+from mewcode_steps.models.providers.generations import claude_options, claude_version
 from mewcode_steps.models.providers.history import WireTurn
 from mewcode_steps.models.providers.json_encoder import Json, array, dump, extend
 from mewcode_steps.models.providers.schemas import object_schema
@@ -16,8 +17,9 @@ _STOPS: dict[str, Stop] = {
     "model_context_window_exceeded": "length",
     "pause_turn": "pause",
     "refusal": "refusal",
+    **dict.fromkeys(("end_turn", "tool_use", "stop_sequence", "stop", "tool_calls"), "end"),
 }
-_FAILED_STOPS = ("schema_enforcement_failed", "server_timeout")
+"""Any other reason, such as `server_timeout`, is a failure."""
 _CHANNELS: dict[str, Channel] = {"text": "text", "thinking": "thinking", "partial_json": "call"}
 _DELTA_FIELDS = {
     "text_delta": "text",
@@ -33,13 +35,15 @@ class AnthropicMessages(Wire):
     def body(self, request: Request) -> bytes:
         model, limit = self.endpoint.model, request.max_output_tokens
         options = {"model": model, "max_tokens": limit, "stream": True}
-        options |= claude_options(model, self.thinking(request), request.effort, limit)
+        options |= claude_options(
+            model, self.thinking(request), cast(Effort | None, self.taken(request.effort)), limit
+        )
         history = self.history(request)
         # A breakpoint looks back only 20 blocks, so the previous request's is repeated too.
         recent = [_marked(turn) if turn.role == "user" else turn for turn in history.recent]
         messages = [*history.settled, *map(self.encode_turn, recent)]
         system, tools = self.prefix(request)
-        return extend(dump(options), tools=tools, system=system, messages=messages)
+        return extend(self.encode_options(options), tools=tools, system=system, messages=messages)
 
     def encode_turn(self, turn: WireTurn) -> bytes:
         return b'{"role":"%b","content":[%b]}' % (turn.role.encode(), super().encode_turn(turn))
@@ -48,8 +52,14 @@ class AnthropicMessages(Wire):
         system = [_with_breakpoint(dump(_block(Text(prefix.system))))] if prefix.system.strip() else []
         if prefix.environment.strip():
             system.append(dump(_block(Text(prefix.environment))))
+        # Or a large write is silent for minutes, and looks like a stalled stream.
+        is_eager = claude_version(self.endpoint.model) and self.takes("eager_input_streaming")
+        eager = {"eager_input_streaming": True} if is_eager else {}
         tools = [
-            dump({"name": t.name, "description": t.description, "input_schema": object_schema(t.parameters)})
+            dump(
+                {"name": t.name, "description": t.description, "input_schema": object_schema(t.parameters)}
+                | eager
+            )
             for t in prefix.tools
         ]
         if tools:
@@ -115,9 +125,9 @@ class _MessageReader(Reader):
                 if event.get("usage"):
                     self._count(event["usage"])
             case "message_stop":
-                if self._reason is None or self._reason in _FAILED_STOPS:
+                if self._reason not in _STOPS:
                     raise StreamFailure(f"the reply stopped with {self._reason or 'no reason'}")
-                self.stop, self.exhausted = _STOPS.get(self._reason, "end"), True
+                self.stop, self.exhausted = _STOPS[self._reason], True
             case "error" | None if "error" in event:
                 raise StreamFailure(event["error"])
             case "content_block_stop":

@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import SplitResult, urlsplit
 
 from mewcode.base.errors import UsageError
@@ -47,6 +48,9 @@ class Endpoint:
     thinking: bool | None
     idle_timeout: float
     takes_images: bool
+    key_command: str = field(default="", repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    extra_body: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
 
     @property
     def identity(self) -> str:
@@ -79,14 +83,25 @@ def resolve(provider: ProviderSettings) -> Endpoint:
     is_vendor = vendor.serves(url)
 
     key, key_source = "", f"the api_key of {owner}"
-    if provider.api_key:
+    headers = {name: expand(value, owner).strip() for name, value in provider.headers.items()}
+    if bad := next(
+        (name for name in headers if not re.fullmatch(r"[!-9;-~]+:[ -~]*", f"{name}:{headers[name]}")), None
+    ):
+        raise UsageError(
+            f"The header {bad!r} of {owner} has a line break or a non-ASCII character. Retype it."
+        )
+    if provider.api_key and provider.api_key_command:
+        raise UsageError(f"The {owner} has both `api_key` and `api_key_command`. Remove one.")
+    if provider.api_key_command:
+        key_source = f"the api_key_command of {owner}"
+    elif provider.api_key:
         key = expand(provider.api_key, owner).strip()
         if whole := VARIABLE.fullmatch(provider.api_key):
             key_source = whole[1]
     elif is_vendor or not provider.base_url:
         # The vendor's key goes only where the vendor or the user's own environment points.
         key, key_source = variable(vendor.key_variable), vendor.key_variable
-    if is_vendor and not key:
+    if is_vendor and not (key or provider.api_key_command):
         raise UsageError(
             f"{vendor.key_variable} is not set, and {model} needs it. Run: export {vendor.key_variable}=..."
         )
@@ -106,6 +121,9 @@ def resolve(provider: ProviderSettings) -> Endpoint:
         thinking=provider.thinking,
         idle_timeout=provider.idle_timeout,
         takes_images=provider.images,
+        key_command=provider.api_key_command or "",
+        headers=headers,
+        extra_body=provider.extra_body,
     )
 
 

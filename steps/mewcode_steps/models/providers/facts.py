@@ -8,16 +8,13 @@ from mewcode.base.usage import Price, Rates
 from mewcode.config.settings import PriceSettings, ProviderSettings
 from mewcode_steps.models.protocol import ModelInfo
 from mewcode_steps.models.providers.endpoint import Endpoint, variable
-from mewcode_steps.models.providers.generations import claude_version, gpt_version
+from mewcode_steps.models.providers.generations import claude_version, gpt_version, output_limits
 
 if TYPE_CHECKING:
     from genai_prices import types as listing
 
 DEFAULT_WINDOW = 128_000
 OLLAMA_WINDOW = 4096
-DEFAULT_OUTPUT = 8192
-# Thinking counts as output, so models that think need more room.
-REASONING_OUTPUT = 32_000
 CACHE_WRITE_FACTOR = 1.25
 
 # Claude models that genai-prices lacks.
@@ -39,8 +36,7 @@ def describe(endpoint: Endpoint, provider: ProviderSettings) -> ModelInfo:
         price, window = price or listed_price, window or listed_window
     window = window or DEFAULT_WINDOW
 
-    claude, gpt = claude_version(endpoint.model) or (0, 0), gpt_version(endpoint.model) or (0, 0)
-    usual_output = REASONING_OUTPUT if claude >= (4, 0) or gpt >= (5, 0) else DEFAULT_OUTPUT
+    usual_output, most_output = output_limits(endpoint.model)
     return ModelInfo(
         name=endpoint.model,
         identity=endpoint.identity,
@@ -48,6 +44,7 @@ def describe(endpoint: Endpoint, provider: ProviderSettings) -> ModelInfo:
         max_output_tokens=provider.max_output_tokens or max(1, min(usual_output, window // 4)),
         price=price,
         max_retries=provider.max_retries,
+        output_ceiling=0 if provider.max_output_tokens else min(most_output, window // 2),
     )
 
 
@@ -66,8 +63,8 @@ def _configured_price(price: PriceSettings, endpoint: Endpoint) -> Price:
 
 def _look_up(endpoint: Endpoint) -> tuple[Price | None, int | None]:
     model = _SNAPSHOT_SUFFIX.sub("", endpoint.model)
-    if model in _UNLISTED:
-        return _UNLISTED[model]
+    if unlisted := _UNLISTED.get(model.removeprefix("anthropic/").replace(".", "-")):
+        return unlisted
 
     from genai_prices.data_snapshot import get_snapshot
 

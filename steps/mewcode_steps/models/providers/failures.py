@@ -20,8 +20,13 @@ _OVERFLOW = re.compile(
     r"prompt is too long|context_length_exceeded|exceed_context_size|request_too_large"
     r"|exceeds? (the )?(available |model's )?context (window|size|limit|length)"
     r"|context size has been exceeded|maximum (context|prompt|model) length"
-    r"|exceeds the maximum number of tokens"
+    r"|exceeds the maximum number of tokens|prompt exceeds max length|exceeded model token limit"
+    r"|range of input length should be|greater than the context length|input is too long"
+    r"|model_context_window_exceeded"
 )
+# DashScope's limit on tokens a minute has the code of OpenAI's lack of credit.
+_THROTTLE = re.compile(r"allocated quota exceeded|aliyun\.com|alibabacloud\.com")
+_NO_CREDIT_AT_GLM = "1113"
 _AUTH = re.compile(r"authentication_error|permission_error|invalid_api_key|api key not valid|valid api key")
 _BAD_REQUEST = re.compile(r"\binvalid_|not_found|_policy|\bimage_|unsupported_|badrequest")
 _NO_IMAGES = re.compile(r"image_url|image input|support images?|multimodal", re.IGNORECASE)
@@ -49,8 +54,8 @@ def failure(endpoint: Endpoint, kind: Kind, cause: str, remedy: str = "", **deta
 def quoted(endpoint: Endpoint, text: object) -> str:
     """A server's words, safe to show: one short line, without the key or control characters."""
     words = str(text)
-    if endpoint.key and len(endpoint.key) >= 8:
-        words = words.replace(endpoint.key, "[key]")
+    for secret in (endpoint.key or "", *(each.rpartition(" ")[2] for each in endpoint.headers.values())):
+        words = words.replace(secret, "[key]") if len(secret) >= 8 else words
     line = " ".join("".join(c if c.isprintable() else " " for c in words[: 4 * _MAX_QUOTED]).split())
     return line if len(line) <= _MAX_QUOTED else line[:_MAX_QUOTED] + "..."
 
@@ -61,10 +66,16 @@ def reported(endpoint: Endpoint, status: int | None, body: Any, headers: Mapping
     details = error.get("details")
     detail_code = details.get("error_code") if isinstance(details, dict) else None
     codes = [str(code) for code in (error.get("type"), error.get("code"), detail_code) if code]
-    message = quoted(endpoint, error.get("message") or error.get("detail") or " ".join(codes) or body or "")
+    said = error.get("message") or error.get("detail") or " ".join(codes) or body or ""
+    # OpenRouter's own message says only that a provider failed.
+    if isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):
+        said = f"{said}: {metadata['raw']}"
+    message = quoted(endpoint, said)
     cause = f"answered HTTP {status}" if status else "reported an error"
     inner_status = next((int(code) for code in codes if re.fullmatch(r"[45][0-9][0-9]", code)), None)
     kind = _classify(status or inner_status, " ".join(codes).lower(), message.lower())
+    if kind == "quota" and status == 429 and "dashscope" in endpoint.url.netloc:
+        kind = "transient"
     return failure(
         endpoint,
         kind,
@@ -86,7 +97,9 @@ def _unwrap(body: Any) -> dict[str, Any]:
 
 def _classify(status: int | None, codes: str, message: str) -> Kind:
     words = f"{codes} {message}"
-    if status == 402 or _QUOTA.search(words):
+    if status == 429 and _THROTTLE.search(message):
+        return "transient"
+    if status == 402 or _QUOTA.search(words) or _NO_CREDIT_AT_GLM in codes.split():
         return "quota"
     if status == 429:
         return "transient"

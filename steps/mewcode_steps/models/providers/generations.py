@@ -1,4 +1,4 @@
-"""What a model's id says about how it is told to think."""
+"""What a model's id says about how it is told to think, and how much it can write."""
 
 import re
 from typing import Any
@@ -22,8 +22,20 @@ def claude_version(model: str) -> Version | None:
 
 
 def gpt_version(model: str) -> Version | None:
-    """The o-series takes the same options as GPT-5."""
+    """The o-series takes the same options as GPT-5. A gateway puts the vendor before the id."""
+    model = model.rpartition("/")[2]
     return (5, 0) if re.match(r"o\d(-|$)", model) else _version(_GPT.match(model))
+
+
+def output_limits(model: str) -> tuple[int, int]:
+    """The usual limit for a reply, and the most that the model takes. Thinking counts as output."""
+    claude, gpt = claude_version(model) or (0, 0), gpt_version(model) or (0, 0)
+    if claude >= (4, 0) or gpt >= (5, 0):
+        return 32_000, 128_000 if gpt >= (5, 0) else 64_000 if claude >= (4, 5) else 32_000
+    thinks_unasked = re.search(
+        r"deepseek-(v[4-9]|r|reasoner)|kimi-k(2[.-](\d\b|thinking)|[3-9])", model.lower()
+    )
+    return (32_000, 32_000) if thinks_unasked else (8192, 8192)
 
 
 def claude_options(model: str, thinking: bool | None, effort: Effort | None, limit: int) -> dict[str, Any]:
@@ -52,7 +64,7 @@ def claude_options(model: str, thinking: bool | None, effort: Effort | None, lim
 
 def can_skip_reasoning(model: str) -> bool:
     version = gpt_version(model)
-    return version is None or (version >= (5, 1) and not re.search(r"-(astra|pro|codex)", model))
+    return version is None or (version >= (5, 1) and not re.search(r"-(astra|pro|codex)|6\.[1-9]-sol", model))
 
 
 def openai_effort(model: str, thinking: bool | None, effort: Effort | None) -> str | None:

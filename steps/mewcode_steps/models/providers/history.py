@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Protocol
 
 from mewcode_steps.models.messages import Block, Image, Message, Reasoning, Text, ToolCall, ToolResult
@@ -16,6 +17,9 @@ Ids = tuple[tuple[str, str], ...]
 # Enough to hold the last two user turns, which carry cache breakpoints.
 _RECENT_TURNS = 4
 _REFUSED = "refused reasoning"
+_REFUSED_IMAGES = "refused images"
+_IMAGES_KEPT = 10
+_IMAGE_REFUSED = "(An image is left out here: the provider found the images too many or too large.)"
 _NO_IMAGE = "(An image is left out here, because this model cannot see images.)"
 
 
@@ -70,7 +74,9 @@ class WireHistory:
             self._unanswered += ids
         else:
             blocks, self._unanswered = _user_blocks(message.blocks, self._unanswered)
-            blocks = blocks if self._with_images else list(map(_without_images, blocks))
+            if not self._with_images or _REFUSED_IMAGES in message.encoded:
+                note = _IMAGE_REFUSED if self._with_images else _NO_IMAGE
+                blocks = [_without_images(block, note) for block in blocks]
         if not blocks:
             return
         if not self.recent or self.recent[-1].role != message.role:
@@ -87,6 +93,26 @@ def withhold_reasoning(messages: Sequence[Message], identity: str) -> bool:
     senders = [message for message in messages if _sends_reasoning(message, identity)]
     for message in senders:
         message.encoded[_REFUSED] = True
+    if senders:
+        messages[-1].encoded.pop(identity, None)
+    return bool(senders)
+
+
+def withhold_images(messages: Sequence[Message], identity: str) -> bool:
+    """Leaves all but the latest images out of later requests, or else those too. False if none was sent."""
+    counts = [
+        (
+            message,
+            sum(len(getattr(block, "images", ())) + isinstance(block, Image) for block in message.blocks),
+        )
+        for message in reversed(messages)
+        if _REFUSED_IMAGES not in message.encoded
+    ]
+    senders = [(message, count) for message, count in counts if count]
+    totals = accumulate(count for _, count in senders)
+    older = [each for each, total in zip(senders, totals, strict=True) if total > _IMAGES_KEPT]
+    for message, _ in older or senders:
+        message.encoded[_REFUSED_IMAGES] = True
     if senders:
         messages[-1].encoded.pop(identity, None)
     return bool(senders)
@@ -139,7 +165,7 @@ def _user_blocks(blocks: Sequence[Block], ids: Ids) -> tuple[list[Block], Ids]:
     return kept or [Text("(empty message)")], tuple(unanswered)
 
 
-def _without_images(block: Block) -> Block:
+def _without_images(block: Block, note: str) -> Block:
     if isinstance(block, ToolResult) and block.images:
-        return replace(block, text=f"{block.text}\n{_NO_IMAGE}", images=())
-    return Text(_NO_IMAGE) if isinstance(block, Image) else block
+        return replace(block, text=f"{block.text}\n{note}", images=())
+    return Text(note) if isinstance(block, Image) else block

@@ -9,7 +9,7 @@ from mewcode_steps.models.protocol import Prefix, Request
 from mewcode_steps.models.providers.endpoint import Endpoint
 from mewcode_steps.models.providers.generations import can_skip_reasoning, gpt_version, openai_effort
 from mewcode_steps.models.providers.json_encoder import Json, dump, extend, parse_object, well_formed
-from mewcode_steps.models.providers.schemas import object_schema
+from mewcode_steps.models.providers.schemas import gemini_schema, object_schema
 from mewcode_steps.models.providers.wire import (
     EncodedPrefix,
     Reader,
@@ -26,9 +26,12 @@ _STOPS: dict[str, Stop] = {
     "length": "length",
     "max_tokens": "length",
     "model_length": "length",
-    "content_filter": "refusal",
+    "model_context_window_exceeded": "length",
+    **dict.fromkeys(("content_filter", "sensitive", "safety", "refusal"), "refusal"),
+    **dict.fromkeys(("stop", "tool_calls", "function_call", "end_turn", "tool_use", "stop_sequence"), "end"),
+    **dict.fromkeys(("eos", "eos_token", "end", "tool_call"), "end"),
 }
-_FAILED_STOPS = ("error", "abort", "insufficient_system_resource", "malformed_function_call")
+"""Any other reason, such as `network_error`, is a failure."""
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _STREAMED_DETAILS = ("text", "summary")
 # What Gemini takes in place of a signature, on a call that another model made.
@@ -77,10 +80,11 @@ class ChatReader(Reader):
             raise StreamFailure(error)
         if event.get("object") == "error":
             raise StreamFailure(event)
-        if reason in _FAILED_STOPS:
+        # Some servers write a null as text.
+        if (reason := "" if reason in ("null", "none") else reason) and reason not in _STOPS:
             raise StreamFailure(f"the reply stopped with {reason}")
         if reason and self.stop in (None, "end"):
-            self.stop = "refusal" if self._refused else _STOPS.get(reason, "end")
+            self.stop = "refusal" if self._refused else _STOPS[reason]
         if progress and not (reason or self.stop):
             self.usage = None
         return progress or bool(reason)
@@ -176,11 +180,10 @@ class OpenAIChat(Wire):
         self._began_with_old_name = not is_openai
 
     def adapt(self, complaint: str) -> bool:
-        # Calls already in flight get the same rejection, so this stays true after the switch.
         if self._began_with_old_name and "max_tokens" in complaint and "max_completion_tokens" in complaint:
             self._limit_name = "max_completion_tokens"
             return True
-        return False
+        return super().adapt(complaint)
 
     def body(self, request: Request) -> bytes:
         model = self.endpoint.model
@@ -190,14 +193,19 @@ class OpenAIChat(Wire):
         effort = openai_effort(model, self.thinking(request), request.effort)
         if not effort and tools and (gpt_version(model) or (0, 0)) >= (5, 4) and can_skip_reasoning(model):
             effort = "none"  # In this format, these models take tools only without reasoning.
-        if effort:
+        if "deepseek" in model.lower() and self.thinking(request) is False and not self.endpoint.is_ollama:
+            options["thinking"] = {"type": "disabled"}
+        elif effort := self.taken(effort):
             options["reasoning_effort"] = effort
         messages = ([system] if system else []) + self.items(request)
-        return extend(dump(options), tools=tools, messages=messages)
+        return extend(
+            self.encode_options(options | self.cache_key(request.prefix)), tools=tools, messages=messages
+        )
 
     def encode_prefix(self, prefix: Prefix) -> EncodedPrefix:
+        shape = gemini_schema if "gemini" in self.endpoint.model.lower() else object_schema
         functions = [
-            {"name": tool.name, "description": tool.description, "parameters": object_schema(tool.parameters)}
+            {"name": tool.name, "description": tool.description, "parameters": shape(tool.parameters)}
             for tool in prefix.tools
         ]
         system = instructions(prefix)

@@ -25,11 +25,16 @@ class OpenAIResponses(Wire):
         options: Json = {"model": self.endpoint.model, "stream": True, "store": False}
         options["max_output_tokens"] = request.max_output_tokens
         thinking = self.thinking(request)
-        if effort := openai_effort(self.endpoint.model, thinking, request.effort):
+        if effort := self.taken(openai_effort(self.endpoint.model, thinking, request.effort)):
             # Only on request: OpenAI refuses summaries to organisations that it has not verified.
             options["reasoning"] = {"effort": effort} | ({"summary": "auto"} if thinking else {})
         system, tools = self.prefix(request)
-        return extend(dump(options), instructions=system, tools=tools, input=self.items(request))
+        return extend(
+            self.encode_options(options | self.cache_key(request.prefix)),
+            instructions=system,
+            tools=tools,
+            input=self.items(request),
+        )
 
     def encode_prefix(self, prefix: Prefix) -> EncodedPrefix:
         tools = [

@@ -8,6 +8,7 @@ import threading
 from collections.abc import AsyncGenerator, Iterator
 from concurrent.futures import Future
 from contextlib import aclosing, contextmanager
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 from urllib.parse import parse_qsl
@@ -17,8 +18,9 @@ from mewcode_steps.models.messages import Image, ToolResult
 from mewcode_steps.models.protocol import ModelError, ModelInfo, OnDelta, Reply, Request
 from mewcode_steps.models.providers.endpoint import Endpoint
 from mewcode_steps.models.providers.failures import failure, quoted, reported
-from mewcode_steps.models.providers.history import withhold_reasoning
+from mewcode_steps.models.providers.history import withhold_images, withhold_reasoning
 from mewcode_steps.models.providers.json_encoder import well_formed
+from mewcode_steps.models.providers.key_command import KeyCommand
 from mewcode_steps.models.providers.wire import Reader, StreamFailure, Wire
 
 CONNECT_TIMEOUT = 15
@@ -35,6 +37,9 @@ _GENEROUS_BYTES_PER_TOKEN = 5
 _STALE_REASONING = re.compile(
     r"bound to a different conversation|invalid .?signature.? in .?thinking|encrypted content", re.IGNORECASE
 )
+_BAD_IMAGES = re.compile(
+    r"image.dimensions|many-image|could not process image|media.processing.failed", re.IGNORECASE
+)
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
@@ -47,22 +52,25 @@ class SdkConnection:
     def __init__(self, endpoint: Endpoint) -> None:
         import httpx2
 
-        self._endpoint = endpoint
+        from mewcode.base import http
+
+        self.endpoint = endpoint
         self._http = httpx2
         self._sdk: Any = import_module("anthropic" if endpoint.api == "anthropic" else "openai")
-        self._certificates = httpx2.create_ssl_context()
+        self._certificates = http.certificates()
+        self._new_http = http.http_client
         self._clients: list[Any] = []
         self._idle = [self._new_client()]
 
     def _new_client(self) -> Any:
-        endpoint = self._endpoint
+        endpoint = self.endpoint
         options: dict[str, Any] = {
             "api_key": endpoint.key or _PLACEHOLDER_KEY,
             "base_url": endpoint.url._replace(query="", fragment="").geturl(),
             "default_query": dict(parse_qsl(endpoint.url.query)),
             "max_retries": 0,
             "timeout": self._http.Timeout(None, connect=CONNECT_TIMEOUT),
-            "http_client": self._sdk.DefaultAsyncHttpxClient(verify=self._certificates),
+            "http_client": self._new_http(verify=self._certificates),
         }
         if endpoint.api == "anthropic":
             client = self._sdk.AsyncAnthropic(**options, open_telemetry=False)
@@ -72,7 +80,7 @@ class SdkConnection:
             if not endpoint.is_vendor:
                 client.organization = client.project = None
         # Both SDKs add headers from *_CUSTOM_HEADERS, which hold credentials, and have no switch for it.
-        client._custom_headers = {}
+        client._custom_headers = dict(endpoint.headers)
         self._clients.append(client)
         return client
 
@@ -97,7 +105,7 @@ class SdkConnection:
             )
         except self._sdk.APIStatusError as error:
             status, headers = error.status_code, error.response.headers
-            raise reported(self._endpoint, status, error.body, headers) from None
+            raise reported(self.endpoint, status, error.body, headers) from None
         except (self._sdk.APIConnectionError, self._http.RequestError) as error:
             raise self._broken(error) from None
         try:
@@ -123,25 +131,25 @@ class SdkConnection:
         except (ValueError, RecursionError):
             body = None
         if isinstance(body, dict) and body.get("error"):
-            return reported(self._endpoint, None, body, {})
-        cause = f"did not answer with a stream: {quoted(self._endpoint, content.decode(errors='replace'))}"
+            return reported(self.endpoint, None, body, {})
+        cause = f"did not answer with a stream: {quoted(self.endpoint, content.decode(errors='replace'))}"
         remedy = "Check the base_url, and that the server can stream."
-        return failure(self._endpoint, "rejected", cause, remedy, billed=body is not None)
+        return failure(self.endpoint, "rejected", cause, remedy, billed=body is not None)
 
     def _broken(self, error: BaseException) -> ModelError:
         chain = [error]
         while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
             chain.append(cause)
         said = next((str(each) for each in reversed(chain) if str(each)), type(error).__name__)
-        reason = quoted(self._endpoint, said)
+        reason = quoted(self.endpoint, said)
         if any(isinstance(each, ssl.SSLCertVerificationError) for each in chain):
             remedy = "Check the base_url, or name your certificate authority in SSL_CERT_FILE."
-            return failure(self._endpoint, "rejected", f"has an untrusted certificate: {reason}", remedy)
+            return failure(self.endpoint, "rejected", f"has an untrusted certificate: {reason}", remedy)
         never_sent = (self._http.ConnectError, self._http.ConnectTimeout, self._http.ProxyError)
         if any(isinstance(each, never_sent) for each in chain):
             remedy = "Check the network and the base_url, and that the server is running."
-            return failure(self._endpoint, "transient", f"could not be reached: {reason}", remedy)
-        return failure(self._endpoint, "transient", f"broke off the connection: {reason}", billed=True)
+            return failure(self.endpoint, "transient", f"could not be reached: {reason}", remedy)
+        return failure(self.endpoint, "transient", f"broke off the connection: {reason}", billed=True)
 
 
 def start_connecting(endpoint: Endpoint) -> Future[SdkConnection]:
@@ -171,6 +179,7 @@ class RemoteModel:
         self.endpoint = endpoint
         self.info = info
         self._wire = wire
+        self._key = KeyCommand(endpoint) if endpoint.key_command else None
         self._connection: Future[SdkConnection] | None = None
 
     def warm(self) -> Future[SdkConnection]:
@@ -180,12 +189,15 @@ class RemoteModel:
 
     async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
         connection = await connected(self.warm())
+        if self._key:
+            self.endpoint = connection.endpoint = replace(self.endpoint, key=await self._key.current())
         body = self._wire.body(request)
         if self.endpoint.is_ollama:
             self._refuse_truncation(request, body)
         reader = self._wire.reader()
         try:
             with connection.client() as client:
+                client.api_key = self.endpoint.key or _PLACEHOLDER_KEY
                 await self._read(connection.events(client, self._wire.path, body), reader, on_delta)
         except ModelError as error:
             if reader.stop is None:
@@ -250,13 +262,19 @@ class RemoteModel:
 
     def _learn_from(self, error: ModelError, request: Request) -> None:
         """Where the next request can avoid a rejection, asks for that retry at once."""
-        if error.kind != "rejected":
-            return
-        stale = _STALE_REASONING.search(str(error))
-        if (stale and withhold_reasoning(request.messages, self.info.identity)) or self._wire.adapt(
-            str(error)
-        ):
+        if self._mends(error, request):
             error.kind, error.retry_after, error.mended = "transient", 0.0, True
+
+    def _mends(self, error: ModelError, request: Request) -> bool:
+        if error.kind == "auth":
+            return bool(self._key and self._key.expire())
+        if error.kind != "rejected":
+            return False
+        if _STALE_REASONING.search(str(error)):
+            return withhold_reasoning(request.messages, self.info.identity)
+        if _BAD_IMAGES.search(str(error)):
+            return withhold_images(request.messages, self.info.identity)
+        return self._wire.adapt(str(error))
 
     def _refuse_truncation(self, request: Request, body: bytes) -> None:
         """Ollama drops the start of a prompt that is too long, and says nothing."""

@@ -14,6 +14,27 @@ def object_schema(schema: Json) -> Json:
     return plain | {"type": "object", "properties": properties} | ({"required": required} if required else {})
 
 
+def gemini_schema(schema: Json) -> Json:
+    """Without the keywords that some of its gateways reject."""
+
+    def plain(each: Any) -> Any:
+        if not isinstance(each, dict):
+            return list(map(plain, each)) if isinstance(each, list) else each
+        kept: Json = {}
+        for key, value in each.items():
+            if key in ("properties", "$defs") and isinstance(value, dict):
+                kept[key] = {name: plain(inner) for name, inner in value.items()}
+            elif key == "const":
+                kept |= {"enum": [value]} if isinstance(value, str) else {}
+            elif key in ("exclusiveMinimum", "exclusiveMaximum"):
+                kept |= {} if isinstance(value, bool) else {key.removeprefix("exclusive").lower(): value}
+            else:
+                kept[key] = value if key in ("default", "enum", "examples") else plain(value)
+        return kept
+
+    return dict(plain(object_schema(schema)))
+
+
 def _members(schema: Any, root: Json, followed: tuple[str, ...]) -> tuple[Json, list[str]]:
     if not isinstance(schema, dict):
         return {}, []

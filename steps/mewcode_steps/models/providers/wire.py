@@ -1,5 +1,7 @@
 """What a wire format provides: request bodies, and a reader for its stream."""
 
+import hashlib
+import re
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
@@ -8,14 +10,31 @@ from mewcode.base.usage import Usage
 from mewcode_steps.models.messages import Block, Image, Text, ToolCall
 from mewcode_steps.models.protocol import Channel, Prefix, Reply, Request
 from mewcode_steps.models.providers.endpoint import Endpoint
+from mewcode_steps.models.providers.generations import gpt_version
 from mewcode_steps.models.providers.history import WireHistory, WireTurn, distinct_id
-from mewcode_steps.models.providers.json_encoder import Json, parse_object, well_formed
+from mewcode_steps.models.providers.json_encoder import Json, dump, parse_object, well_formed
 
 Stop = Literal["end", "pause", "length", "refusal"]
 EncodedPrefix = tuple[bytes | None, bytes | None]
 """The system prompt and the tools, each None if there is none."""
 
 _PREFIXES_KEPT = 512
+
+_NOT_TAKEN = re.compile(
+    r"(?i)unsupported|not support|unknown (param|field|name)|unrecognized|extra inputs"
+    r"|not (allowed|permitted)"
+)
+# By each option that a request can do without, how servers name it.
+_OPTIONAL = {
+    "reasoning_effort": r"reasoning.effort|support thinking",
+    "reasoning": r"['\"`]reasoning\b|reasoning\.\w|support thinking",
+    "thinking": r"['\"`]thinking['\"`]|thinking(\.type|:| is)",
+    "output_config": r"output_config|effort parameter",
+    "stream_options": "stream_options",
+    "prompt_cache_key": "prompt_cache_key",
+    "eager_input_streaming": "eager_input_streaming",
+}
+_INSTEAD = {"none": "low", "max": "xhigh", "xhigh": "high"}
 
 
 class StreamFailure(Exception):
@@ -78,6 +97,8 @@ class Wire(ABC):
         self.endpoint = endpoint
         self.takes_images = endpoint.takes_images
         self._prefixes: dict[int, tuple[Prefix, EncodedPrefix]] = {}
+        self._offered: set[str] = set()
+        self._refused: set[str] = set()
 
     @abstractmethod
     def body(self, request: Request) -> bytes: ...
@@ -93,8 +114,41 @@ class Wire(ABC):
         """One message's items: its tool results, and the rest."""
 
     def adapt(self, complaint: str) -> bool:
-        """Learns from a rejection. True if the next request will be one that the server takes."""
-        return False
+        """Learns from a rejection. True if the next request will be one that the server takes.
+
+        Calls already in flight get the same rejection, so this stays true after the change.
+        """
+        if not _NOT_TAKEN.search(complaint):
+            return False
+        for effort in self._offered & _INSTEAD.keys():
+            if re.search(rf"(?i)(value:?|support|effort) \W?{effort}\b", complaint):
+                self._refused.add(effort)
+                return True
+        named = {name for name in self._offered & _OPTIONAL.keys() if re.search(_OPTIONAL[name], complaint)}
+        self._refused |= named
+        self._prefixes.clear()
+        return bool(named)
+
+    def takes(self, option: str) -> bool:
+        """Ask before sending an option that some servers refuse."""
+        self._offered.add(option)
+        return option not in self._refused
+
+    def taken(self, effort: str | None) -> str | None:
+        """The nearest effort that the server has not refused."""
+        while effort and not self.takes(effort):
+            effort = _INSTEAD[effort]
+        return effort
+
+    def encode_options(self, options: Json) -> bytes:
+        kept = {name: value for name, value in options.items() if name not in _OPTIONAL or self.takes(name)}
+        return dump(kept | dict(self.endpoint.extra_body))
+
+    def cache_key(self, prefix: Prefix) -> Json:
+        """Sends requests with one system prompt to the machine that has it cached."""
+        if (gpt_version(self.endpoint.model) or (0, 0)) < (5, 6):
+            return {}
+        return {"prompt_cache_key": hashlib.sha256(prefix.system.encode(errors="replace")).hexdigest()[:32]}
 
     def prefix(self, request: Request) -> EncodedPrefix:
         # A prefix holds dictionaries, so it has no hash. Keeping it alive keeps its id unique.

@@ -1,0 +1,224 @@
+"""What the providers' own documentation and error messages say, beyond the usual replies."""
+
+import base64
+import json
+import socket
+import threading
+
+import httpx2
+import pytest
+
+from mewcode.base.http import http_client, proxy_for
+from mewcode.config.database import for_driver
+from mewcode_steps.models.messages import Image
+from mewcode_steps.models.protocol import ModelError, Prefix, ToolDefinition
+from support.cli import configure
+from support.model_server import Call, HttpError, ModelServer, Raw, Say, in_order
+from support.model_server_client import reply_to, talking_to
+
+ONE = "{budget: {usd: 50}, phases: [{id: a, agent: Go}]}"
+
+
+@pytest.mark.parametrize(
+    ("url", "no", "is_direct"),
+    [
+        *((each, "", True) for each in ("localhost", "127.0.0.2", "[::1]", "app.localhost")),
+        ("a.example.com", "x, .example.com", True),
+        ("example.com", "*.example.com", True),
+        ("notexample.com", "example.com", False),
+        ("example.com", "example.com:8080", False),
+        ("192.0.2.7", "192.0.2.0/24", True),
+        ("[2001:db8::1]", "192.0.2.0/24,2001:db8::/32", True),
+        ("example.com", "2001:db8::/32", False),
+        ("192.0.2.7", "*", True),
+    ],
+)
+def test_which_hosts_go_by_the_proxy(url, no, is_direct):
+    chosen = proxy_for(httpx2.URL(f"https://{url}/"), {"all": "socks://proxy:1080", "no": no})
+    assert chosen == (None if is_direct else "socks5://proxy:1080")
+
+
+async def test_no_proxy_variable_breaks_a_local_server(monkeypatch):
+    for name, value in {
+        "ALL_PROXY": "socks4://127.0.0.1:1",
+        "HTTP_PROXY": "127.0.0.1:1",
+        "NO_PROXY": "fd00::/8",
+    }.items():
+        monkeypatch.setenv(name, value)
+    async with talking_to("chat", Say("Here.")) as talk:
+        assert (await talk.send("Go")).stop == "end"
+
+
+@pytest.mark.parametrize(("scheme", "greeting"), [("http", b"GET http://far.invalid/"), ("socks", b"\x05")])
+async def test_other_hosts_are_asked_of_the_proxy(monkeypatch, scheme, greeting):
+    heard = []
+
+    def listen():
+        with proxy.accept()[0] as connection:
+            heard.append(connection.recv(1000))
+            connection.sendall(b"\x05\xff")
+
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        (thread := threading.Thread(target=listen, daemon=True)).start()
+        monkeypatch.setenv("ALL_PROXY", f"{scheme}://127.0.0.1:{proxy.getsockname()[1]}")
+        async with http_client() as client:
+            with pytest.raises(httpx2.TransportError):
+                await client.get("http://far.invalid/")
+        thread.join()
+    assert heard[0].startswith(greeting)
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "kind"),
+    [
+        (400, {"message": "Prompt exceeds max length"}, "overflow"),
+        (400, {"message": "Your request exceeded model token limit: 262144"}, "overflow"),
+        (400, {"message": "Range of input length should be [1, 30720]"}, "overflow"),
+        (400, {"message": "The tokens to keep are greater than the context length"}, "overflow"),
+        (400, {"message": "Input is too long for requested model."}, "overflow"),
+        (400, {"message": "Provider returned error", "metadata": {"raw": "prompt is too long"}}, "overflow"),
+        (429, {"code": "1113", "message": "Please recharge."}, "quota"),
+        (429, {"code": "insufficient_quota", "message": "Allocated quota exceeded"}, "transient"),
+    ],
+)
+async def test_errors_as_services_word_them(status, error, kind):
+    async with talking_to(
+        "chat", Raw([json.dumps({"error": error}).encode()], "application/json", status)
+    ) as talk:
+        with pytest.raises(ModelError) as raised:
+            await talk.send("Go")
+    assert raised.value.kind == kind
+
+
+async def test_an_unknown_finish_reason_is_no_answer():
+    def ending(reason):
+        return reply_to("chat", {"choices": [{"delta": {"content": "Half"}, "finish_reason": reason}]})
+
+    assert [(await ending(each)).stop for each in ("sensitive", "model_context_window_exceeded")] == [
+        "refusal",
+        "length",
+    ]
+    for reason in ("network_error", "something_new"):
+        with pytest.raises(ModelError, match=reason):
+            await ending(reason)
+
+
+@pytest.mark.parametrize("model", ["openai/gpt-6.2-sol", "openai/gpt-6.3-astra"])
+async def test_a_gateway_gets_no_effort_that_the_model_rejects(model):
+    async with talking_to("chat", Say("Yes."), provider={"model": model}) as talk:
+        await talk.send("Go")
+        assert "reasoning_effort" not in talk.sent.body and talk.sent.body["prompt_cache_key"]
+        await talk.send("Go", thinking=False)
+        assert talk.sent.body["reasoning_effort"] == "low"
+
+
+@pytest.mark.parametrize(
+    ("complaint", "effort"),
+    [
+        ("Unsupported value: 'reasoning_effort' does not support 'none' with this model.", "low"),
+        ("Unrecognized request argument supplied: reasoning_effort", None),
+        ('"small" does not support thinking', None),
+    ],
+)
+async def test_a_refused_option_is_lowered_or_dropped_for_good(complaint, effort):
+    async with talking_to(
+        "chat", HttpError(400, complaint), Say("Yes."), provider={"model": "small"}
+    ) as talk:
+        with pytest.raises(ModelError) as raised:
+            await talk.send("Go", thinking=False)
+        await talk.send(thinking=False)
+        await talk.send("More", thinking=False)
+        assert raised.value.mended and talk.sent.body.get("reasoning_effort") == effort
+
+
+async def test_what_particular_models_need():
+    schema = {"type": "object", "properties": {"const": {"const": "a"}, "n": {"exclusiveMinimum": 0}}}
+    async with talking_to("chat", Say("Yes."), provider={"model": "google/gemini-3-pro"}) as talk:
+        talk.prefix = Prefix("", "", (ToolDefinition("T", "A tool.", schema),))
+        await talk.send("Go")
+        assert talk.sent.body["tools"][0]["function"]["parameters"]["properties"] == {
+            "const": {"enum": ["a"]},
+            "n": {"minimum": 0},
+        }
+    async with talking_to("chat", Say("Yes."), provider={"model": "deepseek-v4-pro"}) as talk:
+        await talk.send("Go", thinking=False)
+        assert (
+            talk.sent.body["thinking"] == {"type": "disabled"} and talk.model.info.max_output_tokens == 32_000
+        )
+    async with talking_to("anthropic", Say("Yes.")) as talk:
+        await talk.send("Go")
+        assert talk.sent.body["tools"][0]["eager_input_streaming"] is True
+
+
+async def test_a_conversation_goes_on_past_too_many_large_images():
+    too_many = HttpError(
+        400, "At least one of the image dimensions exceed max allowed size for many-image requests"
+    )
+    image = Image("image/png", base64.b64encode(b"\x89PNG\r\n\x1a\n").decode())
+    async with talking_to(
+        "anthropic", respond=lambda r: too_many if r.images > 20 else Say("Seen."), reasoning=False
+    ) as talk:
+        for _ in range(20):
+            await talk.send(image)
+        with pytest.raises(ModelError) as raised:
+            await talk.send(image)
+        assert raised.value.mended and (await talk.send()).stop == "end" and talk.sent.images == 10
+
+
+async def test_a_refusal_goes_to_the_next_model_without_the_refused_turn(engine):
+    with (
+        ModelServer("anthropic", lambda r: Say("I won't", stop="refusal")) as first,
+        ModelServer("chat", lambda r: Say("Done.")) as second,
+    ):
+        configure(providers=[first.provider(name="a"), second.provider(name="b")])
+        outcome = await engine.run(ONE, model="a,b")
+        assert outcome.last_text == "Done." and "won't" not in json.dumps(second.requests[0].body)
+        assert (await engine.run(ONE, model="a")).error["kind"] == "refusal"
+
+
+@pytest.mark.parametrize(("own", "limits"), [(None, [32_000, 64_000]), (5000, [5000, 5000])])
+async def test_a_cut_reply_gets_a_larger_limit_unless_one_is_configured(engine, own, limits):
+    with ModelServer("anthropic", in_order(Say("Half", stop="length"), Say("Whole."))) as server:
+        configure(providers=[server.provider(max_output_tokens=own)])
+        await engine.run(ONE)
+    assert [each.output_limit for each in server.requests] == limits
+
+
+def test_headers_a_body_and_a_key_that_expires(project, monkeypatch):
+    monkeypatch.setenv("TEAM_TOKEN", "team-0123456789abcdef")
+    with ModelServer("chat", lambda request: Say("Done.")) as server:
+        used = project.path / "used"
+        command = f"test -e {used} && echo {server.api_key} || {{ touch {used}; echo expired-key; }}"
+        ways = {"headers": {"X-Team": "${TEAM_TOKEN}"}, "extra_body": {"seed": 7}, "api_key_command": command}
+        configure(providers=[server.provider(api_key=None, **ways)])
+        assert project.run("-p", "go").stdout == "Done.\n"
+        request = server.requests[-1]
+        assert request.body["seed"] == 7 and "team-0123456789abcdef" in request.headers.values()
+        configure(providers=[server.provider(api_key=None, api_key_command="echo wrong-key")])
+        assert "Check the api_key_command" in project.run("-p", "go", expect=1).stderr
+        configure(providers=[server.provider(extra_body={"max_tokens": 9})])
+        assert "is set by MewCode" in project.run("config", expect=2).stderr
+
+
+def test_doctor_tries_each_model(project):
+    with (
+        ModelServer("responses", lambda r: Say(calls=[Call("Ping")])) as good,
+        ModelServer("chat", lambda r: Say("Pong")) as mute,
+    ):
+        configure(
+            providers=[
+                good.provider(name="good"),
+                mute.provider(name="mute"),
+                good.provider(name="key", api_key="wrong"),
+            ]
+        )
+        project.run("doctor", expect=None)
+        assert not good.requests
+        found = {each["subject"]: each for each in project.run("doctor", "--live", "--json", expect=1).json}
+    assert [found[f"live {name}"]["status"] for name in ("good", "mute", "key")] == ["ok", "fail", "fail"]
+    assert "calls no tool" in found["live mute"]["detail"] and "api_key" in found["live key"]["detail"]
+
+
+def test_libpqs_own_parameters_do_not_reach_the_server():
+    url = "postgresql://db/name?sslmode=require&channel_binding=require&connect_timeout=10&search_path=a"
+    assert for_driver(url) == "postgresql://db/name?sslmode=require&search_path=a"
