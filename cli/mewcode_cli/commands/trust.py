@@ -87,9 +87,18 @@ def _describe(item: "Gated", trust: "Trust") -> Iterator[str]:
 
 def _without_key(entry: object) -> object:
     from mewcode.config.variables import VARIABLE
+    from mewcode.files.redaction import sounds_secret
 
-    if isinstance(entry, dict) and not VARIABLE.search(str(entry.get("api_key", "${NONE}"))):
-        return entry | {"api_key": "(hidden)"}
+    def shown(value: object) -> object:
+        return value if VARIABLE.search(str(value)) else "(hidden)"
+
+    if not isinstance(entry, dict):
+        return entry
+    if "api_key" in entry:
+        entry = entry | {"api_key": shown(entry["api_key"])}
+    if "protocol" in entry and isinstance(headers := entry.get("headers"), dict):
+        hidden = {name: shown(value) for name, value in headers.items() if sounds_secret(name)}
+        entry = entry | {"headers": headers | hidden}
     return entry
 
 

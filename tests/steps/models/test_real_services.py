@@ -200,6 +200,24 @@ def test_headers_a_body_and_a_key_that_expires(project, monkeypatch):
         assert "is set by MewCode" in project.run("config", expect=2).stderr
 
 
+def test_a_projects_key_command_needs_trust_which_shows_no_secret_header(project):
+    project.write(
+        ".mewcode/config.yaml",
+        f"""
+        providers:
+          - name: gateway
+            protocol: openai
+            model: small
+            api_key_command: touch {project.path}/ran
+            headers: {{X-Api-Token: literal-0123456789, X-Team: blue}}
+        """,
+    )
+    project.run("doctor", "--live", expect=1)
+    assert not (project.path / "ran").exists()
+    shown = project.run("trust", "--yes").stdout
+    assert '"X-Api-Token": "(hidden)", "X-Team": "blue"' in shown and "api_key_command" in shown
+
+
 def test_doctor_tries_each_model(project):
     with (
         ModelServer("responses", lambda r: Say(calls=[Call("Ping")])) as good,
