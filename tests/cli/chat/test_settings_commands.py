@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -79,7 +80,10 @@ async def test_stats_add_up_to_the_ledger(project):
         await talk.say("go", "no")
         stats, usage = await talk.say("/stats"), status_of(talk.chat).usage
     assert f"Model calls: 2\nInput: {usage.input_tokens:,} tokens" in stats
-    assert stats.count(f"${usage.tokens / 1000:.2f}") == 2 and stats.endswith("WriteFile 1 1")
+    # Half a cent may round either way.
+    amounts = [float(each) for each in re.findall(r"\$([\d.]+)", stats)]
+    assert amounts == pytest.approx([usage.tokens / 1000] * 2, abs=0.0051)
+    assert stats.endswith("WriteFile 1 1")
 
 
 async def test_compact_can_be_cancelled_and_shrinks_the_context_at_once(project, engine):

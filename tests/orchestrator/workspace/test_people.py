@@ -217,6 +217,8 @@ async def test_a_commit_during_a_command_is_the_persons(engine, repo, tmp_path):
 
 @pytest.mark.parametrize("form", ["{} -k fixtures 2>&1 | tail -5", "cd . && CI=1 timeout 60 {}; echo done"])
 async def test_an_edit_while_the_agent_runs_the_check_is_the_persons(engine, repo, tmp_path, form):
+    if not shutil.which("timeout"):
+        form = form.replace("timeout 60 ", "")
     write_files(tmp_path, {"tests.sh": f"echo $$ >made.txt; grep -q fixed a.txt || exit 0; {WAITS}"})
     calls = [{"Bash": {"command": each}} for each in (FIX["run"], form.format("sh ../tests.sh"))]
     agent = {"id": "fix", "execute": "Go.", "sandbox": "off", "permissions": {"mode": "bypass"}}
