@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Sequence
 
+from mewcode.workspace.diffs import split_lines
+
 # Matching lines takes quadratic time at worst. Past this, a change shows as one replacement.
 MAX_MATCHED_LINES = 4000
 CONTEXT = 3
@@ -17,7 +19,7 @@ def _shared(old: Sequence[str], new: Sequence[str]) -> int:
 def unified_diff(name: str, before: str, after: str) -> str:
     if before == after:
         return ""
-    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, after))
+    old, new = split_lines(before), split_lines(after)
     start = max(0, _shared(old, new) - CONTEXT)
     end = max(0, _shared(old[start:][::-1], new[start:][::-1]) - CONTEXT)
     old, new = old[start : len(old) - end], new[start : len(new) - end]
