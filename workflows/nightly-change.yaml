@@ -13,8 +13,9 @@ inputs:
   install: {type: string, default: ""}
   outdated: {type: string, default: ""}
   network: {type: boolean, default: false}
+  hosts: {type: list, default: []}
   base: {type: string, default: null}
-x-network: &network {network: "{{ inputs.network }}"}
+x-network: &network {network: "{{ inputs.network and (inputs.hosts or true) }}"}
 x-lenient: &lenient {<<: *network, allow_failure: true}
 phases:
   - id: survey
@@ -57,6 +58,7 @@ phases:
         - id: edit
           checks: [lint, verify]
           must_change: "{{ inputs.repair }}"
+          network: "{{ inputs.hosts or null }}"
           execute: |
             {{ inputs.task }}
             <items>

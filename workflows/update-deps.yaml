@@ -6,6 +6,7 @@ inputs:
   outdated: {type: string, default: "", description: Prints a line for each outdated dependency. By default detected}
   max_updates: {type: integer, default: 3, min: 1, description: The most dependencies in one night}
   network: {type: boolean, default: true, description: Let your commands use the network in the sandbox}
+  hosts: {type: list, default: [], description: "Limit that to these hosts, which the agent may then reach too"}
   from: {type: string, default: null, description: The branch or commit to start at. By default the remote's base branch}
   base: {type: string, default: null, description: The branch that the pull request is for}
   key: {type: string, default: update-deps, description: Names the pull request and its branch}
@@ -23,6 +24,7 @@ phases:
       outdated: "{{ inputs.outdated }}"
       check: "{{ inputs.check }}"
       network: "{{ inputs.network }}"
+      hosts: "{{ inputs.hosts }}"
       base: "{{ inputs.base }}"
       key: "{{ inputs.key }}"
       task: |
@@ -33,7 +35,8 @@ phases:
         manifests allow, so until then the check runs on the old ones.
         Adapt the code only where a new version requires it. Keep a dependency below its new version, and say
         why, if a comment holds it back, it drops a platform that the project supports, or it needs a large migration.
-        In your reply, list each old and new version, and point out the major upgrades.
+        {% if inputs.hosts %}WebFetch can read release notes from: {{ inputs.hosts | join(', ') }}.
+        {% endif %}In your reply, list each old and new version, and point out the major upgrades.
       faults: |-
         - a new direct dependency, a changed registry or download address, or a version limit simply removed;
         - a manifest and a lock file that disagree, or a pin raised against a comment that explains it;

@@ -86,11 +86,23 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except (MewError, OSError) as error:
+        if isinstance(error, UsageError) and _has_chosen_a_model(error):
+            os.execv(sys.executable, sys.orig_argv)
         complain(str(error) if isinstance(error, InvalidFile) else f"error: {error}")
         invalid = isinstance(error, UsageError)
         if _wants_json(sys.argv):
             _report_as_json("invalid" if invalid else "failed", str(error))
         sys.exit(2 if invalid else 1)
+
+
+def _has_chosen_a_model(error: UsageError) -> bool:
+    """A command that lacks one is refused before it does anything, so it can start again."""
+    if not chat.at_terminal() or _wants_json(sys.argv):
+        return False
+    from mewcode_cli.commands.first_run import set_up_provider
+    from mewcode_steps.models.providers.catalog import NO_MODEL
+
+    return NO_MODEL in str(error) and set_up_provider()
 
 
 def _collect_less() -> None:

@@ -10,10 +10,12 @@ from mewcode_cli.commands.checkup import CheckResult
 from mewcode_steps.models.messages import Message, Text, ToolCall
 from mewcode_steps.models.protocol import Model, ModelError, Prefix, Reply, Request, ToolDefinition
 from mewcode_steps.models.providers.catalog import open_model
+from mewcode_steps.models.providers.remote import RemoteModel
 
 SECONDS = 60
 MAX_OUTPUT = 1024
 MAX_MENDS = 3
+USEFUL_WINDOW = 16_000
 _PING = ToolDefinition("Ping", "Checks the connection.", {"type": "object", "properties": {}})
 
 
@@ -28,6 +30,8 @@ async def _try(name: str | None, config: Config, directory: Path) -> CheckResult
         model = open_model(name, config.settings, directory)
         try:
             async with asyncio.timeout(SECONDS):
+                if isinstance(model, RemoteModel):
+                    await model.measure()
                 reply = await _ask(model)
         finally:
             await model.close()
@@ -42,6 +46,11 @@ async def _try(name: str | None, config: Config, directory: Path) -> CheckResult
             "fail",
             subject,
             "it answers, but calls no tool. Use another model, or give the server a tool parser.",
+        )
+    if (window := model.info.context_window) < USEFUL_WINDOW:
+        remedy = "For Ollama, restart the server with OLLAMA_CONTEXT_LENGTH=32768."
+        return CheckResult(
+            "warn", subject, f"its window of {window:,} tokens is too small for code. {remedy}"
         )
     if reply.usage is None:
         return CheckResult("warn", subject, "it calls tools, but reports no usage, so costs are estimated")

@@ -11,20 +11,22 @@ from urllib.request import getproxies
 
 import httpx2
 
+from mewcode.base.hosts import address_of
+
 # Beside the system's authorities, or those in SSL_CERT_FILE and SSL_CERT_DIR.
 _MORE_AUTHORITIES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
-def http_client(*, verify: ssl.SSLContext | None = None, **options: Any) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(transport=_Routes(verify or certificates()), **options)
+def http_client(
+    *, verify: ssl.SSLContext | None = None, is_direct: bool = False, **options: Any
+) -> httpx2.AsyncClient:
+    routes = _Routes(verify or certificates(), {} if is_direct else getproxies())
+    return httpx2.AsyncClient(transport=routes, **options)
 
 
 def certificates() -> ssl.SSLContext:
     context = httpx2.create_ssl_context()
-    for file in {os.environ.get(name) for name in _MORE_AUTHORITIES} - {
-        os.environ.get("SSL_CERT_FILE"),
-        None,
-    }:
+    for file in filter(None, map(os.environ.get, _MORE_AUTHORITIES)):
         # They are other programs' settings, and may be stale.
         with suppress(OSError):
             context.load_verify_locations(file)
@@ -34,7 +36,7 @@ def certificates() -> ssl.SSLContext:
 def proxy_for(url: httpx2.URL, proxies: Mapping[str, str]) -> str | None:
     """`proxies` are by scheme, with `all` and `no`."""
     host = url.host.lower().rstrip(".")
-    address = _address(host)
+    address = address_of(host)
     is_local = address.is_loopback or address.is_unspecified if address else f".{host}".endswith(".localhost")
     port = url.port or (443 if url.scheme == "https" else 80)
     if is_local or any(_excepts(each, host, port) for each in re.findall(r"[^,\s]+", proxies.get("no", ""))):
@@ -46,19 +48,13 @@ def proxy_for(url: httpx2.URL, proxies: Mapping[str, str]) -> str | None:
     return re.sub("^socks://", "socks5://", proxy) if proxy else None
 
 
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host)
-    return None
-
-
 def _excepts(entry: str, host: str, port: int) -> bool:
     name = entry.lower().rpartition("://")[2]
     if with_port := re.fullmatch(r"(\[.*\]|[^:]*):(\d+)", name):
         if int(with_port[2]) != port:
             return False
         name = with_port[1]
-    if address := _address(host):
+    if address := address_of(host):
         with suppress(ValueError):
             return address in ipaddress.ip_network(re.sub(r"[\[\]]", "", name), strict=False)
     return name == "*" or f".{host}".endswith("." + name.lstrip("*."))
@@ -67,8 +63,8 @@ def _excepts(entry: str, host: str, port: int) -> bool:
 class _Routes(httpx2.AsyncBaseTransport):
     """The library builds every proxy in the environment at once, so one that it cannot use fails all."""
 
-    def __init__(self, verify: ssl.SSLContext) -> None:
-        self._verify, self._proxies = verify, getproxies()
+    def __init__(self, verify: ssl.SSLContext, proxies: Mapping[str, str]) -> None:
+        self._verify, self._proxies = verify, proxies
         self._transports: dict[str | None, httpx2.AsyncHTTPTransport] = {}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:

@@ -27,13 +27,15 @@ class Secrets:
         """`values` are secrets by name; `variables` name the environment variables that hold more."""
         self._variables = frozenset(variables)
         named = {name: os.environ.get(name, "") for name in sorted(self._variables)} | dict(values or {})
-        markers = {
-            value.strip(): f"{MARKER_PREFIX}{name}]"
-            for name, value in named.items()
-            if len(value.strip()) >= MIN_SECRET_LENGTH and value.strip() not in PLACEHOLDER_KEYS
-        }
-        # Longest first, so that a secret which contains another is replaced whole.
-        self._markers = sorted(markers.items(), key=lambda pair: -len(pair[0]))
+        self._markers: list[tuple[str, str]] = []
+        for name, value in named.items():
+            self.add(name, value)
+
+    def add(self, name: str, value: str) -> None:
+        if len(secret := value.strip()) >= MIN_SECRET_LENGTH and secret not in PLACEHOLDER_KEYS:
+            markers = dict(self._markers) | {secret: f"{MARKER_PREFIX}{name}]"}
+            # Longest first, so that a secret which contains another is replaced whole.
+            self._markers = sorted(markers.items(), key=lambda pair: -len(pair[0]))
 
     def redact_text(self, text: str) -> str:
         for secret, marker in self._markers:

@@ -5,16 +5,19 @@ import shlex
 from dataclasses import dataclass
 from enum import Enum
 
+from mewcode.base.hosts import host_pattern
+
 READING_TOOLS = frozenset({"ReadFile", "Grep", "Glob", "ListDir"})
 WRITING_TOOLS = frozenset({"WriteFile", "EditFile"})
 PATH_TOOLS = READING_TOOLS | WRITING_TOOLS
 UNSANDBOXED = "Unsandboxed"
 """Its rules are for the commands that ask to leave the sandbox."""
+WEB_FETCH = "WebFetch"
 MAX_RULE_LENGTH = 4096
 # Other agents' names for our tools.
 _SAME = {"Skill": "LoadSkill", "Task": "Agent"}
 # A deny rule with a misspelt tool would protect nothing, and nobody would notice.
-_MEANT = {name.lower(): name for name in (*PATH_TOOLS, "Bash", UNSANDBOXED)} | {
+_MEANT = {name.lower(): name for name in (*PATH_TOOLS, "Bash", UNSANDBOXED, WEB_FETCH)} | {
     "read": "ReadFile",
     "write": "WriteFile",
     "edit": "EditFile",
@@ -62,6 +65,8 @@ def parse_rule(text: str, source: str = "") -> Rule:
     rule = Rule(tool, None if match[2] is None else _trim(match[2]), source)
     try:
         _check_tool(rule)
+        if rule.tool == WEB_FETCH and rule.pattern:
+            return Rule(WEB_FETCH, host_pattern(rule.pattern.removeprefix("domain:")), source)
         if rule.pattern is not None:
             _check_pattern(rule.tool, rule.pattern)
     except ValueError as error:

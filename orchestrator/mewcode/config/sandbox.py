@@ -3,8 +3,19 @@
 import os
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    GetPydanticSchema,
+    PlainValidator,
+    TypeAdapter,
+    WithJsonSchema,
+    WrapValidator,
+)
 
+from mewcode.base.hosts import host_pattern
+from mewcode.expressions.fields import Templated
 from mewcode.files.model import FileModel, ListOf
 
 Mode = Literal["auto", "required", "off"]
@@ -37,6 +48,30 @@ def _path(text: str) -> str:
 SandboxMode = Annotated[Mode, BeforeValidator(_mode), _SCHEMA]
 SandboxChoice = Annotated[Mode | bool, PlainValidator(read_choice), _SCHEMA]
 """A phase's own word. True stands for the configured mode."""
+
+
+def _or_switch(value: Any, validate: Any) -> Any:
+    if isinstance(value, list):
+        return validate(value) or False
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValueError:
+        raise ValueError(
+            f"'network' cannot be '{value}'. Use true, false or a list: [example.com]."
+        ) from None
+
+
+_Hosts = Annotated[list[Templated[Annotated[str, AfterValidator(host_pattern)]]], WrapValidator(_or_switch)]
+Network = Annotated[
+    bool | list[str],
+    GetPydanticSchema(lambda _, handler: handler(_Hosts)),
+    WithJsonSchema({"type": ["boolean", "array"], "items": {"type": "string"}}),
+]
+"""All of it, none of it, or these hosts."""
+
+
+def hosts_in(network: Network | None) -> list[str]:
+    return network if isinstance(network, list) else []
 
 
 class SandboxPaths(FileModel):

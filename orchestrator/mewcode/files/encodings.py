@@ -8,6 +8,9 @@ from dataclasses import dataclass
 
 SAMPLE_BYTES = 64 * 1024
 _DECLARATION = re.compile(rb"(?:coding[:=]|charset=)[ \t]*[\"']?([-\w.]{2,30})")
+# With rarer ones among them, a few Western letters are taken for something else.
+_LEGACY = ("cp1252", "cp1251", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949")
+_DENSE = re.compile(rb"(?:[\x80-\xff].?){3}")
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
 
@@ -61,6 +64,12 @@ def detect_encoding(data: bytes) -> Encoding | None:
     return Encoding()
 
 
+def read_text(data: bytes) -> str:
+    """For showing: it cannot be turned back into the bytes."""
+    encoding = detect_encoding(data) or Encoding()
+    return data[len(encoding.mark) :].decode(encoding.name, "replace")
+
+
 def legible(text: str) -> str:
     return _UNDECODED.sub("\ufffd", text)
 
@@ -81,5 +90,15 @@ def _legacy_encoding(data: bytes) -> Encoding:
                 return encoding
     valid = len(data.decode(errors="ignore")) - len(data.decode("ascii", "ignore"))
     invalid = len(data) - len(data.decode(errors="ignore").encode())
-    # UTF-8 with some damage, or else the commonest legacy encoding, which keeps any bytes intact.
-    return Encoding() if valid >= invalid else Encoding("cp1252")
+    if valid >= invalid:
+        return Encoding()  # with some damage
+    # Lines of plain code would outweigh the few that tell, and a lone accent tells nothing.
+    telling = b"\n".join(filter(_DENSE.search, data.splitlines()))[:SAMPLE_BYTES]
+    if not telling:
+        return Encoding("cp1252")
+    import chardet
+
+    name = chardet.detect(telling, include_encodings=_LEGACY, prefer_superset=True)["encoding"]
+    guess = Encoding(codecs.lookup(name or "cp1252").name)
+    # The commonest legacy encoding keeps any bytes intact.
+    return guess if guess.preserves(data) else Encoding("cp1252")

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, cast
 
 TOKEN_VARIABLE = "MEWCODE_PROCESS_TOKENS"
 """Holds one `OWNER.COMMAND` word for each MewCode run that a process descends from."""
@@ -80,15 +81,7 @@ class _Entry:
 
 def start_time(pid: int) -> float | None:
     """In seconds, on a clock that is the same for every process until the next boot."""
-    if sys.platform == "linux":
-        entry = _entry_of(pid)
-        return entry.started if entry else None
-    import psutil
-
-    try:
-        return psutil.Process(pid).create_time()
-    except psutil.Error:
-        return None
+    return entry.started if (entry := _entry_of(pid)) else None
 
 
 def _entry_of(pid: int) -> _Entry | None:
@@ -105,7 +98,9 @@ def _entry_of(pid: int) -> _Entry | None:
 
     try:
         process = psutil.Process(pid)
-        return _Entry(process.ppid(), os.getpgid(pid), os.getsid(pid), process.create_time())
+        # `create_time()` adds any change of the clock that this process has lived through.
+        started = cast(Any, process)._ident[1] or process.create_time()
+        return _Entry(process.ppid(), os.getpgid(pid), os.getsid(pid), started)
     except (OSError, psutil.Error):
         return None
 

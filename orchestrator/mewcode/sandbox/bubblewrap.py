@@ -198,8 +198,15 @@ class Container:
 
     async def dial(self, port: int) -> socket.socket:
         """A connection to one of its ports. Raises `OSError`."""
+        return await self._socket(b"dial %d" % port)
+
+    async def listen(self, port: int) -> socket.socket:
+        """A socket on its own loopback, for this process to serve. Raises `OSError`."""
+        return await self._socket(b"serve %d" % port)
+
+    async def _socket(self, message: bytes) -> socket.socket:
         loop, answered = asyncio.get_running_loop(), asyncio.Event()
-        with self._request(b"dial %d" % port) as channel:
+        with self._request(message) as channel:
             loop.add_reader(channel, answered.set)
             try:
                 await answered.wait()

@@ -7,6 +7,7 @@ left ends when it does. Its standard input is a socket of packets:
     run    starts a command, with descriptors for the request as JSON, stdin, stdout and stderr
     ports  answers with the TCP ports on which something listens
     dial N answers with a socket that is connected to that port
+    serve N answers with a socket that listens on that port
 
 Each but `go` comes with a socket for its answer, as its first descriptor. A command's is `exit CODE OTHERS`,
 with the number of processes left, or `errno NUMBER` or `invalid`. A packet on it ends the command.
@@ -144,6 +145,9 @@ class Keeper:
                 answer(channel, b"held")
             elif message == b"ports":
                 answer(channel, json.dumps(sorted(listening())[:100]).encode())
+            elif message.startswith(b"serve "):
+                with socket.create_server(("127.0.0.1", int(message.removeprefix(b"serve ")))) as listener:
+                    answer(channel, b"listening", listener.fileno())
             else:
                 with dial(int(message.removeprefix(b"dial "))) as connection:
                     answer(channel, b"connected", connection.fileno())

@@ -9,6 +9,7 @@ from mewcode.sandbox.bubblewrap import Container
 
 POLL_SECONDS = 0.2
 MAX_PORTS = 8
+PROXY_PORT = 43128
 
 
 async def forward_ports(container: Container, tell: Callable[[str], None]) -> None:
@@ -16,7 +17,7 @@ async def forward_ports(container: Container, tell: Callable[[str], None]) -> No
     servers: dict[int, asyncio.Server] = {}
     try:
         while container.is_alive:
-            ports = (await container.ports())[:MAX_PORTS]
+            ports = [each for each in await container.ports() if each != PROXY_PORT][:MAX_PORTS]
             for port in servers.keys() - ports:
                 servers.pop(port).close()
             for port in (each for each in ports if each not in servers):
@@ -40,13 +41,13 @@ async def _connect(
         stack.callback(writer.close)
         inner_reader, inner_writer = await asyncio.open_connection(sock=await container.dial(port))
         with closing(inner_writer):
-            await asyncio.gather(_copy(reader, inner_writer), _copy(inner_reader, writer))
+            await asyncio.gather(relay(reader, inner_writer), relay(inner_reader, writer))
 
 
-async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with suppress(OSError):
         while chunk := await reader.read(65536):
             writer.write(chunk)
             await writer.drain()
-    with suppress(OSError):
+    with suppress(OSError, NotImplementedError):  # TLS cannot be half closed.
         writer.write_eof()

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from mewcode.base import paths
 from mewcode.base.errors import PhaseFailure, UsageError
-from mewcode.config.sandbox import Mode
+from mewcode.config.sandbox import Mode, Network, hosts_in
 from mewcode.engine.branches import cancel_and_wait
 from mewcode.process.commands import CannotStart, Completed
 from mewcode.process.git import Git
@@ -25,6 +25,7 @@ from mewcode.sandbox.home import OFFLINE, cache_variables
 from mewcode.sandbox.mounts import real
 from mewcode.sandbox.plan import TMPDIR, MountPlan
 from mewcode.sandbox.ports import forward_ports
+from mewcode.sandbox.proxy import proxy_variables, proxying
 
 if TYPE_CHECKING:
     from mewcode.engine.run import Run
@@ -95,19 +96,22 @@ def find_sandbox(run: "Run", own: Mode | bool | None) -> Bubblewrap | Unavailabl
         raise PhaseFailure("environment", str(error), keep_progress=True) from None
 
 
-def open_sandbox(workspace: "Workspace", own: Mode | bool | None, network: bool | None) -> "Sandbox | None":
+def open_sandbox(
+    workspace: "Workspace", own: Mode | bool | None, network: Network | None
+) -> "Sandbox | None":
     """None if commands will run unconfined. It is built for its first command, and must be closed."""
     found = find_sandbox(workspace.run, own)
-    return Sandbox(found, workspace, bool(network)) if isinstance(found, Bubblewrap) else None
+    return Sandbox(found, workspace, network or False) if isinstance(found, Bubblewrap) else None
 
 
-def warn_unconfined(run: "Run", own: Mode | bool | None, network: bool | None) -> None:
+def warn_unconfined(run: "Run", own: Mode | bool | None, network: Network | None) -> None:
     """For a command that gets no sandbox, unless the user asked for that."""
     if isinstance(found := find_sandbox(run, own), Unavailable):
         message = f"There is no sandbox, as {found.reason}, so only permission rules limit commands."
         run.notify("", "warning", f"{message} {found.remedy}", once=True)
-    elif network is False:
-        run.notify("", "warning", "The sandbox is off, so `network: false` has no effect.", once=True)
+    elif network is False or hosts_in(network):
+        limit = "the list in `network`" if network else "`network: false`"
+        run.notify("", "warning", f"The sandbox is off, so {limit} has no effect.", once=True)
 
 
 @dataclass
@@ -116,7 +120,7 @@ class Sandbox:
 
     bubblewrap: Bubblewrap
     workspace: "Workspace"
-    network: bool
+    network: Network
     read_only: bool = False
     """Nothing but the run's temporary folder is written for real."""
     readable: list[Path] = field(default_factory=list)
@@ -139,7 +143,8 @@ class Sandbox:
         usual = cache_variables(inherited, Path.home(), self.workspace.root) | (
             {} if self.network else OFFLINE
         )
-        return usual | without_secrets(inherited) | {"TMPDIR": str(TMPDIR)}
+        own = proxy_variables(hosts) if (hosts := hosts_in(self.network)) else {}
+        return usual | without_secrets(inherited) | own | {"TMPDIR": str(TMPDIR)}
 
     async def run(
         self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], **options: Any
@@ -159,7 +164,7 @@ class Sandbox:
         """Other commands run meanwhile. With `forwards`, this machine can reach the sandbox's ports."""
         async with self._turn:
             built = await self._standing(env)
-        if not forwards or self.network:
+        if not forwards or self.network is True:
             return await self._run(built, argv, cwd, env, options)
         if not built.forwarding:
             tell = partial(self.workspace.run.notify, "", "info")
@@ -257,7 +262,7 @@ class Sandbox:
         plan = MountPlan(
             workspace,
             env,
-            self.network,
+            self.network is True,
             self.read_only,
             self.readable,
             self.installs,
@@ -271,9 +276,11 @@ class Sandbox:
         self._guards.callback(lambda: self._put_back())
         options = await self._options(plan)
         container = await Container.start(
-            self.bubblewrap, options[0], workspace.run.processes, network=self.network
+            self.bubblewrap, options[0], workspace.run.processes, network=self.network is True
         )
         self._guards.push_async_callback(container.close)
+        if hosts := hosts_in(self.network):
+            await self._guards.enter_async_context(proxying(container, hosts, self._warn))
         return _Built(plan, options, container)
 
     async def _options(self, plan: MountPlan) -> tuple[list[str], list[int]]:

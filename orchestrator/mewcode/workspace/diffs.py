@@ -2,10 +2,14 @@
 
 import difflib
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
+from mewcode.files.encodings import detect_encoding, read_text
+from mewcode.process.git import Git, GitError
 from mewcode.process.git_names import quote_if_needed, readable, unquote
 
+MAX_WIDE_BYTES = 1_000_000
 PATCH_OPTIONS = ("--patch", "--find-renames", "--unified=3", "--submodule=short")
 """What to ask of git's diff commands for `parse_diff`."""
 
@@ -29,11 +33,41 @@ def parse_diff(output: bytes) -> list[FileDiff]:
     return [
         FileDiff(
             readable(name),
-            b"".join(parts).decode(errors="replace"),
+            _decoded(b"".join(parts)),
             binary=all(b"\nBinary files " in part for part in parts),
         )
         for name, parts in sections.items()
     ]
+
+
+def _decoded(patch: bytes) -> str:
+    """Only the hunks are in the file's encoding."""
+    header, mark, hunks = patch.partition(b"\n@@ ")
+    return header.decode(errors="replace") + read_text(mark + hunks)
+
+
+async def with_wide_text(git: Git, files: list[FileDiff]) -> list[FileDiff]:
+    """Git takes UTF-16 for binary. A version that it does not hold is the one on disk."""
+
+    async def version(blob: str, name: str) -> bytes:
+        with suppress(GitError):
+            is_small = int(await git.text("cat-file", "-s", blob)) < MAX_WIDE_BYTES
+            return await git.run("cat-file", "blob", blob) if is_small else b"\0"
+        path = git.directory / name
+        is_readable = path.is_file() and not path.is_symlink() and path.stat().st_size < MAX_WIDE_BYTES
+        return path.read_bytes() if is_readable else b"\0"
+
+    async def shown(file: FileDiff) -> FileDiff:
+        texts: list[str | None] = []
+        blobs = re.search(r"(?m)^index (\w+)\.\.(\w+)", file.patch) if file.binary else None
+        for blob in blobs.groups() if blobs else ():
+            content = await version(blob, file.path) if blob.strip("0") else None
+            if content and not detect_encoding(content):
+                return file
+            texts.append(None if content is None else read_text(content))
+        return diff_texts(file.path, *texts) if texts and texts[0] != texts[1] else file
+
+    return [await shown(file) for file in files]
 
 
 def _name_in(section: bytes) -> bytes:

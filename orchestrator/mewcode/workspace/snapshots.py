@@ -17,7 +17,7 @@ from mewcode.base.errors import MewError
 from mewcode.base.locks import locked
 from mewcode.process.git import Git, GitError
 from mewcode.process.git_names import readable
-from mewcode.workspace.diffs import PATCH_OPTIONS, FileDiff, parse_diff
+from mewcode.workspace.diffs import PATCH_OPTIONS, FileDiff, parse_diff, with_wide_text
 from mewcode.workspace.scan import scan
 from mewcode.workspace.shadow import FileShrank, ShadowIndex
 
@@ -119,7 +119,7 @@ class SnapshotStore:
         return sorted(readable(name) for name in names.split(b"\0")[:-1])
 
     async def diff(self, old: Snapshot, new: Snapshot) -> list[FileDiff]:
-        return parse_diff(await self.compare(old, new, *PATCH_OPTIONS))
+        return await with_wide_text(self.git, parse_diff(await self.compare(old, new, *PATCH_OPTIONS)))
 
     async def compare(self, old: Snapshot, new: Snapshot, *options: str) -> bytes:
         if old.tree == new.tree:

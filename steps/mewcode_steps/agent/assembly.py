@@ -61,7 +61,7 @@ async def equipped(
     """An agent that has no conversation yet. A child always has a `role`."""
     tools = installed_tools(phase, context.run.config.settings)
     wish = role.model if role else None
-    model, phase = model_for(phase, context, wish), preferring(phase, context, wish)
+    model, phase = await model_for(phase, context, wish).measured(), preferring(phase, context, wish)
     agent = Agent(
         context,
         phase,

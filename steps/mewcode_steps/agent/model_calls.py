@@ -67,6 +67,7 @@ async def _call_until_answered(agent: Agent, key: str) -> Step:
             SETBACK.write(context.journal, key, {**setback, "message": message, "wait": None})
         except ModelError as error:
             failed, scheduled = route.current, "schedule" in context.run.options
+            await route.measured(fallbacks_too=True)
             setback = after_failure(route, error, setback, _size(agent), scheduled=scheduled)
             SETBACK.write(context.journal, key, dict(setback))
             if setback["wait"] is not None or setback["kind"] == "overflow":

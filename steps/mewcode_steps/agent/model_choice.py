@@ -14,6 +14,7 @@ from mewcode.journal.ledger import unpriced_fault
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.models.protocol import Model
 from mewcode_steps.models.providers.catalog import ALIASES, open_model
+from mewcode_steps.models.providers.remote import RemoteModel
 from mewcode_steps.models.routing.gate import Gate
 from mewcode_steps.models.routing.lineup import Choice, Lineups, names_in
 from mewcode_steps.models.routing.route import Candidate, Route
@@ -95,6 +96,8 @@ def _lineups(run: Run, default: tuple[str, ...]) -> Lineups:
     def create(name: str) -> Model:
         model = open_model(name, run.config.settings, Path(run.header["directory"]))
         run.cleanup.push_async_callback(model.close)
+        if isinstance(model, RemoteModel) and model.key:
+            model.key.secrets = run.secrets
         return model
 
     return Lineups(

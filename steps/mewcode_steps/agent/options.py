@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
-from mewcode.config.sandbox import SandboxChoice
+from mewcode.config.sandbox import Network, SandboxChoice
 from mewcode.config.settings import OnAsk, PermissionMode, RuleText, Settings, tool_name
 from mewcode.expressions.fields import Identifier, JsonSchema, Prompt, Templated, Text
 from mewcode.files.model import FileModel, ListOf
@@ -31,7 +31,7 @@ class AgentOptions(FileModel):
     tools: Templated[ListOf[Templated[Annotated[str, AfterValidator(tool_name)]]]] | None = None
     permissions: PhasePermissions = Field(default_factory=PhasePermissions)
     sandbox: Templated[SandboxChoice | None] = None
-    network: Templated[bool | None] = None
+    network: Templated[Network | None] = None
     checks: ListOf[Identifier] = Field(default_factory=list)
     skills: Templated[ListOf[Text]] | None = None
     mcp: Templated[ListOf[Text]] | None = None

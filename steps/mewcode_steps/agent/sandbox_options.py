@@ -1,12 +1,12 @@
 """What is checked and shown of `sandbox` and `network`, on the kinds that take them."""
 
-from mewcode.config.sandbox import Mode, read_choice
+from mewcode.config.sandbox import Mode, Network, read_choice
 from mewcode.engine.preflight import NotKnownYet, Preflight
 from mewcode.sandbox.choice import choose, configured_mode, describe
 from mewcode.spec.checker import Checker
 
 
-def check_network(checker: Checker, *, is_off: bool, network: bool | None) -> None:
+def check_network(checker: Checker, *, is_off: bool, network: Network | None) -> None:
     if is_off and network is not None and network is not True:
         hint = "Set `sandbox: true`, or remove `network`."
         checker.error(("network",), "only the sandbox can keep a command from the network", hint)
@@ -26,7 +26,7 @@ def require_sandbox(preflight: Preflight, own: Mode | bool | None) -> None:
         choose(own, configured, preflight.directory)
 
 
-def sandbox_fact(preflight: Preflight, written: Mode | bool | None, network: bool | None) -> str:
+def sandbox_fact(preflight: Preflight, written: Mode | bool | None, network: Network | None) -> str:
     try:
         state = describe(
             known_choice(preflight, written),
@@ -35,5 +35,5 @@ def sandbox_fact(preflight: Preflight, written: Mode | bool | None, network: boo
         )
     except NotKnownYet:
         state = str(written)
-    shown = str(preflight.shown(network) or False).lower()
+    shown = str(preflight.shown(network) or False).lower().replace("'", "")
     return f"sandbox: {state}" + (f", network: {shown}" if state == "on" else "")

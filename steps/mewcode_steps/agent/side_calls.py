@@ -35,7 +35,8 @@ async def side_call(
     """
     inner = replace(context, key=key, fields={})
     own = AgentOptions.model_construct(model=options.model, output=output, max_turns=MAX_TURNS)
-    agent = Agent(inner, own, model_for(options, inner, model), {}, context.workspace.directory)
+    route = await model_for(options, inner, model).measured()
+    agent = Agent(inner, own, route, {}, context.workspace.directory)
     agent.model.announces_retries = not quiet
     agent.features = [CutReplies(agent), StructuredOutput(agent)]
     agent.conversation = Conversation(Prefix(system, "", ()))

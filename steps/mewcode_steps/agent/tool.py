@@ -58,6 +58,8 @@ class Access:
     """Where `command` starts, if not in the agent's directory."""
     unsandboxed: bool = False
     """`command` is to run outside the sandbox."""
+    server: tuple[str, int] | None = None
+    """The host and port that it sends a request to."""
 
 
 @dataclass(frozen=True)

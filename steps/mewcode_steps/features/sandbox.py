@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from mewcode.base.locks import uninterrupted
+from mewcode.config.sandbox import hosts_in
 from mewcode.engine.run import Run
 from mewcode.sandbox.sandbox import Sandbox, open_sandbox, warn_unconfined
 from mewcode_steps.agent.agent import Call, Feature, Turn
@@ -120,6 +121,8 @@ class Sandboxing(Feature):
             else "It can change the workspace but not .git or .mewcode, so git cannot stage or commit."
         )
         network = "" if sandbox.network else " It has no network."
+        if hosts := hosts_in(sandbox.network):
+            network = f" It reaches only these hosts, by the proxy in $https_proxy: {', '.join(hosts)}."
         way_out = "" if sandbox.read_only or self.agent.confinement else WAY_OUT
         return (
             f"In this step Bash runs in a sandbox. {writes} Credentials and most other folders are hidden."

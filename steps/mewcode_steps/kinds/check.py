@@ -10,7 +10,7 @@ from pydantic import Field
 from mewcode.base.errors import PhaseFailure, suggest
 from mewcode.base.events import Output
 from mewcode.base.units import format_duration
-from mewcode.config.sandbox import SandboxChoice
+from mewcode.config.sandbox import Network, SandboxChoice
 from mewcode.engine.context import Context
 from mewcode.engine.preflight import NotKnownYet, Preflight
 from mewcode.expressions.fields import Identifier, Templated, script
@@ -57,7 +57,7 @@ class CheckPhase(Check):
     fixes: bool = False
     """What it writes stays in the files that the run has changed, unless the baseline rewrote them too."""
     sandbox: Templated[SandboxChoice] = True
-    network: Templated[bool | None] = None
+    network: Templated[Network | None] = None
 
     async def perform(self, context: Context) -> Mapping[str, Any]:
         command = command_of(self.command, context.names["project"])

@@ -10,7 +10,7 @@ from pydantic import Field, WithJsonSchema, WrapValidator
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.base.events import Output
-from mewcode.config.sandbox import SandboxChoice
+from mewcode.config.sandbox import Network, SandboxChoice
 from mewcode.engine.context import Context
 from mewcode.engine.preflight import Preflight
 from mewcode.engine.waits import Question, ask
@@ -60,7 +60,7 @@ class RunPhase(Phase):
     on_interrupt: Literal["rerun", "ask", "fail"] = "rerun"
     output: Annotated[JsonSchema, WrapValidator(_or_number), _OUTPUT_SCHEMA] = None
     sandbox: Templated[SandboxChoice] = "off"
-    network: Templated[bool | None] = None
+    network: Templated[Network | None] = None
 
     def act(self) -> Act:
         return Act.command()

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from mewcode.base.errors import MewError, PhaseFailure, suggest
+from mewcode.config.sandbox import Network
 from mewcode.engine.context import Context
 from mewcode.expressions.fields import Templated, Text
 from mewcode.expressions.shapes import ANYTHING, SCALAR, Shape
@@ -78,7 +79,7 @@ class SurveyPhase(Phase):
     markers: Text = "TODO|FIXME|XXX|HACK"
     install: Script = ""
     outdated: Script = ""
-    network: Templated[bool] = False
+    network: Templated[Network] = False
 
     async def perform(self, context: Context) -> Mapping[str, Any]:
         context.workspace.require_git("A survey")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mewcode.base.errors import PhaseFailure
+from mewcode.config.sandbox import Network
 from mewcode.engine.context import Context
 from mewcode.expressions.fields import Templated, Text
 from mewcode.files.model import ListOf
@@ -28,7 +29,7 @@ class UpgradePhase(Phase):
 
     upgrade: Templated[ListOf[Text]]
     install: Script = ""
-    network: Templated[bool] = False
+    network: Templated[Network] = False
 
     async def perform(self, context: Context) -> Mapping[str, Any]:
         workspace, project = context.workspace, context.workspace.project

@@ -6,7 +6,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from mewcode.base.text import text_or_json
-from mewcode.config.rules import PATH_TOOLS, Rule, literal_path
+from mewcode.config.rules import PATH_TOOLS, WEB_FETCH, Rule, literal_path
+from mewcode.config.sandbox import hosts_in
 from mewcode.engine.records import ANSWER, Answered
 from mewcode.engine.run import Can
 from mewcode.engine.waits import Question, ask
@@ -82,6 +83,7 @@ class PermissionGate(Feature):
             *configured_rules(run.config, "allow"),
             *named_rules(agent.options.permissions.allow, "the workflow"),
             *linked_folder_rules(workspace.linked),
+            *(Rule(WEB_FETCH, host, "the workflow's `network`") for host in hosts_in(agent.options.network)),
         )
         self._current = Policy(
             mode=self.mode,

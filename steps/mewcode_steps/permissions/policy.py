@@ -8,6 +8,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from mewcode.base.hosts import covers, spelt
 from mewcode.config.rules import UNSANDBOXED, Rule, parse_rule
 from mewcode_steps.agent.permissions import Policy
 from mewcode_steps.agent.tool import Access
@@ -126,6 +127,8 @@ def _outside(policy: Policy, tool: str, read_only: bool, access: Access) -> list
 def _inside(policy: Policy, tool: str, read_only: bool, access: Access) -> list[PartDecision]:
     if rule := tool_rule(policy.deny, tool):
         return [denied_by(rule, f"the tool {tool}")]
+    if access.server:
+        return [_judge_server(policy, tool, *access.server)]
     if rule := _subject_rule(policy.deny, tool, access, _in_any_spelling):
         return [denied_by(rule, shown(f"{tool}({access.subject})"))]
     if not all(map(_is_system_text, [*map(str, access.reads + access.writes), access.command or ""])):
@@ -168,12 +171,27 @@ def _judge_tool(policy: Policy, tool: str, access: Access) -> PartDecision:
     )
 
 
+def _judge_server(policy: Policy, tool: str, host: str, port: int) -> PartDecision:
+    """No mode allows it, as an address can carry anything that the agent has read."""
+
+    def naming(rules: tuple[Rule, ...]) -> Rule | None:
+        own = (rule for rule in rules if rule.tool == tool)
+        return next((rule for rule in own if covers(rule.pattern or "*", host, port)), None)
+
+    if rule := naming(policy.deny):
+        return denied_by(rule, shown(host))
+    if rule := naming(policy.allow):
+        return allowed_by(rule)
+    named = spelt(host) + ("" if port in (80, 443) else f":{port}")
+    return needs_approval(f"Reading from {shown(named)}", f"{tool}({named})")
+
+
 def _subject_rule(
-    rules: tuple[Rule, ...], tool: str, access: Access, spelt: Callable[[str], str] = str
+    rules: tuple[Rule, ...], tool: str, access: Access, spelling: Callable[[str], str] = str
 ) -> Rule | None:
     named = (rule for rule in rules if access.subject and rule.tool == tool and rule.pattern)
     return next(
-        (rule for rule in named if fnmatchcase(spelt(access.subject), spelt(rule.pattern or ""))), None
+        (rule for rule in named if fnmatchcase(spelling(access.subject), spelling(rule.pattern or ""))), None
     )
 
 

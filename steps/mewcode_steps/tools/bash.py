@@ -203,7 +203,7 @@ async def _start(arguments: BashArguments, context: ToolContext, sandbox: Sandbo
         hints = _sandbox_hint(report, context, sandbox) if is_error else []
         return ToolOutput("\n".join([report, *hints]), is_error=is_error)
     notes = [f"It goes on in the background. TaskGet reads it and TaskStop ends it, by the id {command.id}."]
-    if context.sandbox and not context.sandbox.network and not agent.confinement:
+    if context.sandbox and context.sandbox.network is not True and not agent.confinement:
         if not sandbox:
             notes.append("The user's browser can reach it, and so can only your `unsandboxed` commands.")
         elif not is_approved:

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo, WrapValidator
 
-from mewcode.config.sandbox import Mode
+from mewcode.config.sandbox import Mode, Network
 from mewcode.config.variables import VARIABLE, expand
 from mewcode.engine.workspace import Workspace
 from mewcode.engine.worktree_setup import (
@@ -89,7 +89,7 @@ def expanded(env: Mapping[str, str | Inherited], phase: str) -> dict[str, str]:
     }
 
 
-def sandbox_for(workspace: Workspace, own: Mode | bool, network: bool | None) -> Sandbox | None:
+def sandbox_for(workspace: Workspace, own: Mode | bool, network: Network | None) -> Sandbox | None:
     """For a workflow's own command, which the configuration's deny rules bind."""
     from mewcode_steps.permissions.rules import configured_rules
     from mewcode_steps.permissions.unreadable import unreadable
@@ -191,7 +191,7 @@ async def set_up(
     force: bool = False,
     can_retry: bool = False,
     command: str = "",
-    network: bool = True,
+    network: Network = True,
 ) -> bool:
     """Runs the project's set-up once in a worktree that needs it. Returns whether it ran now.
 

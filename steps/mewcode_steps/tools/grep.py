@@ -15,6 +15,10 @@ from mewcode_steps.tools.search import find_files, find_lines
 
 MAX_MATCHES = 200
 MAX_LINE_CHARACTERS = 300
+NO_MATCHES = (
+    "No matches. Not searched: binary files, symlinks, files that you may not read, and untracked files "
+    "that .gitignore excludes. To search one of those, give it as path."
+)
 
 
 class GrepArguments(ToolArguments):
@@ -63,7 +67,7 @@ class Grep(Tool[GrepArguments]):
             lines.append(f"[Cut after the first {len(lines)} matches. Narrow the pattern, path or glob.]")
         if lost := len(names) - len(files):
             lines.append(f"[Not shown: {count(lost, 'matching file')}, removed or not named in UTF-8.]")
-        return ToolOutput("\n".join(lines) or "No matches.")
+        return ToolOutput("\n".join(lines) or (NO_MATCHES if path.is_dir() else "No matches."))
 
 
 def _check_searchable(path: Path, context: ToolContext) -> None:

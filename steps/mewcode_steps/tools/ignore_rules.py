@@ -17,9 +17,13 @@ _END = "\x01"
 
 
 def scope_of(folder: Path, root: Path) -> Scope:
-    if any(os.path.exists(each / ".git") for each in (folder, *folder.parents)):
-        return "repository"
-    return "parents" if root in folder.parents else "folder"
+    in_git = any(os.path.exists(each / ".git") for each in (folder, *folder.parents))
+    if root not in folder.parents:
+        return "repository" if in_git else "folder"
+    scope: Scope = "repository" if in_git else "parents"
+    # Under a rule like `scripts/*`, whoever asks for `scripts` by name would find it empty.
+    hides_all = IgnoreRules.for_folder(folder.parent, scope).ignores(str(folder / "\x02"), is_folder=False)
+    return "folder" if hides_all else scope
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mewcode.files.encodings import SAMPLE_BYTES, Encoding, marked_encoding
+from mewcode.files.encodings import SAMPLE_BYTES, Encoding, detect_encoding, marked_encoding
 from mewcode_steps.tools.ignore_rules import IgnoreRules
 
+MAX_DETECTED_BYTES = 1_000_000
 _POSIX_CLASSES = {
     "alnum": "0-9A-Za-z",
     "alpha": "A-Za-z",
@@ -61,6 +62,10 @@ def matching_lines(path: str, pattern: re.Pattern[str], *, skip_binary: bool) ->
         encoding = marked_encoding(sample) or Encoding()
         if skip_binary and b"\0" in sample and "\0" in sample.decode(encoding.name, "replace"):
             return
+        if not (encoding.mark or b"\0" in sample):
+            encoding = (
+                detect_encoding(sample + file.read(MAX_DETECTED_BYTES) + file.readline(4096)) or encoding
+            )
         file.seek(len(encoding.mark))
         for number, line in enumerate(io.TextIOWrapper(file, encoding.name, "replace", newline="\n"), 1):
             if skip_binary and "\0" in line:
@@ -73,7 +78,8 @@ def matching_lines(path: str, pattern: re.Pattern[str], *, skip_binary: bool) ->
 def _files(request: dict[str, Any], pattern: re.Pattern[str] | None) -> Iterator[bytes]:
     top = Path(request["folder"])
     start = len(os.path.join(top, ""))
-    for path in walk(top, IgnoreRules.for_folder(top, request["scope"])):
+    named = (os.path.join(top, name) for name in request.get("among", ()))
+    for path in named if "among" in request else walk(top, IgnoreRules.for_folder(top, request["scope"])):
         if path.endswith(request["suffix"]) and (
             pattern is None or any(matching_lines(path, pattern, skip_binary=True))
         ):

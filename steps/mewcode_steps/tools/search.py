@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import shutil
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mewcode.process.commands import CannotStart, Completed
+from mewcode.process.git import Git, GitError
 from mewcode_steps.agent.tool import ToolContext, ToolError
 from mewcode_steps.tools.files import compute
 from mewcode_steps.tools.ignore_rules import Scope, scope_of
@@ -39,22 +41,32 @@ async def find_files(
     """
     scope = scope_of(real(folder), real(context.root))
     suffix = glob.suffix if glob else ""
-    options = [*_WALK, *_SCOPES[scope]]
+    walk = [*_WALK, *_SCOPES[scope]]
     if suffix:
         # A --glob would also bring back ignored files.
-        options += [f"--type-add=wanted:*{suffix}", "--type=wanted"]
-    options += ["--files"] if pattern is None else ["--files-with-matches", f"--regexp={pattern}", "."]
+        walk += [f"--type-add=wanted:*{suffix}", "--type=wanted"]
+    options = walk + (
+        ["--files"] if pattern is None else ["--files-with-matches", f"--regexp={pattern}", "."]
+    )
     inherits_rules = scope != "folder" and not (folder / ".git").exists()
     ripgrep = shutil.which("rg")
     if ripgrep and inherits_rules and await _misreads_inherited_rules(ripgrep, context):
         ripgrep = None
-    request = {"pattern": pattern, "scope": scope, "suffix": suffix}
-    done = await _search(folder, ripgrep, options, request, context)
+    request: dict[str, Any] = {"pattern": pattern, "scope": scope, "suffix": suffix}
+    done, more = await asyncio.gather(
+        _search(folder, ripgrep, options, request, context), _tracked_yet_ignored(folder, suffix)
+    )
     if done.truncated:
         raise ToolError("This folder has too many files to list. Give a narrower path.")
+    if ripgrep and pattern and not pattern.isascii():
+        # ripgrep reads all as UTF-8. These files have a line that is not.
+        others = [*walk, "--files-with-matches", "--invert-match", "--regexp=^.*$", "."]
+        more += (await _run([ripgrep, *_RIPGREP, *others], folder, b"", context)).stdout.split("\0")[:-1]
+    if more and pattern is not None:
+        more = (await _search(folder, None, (), request | {"among": more}, context)).stdout.split("\0")
 
     def sort() -> list[str]:
-        return sorted(name.removeprefix("./") for name in done.stdout.split("\0") if name)
+        return sorted({name.removeprefix("./") for name in [*done.stdout.split("\0"), *more] if name})
 
     found: list[str] = []
     for index, name in enumerate(await compute(len(done.stdout), sort), 1):
@@ -77,7 +89,10 @@ async def find_lines(
     names = [f"./{name}" for name in files]
     request = {"pattern": pattern, "files": names, "max_count": limit, "max_columns": MAX_COLUMNS}
     options += [f"--regexp={pattern}", *names]
-    done = await _search(folder, shutil.which("rg"), options, request, context)
+    ripgrep = shutil.which("rg") if pattern.isascii() else None
+    done = await _search(folder, ripgrep, options, request, context)
+    if ripgrep and "\ufffd" in done.stdout:  # a line that is not UTF-8
+        done = await _search(folder, None, options, request, context)
     found: list[tuple[str, int, str]] = []
     position = 0
     # The first `limit` lines are far smaller than the part of the output that is kept.
@@ -85,6 +100,20 @@ async def find_lines(
         found.append((match[1].removeprefix("./"), int(match[2]), match[3].removesuffix("\r")))
         position = match.end()
     return found
+
+
+async def _tracked_yet_ignored(folder: Path, suffix: str) -> list[str]:
+    """They are part of the project, whatever .gitignore says."""
+    try:
+        listed = await Git(folder).run("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+    except GitError:
+        return []
+    names = (name for name in map(os.fsdecode, listed.split(b"\0")[:-1]) if name.endswith(suffix))
+    return [
+        name
+        for name in names
+        if os.path.realpath(path := real(folder) / name) == str(path) and path.is_file()
+    ]
 
 
 async def _misreads_inherited_rules(ripgrep: str, context: ToolContext) -> bool:

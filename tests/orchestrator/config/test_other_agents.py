@@ -85,7 +85,7 @@ async def test_deny_rules_hold_at_once_and_cannot_be_edited_away(project, user, 
 def test_what_allows_or_runs_waits_for_trust_and_lapses_alone(project, user):
     project.write(".mewcode/config.yaml", "permission_mode: acceptEdits")
     project.run("trust")
-    claude(project, allow=["Bash(npm test:*)", "WebFetch(domain:example.com)"])
+    claude(project, allow=["Bash(npm test:*)", "WebSearch"])
     claude(user, allow=["Edit"])
     entry = {
         "type": "stdio",
@@ -157,7 +157,7 @@ def test_doctor_names_what_is_used_and_what_is_not_and_opens_no_credentials(proj
     )
     project.write(".mcp.json", '{"mcpServers": {"swordfish": ')
     user.write(".claude.json", '{"mcpServers": {"swordfish": {"command": "x"}}}')
-    configure(permissions={"deny": ["WebFetch"]})
+    configure(permissions={"deny": ["WebSearch"]})
     said = project.run("doctor", expect=None).stdout
     for line in (
         ".claude/skills: uses web",
@@ -168,7 +168,7 @@ def test_doctor_names_what_is_used_and_what_is_not_and_opens_no_credentials(proj
         "permissions.defaultMode",
         "none of its rules or servers is used",
         "~/.claude.json: not acted on",
-        "no installed tool is called WebFetch",
+        "no installed tool is called WebSearch",
     ):
         assert line in said
     assert "swordfish" not in said

@@ -1,4 +1,4 @@
-"""The adapters against llama.cpp. The model is tiny, so these judge the protocol and never an answer."""
+"""The adapters against llama.cpp and Ollama. The model is tiny, so these judge only the protocol."""
 
 import json
 import os
@@ -13,16 +13,23 @@ from support.model_server_client import READ, Conversation, user
 pytestmark = pytest.mark.real_model
 
 
-@pytest.fixture(params=PROTOCOLS)
+@pytest.fixture(params=[*PROTOCOLS, "ollama"])
 async def talk(request):
     if "REAL_MODEL_URL" not in os.environ:
         pytest.fail("These tests need their server. Run: make test-real")
     provider = {"name": "llama", "model": "smollm2", "base_url": f"{os.environ['REAL_MODEL_URL']}/v1"}
     if request.param == "anthropic":
         provider |= {"protocol": "anthropic"}
+    elif request.param == "ollama":
+        provider |= {
+            "name": "ollama",
+            "protocol": "openai",
+            "base_url": f"{os.environ['REAL_OLLAMA_URL']}/v1",
+        }
     else:
         provider |= {"protocol": "openai", "api": request.param}
     conversation = Conversation(provider)
+    await conversation.model.measure()
     conversation.prefix = Prefix("Always answer with a tool call.", "", (READ,))
     yield conversation
     await conversation.model.close()
@@ -48,7 +55,8 @@ async def test_a_tool_call_is_streamed_and_its_result_accepted(talk):
 
     second = await talk.answer_calls("banana", limit=16)
     assert second.usage.input_tokens > first.usage.tokens
-    assert 0 < second.usage.cache_read_tokens < second.usage.input_tokens
+    # Ollama reports no cached tokens.
+    assert talk.model.endpoint.is_ollama or 0 < second.usage.cache_read_tokens < second.usage.input_tokens
 
 
 async def test_text_is_streamed_and_the_output_limit_holds(talk):
@@ -63,3 +71,11 @@ async def test_overflow_is_recognised(talk):
     with pytest.raises(ModelError) as caught:
         await talk.send("one two " * int(os.environ["REAL_MODEL_WINDOW"]), limit=16)
     assert (caught.value.kind, caught.value.billed) == ("overflow", False)
+
+
+@pytest.mark.parametrize("talk", ["ollama"], indirect=True)
+async def test_ollama_tells_its_window_and_refuses_an_effort(talk):
+    assert talk.model.info.context_window == int(os.environ["REAL_MODEL_WINDOW"])
+    with pytest.raises(ModelError) as caught:
+        await talk.send("Hello", limit=4, effort="high")
+    assert caught.value.mended and (await talk.send(limit=4, effort="high")).usage

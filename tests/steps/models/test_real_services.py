@@ -1,20 +1,32 @@
 """What the providers' own documentation and error messages say, beyond the usual replies."""
 
 import base64
+import itertools
 import json
+import os
+import re
 import socket
 import threading
+from importlib import import_module
+from types import SimpleNamespace
 
 import httpx2
+import psutil
 import pytest
+from pydantic import TypeAdapter
 
+from mewcode.base import paths
 from mewcode.base.http import http_client, proxy_for
 from mewcode.config.database import for_driver
+from mewcode.process.descendants import start_time
 from mewcode_steps.models.messages import Image
 from mewcode_steps.models.protocol import ModelError, Prefix, ToolDefinition
+from mewcode_steps.models.providers.known_models import SHORT_NAMES, traits_of
 from support.cli import configure
 from support.model_server import Call, HttpError, ModelServer, Raw, Say, in_order
+from support.model_server.chat_format import ChatFormat
 from support.model_server_client import reply_to, talking_to
+from support.terminal import Terminal
 
 ONE = "{budget: {usd: 50}, phases: [{id: a, agent: Go}]}"
 
@@ -77,6 +89,7 @@ async def test_other_hosts_are_asked_of_the_proxy(monkeypatch, scheme, greeting)
         (400, {"message": "The tokens to keep are greater than the context length"}, "overflow"),
         (400, {"message": "Input is too long for requested model."}, "overflow"),
         (400, {"message": "Provider returned error", "metadata": {"raw": "prompt is too long"}}, "overflow"),
+        (400, {"message": "Failed", "metadata": {"error_type": "context_length_exceeded"}}, "overflow"),
         (429, {"code": "1113", "message": "Please recharge."}, "quota"),
         (429, {"code": "insufficient_quota", "message": "Allocated quota exceeded"}, "transient"),
     ],
@@ -240,3 +253,115 @@ def test_doctor_tries_each_model(project):
 def test_libpqs_own_parameters_do_not_reach_the_server():
     url = "postgresql://db/name?sslmode=require&channel_binding=require&connect_timeout=10&search_path=a"
     assert for_driver(url) == "postgresql://db/name?sslmode=require&search_path=a"
+
+
+@pytest.mark.parametrize("name", SHORT_NAMES.values())
+def test_a_model_is_known_with_or_without_its_vendor(name):
+    bare = name.partition("/")[2]
+    assert traits_of(bare) == traits_of(name) == traits_of(re.sub(r"(\d)-(\d)", r"\1.\2", name))
+    assert traits_of(bare).output == 32_000 and traits_of("openai/gpt-oss-120b") == traits_of("unheard-of")
+
+
+def undeclared(sent, known):
+    """Validation drops the keys that a type lacks, and checks an iterable only as it is read."""
+    if isinstance(sent, dict):
+        return [
+            name for key in sent for name in (undeclared(sent[key], known[key]) if key in known else [key])
+        ]
+    if isinstance(sent, list):
+        return [name for pair in zip(sent, list(known), strict=True) for name in undeclared(*pair)]
+    return []
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    ("protocol", "module", "kind", "models"),
+    [
+        ("anthropic", "anthropic.types.message_create_params", "Message", "opus sonnet haiku"),
+        ("responses", "openai.types.responses.response_create_params", "Response", "astra sol terra luna"),
+        ("chat", "openai.types.chat.completion_create_params", "Completion", "terra luna"),
+    ],
+)
+async def test_bodies_are_what_the_sdks_types_describe(protocol, module, kind, models):
+    adapter = TypeAdapter(getattr(import_module(module), f"{kind}CreateParamsStreaming"))
+    image = Image("image/png", base64.b64encode(b"\x89PNG\r\n\x1a\n").decode())
+    wishes = [{}, {"thinking": False}] + ([] if protocol == "chat" else [{"thinking": True, "effort": "max"}])
+    for short, wish in itertools.product(models.split(), wishes):
+        reads = Say("Let me see.", [Call("ReadFile", {"file_path": "a"})])
+        provider = {"model": SHORT_NAMES[short].partition("/")[2]}
+        async with talking_to(
+            protocol, reads, Say("Done."), provider=provider, reasoning=protocol != "chat"
+        ) as talk:
+            await talk.send("Go", image, **wish)
+            await talk.answer_calls(**wish)
+            body = talk.sent.body
+        assert undeclared(body, adapter.validate_python(body)) == []
+        assert undeclared(body | {"made_up": 1}, adapter.validate_python(body | {"made_up": 1})) == [
+            "made_up"
+        ]
+
+
+async def test_a_gateway_that_wants_responses_gets_it():
+    refusal = HttpError(
+        400, "Function tools with reasoning_effort are not supported. Use /v1/responses instead."
+    )
+    async with talking_to("responses", Say("Yes."), provider={"model": "gpt-6.2-sol", "api": None}) as talk:
+        responses, talk.server.format = talk.server.format, ChatFormat("openai")
+        with pytest.raises(ModelError, match=refusal.message) as raised:
+            await talk.send("Go")
+        talk.server.format = responses
+        assert raised.value.mended and (await talk.send()).stop == "end"
+        assert talk.last.model == "responses/gpt-6.2-sol"
+
+
+async def test_claude_is_cached_behind_a_gateway():
+    provider = {"model": "anthropic/claude-sonnet-5.6"}
+    async with talking_to("chat", Say("Yes."), flavor="openrouter", provider=provider) as talk:
+        first = await talk.send("word " * 2000)
+        assert (await talk.send("More")).usage.cache_read_tokens == first.usage.input_tokens
+
+
+@pytest.mark.parametrize(("configured", "window"), [(None, 32_768), (100_000, 32_768), (16_000, 16_000)])
+async def test_ollama_is_asked_for_its_window(engine, configured, window):
+    with ModelServer("chat", lambda r: Say("Yes."), flavor="ollama", context_window=32_768) as server:
+        configure(providers=[server.provider(name="ollama", context_window=configured)])
+        outcome = await engine.run(ONE.replace("Go", "word " * 5000))
+    assert outcome.last_text == "Yes." and server.requests[0].output_limit == window // 4
+
+
+async def test_a_commands_key_is_kept_from_the_model(engine, project):
+    reads = Say(calls=[Call("ReadFile", {"file_path": "token"})])
+    with ModelServer("chat", in_order(reads, Say("Done."))) as server:
+        token = project.write("token", server.api_key)
+        configure(providers=[server.provider(api_key=None, api_key_command=f"cat {token}")])
+        await engine.run(ONE)
+    assert "[REDACTED:mock.api_key]" in server.requests[1].tool_results[0]
+
+
+def test_the_first_run_on_a_terminal_sets_a_provider_up(project):
+    project.write("job.yaml", "{budget: {tokens: 1M}, phases: [{id: a, agent: Go}]}")
+    assert "No model is set up" in project.run("flow", "run", "job.yaml", expect=2).stderr
+    with (
+        ModelServer(
+            "chat", lambda r: Say(calls=[Call("Ping")]) if "Ping" in r.tools else Say("Hello.")
+        ) as server,
+        Terminal(project, "flow", "run", "job.yaml") as terminal,
+    ):
+        for key in ("wrong", server.api_key):
+            terminal.answer("Number", "5")
+            terminal.answer("Its address", server.base_url)
+            terminal.answer("Model", "small")
+            terminal.answer(r"not shown\): $", key)
+            if key == "wrong":
+                terminal.answer("fail: .*all the same", "n")
+        terminal.expect("Saved in .*Hello")
+        assert terminal.wait() == 0
+        assert project.run("-p", "Go").stdout == "Hello.\n"
+    assert (paths.home() / "config.yaml").stat().st_mode & 0o077 == 0
+
+
+def test_a_start_time_on_macos_ignores_a_change_of_the_clock(monkeypatch):
+    monkeypatch.setattr("mewcode.process.descendants.sys", SimpleNamespace(platform="darwin"))
+    before = start_time(os.getpid())
+    monkeypatch.setattr(psutil.Process, "create_time", lambda self: 3600.0)
+    assert before and start_time(os.getpid()) == before

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from mewcode_steps.agent.tool import ToolError
 from mewcode_steps.tools import search as searching
+from mewcode_steps.tools.grep import NO_MATCHES
 from mewcode_steps.tools.ignore_rules import IgnoreRules
 from mewcode_steps.tools.patterns import GlobPattern
 from mewcode_steps.tools.plain_search import walk
@@ -98,8 +99,8 @@ async def test_a_worktree_inside_an_ignored_folder(agent, either_search):
         ("interface{}\n", "interface{}", "f:1:interface{}"),
         ("x\r\ncafé\r\n".encode("utf-16"), "café", "f:2:café"),
         (b"\xef\xbb\xbfstart\n", "^start", "f:1:start"),
-        (b"caf\xe9 word\n", "word", "f:1:caf\ufffd word"),
-        (b"word\n\0\1", "word", "No matches."),
+        (b"caf\xe9 word\n", "word", "f:1:café word"),
+        (b"word\n\0\1", "word", NO_MATCHES),
         ("é" * 5000 + "word\n", "word", "f:1:" + "é" * 300 + " [... line cut]"),
     ],
     ids=lambda value: ascii(value[:12]),
@@ -204,3 +205,45 @@ def test_ignore_rules_agree_with_git(tree, outer, inner):
     found = walk(tree.folder, IgnoreRules.for_folder(tree.folder, "repository"))
     expected = git(tree.folder, "ls-files", "--others", "--exclude-per-directory=.gitignore").split()
     assert sorted(os.path.relpath(path, tree.folder) for path in found) == sorted(expected)
+
+
+@pytest.mark.usefixtures("either_search")
+async def test_a_search_finds_what_ignore_rules_and_old_encodings_would_hide(agent):
+    agent.put(
+        {
+            ".gitignore": "scripts/*\n*.cfg\n",
+            "scripts/a.sh": "needle",
+            "kept.cfg": "needle",
+            "b.cfg": "needle",
+        }
+    )
+    agent.put(
+        {"west.txt": "un café noir\n".encode("cp1252"), "east.py": "x = 1  # 计算总金额\n".encode("gbk")}
+    )
+    for command in (["init", "-q"], ["add", "-f", "kept.cfg"]):
+        subprocess.run(["git", *command], cwd=agent.folder, check=True)
+    assert await agent.ok("Grep", pattern="needle", path="scripts") == "scripts/a.sh:1:needle"
+    assert await agent.ok("Grep", pattern="needle") == "kept.cfg:1:needle"
+    assert await agent.ok("Glob", pattern="*.cfg") == "kept.cfg"
+    assert await agent.ok("Glob", pattern="*", path="scripts") == "scripts/a.sh"
+    for pattern in ("café|总金额", "noir|x = 1"):
+        found = await agent.ok("Grep", pattern=pattern)
+        assert found == "east.py:1:x = 1  # 计算总金额\nwest.txt:1:un café noir"
+    assert "Not searched: binary files" in await agent.ok("Grep", pattern="absent")
+
+
+@pytest.mark.parametrize(
+    ("codec", "words"),
+    [
+        ("cp932", "合計を計算する"),
+        ("gbk", "你好，世界"),
+        ("cp1251", "Вычислить сумму"),
+        ("cp1252", "© 2020 José"),
+    ],
+)
+async def test_an_undeclared_encoding_is_read_and_kept(agent, codec, words):
+    text = "import os\n" * 200 + f"x = 1  # {words}\n"
+    agent.put({"a.py": text.encode(codec)})
+    assert words in await agent.ok("ReadFile", file_path="a.py")
+    await agent.ok("EditFile", file_path="a.py", old_string="x = 1", new_string=f"x = '{words}'")
+    assert agent.content("a.py") == text.replace("x = 1", f"x = '{words}'").encode(codec)

@@ -3,7 +3,8 @@
 import json
 import re
 
-from .common import THOUGHT, Prompt, deltas, new_id, openai_error, openai_reasons, require, seal
+from .common import THOUGHT, Prompt, check_effort, deltas, new_id, openai_error, openai_reasons, require, seal
+from .messages_format import use_marked_cache
 from .responses_format import use_automatic_cache
 
 FLAVORS = ("deepseek", "openai", "gemini", "ollama", "openrouter")
@@ -38,6 +39,8 @@ class ChatFormat:
         return {"error": {"type": fault.type, "message": fault.message}}
 
     def use_cache(self, prompt, cache, minimum):
+        if "claude" in prompt.model:
+            return use_marked_cache(prompt, cache, minimum)
         return use_automatic_cache(prompt, cache, minimum)[0], 0
 
     def read(self, body, headers):
@@ -71,6 +74,7 @@ class ChatFormat:
                     prompt.add("user" if role == "user" else "system", "text", part["text"])
         require(not unanswered, f"'tool_calls' must be followed by tool messages: {unanswered}")
         require(body["messages"][-1]["role"] != "assistant", "The last message must not be the assistant's.")
+        prompt.units[-1].breakpoint |= "cache_control" in body
         return prompt
 
     def _check_options(self, body):
@@ -79,8 +83,9 @@ class ChatFormat:
             use_instead = "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
             require("max_tokens" not in body, use_instead, "unsupported_parameter")
             require("temperature" not in body, "Unsupported parameter: 'temperature'.")
+        check_effort(body["model"], body.get("reasoning_effort"))
         if re.match(r"gpt-(5\.[4-9]|[6-9])", body["model"]) and body.get("tools"):
-            plain = body.get("reasoning_effort") == "none" and "-astra" not in body["model"]
+            plain = body.get("reasoning_effort") == "none"
             require(
                 plain, "Function tools with reasoning_effort are not supported. Use /v1/responses instead."
             )
@@ -158,7 +163,10 @@ class ChatFormat:
                 "prompt_tokens": usage.input_tokens,
                 "completion_tokens": usage.output_tokens,
                 "total_tokens": usage.tokens,
-                "prompt_tokens_details": {"cached_tokens": usage.cache_read_tokens},
+                "prompt_tokens_details": {
+                    "cached_tokens": usage.cache_read_tokens,
+                    "cache_write_tokens": usage.cache_write_tokens,
+                },
             }
             events.append(head | {"choices": [], "usage": whole["usage"]})
         return [*events, b"data: [DONE]\n\n"], whole

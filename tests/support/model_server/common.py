@@ -42,6 +42,12 @@ def openai_reasons(model):
     return bool(re.match(r"gpt-[5-9]|o\d", model))
 
 
+def check_effort(model, effort):
+    always_reasons = re.search(r"gpt-.*astra|gpt-6\.[12]-sol", model)
+    message = "Unsupported value: 'reasoning_effort' does not support 'none' with this model."
+    require(not (always_reasons and effort == "none"), message, "unsupported_value")
+
+
 def openai_error(error):
     kind = error.type or ("server_error" if error.status >= 500 else "invalid_request_error")
     return {"error": {"message": error.message, "type": kind, "param": None, "code": error.code}}

@@ -26,7 +26,16 @@ def _signature(binding, thinking, previous):
     return f"{seal(thinking)}.{binding}.{seal(previous) if previous else ''}"
 
 
+def use_marked_cache(prompt, cache, minimum):
+    marks = [n for n, unit in enumerate(prompt.units) if unit.breakpoint and unit.total >= minimum]
+    reachable = (unit for n in marks for unit in prompt.units[max(0, n - LOOK_BACK) : n + 1])
+    read = max((unit.total for unit in reachable if unit.digest in cache), default=0)
+    cache.update(prompt.units[n].digest for n in marks)
+    return read, prompt.units[marks[-1]].total - read if marks else 0
+
+
 class MessagesFormat:
+    use_cache = staticmethod(use_marked_cache)
     path = "/v1/messages"
     default_model = "claude-sonnet-5-6"
     ping = ({"type": "ping"},)
@@ -171,13 +180,6 @@ class MessagesFormat:
         require(bound, "This `thinking` block is bound to a different conversation.")
         prompt.last_signature = signature
         prompt.add("assistant", "reasoning", block["thinking"])
-
-    def use_cache(self, prompt, cache, minimum):
-        marks = [n for n, unit in enumerate(prompt.units) if unit.breakpoint and unit.total >= minimum]
-        reachable = (unit for n in marks for unit in prompt.units[max(0, n - LOOK_BACK) : n + 1])
-        read = max((unit.total for unit in reachable if unit.digest in cache), default=0)
-        cache.update(prompt.units[n].digest for n in marks)
-        return read, prompt.units[marks[-1]].total - read if marks else 0
 
     def answer(self, prompt, output, usage):
         """The stream's events, and the same reply as one object."""

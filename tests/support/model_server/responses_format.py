@@ -1,6 +1,6 @@
 """OpenAI Responses."""
 
-from .common import THOUGHT, Prompt, deltas, new_id, openai_error, openai_reasons, require, seal
+from .common import THOUGHT, Prompt, check_effort, deltas, new_id, openai_error, openai_reasons, require, seal
 
 
 def use_automatic_cache(prompt, cache, minimum):
@@ -30,8 +30,7 @@ class ResponsesFormat:
             require("temperature" not in body, "Unsupported parameter: 'temperature'.")
         elif body["model"].startswith("gpt-4"):
             require("reasoning" not in body, "Unsupported parameter: 'reasoning.effort'.")
-        if "-astra" in body["model"]:
-            require(body.get("reasoning", {}).get("effort") != "none", "Unsupported value: 'none'.")
+        check_effort(body["model"], body.get("reasoning", {}).get("effort"))
         prompt = Prompt(body["model"], body.get("max_output_tokens"))
         require((prompt.output_limit or 16) >= 16, "Invalid 'max_output_tokens': expected a value >= 16.")
         for tool in body.get("tools", []):

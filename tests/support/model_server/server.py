@@ -46,6 +46,7 @@ class ModelServer:
         self.requests = []
         """Those that passed the checks."""
         self.rejections = []
+        self.loaded = set()
         self.usage = Usage()
         self.connections = []
         self.busy_seconds = 0.0
@@ -158,8 +159,18 @@ class _Handler(BaseHTTPRequestHandler):
             with self.owner._lock:
                 self.owner.busy_seconds += time.thread_time() - started
 
+    def do_GET(self):
+        loaded = [
+            {"name": f"{name}:latest", "context_length": self.owner.context_window}
+            for name in self.owner.loaded
+        ]
+        self._send_json(200, {"models": loaded} if self.path == "/api/ps" else {}, {})
+
     def _serve(self, content):
         owner = self.owner
+        if self.path == "/api/generate":  # Ollama's way to load a model
+            owner.loaded.add(json.loads(content)["model"])
+            return self._send_json(200, {"done": True, "done_reason": "load"}, {})
         headers = {name.lower(): value for name, value in self.headers.items()}
         try:
             prompt, request = owner._check(self.path, headers, content)

@@ -34,8 +34,8 @@ from mewcode_steps.agent.permissions import Mode, Policy
 from mewcode_steps.agent.records import DECISION
 from mewcode_steps.agent.toolbox import installed_tools
 from mewcode_steps.features.sandbox import Sandboxing
-from mewcode_steps.models.providers.catalog import SHORT_NAMES
 from mewcode_steps.models.providers.endpoint import VENDORS, variable
+from mewcode_steps.models.providers.known_models import SHORT_NAMES
 from mewcode_steps.permissions.gate import PermissionGate
 from mewcode_steps.permissions.policy import decide, exact_rules
 from mewcode_steps.tools.background import all_commands

@@ -14,7 +14,7 @@ from typing import Literal
 from mewcode.base.errors import MewError, suggest
 from mewcode.process.git import Git
 from mewcode.process.git_names import quote_if_needed, readable
-from mewcode.workspace.diffs import PATCH_OPTIONS, FileDiff, parse_diff
+from mewcode.workspace.diffs import PATCH_OPTIONS, FileDiff, parse_diff, with_wide_text
 from mewcode.workspace.scan import MAX_UNTRACKED_BYTES, without
 from mewcode.workspace.snapshots import SnapshotStore
 
@@ -54,7 +54,9 @@ async def diff_working_tree(root: Path, commit: str | None, leave_out: Sequence[
         for start in range(0, len(hidden), 200):
             patch = await git.run(*command, "--text", "--", *hidden[start : start + 200])
             files |= {file.path: file for file in parse_diff(patch)}
-    return [_name_only(name) if name in withheld else file for name, file in files.items()]
+    return await with_wide_text(
+        Git(root), [_name_only(name) if name in withheld else file for name, file in files.items()]
+    )
 
 
 async def diff_commits(git: Git, old: str, new: str) -> list[FileDiff]:
@@ -64,7 +66,7 @@ async def diff_commits(git: Git, old: str, new: str) -> list[FileDiff]:
     for name in [name for name, file in files.items() if file.binary]:
         if b"\0" not in (patch := await git.run(*command, "--text", "--", name)):
             files |= {file.path: file for file in parse_diff(patch)}
-    return list(files.values())
+    return await with_wide_text(git, list(files.values()))
 
 
 def _is_text(path: Path) -> bool:

@@ -1,6 +1,5 @@
 """The `findings` template filter. What a model wrote stays text in every format."""
 
-import hashlib
 import json
 import re
 from collections import Counter
@@ -12,7 +11,13 @@ from mewcode.base.text import backticks
 from mewcode_steps.kinds.review.findings import ReviewFinding, read_findings
 
 _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
-_MAX_DESCRIPTION = 1024
+# One for all. An alert is closed and opened anew when its rule changes, and a model's wording always does.
+_RULE = {
+    "id": "mewcode/review",
+    "shortDescription": {"text": "Review finding"},
+    "fullDescription": {"text": "Reported by a model in a MewCode review."},
+    "help": {"text": "Check it against the code."},
+}
 # Controls other than tab and newline, marks that break or reorder a line, and lone surrogates.
 _UNSAFE = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _FENCED = r"(?ms)^ *```[\w+#-]* *\n(.*?)\n *``` *$"
@@ -22,30 +27,12 @@ _MARKUP = r"[\\`*_\[\]<>&|~#$]|^[-+=:]|(?<=\d)[.)](?= |$)|:(?=//)|(?<=[wW]{3})\.
 
 
 def as_sarif(findings: list[ReviewFinding]) -> str:
-    rules = {_rule_id(finding): _rule(finding) for finding in findings}
     run = {
-        "tool": {"driver": {"name": "MewCode", "rules": list(rules.values())}},
+        "tool": {"driver": {"name": "MewCode", "rules": [_RULE]}},
         "results": [_result(finding) for finding in findings],
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
-
-
-def _rule_id(finding: ReviewFinding) -> str:
-    """Code scanning heads an alert with its rule, so each title gets a rule."""
-    digest = hashlib.sha256(finding.title.encode(errors="replace")).hexdigest()
-    return f"{finding.severity}/{digest[:12]}"
-
-
-def _rule(finding: ReviewFinding) -> dict[str, Any]:
-    title = {"text": _unlinked(finding.title.strip() or "Review finding")[:_MAX_DESCRIPTION]}
-    return {
-        "id": _rule_id(finding),
-        "shortDescription": title,
-        "fullDescription": title,
-        "help": {"text": "Reported by a model in a MewCode review. Check it against the code."},
-        "defaultConfiguration": {"level": _LEVELS[finding.severity]},
-    }
 
 
 def _result(finding: ReviewFinding) -> dict[str, Any]:
@@ -55,7 +42,7 @@ def _result(finding: ReviewFinding) -> dict[str, Any]:
         "region": {"startLine": finding.line or 1},
     }
     return {
-        "ruleId": _rule_id(finding),
+        "ruleId": _RULE["id"],
         "level": _LEVELS[finding.severity],
         "message": {"text": _unlinked(f"{finding.title}\n\n{finding.detail}".strip() or "Review finding")},
         "locations": [{"physicalLocation": location}],

@@ -142,7 +142,8 @@ class ReviewPhase(AgentKind):
             raise PhaseFailure("environment", f"{message} Run this inside one.")
         else:
             changes = await collect_changes(workspace.root, workspace.store, source, self.diff.base or None)
-        room = model_for(self, context).smallest_window * 3 * WINDOW_SHARE - len(self.review.encode())
+        route = await model_for(self, context).measured(fallbacks_too=True)
+        room = route.smallest_window * 3 * WINDOW_SHARE - len(self.review.encode())
         parts = split_diff(changes.files, int(max(MIN_PART_BYTES, min(MAX_PART_BYTES, room))))
         files = [each.path for each in changes.files]
         subject = {"parts": parts, "files": files, "base": changes.base_commit, "about": changes.description}

@@ -2,11 +2,9 @@
 
 import json
 from collections import defaultdict
-from typing import cast
 
 from mewcode_steps.models.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult
-from mewcode_steps.models.protocol import Channel, Effort, Prefix, Request
-from mewcode_steps.models.providers.generations import claude_options, claude_version
+from mewcode_steps.models.protocol import Channel, Prefix, Request
 from mewcode_steps.models.providers.history import WireTurn
 from mewcode_steps.models.providers.json_encoder import Json, array, dump, extend
 from mewcode_steps.models.providers.schemas import object_schema
@@ -20,6 +18,8 @@ _STOPS: dict[str, Stop] = {
     **dict.fromkeys(("end_turn", "tool_use", "stop_sequence", "stop", "tool_calls"), "end"),
 }
 """Any other reason, such as `server_timeout`, is a failure."""
+_THINKING_BUDGETS = {"low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 32768}
+_MIN_THINKING_BUDGET = 1024
 _CHANNELS: dict[str, Channel] = {"text": "text", "thinking": "thinking", "partial_json": "call"}
 _DELTA_FIELDS = {
     "text_delta": "text",
@@ -33,17 +33,29 @@ class AnthropicMessages(Wire):
     path = "/v1/messages"
 
     def body(self, request: Request) -> bytes:
-        model, limit = self.endpoint.model, request.max_output_tokens
-        options = {"model": model, "max_tokens": limit, "stream": True}
-        options |= claude_options(
-            model, self.thinking(request), cast(Effort | None, self.taken(request.effort)), limit
-        )
+        options = {"model": self.endpoint.model, "max_tokens": request.max_output_tokens, "stream": True}
+        options |= self._reasoning(request)
         history = self.history(request)
         # A breakpoint looks back only 20 blocks, so the previous request's is repeated too.
         recent = [_marked(turn) if turn.role == "user" else turn for turn in history.recent]
         messages = [*history.settled, *map(self.encode_turn, recent)]
         system, tools = self.prefix(request)
         return extend(self.encode_options(options), tools=tools, system=system, messages=messages)
+
+    def _reasoning(self, request: Request) -> Json:
+        traits, thinking, effort = self.traits, self.thinking(request), request.effort
+        is_claude, options = traits.maker == "anthropic", {}
+        if thinking is False and (traits.thinking == "by default" or not is_claude):
+            options["thinking"] = Json(type="disabled")
+        elif traits.thinking == "budget":
+            budget = min(_THINKING_BUDGETS[effort or "medium"], request.max_output_tokens // 2)
+            if (thinking or (thinking is None and effort and is_claude)) and budget >= _MIN_THINKING_BUDGET:
+                options["thinking"] = {"type": "enabled", "budget_tokens": budget}
+        elif thinking or traits.thinking != "on request":
+            # Without summaries a long thought sends only pings, and would look like a stalled stream.
+            options["thinking"] = {"type": "adaptive", "display": "summarized"}
+            effort = effort or ("low" if thinking is False else None)
+        return options | ({"output_config": {"effort": self.taken(effort)}} if effort else {})
 
     def encode_turn(self, turn: WireTurn) -> bytes:
         return b'{"role":"%b","content":[%b]}' % (turn.role.encode(), super().encode_turn(turn))
@@ -53,8 +65,7 @@ class AnthropicMessages(Wire):
         if prefix.environment.strip():
             system.append(dump(_block(Text(prefix.environment))))
         # Or a large write is silent for minutes, and looks like a stalled stream.
-        is_eager = claude_version(self.endpoint.model) and self.takes("eager_input_streaming")
-        eager = {"eager_input_streaming": True} if is_eager else {}
+        eager = {"eager_input_streaming": True} if self.takes("eager_input_streaming") else {}
         tools = [
             dump(
                 {"name": t.name, "description": t.description, "input_schema": object_schema(t.parameters)}

@@ -7,30 +7,13 @@ from mewcode.base import plugins
 from mewcode.base.errors import UsageError, suggest
 from mewcode.config.settings import ProviderSettings, Settings
 from mewcode_steps.models.protocol import Model
-from mewcode_steps.models.providers.anthropic_messages import AnthropicMessages
-from mewcode_steps.models.providers.endpoint import VENDORS, ollama_url, resolve, variable
-from mewcode_steps.models.providers.facts import describe
-from mewcode_steps.models.providers.openai_chat import OpenAIChat
-from mewcode_steps.models.providers.openai_responses import OpenAIResponses
+from mewcode_steps.models.providers.endpoint import VENDORS, ollama_url, variable
+from mewcode_steps.models.providers.known_models import SHORT_NAMES
 from mewcode_steps.models.providers.remote import RemoteModel
-from mewcode_steps.models.providers.wire import Wire
 
 PLUGIN_GROUP = "mewcode.providers"
+NO_MODEL = "No model is set up."
 ALIASES = ("fast", "strong")
-SHORT_NAMES = {
-    "opus": "anthropic/claude-opus-5-6",
-    "sonnet": "anthropic/claude-sonnet-5-6",
-    "haiku": "anthropic/claude-haiku-5-5",
-    "astra": "openai/gpt-6.3-astra",
-    "sol": "openai/gpt-6.2-sol",
-    "terra": "openai/gpt-6.1-terra",
-    "luna": "openai/gpt-6-luna",
-}
-_WIRES: dict[str, type[Wire]] = {
-    "anthropic": AnthropicMessages,
-    "responses": OpenAIResponses,
-    "chat": OpenAIChat,
-}
 # A slash before the colon makes it part of a model id, as in ollama/qwen3:8b.
 SCHEME = re.compile(r"([\w.-]+):(.*)", re.DOTALL)
 
@@ -40,8 +23,7 @@ def open_model(name: str | None, settings: Settings, directory: Path) -> Model:
     name = default_name(settings) if name is None else name.strip()
     configured = {provider.name: provider for provider in settings.providers}
     if provider := configured.get(name) or _by_model_id(_in_full(name, settings), configured):
-        endpoint = resolve(provider)
-        return RemoteModel(endpoint, describe(endpoint, provider), _WIRES[endpoint.api](endpoint))
+        return RemoteModel(provider)
     scheme = SCHEME.fullmatch(name)
     if scheme and scheme[1] in plugins.names(PLUGIN_GROUP):
         model: Model = plugins.load(PLUGIN_GROUP, scheme[1])(scheme[2], directory)
@@ -56,7 +38,7 @@ def default_name(settings: Settings) -> str:
         if variable(vendor.key_variable):
             return f"{name}/{vendor.default_model}"
     raise UsageError(
-        "No model is set up. Run `export ANTHROPIC_API_KEY=...` or `export OPENAI_API_KEY=...`, "
+        f"{NO_MODEL} Run `export ANTHROPIC_API_KEY=...` or `export OPENAI_API_KEY=...`, "
         "pass `--model ollama/ID` for a local one, or list `providers:` in .mewcode/config.yaml."
     )
 

@@ -10,6 +10,7 @@ from urllib.parse import SplitResult, urlsplit
 from mewcode.base.errors import UsageError
 from mewcode.config.settings import ProviderSettings
 from mewcode.config.variables import VARIABLE, expand
+from mewcode_steps.models.providers.known_models import usual_model
 
 OLLAMA_PORT = 11434
 
@@ -28,9 +29,14 @@ class Vendor:
 
 VENDORS = {
     "anthropic": Vendor(
-        "https://api.anthropic.com", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "claude-sonnet-5-6"
+        "https://api.anthropic.com",
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_BASE_URL",
+        usual_model("anthropic", "default"),
     ),
-    "openai": Vendor("https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL", "gpt-6.2-sol"),
+    "openai": Vendor(
+        "https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL", usual_model("responses", "default")
+    ),
 }
 
 

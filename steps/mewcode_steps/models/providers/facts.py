@@ -1,14 +1,13 @@
 """A model's price, context window and output limit."""
 
-import re
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from mewcode.base.usage import Price, Rates
 from mewcode.config.settings import PriceSettings, ProviderSettings
 from mewcode_steps.models.protocol import ModelInfo
-from mewcode_steps.models.providers.endpoint import Endpoint, variable
-from mewcode_steps.models.providers.generations import claude_version, gpt_version, output_limits
+from mewcode_steps.models.providers.endpoint import VENDORS, Endpoint, variable
+from mewcode_steps.models.providers.known_models import traits_of, without_snapshot
 
 if TYPE_CHECKING:
     from genai_prices import types as listing
@@ -17,40 +16,36 @@ DEFAULT_WINDOW = 128_000
 OLLAMA_WINDOW = 4096
 CACHE_WRITE_FACTOR = 1.25
 
-# Claude models that genai-prices lacks.
-_UNLISTED = {
-    "claude-opus-5-6": (Price(Rates(4, 20, 0.2, 5)), 1_000_000),
-    "claude-sonnet-5-6": (Price(Rates(2, 10, 0.1, 2.5)), 1_000_000),
-}
-_SNAPSHOT_SUFFIX = re.compile(r"-(latest|\d{8}|\d{4}-\d\d-\d\d)$")
 
-
-def describe(endpoint: Endpoint, provider: ProviderSettings) -> ModelInfo:
+def describe(endpoint: Endpoint, provider: ProviderSettings, served_window: int = 0) -> ModelInfo:
+    """`served_window` is what the server has said, if it was asked."""
     price = _configured_price(provider.price, endpoint) if provider.price else None
     window = provider.context_window
     if endpoint.is_ollama:
         length = variable("OLLAMA_CONTEXT_LENGTH")
-        window = window or (int(length) if length.isdecimal() else 0) or OLLAMA_WINDOW
+        window = window or served_window or (int(length) if length.isdecimal() else 0) or OLLAMA_WINDOW
+        window = min(window, served_window or window)
     elif not (price and window):
         listed_price, listed_window = _look_up(endpoint)
         price, window = price or listed_price, window or listed_window
     window = window or DEFAULT_WINDOW
 
-    usual_output, most_output = output_limits(endpoint.model)
+    traits = traits_of(endpoint.model)
     return ModelInfo(
         name=endpoint.model,
         identity=endpoint.identity,
         context_window=window,
-        max_output_tokens=provider.max_output_tokens or max(1, min(usual_output, window // 4)),
+        max_output_tokens=provider.max_output_tokens or max(1, min(traits.output, window // 4)),
         price=price,
         max_retries=provider.max_retries,
-        output_ceiling=0 if provider.max_output_tokens else min(most_output, window // 2),
+        output_ceiling=0 if provider.max_output_tokens else min(traits.most_output, window // 2),
     )
 
 
 def _configured_price(price: PriceSettings, endpoint: Endpoint) -> Price:
     """A cache rate that is left out is taken at its dearest, so spend is never understated."""
-    write = price.input * (1 if endpoint.api == "chat" else CACHE_WRITE_FACTOR)
+    is_free = endpoint.api == "chat" and traits_of(endpoint.model).maker not in VENDORS
+    write = price.input * (1 if is_free else CACHE_WRITE_FACTOR)
     return Price(
         Rates(
             input=price.input,
@@ -62,14 +57,14 @@ def _configured_price(price: PriceSettings, endpoint: Endpoint) -> Price:
 
 
 def _look_up(endpoint: Endpoint) -> tuple[Price | None, int | None]:
-    model = _SNAPSHOT_SUFFIX.sub("", endpoint.model)
-    if unlisted := _UNLISTED.get(model.removeprefix("anthropic/").replace(".", "-")):
-        return unlisted
+    traits = traits_of(endpoint.model)
+    if traits.price:
+        return traits.price, traits.window
 
     from genai_prices.data_snapshot import get_snapshot
 
     snapshot = get_snapshot()
-    maker = "anthropic" if claude_version(model) else "openai" if gpt_version(model) else None
+    maker = traits.maker if traits.maker in VENDORS else None
     try:
         seller = snapshot.find_provider(None, None, endpoint.url.geturl())
         found = seller.find_model(endpoint.model, all_providers=snapshot.providers)
@@ -77,7 +72,7 @@ def _look_up(endpoint: Endpoint) -> tuple[Price | None, int | None]:
         # An unknown server is taken for a gateway only if the id is exactly a vendor's own:
         # the listing also matches by prefix, which would price a look-alike.
         found = snapshot.find_provider(None, maker, None).find_model(endpoint.model) if maker else None
-        if found and _SNAPSHOT_SUFFIX.sub("", found.id) != model:
+        if found and without_snapshot(found.id) != without_snapshot(endpoint.model):
             found = None
     return (_listed_price(found), found.context_window) if found else (None, None)
 

@@ -65,10 +65,12 @@ def reported(endpoint: Endpoint, status: int | None, body: Any, headers: Mapping
     error = _unwrap(body)
     details = error.get("details")
     detail_code = details.get("error_code") if isinstance(details, dict) else None
-    codes = [str(code) for code in (error.get("type"), error.get("code"), detail_code) if code]
+    metadata = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
+    named = error.get("type"), error.get("code"), detail_code, metadata.get("error_type")
+    codes = [str(code) for code in named if code]
     said = error.get("message") or error.get("detail") or " ".join(codes) or body or ""
     # OpenRouter's own message says only that a provider failed.
-    if isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):
+    if metadata.get("raw"):
         said = f"{said}: {metadata['raw']}"
     message = quoted(endpoint, said)
     cause = f"answered HTTP {status}" if status else "reported an error"

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
+from mewcode.base.secrets import Secrets
 from mewcode_steps.models.providers.endpoint import Endpoint
 from mewcode_steps.models.providers.failures import failure, quoted
 
@@ -20,21 +21,24 @@ class KeyCommand:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._key, self._fetched = "", 0.0
-        self._is_renewed = False
+        self.has_failed = False
+        """A key was refused, and no call has succeeded since."""
+        self.secrets = Secrets()
+        """They learn of each key."""
         self._turn = asyncio.Lock()
 
     async def current(self) -> str:
         async with self._turn:
             if not 0 <= time.time() - self._fetched < KEPT_SECONDS:
-                self._is_renewed &= not self._fetched
                 self._key, self._fetched = await self._fetch(), time.time()
+                self.secrets.add(f"{self._endpoint.provider}.api_key", self._key)
             return self._key
 
     def expire(self) -> bool:
         """After a refusal. False if the key was fetched because of one, so that another would not help."""
-        if self._is_renewed and self._fetched:
+        if self.has_failed and self._fetched:
             return False
-        self._fetched, self._is_renewed = 0.0, True
+        self._fetched, self.has_failed = 0.0, True
         return True
 
     async def _fetch(self) -> str:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from mewcode_steps.models.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult
 from mewcode_steps.models.protocol import Prefix, Request
 from mewcode_steps.models.providers.endpoint import Endpoint
-from mewcode_steps.models.providers.generations import can_skip_reasoning, gpt_version, openai_effort
 from mewcode_steps.models.providers.json_encoder import Json, dump, extend, parse_object, well_formed
 from mewcode_steps.models.providers.schemas import gemini_schema, object_schema
 from mewcode_steps.models.providers.wire import (
@@ -175,7 +174,7 @@ class OpenAIChat(Wire):
         super().__init__(endpoint)
         # Ollama and others ignore the newer name, which would leave the output without a limit.
         # A server that refuses the older one says so, and `adapt` hears it.
-        is_openai = endpoint.is_vendor or (gpt_version(endpoint.model) and not endpoint.is_ollama)
+        is_openai = endpoint.is_vendor or (self.traits.maker == "openai" and not endpoint.is_ollama)
         self._limit_name = "max_completion_tokens" if is_openai else "max_tokens"
         self._began_with_old_name = not is_openai
 
@@ -190,20 +189,26 @@ class OpenAIChat(Wire):
         options: Json = {"model": model, "stream": True, "stream_options": {"include_usage": True}}
         options[self._limit_name] = request.max_output_tokens
         system, tools = self.prefix(request)
-        effort = openai_effort(model, self.thinking(request), request.effort)
-        if not effort and tools and (gpt_version(model) or (0, 0)) >= (5, 4) and can_skip_reasoning(model):
-            effort = "none"  # In this format, these models take tools only without reasoning.
-        if "deepseek" in model.lower() and self.thinking(request) is False and not self.endpoint.is_ollama:
+        effort = self.openai_effort(request)
+        if not effort and tools and self.traits.tools_need_responses and self.takes("none"):
+            effort = "none"
+        if (
+            self.traits.maker == "deepseek"
+            and self.thinking(request) is False
+            and not self.endpoint.is_ollama
+        ):
             options["thinking"] = {"type": "disabled"}
-        elif effort := self.taken(effort):
+        elif effort:
             options["reasoning_effort"] = effort
+        # A gateway caches Claude only when asked. The mark goes to the end of the conversation.
+        options["cache_control"] = {"type": "ephemeral"}
         messages = ([system] if system else []) + self.items(request)
         return extend(
             self.encode_options(options | self.cache_key(request.prefix)), tools=tools, messages=messages
         )
 
     def encode_prefix(self, prefix: Prefix) -> EncodedPrefix:
-        shape = gemini_schema if "gemini" in self.endpoint.model.lower() else object_schema
+        shape = gemini_schema if self.traits.maker == "google" else object_schema
         functions = [
             {"name": tool.name, "description": tool.description, "parameters": shape(tool.parameters)}
             for tool in prefix.tools
@@ -238,7 +243,7 @@ class OpenAIChat(Wire):
                 function = {"name": block.name, "arguments": block.arguments}
                 call = block.extra | {"id": block.id, "type": "function", "function": function}
                 message.setdefault("tool_calls", []).append(call)
-        if "tool_calls" in message and "deepseek" in self.endpoint.model.lower():
+        if "tool_calls" in message and self.traits.maker == "deepseek":
             message.setdefault("reasoning_content", "")  # Required even of another model's turns.
         if "tool_calls" in message and self.endpoint.model.lower().startswith("gemini"):
             message["tool_calls"][0].setdefault("extra_content", _UNSIGNED)

@@ -2,7 +2,6 @@
 
 from mewcode_steps.models.messages import Block, Image, Reasoning, Text, ToolCall, ToolResult
 from mewcode_steps.models.protocol import Prefix, Request
-from mewcode_steps.models.providers.generations import openai_effort
 from mewcode_steps.models.providers.json_encoder import Json, dump, extend
 from mewcode_steps.models.providers.schemas import object_schema
 from mewcode_steps.models.providers.wire import (
@@ -25,7 +24,7 @@ class OpenAIResponses(Wire):
         options: Json = {"model": self.endpoint.model, "stream": True, "store": False}
         options["max_output_tokens"] = request.max_output_tokens
         thinking = self.thinking(request)
-        if effort := self.taken(openai_effort(self.endpoint.model, thinking, request.effort)):
+        if effort := self.openai_effort(request):
             # Only on request: OpenAI refuses summaries to organisations that it has not verified.
             options["reasoning"] = {"effort": effort} | ({"summary": "auto"} if thinking else {})
         system, tools = self.prefix(request)

@@ -7,22 +7,32 @@ import ssl
 import threading
 from collections.abc import AsyncGenerator, Iterator
 from concurrent.futures import Future
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, suppress
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
 from urllib.parse import parse_qsl
 
 from mewcode.base.units import format_duration
+from mewcode.config.settings import ProviderSettings
 from mewcode_steps.models.messages import Image, ToolResult
-from mewcode_steps.models.protocol import ModelError, ModelInfo, OnDelta, Reply, Request
-from mewcode_steps.models.providers.endpoint import Endpoint
+from mewcode_steps.models.protocol import ModelError, OnDelta, Reply, Request
+from mewcode_steps.models.providers.anthropic_messages import AnthropicMessages
+from mewcode_steps.models.providers.endpoint import Endpoint, resolve
+from mewcode_steps.models.providers.facts import describe
 from mewcode_steps.models.providers.failures import failure, quoted, reported
 from mewcode_steps.models.providers.history import withhold_images, withhold_reasoning
 from mewcode_steps.models.providers.json_encoder import well_formed
 from mewcode_steps.models.providers.key_command import KeyCommand
+from mewcode_steps.models.providers.openai_chat import OpenAIChat
+from mewcode_steps.models.providers.openai_responses import OpenAIResponses
 from mewcode_steps.models.providers.wire import Reader, StreamFailure, Wire
 
+_WIRES: dict[str, type[Wire]] = {
+    "anthropic": AnthropicMessages,
+    "responses": OpenAIResponses,
+    "chat": OpenAIChat,
+}
 CONNECT_TIMEOUT = 15
 MAX_EVENT_BYTES = 32 * 2**20
 # Without a key, an SDK would go looking for credentials of its own.
@@ -174,13 +184,41 @@ async def connected(future: Future[SdkConnection]) -> SdkConnection:
     return future.result() if future.done() else await asyncio.wrap_future(future)
 
 
+async def _ollama_window(endpoint: Endpoint) -> int:
+    """0 if it does not say. The call that follows reports what is wrong with the server."""
+    import httpx2
+
+    from mewcode.base.http import http_client
+
+    api = endpoint.url._replace(path=endpoint.url.path.removesuffix("/v1") + "/api", query="").geturl()
+    headers = ({"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}) | dict(endpoint.headers)
+    timeout = httpx2.Timeout(endpoint.idle_timeout, connect=CONNECT_TIMEOUT)
+    names = (endpoint.model.lower(), f"{endpoint.model.lower()}:latest")
+    with suppress(httpx2.HTTPError, *_MALFORMED):
+        async with http_client(headers=headers, timeout=timeout) as client:
+            await client.post(f"{api}/generate", json={"model": endpoint.model})
+            loaded = (await client.get(f"{api}/ps")).json()["models"]
+        return next((int(each["context_length"]) for each in loaded if each["name"].lower() in names), 0)
+    return 0
+
+
 class RemoteModel:
-    def __init__(self, endpoint: Endpoint, info: ModelInfo, wire: Wire) -> None:
-        self.endpoint = endpoint
-        self.info = info
-        self._wire = wire
-        self._key = KeyCommand(endpoint) if endpoint.key_command else None
+    def __init__(self, provider: ProviderSettings) -> None:
+        self._set_up(provider)
+        self.key = KeyCommand(self.endpoint) if self.endpoint.key_command else None
         self._connection: Future[SdkConnection] | None = None
+        self._may_switch = self.endpoint.api == "chat" and not provider.api
+        self._is_measured = not self.endpoint.is_ollama
+
+    def _set_up(self, provider: ProviderSettings) -> None:
+        self._provider, self.endpoint = provider, resolve(provider)
+        self.info = describe(self.endpoint, provider)
+        self._wire = _WIRES[self.endpoint.api](self.endpoint)
+
+    async def measure(self) -> None:
+        """Ollama picks a window by the machine's memory, and tells it only for a model that is loaded."""
+        if not self._is_measured and (window := await _ollama_window(self.endpoint)):
+            self.info, self._is_measured = describe(self.endpoint, self._provider, window), True
 
     def warm(self) -> Future[SdkConnection]:
         """Starts to load the SDK, so that the first call waits less. Nothing is sent."""
@@ -189,8 +227,9 @@ class RemoteModel:
 
     async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
         connection = await connected(self.warm())
-        if self._key:
-            self.endpoint = connection.endpoint = replace(self.endpoint, key=await self._key.current())
+        if self.key and (key := await self.key.current()) != self.endpoint.key:
+            # Messages hide the endpoint's key.
+            self.endpoint = connection.endpoint = replace(self.endpoint, key=key)
         body = self._wire.body(request)
         if self.endpoint.is_ollama:
             self._refuse_truncation(request, body)
@@ -205,6 +244,8 @@ class RemoteModel:
                 error.billed |= reader.usage is not None
                 self._learn_from(error, request)
                 raise
+        if self.key:
+            self.key.has_failed = False
         if reader.stop is None:
             raise failure(self.endpoint, "transient", "closed its stream before the reply ended", billed=True)
         try:
@@ -267,13 +308,16 @@ class RemoteModel:
 
     def _mends(self, error: ModelError, request: Request) -> bool:
         if error.kind == "auth":
-            return bool(self._key and self._key.expire())
+            return bool(self.key and self.key.expire())
         if error.kind != "rejected":
             return False
         if _STALE_REASONING.search(str(error)):
             return withhold_reasoning(request.messages, self.info.identity)
         if _BAD_IMAGES.search(str(error)):
             return withhold_images(request.messages, self.info.identity)
+        if "/v1/responses" in str(error) and self._may_switch:
+            self._set_up(self._provider.model_copy(update={"api": "responses"}))
+            return True
         return self._wire.adapt(str(error))
 
     def _refuse_truncation(self, request: Request, body: bytes) -> None:
@@ -285,5 +329,5 @@ class RemoteModel:
         tokens, window = size // _GENEROUS_BYTES_PER_TOKEN, self.info.context_window
         if tokens > window:
             cause = f"would silently cut this request of {tokens} tokens or more to its window of {window}"
-            remedy = "Set OLLAMA_CONTEXT_LENGTH, such as to 32768, for both the Ollama server and MewCode."
+            remedy = "Restart the Ollama server with a larger OLLAMA_CONTEXT_LENGTH, such as 32768."
             raise failure(self.endpoint, "overflow", cause, remedy)

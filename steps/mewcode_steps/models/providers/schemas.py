@@ -28,7 +28,7 @@ def gemini_schema(schema: Json) -> Json:
                 kept |= {"enum": [value]} if isinstance(value, str) else {}
             elif key in ("exclusiveMinimum", "exclusiveMaximum"):
                 kept |= {} if isinstance(value, bool) else {key.removeprefix("exclusive").lower(): value}
-            else:
+            elif key not in ("multipleOf", "uniqueItems"):
                 kept[key] = value if key in ("default", "enum", "examples") else plain(value)
         return kept
 

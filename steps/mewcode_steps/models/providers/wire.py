@@ -10,9 +10,9 @@ from mewcode.base.usage import Usage
 from mewcode_steps.models.messages import Block, Image, Text, ToolCall
 from mewcode_steps.models.protocol import Channel, Prefix, Reply, Request
 from mewcode_steps.models.providers.endpoint import Endpoint
-from mewcode_steps.models.providers.generations import gpt_version
 from mewcode_steps.models.providers.history import WireHistory, WireTurn, distinct_id
 from mewcode_steps.models.providers.json_encoder import Json, dump, parse_object, well_formed
+from mewcode_steps.models.providers.known_models import traits_of
 
 Stop = Literal["end", "pause", "length", "refusal"]
 EncodedPrefix = tuple[bytes | None, bytes | None]
@@ -33,6 +33,7 @@ _OPTIONAL = {
     "stream_options": "stream_options",
     "prompt_cache_key": "prompt_cache_key",
     "eager_input_streaming": "eager_input_streaming",
+    "cache_control": "cache_control",
 }
 _INSTEAD = {"none": "low", "max": "xhigh", "xhigh": "high"}
 
@@ -98,7 +99,8 @@ class Wire(ABC):
         self.takes_images = endpoint.takes_images
         self._prefixes: dict[int, tuple[Prefix, EncodedPrefix]] = {}
         self._offered: set[str] = set()
-        self._refused: set[str] = set()
+        self.traits = traits_of(endpoint.model)
+        self._refused = set(self.traits.lacks)
 
     @abstractmethod
     def body(self, request: Request) -> bytes: ...
@@ -125,13 +127,15 @@ class Wire(ABC):
                 self._refused.add(effort)
                 return True
         named = {name for name in self._offered & _OPTIONAL.keys() if re.search(_OPTIONAL[name], complaint)}
-        self._refused |= named
-        self._prefixes.clear()
+        if named - self._refused:
+            self._refused |= named
+            self._prefixes.clear()
         return bool(named)
 
     def takes(self, option: str) -> bool:
         """Ask before sending an option that some servers refuse."""
-        self._offered.add(option)
+        if option not in self._refused:
+            self._offered.add(option)
         return option not in self._refused
 
     def taken(self, effort: str | None) -> str | None:
@@ -146,7 +150,7 @@ class Wire(ABC):
 
     def cache_key(self, prefix: Prefix) -> Json:
         """Sends requests with one system prompt to the machine that has it cached."""
-        if (gpt_version(self.endpoint.model) or (0, 0)) < (5, 6):
+        if not self.takes("prompt_cache_key"):
             return {}
         return {"prompt_cache_key": hashlib.sha256(prefix.system.encode(errors="replace")).hexdigest()[:32]}
 
@@ -171,6 +175,10 @@ class Wire(ABC):
 
     def thinking(self, request: Request) -> bool | None:
         return self.endpoint.thinking if request.thinking is None else request.thinking
+
+    def openai_effort(self, request: Request) -> str | None:
+        asked = {True: "medium", False: "none", None: None}[self.thinking(request)]
+        return self.taken(request.effort or asked)
 
 
 def broken_call(blocks: list[Block]) -> bool:

@@ -8,6 +8,7 @@ from mewcode.config.settings import Settings
 from mewcode.config.variables import expand
 from mewcode_steps.models.protocol import Model
 from mewcode_steps.models.providers.catalog import ALIASES, SCHEME, default_name
+from mewcode_steps.models.providers.known_models import usual_model
 from mewcode_steps.models.providers.remote import RemoteModel
 from mewcode_steps.models.routing.route import Candidate
 
@@ -15,12 +16,6 @@ Choice = str | Sequence[str] | None
 """A name, names with commas between them, or a list of either."""
 
 MAX_MODELS = 16
-# By wire format, and only at the vendor's own server. In Chat Completions, astra takes no tools.
-_VENDOR_ALIASES = {
-    "anthropic": {"fast": "claude-haiku-5-5", "strong": "claude-opus-5-6"},
-    "responses": {"fast": "gpt-6-luna", "strong": "gpt-6.3-astra"},
-    "chat": {"fast": "gpt-6-luna"},
-}
 
 
 def names_in(choice: Choice, settings: Settings) -> tuple[str, ...]:
@@ -104,7 +99,7 @@ class Lineups:
     def _usual(self, alias: str, base: Candidate) -> Candidate | None:
         if not (isinstance(base.model, RemoteModel) and base.model.endpoint.is_vendor):
             return None
-        if not (model := _VENDOR_ALIASES[base.model.endpoint.api].get(alias)):
+        if not (model := usual_model(base.model.endpoint.api, alias)):
             return None
         usual = self._named(f"{base.provider}/{model}")
         if (own := base.model.info.price) and (other := usual.model.info.price):

@@ -9,6 +9,7 @@ from mewcode.config.settings import ProviderSettings
 from mewcode.engine.context import Context
 from mewcode.journal.store import Kind
 from mewcode_steps.models.protocol import Model, ModelInfo, OnDelta, Reply, Request
+from mewcode_steps.models.providers.remote import RemoteModel
 from mewcode_steps.models.routing.gate import Gate
 
 
@@ -61,6 +62,13 @@ class Route:
     def side_window(self) -> int:
         """For a side call's prompt, which must not depend on which of the models is up just now."""
         return min(self.candidates[0].model.info.context_window, self.smallest_window)
+
+    async def measured(self, *, fallbacks_too: bool = False) -> "Route":
+        """Asks servers for their windows. That loads a local model, which a fallback may never need."""
+        for each in self.candidates if fallbacks_too else [self.current]:
+            if isinstance(each.model, RemoteModel):
+                await each.model.measure()
+        return self
 
     async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
         return await self.current.model.stream(request, on_delta)

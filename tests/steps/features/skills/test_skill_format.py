@@ -35,20 +35,21 @@ def test_the_built_in_skills_are_sound_and_cheap_to_list(project):
 def test_a_skill_written_for_another_tool_loads():
     skill = parse(
         "name: PDF Tools\nlicense: MIT\nversion: 1.0\nmetadata: {author: someone}\nargument-hint: [file] [page]\n"
-        "allowed-tools: Read, Edit Bash(git add:*), Bash(npm run test:*) WebFetch(domain:example.com) mcp__db\n"
+        "allowed-tools: Read, Edit Bash(git add:*), Bash(npm run test:*) WebFetch(domain:example.com) WebSearch mcp__db\n"
         "when_to_use: For forms.\nmodel: haiku\nuserInvocable: false\nhooks: {Stop: []}\ndisalowed-tools: Bash",
         description="Use when: a PDF is involved.",
     )
     assert (skill.name, skill.description) == ("pdf-tools", "Use when: a PDF is involved. For forms.")
     assert skill.allowed_tools == (
-        "ReadFile", "EditFile", "Bash(git add *)", "Bash(npm run test *)", "Bash(npm run test:*)", "mcp__db__*",
+        "ReadFile", "EditFile", "Bash(git add *)", "Bash(npm run test *)", "Bash(npm run test:*)",
+        "WebFetch(example.com)", "mcp__db__*",
     )  # fmt: skip
     assert (skill.model, skill.forks, skill.user_invocable) == ("fast", True, False)
     assert skill.argument_hint == "[file] [page]"
     assert skill.warnings == (
         "'hooks' is not supported, and is ignored.",
         "'disalowed-tools' is ignored. Did you mean 'disallowed-tools'?",
-        "'allowed-tools' names tools that MewCode lacks: WebFetch(domain:example.com).",
+        "'allowed-tools' names tools that MewCode lacks: WebSearch.",
     )
 
 

@@ -181,3 +181,14 @@ async def test_a_shallow_clone_says_how_to_deepen_it(feature, branches):
     local = clone(feature, "--depth=1", "--branch=feature", branches)
     with pytest.raises(MewError, match="--unshallow"):
         await collect(local, base="main")
+
+
+@pytest.mark.parametrize("codec", ["gbk", "utf-16"])
+async def test_a_file_in_another_encoding_is_readable(repo, codec):
+    for line in ("计算总金额\n", "计算平均金额\n"):
+        git(repo, "add", "."), git(repo, "commit", "--allow-empty", "-m", "next")
+        (repo / "说明.txt").write_bytes(line.encode(codec))
+    on_disk = await collect(repo)
+    git(repo, "commit", "-am", "last")
+    for changes in (on_disk, await collect(repo, base="HEAD~1..HEAD")):
+        assert changes.files[0].patch.endswith("-计算总金额\n+计算平均金额\n")

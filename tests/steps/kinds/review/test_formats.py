@@ -61,7 +61,7 @@ def test_sarif_gives_each_result_a_rule_and_a_place():
     assert log["version"] == "2.1.0"
     assert [result["level"] for result in run["results"]] == ["error", "error", "note"]
     rules = [rule["id"] for rule in run["tool"]["driver"]["rules"]]
-    assert rules == [result["ruleId"] for result in run["results"][1:]]
+    assert {*rules} == {result["ruleId"] for result in run["results"]} == {"mewcode/review"}
     place = run["results"][2]["locations"][0]["physicalLocation"]
     assert place == {"artifactLocation": {"uri": "a%20b%23.py"}, "region": {"startLine": 1}}
     assert unquote(place["artifactLocation"]["uri"]) == LOW["file"]
