@@ -33,7 +33,11 @@ phases:
       {%- else %}Nothing to do: there is no new work since the last night.{% endif %}
 
   - {id: carry, carry: "{{ inputs.key }}", base: "{{ inputs.base }}", branch: "{{ phases.survey.memory.branch }}"}
-  - {id: earlier, set: {summaries: "{{ phases.survey.memory.unmerged if phases.carry.text else [] }}"}}
+  - id: earlier
+    set:
+      summaries: "{{ phases.survey.memory.unmerged if phases.carry.text else [] }}"
+      declined: "{{ ([state.declined, phases.survey.memory.unmerged if phases.carry.declined] | flatten | unique)[-10:] }}"
+  - {id: refused, if: phases.carry.declined, remember: {declined: "{{ phases.earlier.output.declined }}"}}
   - id: backlog
     if: phases.earlier.output.summaries | length >= 3
     stop: "Left to you: three nights of work wait on {{ phases.carry.text }}. Merge or delete that branch."
@@ -75,7 +79,10 @@ phases:
             Your final reply goes into the pull request: in a few sentences, what you changed and why.
             {% if phases.carry.text %}
             The uncommitted changes that you find are earlier work that awaits review. Keep them.
-            {% endif %}{% if phases.survey.memory.notes %}
+            {% endif %}{% if phases.earlier.output.declined %}
+            The maintainer declined these changes. Do not propose them again:
+            {% for summary in phases.earlier.output.declined %}- {{ summary[:600] }}
+            {% endfor %}{% endif %}{% if phases.survey.memory.notes %}
             Earlier nights follow. Do not repeat what failed, or redo what was proposed: it may have been declined.
             {% for note in phases.survey.memory.notes %}- {{ note }}
             {% endfor %}{% endif %}{% if previous %}

@@ -115,21 +115,22 @@ async def carry_out(folder, kill):
     """Gives every question its first choice."""
     store = DyingStore(paths.home(), kill)
     host = Host(paths.home(), store, listen, stand_in=tell_commands_their_place, can=Can.NOTHING)
-    entry = await store.entry(RUN_ID)
+    run_id = os.environ.get("RUN_ID", RUN_ID)
+    entry = await store.entry(run_id)
     if entry is None:
         options = {"model": f"script:{folder / 'script.yaml'}"}
-        launch = Launch(load_workflow(folder / "main.yaml"), folder / "repo", options=options, run_id=RUN_ID)
+        launch = Launch(load_workflow(folder / "main.yaml"), folder / "repo", options=options, run_id=run_id)
         outcome = await start_run(launch, host, asyncio.Event())
     elif entry.status in ("failed", "out_of_budget"):
         # The kill came after the ending. Resuming would be a new try, not a recovery.
-        outcome = recorded_outcome(await History.load(store, RUN_ID))
+        outcome = recorded_outcome(await History.load(store, run_id))
     else:
-        outcome = await resume_run(RUN_ID, host, asyncio.Event())
+        outcome = await resume_run(run_id, host, asyncio.Event())
     while outcome.status == "waiting":
         question = outcome.waiting[0]
         note("asked", question["phase"])
-        await answer_run(host, RUN_ID, question["choices"][0], phase=question["phase"])
-        outcome = await resume_run(RUN_ID, host, asyncio.Event())
+        await answer_run(host, run_id, question["choices"][0], phase=question["phase"])
+        outcome = await resume_run(run_id, host, asyncio.Event())
     note("outcome", "", commits=store.commits, tokens=outcome.usage.tokens, **outcome.to_json())
 
 

@@ -1,8 +1,10 @@
 """A strict loopback stand-in for GitHub: its REST API, and a real bare repository over git's HTTP."""
 
 import base64
+import hashlib
 import json
 import os
+import re
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -39,7 +41,9 @@ class GitHubStandIn(ThreadingHTTPServer):
         self.api, self.remote = f"{self.url}/api/v3", f"{self.url}/{NAME}.git"
         self.folder = Path(folder)
         self.repository = Repository(self.folder / f"{NAME}.git", self.url)
-        self.requests = []
+        self.requests, self.exchanges = [], []
+        self.counted = []
+        """The requests that count against the rate limit."""
         self.before = self.after = lambda request: None
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -61,11 +65,28 @@ class GitHubStandIn(ThreadingHTTPServer):
             return 200, {}, b"ok"
         if request.path.startswith(f"/{NAME}.git/"):
             return self._git(request)
+        if job := re.fullmatch(r"/logs/(\d+)", request.path):
+            log = next(each["log"] for each in self.repository.checks if each["id"] == int(job[1]))
+            return (400, {}, b"") if "authorization" in request.headers else (200, {}, log.encode())
         if request.headers.get("authorization") != f"Bearer {TOKEN}":
             return 401, {}, {"message": "Bad credentials"}
         if not request.headers.get("user-agent"):
             return 403, {}, {"message": "A User-Agent is required"}
+        status, headers, body = self._api(request)
+        self.exchanges.append((request, status, json.loads(json.dumps(body))))
+        if request.method == "GET" and status == 200:
+            headers["ETag"] = f'W/"{hashlib.sha256(json.dumps([body, headers]).encode()).hexdigest()}"'
+            if request.headers.get("if-none-match") == headers["ETag"]:
+                return 304, {"ETag": headers["ETag"]}, b""
+        self.counted.append(request.line)
+        return status, headers, body
+
+    def _api(self, request):
+        if job := re.search(r"/actions/jobs/(\d+)/logs$", request.path):
+            return 302, {"Location": f"{self.url}/logs/{job[1]}"}, None
         try:
+            if request.path == "/api/graphql":
+                return 200, {}, {"data": {"repository": self.repository.graphql(**json.loads(request.body))}}
             path, data = request.path.removeprefix("/api/v3"), json.loads(request.body or "{}")
             found = self.repository.answer(request.method, path, request.query, data)
         except Refusal as refusal:
@@ -75,7 +96,8 @@ class GitHubStandIn(ThreadingHTTPServer):
             following = f"{self.url}{request.path}?{urlencode(request.query | {'page': page + 1})}"
             link = {"Link": f'<{following}>; rel="next"'} if len(found) > page * PAGE else {}
             return 200, link, found[(page - 1) * PAGE : page * PAGE]
-        return 201 if request.method == "POST" else 200, {}, found
+        is_new = request.method == "POST" and not path.endswith(("/reviews", "/labels"))
+        return 201 if is_new else 200, {}, found
 
     def _git(self, request):
         login = base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()

@@ -32,7 +32,7 @@ from mewcode_steps.models.protocol import OnDelta, Reply, Request
 from mewcode_steps.models.providers.scripted import Script, ScriptedModel
 
 # Kinds that touch nothing outside the case. A recording runs only them and the phases that hold others.
-HARMLESS = frozenset({"set", "remember", "stop", "fail", "wait"})
+HARMLESS = frozenset({"set", "remember", "stop", "skip", "fail", "wait"})
 TURN_SECONDS = 5
 CANCEL_SECONDS = 30
 

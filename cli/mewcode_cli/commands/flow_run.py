@@ -200,17 +200,22 @@ def answer(
     phase: Annotated[
         str | None, typer.Option(metavar="PATH", help="Which question, if several are open.")
     ] = None,
+    every: Annotated[
+        bool, typer.Option("--all", help="Answer every open question, or all at --phase.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Answer a run's question and continue it."""
-    from mewcode.engine.control import answer_run
+    from mewcode.engine.control import answer_all, answer_run
     from mewcode.engine.resume import Resume, resume_run
     from mewcode.engine.watch import watch
     from mewcode_cli.common.runner import choose_run, drive
 
     async def answer_and_continue(host: "Host", interrupt: "Event") -> "Outcome | None":
         run_id = await _waiting_run(host.store, run) if text is None else await choose_run(host.store, run)
-        if await answer_run(host, run_id, run if text is None else text, note, phase):
+        if await (answer_all if every else answer_run)(
+            host, run_id, run if text is None else text, note, phase
+        ):
             how = await _capped_if_chat(host.store, run_id, Resume())
             return await resume_run(run_id, host, interrupt, how)
         return await watch(host.store, run_id, host.listener, interrupt)

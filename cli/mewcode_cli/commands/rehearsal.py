@@ -36,7 +36,7 @@ from mewcode.sandbox.credentials import credential_paths, without_secrets
 from mewcode.sandbox.hints import likely_cause
 from mewcode.sandbox.toolchain import SYSTEM
 from mewcode.scheduler.environment import keys_file
-from mewcode.spec.phase import Phase
+from mewcode.spec.phase import Phase, walk_deep
 from mewcode.spec.workflow import Workflow, WorkspaceSettings
 from mewcode.workspace.worktree import ignored_in, remove_folder
 from mewcode_cli.common.logs import start_logging
@@ -139,7 +139,9 @@ class Rehearsal:
         preflight = self.launch.preflight()
         phases = _rehearsed(self.launch.definition.top_phases, preflight)
         workspace = workspace_settings(self.launch.definition, preflight.inputs)
-        workspace = workspace.model_copy(update={"mode": "worktree" if workspace.in_worktree else "in_place"})
+        is_apart = any(phase.works_apart() for phase in walk_deep(self.launch.definition.top_phases))
+        mode = "worktree" if workspace.in_worktree or is_apart else "in_place"
+        workspace = workspace.model_copy(update={"mode": mode, "fetch": workspace.fetch or is_apart})
         return phases if phases and isinstance(phases[-1], CheckPhase) else [], workspace, preflight.config
 
 

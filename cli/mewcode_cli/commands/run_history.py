@@ -12,6 +12,7 @@ from mewcode.engine.patches import was_applied
 from mewcode.journal.history import History, find_phase, with_true_status
 from mewcode.journal.records import PHASE, UNWOUND
 from mewcode.journal.store import RunEntry, Store
+from mewcode.scheduler.records import fold_idle
 from mewcode_cli.common.display.plain import ending_words
 from mewcode_cli.common.display.summary import format_spend, result_text, shown_path, summary_lines
 from mewcode_cli.common.display.text import one_line, say, say_json, table
@@ -26,7 +27,12 @@ def _about(entry: RunEntry) -> dict[str, Any]:
 
 async def list_runs(store: Store, *, everywhere: bool, limit: int, as_json: bool) -> None:
     listed = []
-    for entry in await store.entries(None if everywhere else str(paths.project_root(here())), limit):
+    entries = await store.entries(
+        None if everywhere else str(paths.project_root(here())), limit if as_json else None
+    )
+    shown = [(each, 1) for each in entries] if as_json else fold_idle(entries)[: limit or None]
+    counts = {entry.id: count for entry, count in shown if count > 1}
+    for entry, _ in shown:
         # Only a run that recorded its ending has its spend in the index.
         if entry.status == "running":
             usage = (await History.load(store, entry.id)).spending.spent()
@@ -40,8 +46,16 @@ async def list_runs(store: Store, *, everywhere: bool, limit: int, as_json: bool
         for about, usage in listed:
             started = format_time(datetime.fromisoformat(about["started"]))
             name = one_line(about["workflow"], 30)
+            idle = f"nothing, in {counts[about['run_id']]} runs" if about["run_id"] in counts else ""
             rows.append(
-                [about["run_id"], name, about["status"], started, format_spend(usage), about["project"]]
+                [
+                    about["run_id"],
+                    name,
+                    about["status"],
+                    started,
+                    idle or format_spend(usage),
+                    about["project"],
+                ]
             )
         say(table([row if everywhere else row[:-1] for row in rows]))
     else:

@@ -20,6 +20,12 @@ class Stopped(Signal):
     kind = "stop"
 
 
+class Skipped(Stopped):
+    """Ends only the nearest item or iteration."""
+
+    kind = "skip"
+
+
 class Failed(Signal):
     run_status = phase_status = "failed"
     kind = "fail"

@@ -33,6 +33,8 @@ _POWERS = (
     "env",
     "setup",
     "call",
+    "extends",
+    "github",
     "permissions",
     "model",
     "sandbox",
@@ -148,7 +150,7 @@ def _workflow_data(path: Path) -> Any:
     with suppress(InvalidFile):
         document = read_document(path) if os.path.isfile(path) else None
         if document and not document.problems and isinstance(document.data, dict):
-            return document.data if "phases" in document.data else None
+            return document.data if {"phases", "extends"} & document.data.keys() else None
     return None
 
 
@@ -169,7 +171,7 @@ def _drawn_on(value: Any, folder: Path, root: Path) -> Iterator[tuple[Path, bool
     for key, item in value.items() if isinstance(value, dict) else ():
         if key == "file" and isinstance(item, str):
             yield folder / item, False
-        elif key == "call" and isinstance(item, str):
+        elif key in ("call", "extends") and isinstance(item, str):
             yield from ((folder / f"{item}{suffix}", True) for suffix in ("", *SUFFIXES))
             yield root / item, True
         else:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
-from mewcode.base.signals import BudgetSpent, Failed, Parked, Stopped
+from mewcode.base.signals import BudgetSpent, Failed, Parked, Skipped, Stopped
 
 T = TypeVar("T")
 
@@ -30,15 +30,15 @@ def most_urgent(errors: Sequence[BaseException]) -> BaseException:
     """Neither a `stop` nor a spent budget may hide a sibling's failure. A parked branch, which can
     still finish, keeps the phase open unless a `stop` ends it anyway.
     """
-    stops = any(isinstance(error, Stopped) for error in errors)
+    stops = any(type(error) is Stopped for error in errors)
 
-    def urgency(error: BaseException) -> int:
+    def urgency(error: BaseException) -> float:
         if isinstance(error, Failed):
             return 5
         if isinstance(error, Parked):
             return 0 if stops else 4
         if isinstance(error, Stopped):
-            return 2
+            return 0.5 if isinstance(error, Skipped) else 2
         if isinstance(error, BudgetSpent):
             return 1
         return 0 if getattr(error, "kind", "") == "budget" and not stops else 3

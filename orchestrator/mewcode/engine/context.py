@@ -41,6 +41,8 @@ class Context:
     """The path of the isolated branch whose files these are; empty for the run's own."""
     state_owner: str = ""
     """The name of the calling workflow whose `state` this one shares."""
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """Options that a calling phase has given to all that is inside it."""
     results: ChainMap[str, Result] = field(default_factory=ChainMap)
     attempt: int = 1
     fields: dict[str, Any] = field(default_factory=dict)
@@ -51,6 +53,10 @@ class Context:
     @property
     def journal(self) -> Journal:
         return self.run.journal
+
+    def option(self, name: str) -> Any:
+        """The run's own comes first."""
+        return self.run.options.get(name) or self.given.get(name)
 
     def path(self, *steps: object) -> str:
         return join(self.key, *steps)

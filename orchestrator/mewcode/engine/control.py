@@ -80,6 +80,14 @@ async def answer_run(
     return had_no_owner or (entry is not None and entry.status == "waiting")
 
 
+async def answer_all(host: Host, run_id: str, text: str, note: str = "", phase: str | None = None) -> bool:
+    """As `answer_run`, for each question that is open now. None is answered unless all take the answer."""
+    questions = questions_at(await History.load(host.store, run_id), phase)
+    for question in questions:
+        match_choice(text, question.data["choices"])
+    return [await answer_run(host, run_id, text, note, seq=each.seq) for each in questions][-1]
+
+
 async def halt_run(host: Host, run_id: str, status: str) -> str:
     """`status` is `paused` or `cancelled`. Returns the run's status afterwards."""
     history = await History.load(host.store, run_id)
@@ -148,20 +156,32 @@ def _require_unfinished(history: History) -> None:
         raise UsageError(f"Run {history.entry.id} has ended as {history.entry.status}.")
 
 
-def _choose_question(history: History, phase: str | None, seq: int | None) -> Record:
+def questions_at(history: History, phase: str | None, seq: int | None = None) -> list[Record]:
+    """The open ones whose path ends in `phase`. Raises `UsageError` if there is none."""
     questions = [each for each in open_questions(history) if seq in (None, each.seq)]
     if not questions:
         raise UsageError(
             f"Run {history.entry.id} has no open question. See: mewcode flow show {history.entry.id}"
         )
-    places = [question.data["phase"].replace("@", "") for question in questions]
-    wanted = [
-        question
-        for question, path in zip(questions, places, strict=True)
-        if phase is None or f"/{path}".endswith(f"/{phase.replace('@', '').strip('/')}")
-    ]
-    if len({question.data["phase"] for question in wanted}) != 1:
-        raise UsageError(f"Say which question with --phase. The open ones are at: {', '.join(places)}")
+    end = f"/{phase.replace('@', '').strip('/')}" if phase is not None else ""
+    if wanted := [each for each in questions if f"/{_place(each)}".endswith(end)]:
+        return wanted
+    raise _which(questions)
+
+
+def _place(question: Record) -> str:
+    return str(question.data["phase"]).replace("@", "")
+
+
+def _which(questions: list[Record]) -> UsageError:
+    places = ", ".join(map(_place, questions))
+    return UsageError(f"Say which question with --phase, or answer --all. The open ones are at: {places}")
+
+
+def _choose_question(history: History, phase: str | None, seq: int | None) -> Record:
+    wanted = questions_at(history, phase, seq)
+    if len({question.data["phase"] for question in wanted}) > 1:
+        raise _which(open_questions(history))
     return wanted[0]
 
 

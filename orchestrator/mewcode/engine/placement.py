@@ -126,7 +126,7 @@ async def open_workspace(run: "Run", definition: Definition) -> Workspace:
     await run.cleanup.enter_async_context(store.in_use())
     if not opened:
         await clean_when_due(run.host.home, run.host.store, run.config.settings.worktree)
-    phases = list(walk_deep(definition.top_phases))
+    phases = list(walk_deep(definition.top_phases, same_files=True))
     is_open_ended = any(phase.is_open_ended() for phase in phases)
     checkout = Workspace(run, directory, root, store, settings=settings, is_open_ended=is_open_ended)
     if apart:

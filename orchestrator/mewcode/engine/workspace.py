@@ -51,6 +51,8 @@ class Workspace:
     """None in the user's checkout."""
     seed: Stored = None
     """What an isolated branch began with."""
+    own_base: Stored = None
+    """Of a branch that began at a commit, and not with the run's files."""
     is_the_runs: bool = True
     """False when a command works on the checkout, so that its files are not taken for the run's."""
     is_open_ended: bool = False
@@ -60,7 +62,7 @@ class Workspace:
     def base(self) -> Stored:
         """What the run's change is measured from: the files as found, with what it has disowned."""
         opened = self.found and self.run.journal.get(RESULT, OPENED)
-        return (opened and opened.data["value"]["base"]) or self.found
+        return self.own_base or (opened and opened.data["value"]["base"]) or self.found
 
     @property
     def project(self) -> Project:
@@ -178,15 +180,15 @@ class Workspace:
     def note_files(self, snapshot: Snapshot) -> None:
         """The latest snapshot of each workspace is kept apart from the phases, which can be superseded."""
         if self.is_the_runs and snapshot.stored() != self.latest:
-            FILES.write(self.run.journal, self._files_key, {"snapshot": snapshot.stored()})
+            FILES.write(self.run.journal, self.files_key, {"snapshot": snapshot.stored()})
 
     @property
-    def _files_key(self) -> str:
+    def files_key(self) -> str:
         return f"@files/{self.root.name if self.worktree else _CHECKOUT}"
 
     @property
     def latest(self) -> Stored:
-        record = self.run.journal.get(FILES, self._files_key)
+        record = self.run.journal.get(FILES, self.files_key)
         return record.data["snapshot"] if record else self.seed or self.base
 
     async def finish(self) -> None:
@@ -206,8 +208,8 @@ class Workspace:
         store = self.require_git("Merging files")
         return await replacing.merge(self, store, key, Snapshot(*base), Snapshot(*theirs))
 
-    async def isolate(self, key: str, base: Stored) -> "Workspace":
-        """A worktree that holds `base`, with a detached HEAD."""
+    async def isolate(self, key: str, base: Stored | str) -> "Workspace":
+        """A worktree that holds `base`, a snapshot or a commit, with a detached HEAD."""
         self.require_git("isolate")
         journal = self.run.journal
         # The number keeps a second attempt from overwriting the work that a first one left.
@@ -216,12 +218,14 @@ class Workspace:
         path = worktrees_folder(self.run.host.home, self.run.id) / intent.data["name"]
         branch = replace(self.moved_to(path, None), seed=intent.data["source"])
 
-        async def create() -> None:
+        async def create() -> Stored:
             await journal.flush()
+            if isinstance(branch.seed, str):
+                return (await branch.build(branch.seed, exact=False)).stored()
             await branch.build(Snapshot(*branch.seed), exact=True)
+            return None
 
-        await journal.effect(key, create)
-        return branch
+        return replace(branch, seed=await journal.effect(key, create) or branch.seed)
 
     async def remove(self) -> None:
         """Deletes an isolated branch's worktree, unless it has files that no merge can carry."""

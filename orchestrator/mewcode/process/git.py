@@ -79,8 +79,9 @@ _NO_REPOSITORY = (
 class GitError(MewError):
     """git failed; the message holds its own words."""
 
-    def __init__(self, message: str, exit_code: int | None = None) -> None:
+    def __init__(self, message: str, exit_code: int | None = None, output: bytes = b"") -> None:
         super().__init__(message)
+        self.output = output
         self.exit_code = exit_code
 
     @property
@@ -120,7 +121,7 @@ class Git:
         stdout, stderr = await _communicate(process, stdin)
         if process.returncode:
             reason = stderr.decode(errors="replace").strip() or f"exit code {process.returncode}"
-            raise GitError(f"git {command} failed in {self.directory}: {reason}", process.returncode)
+            raise GitError(f"git {command} failed in {self.directory}: {reason}", process.returncode, stdout)
         return stdout
 
     async def text(self, command: str, *args: str) -> str:

@@ -21,6 +21,7 @@ from mewcode.scheduler.registry import Registry
 
 # A scheduler that is running starts a slot well within this.
 OVERDUE = timedelta(minutes=5)
+IDLE = ("nothing to do", "skipped", "missed", "blocked", "out of budget")
 _WITHOUT_A_RUN = {"broken": "failed", "over_cap": "out of budget"}
 
 
@@ -42,6 +43,15 @@ class JobReport:
     name: str
     project: str
     items: Sequence[Item]
+
+    def folded(self) -> list[tuple[Item, int]]:
+        """Slots that spent and did nothing stand once, at the latest of their kind, with their number."""
+        groups: dict[object, list[Item]] = {}
+        for index, item in enumerate(self.items):
+            is_idle = item.result in IDLE and not (item.usage.tokens or item.links)
+            key = (item.result, item.detail if item.result == "blocked" else "") if is_idle else index
+            groups[key] = [*groups.pop(key, []), item]
+        return [(group[-1], len(group)) for group in groups.values()]
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,15 @@
 """What the registry keeps: schedules, their slots, and attempts to get a run going."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
 from mewcode.base.errors import UsageError
+from mewcode.base.usage import Usage
+from mewcode.journal.store import RunEntry
 from mewcode.scheduler.cron import times_after
 from mewcode.scheduler.schedule_file import Schedule, schedule_from
 
@@ -109,3 +113,13 @@ class Attempts:
     resumes: int = 0
     last: float = 0
     error: str = ""
+
+
+def fold_idle(entries: Iterable[RunEntry]) -> list[tuple[RunEntry, int]]:
+    """A schedule's runs that succeeded and spent nothing stand once, with their number."""
+    groups: dict[tuple[str, bool], list[RunEntry]] = {}
+    for entry in entries:
+        slot = re.fullmatch(r"(.+)-\d{8}T\d{4}Z", entry.id)
+        is_idle = slot and entry.status == "succeeded" and not Usage(**entry.usage or {}).tokens
+        groups.setdefault((slot[1], True) if slot and is_idle else (entry.id, False), []).append(entry)
+    return [(group[0], len(group)) for group in groups.values()]

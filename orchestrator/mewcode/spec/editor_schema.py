@@ -34,6 +34,13 @@ def workflow_schema() -> dict[str, Any]:
         **definitions.pop("Workflow"),
         "patternProperties": {"^x-": {}},
     }
+    overrides = {"type": "object", "additionalProperties": {"type": "object"}}
+    whole = {"required": top.pop("required"), "properties": {"phases": {"type": "array"}}}
+    top["properties"] |= {
+        "extends": {"type": "string"},
+        "phases": {"anyOf": [top["properties"]["phases"], overrides]},
+    }
+    top["anyOf"] = [whole, {"required": ["extends"]}]
     linked: dict[str, Any] = _linked(top | {"$defs": definitions})
     return linked
 

@@ -12,18 +12,21 @@ from mewcode.base import plugins
 from mewcode.base.errors import InvalidFile, Problem, UsageError, suggest
 from mewcode.config.project import TASKS
 from mewcode.expressions.shapes import ANYTHING, SCALAR, Shape, scalars
+from mewcode.files.document import Document
 from mewcode.files.reader import Reading
 from mewcode.files.text import read_text
 from mewcode.files.validation import Finding, keys_of
 from mewcode.files.yaml_file import parse_document
 from mewcode.journal.records import StoredDefinition
 from mewcode.spec.checker import Checker
-from mewcode.spec.lookup import look_up
+from mewcode.spec.lookup import hidden_by, look_up
+from mewcode.spec.overrides import extend
 from mewcode.spec.phase import KINDS, Phase, kind_named, read_phase, walk
 from mewcode.spec.workflow import Workflow
 
 MAX_CALL_DEPTH = 8
 MAX_CALLS = 200
+_PARENT = "extends: "
 _AMOUNTS = scalars("usd", "tokens", "time")
 RUN_SHAPE: Shape = {
     **scalars("id", "started", "status", "branch"),
@@ -41,6 +44,8 @@ class Definition:
     text: str
     files: dict[str, str]
     called: dict[str, "Definition"]
+    data: dict[str, Any]
+    """As written, with what it `extends`."""
     warnings: tuple[Problem, ...] = ()
 
     @property
@@ -61,7 +66,10 @@ class Definition:
 
     def sources(self) -> list[Path]:
         """Every file that it was read from."""
-        own = [self.path, *(self.path.parent / name for name in self.files)]
+        inherited = {
+            file for name, each in self.called.items() if name.startswith(_PARENT) for file in each.files
+        }
+        own = [self.path, *(self.path.parent / name for name in self.files if name not in inherited)]
         return own + [path for child in self.called.values() for path in child.sources()]
 
 
@@ -105,10 +113,14 @@ class _Loader:
             *reading.document.warnings,
             *(w for child in reading.called.values() for w in child.warnings),
         ]
-        return Definition(workflow, path, text, reading.files, reading.called, tuple(dict.fromkeys(warnings)))
+        own = reading.files, reading.called, reading.document.data
+        return Definition(workflow, path, text, *own, tuple(dict.fromkeys(warnings)))
 
     def _call(self, name: str, caller: Path) -> Definition:
+        is_parent, name = name.startswith(_PARENT), name.removeprefix(_PARENT)
         path, passed_over = look_up(name, self._directory, caller)
+        if is_parent and path.resolve() == caller.resolve():
+            path = hidden_by(caller, self._callers) or path
         self._calls += 1
         if path.resolve() in self._callers:
             raise UsageError(f"'{name}' ends up calling itself. Repeat work with a loop instead.")
@@ -126,7 +138,9 @@ def restore_definition(stored: StoredDefinition) -> Definition:
     reading, workflow = _read(stored["text"], stored["path"], stored["files"].__getitem__, called.__getitem__)
     if reading.document.problems:
         raise InvalidFile(reading.document.problems)
-    return Definition(workflow, Path(stored["path"]), stored["text"], stored["files"], called)
+    return Definition(
+        workflow, Path(stored["path"]), stored["text"], stored["files"], called, reading.document.data
+    )
 
 
 def _read(
@@ -138,7 +152,10 @@ def _read(
         raise InvalidFile(
             [*document.problems, document.problem((), "a workflow is a mapping with 'phases'", hint)]
         )
-    reading = Reading(document, read_file, read_workflow)
+    if "extends" in document.data:
+        reading = _extending(document, read_file, read_workflow)
+    else:
+        reading = Reading(document, read_file, read_workflow)
     # `x-` keys are a place for anchors, and a key with nothing after it is as good as absent.
     data = {key: value for key, value in document.data.items() if value is not None and key[:2] != "x-"}
     if isinstance(data.get("defaults"), dict):
@@ -151,6 +168,28 @@ def _read(
                 read_phase(raw, reading)
         raise InvalidFile(document.problems)
     return reading, workflow
+
+
+def _extending(
+    document: Document, read_file: Callable[[str], str], read_workflow: Callable[[str], Definition]
+) -> Reading:
+    """The parent keeps the files and workflows that it names, wherever this file is."""
+    try:
+        if not isinstance(name := document.data["extends"], str):
+            raise UsageError("'extends' takes a workflow's name or path. For example: extends: review")
+        parent = read_workflow(_PARENT + name)
+    except InvalidFile:
+        raise
+    except UsageError as error:
+        raise InvalidFile([*document.problems, document.problem(("extends",), str(error))]) from None
+    extend(document, parent.data)
+    reading = Reading(
+        document,
+        lambda file: parent.files[file] if file in parent.files else read_file(file),
+        lambda child: parent.called.get(child) or read_workflow(child),
+    )
+    reading.called[_PARENT + name] = parent
+    return reading
 
 
 def _check(workflow: Workflow, reading: Reading, has_budget: bool) -> None:

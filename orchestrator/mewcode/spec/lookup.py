@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,13 @@ def available_workflows(directory: Path, trust: Trust | None = None) -> dict[str
                 if not trust.ignores(path):
                     found.setdefault(path.stem, (level, path))
     return dict(sorted(found.items()))
+
+
+def hidden_by(file: Path, others: Sequence[Path]) -> Path | None:
+    """The user's or the built-in workflow of the same name, but none of the `others`."""
+    folders = (paths.home() / "workflows", paths.builtin("workflows"))
+    namesakes = (folder / f"{file.stem}{suffix}" for folder in folders for suffix in SUFFIXES)
+    return next((each for each in namesakes if each.is_file() and each.resolve() not in others), None)
 
 
 def find_workflow(name: str, directory: Path) -> Path:

@@ -123,6 +123,10 @@ class Phase(FileModel):
         """It goes on for as long as a person likes, who is free to discard what it has changed."""
         return False
 
+    def works_apart(self) -> bool:
+        """Nothing inside it reads or changes the files of the workspace around it."""
+        return False
+
     def act(self) -> Act:
         """What a phase that `writes` can change by itself. A change beyond it is taken for a person's."""
         return Act()
@@ -182,11 +186,12 @@ def walk(phases: Sequence[Phase]) -> Iterator[Phase]:
         yield from walk(phase.children())
 
 
-def walk_deep(phases: Sequence[Phase]) -> Iterator[Phase]:
+def walk_deep(phases: Sequence[Phase], *, same_files: bool = False) -> Iterator[Phase]:
     """Into called workflows too."""
     for phase in phases:
         yield phase
-        yield from walk_deep(phase.inner())
+        if not (same_files and phase.works_apart()):
+            yield from walk_deep(phase.inner(), same_files=same_files)
 
 
 def any_writes(phases: Sequence[Phase]) -> bool:

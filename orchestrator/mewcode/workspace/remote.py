@@ -4,7 +4,11 @@ import asyncio
 import base64
 import os
 import re
+import shutil
+import subprocess
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -28,12 +32,19 @@ class Destination:
     api: str
 
     def token(self) -> str:
+        if not (
+            token := self._given_token() or _token_of_gh(urlsplit(web_address(self.api)).netloc, self.root)
+        ):
+            raise UsageError(
+                f"{self.repository} on GitHub needs a token. Run `gh auth login`, or set GITHUB_TOKEN."
+            )
+        return token
+
+    def _given_token(self) -> str:
         if self.settings.token:
             token = expand(self.settings.token, "github.token")
         elif not (token := os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or ""):
-            raise UsageError(
-                f"Publishing to {self.repository} needs a token. Run: export GITHUB_TOKEN=$(gh auth token)"
-            )
+            return ""
         if not re.fullmatch(r"[!-~]+", token.strip()):
             raise UsageError(
                 "The GitHub token has spaces or other characters that no token has. Copy it anew."
@@ -43,7 +54,7 @@ class Destination:
     def require_repository(self, kind: str) -> str:
         if self.repository is None:
             raise UsageError(
-                f"To publish {kind}, the project needs a remote on {web_address(self.api)}. "
+                f"For {kind}, the project needs a remote on {web_address(self.api)}. "
                 "Add one, or set github.repository in the configuration."
             )
         return self.repository
@@ -56,10 +67,10 @@ class Destination:
     def git(self) -> Git:
         """git sends the token only to addresses on the configured host. It is never an argument."""
         try:
-            token = self.token() if self.repository else None
+            token = self._given_token() if self.repository else None
         except UsageError:
-            token = None  # git may have credentials of its own
-        if token is None:
+            token = None
+        if not token:  # git may have credentials of its own, such as gh's
             return Git(self.require_root(), filterless=True)
         scope, login = f"http.{web_address(self.api)}/", base64.b64encode(f"x-access-token:{token}".encode())
         settings = [
@@ -103,7 +114,13 @@ class Destination:
             tips = {name: await git.commit_of(f"refs/heads/{name}") for name in names}
             return None, {name: tip for name, tip in tips.items() if tip}
         default, found = await self.heads(*names)
-        if missing := [tip for tip in set(found.values()) if not await git.commit_of(tip)]:
+        await self.fetch(*found.values())
+        return default, found
+
+    async def fetch(self, *commits: str) -> None:
+        """Those that are not here yet. No ref moves."""
+        git = Git(self.require_root(), filterless=True)
+        if self.remote and (missing := [each for each in set(commits) if not await git.commit_of(each)]):
             options = (
                 "--quiet",
                 "--no-tags",
@@ -112,7 +129,19 @@ class Destination:
                 "--refmap=",
             )
             await self.talk("fetch", *options, "--", self.remote, *missing)
-        return default, found
+
+
+@cache
+def _token_of_gh(host: str, project: Path | None) -> str:
+    """Never from a `gh` inside the project, where an agent could have put it."""
+    folders = (each for each in map(Path, os.get_exec_path()) if each.is_absolute())
+    outside = (str(each) for each in folders if not (project and each.is_relative_to(project)))
+    if program := shutil.which("gh", path=os.pathsep.join(outside)):
+        with suppress(OSError, subprocess.SubprocessError):
+            argv = [program, "auth", "token", "--hostname", host]
+            done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=True)
+            return found[0].decode() if (found := re.fullmatch(rb"[!-~]+", done.stdout.strip())) else ""
+    return ""
 
 
 async def find_destination(settings: GitHubSettings, directory: Path) -> Destination:

@@ -109,7 +109,7 @@ async def cast_phase(phase: AgentKind, context: Context) -> tuple[AgentKind, Rol
             raise PhaseFailure("configuration", str(error), keep_progress=True) from None
 
     stored = await context.journal.effect(context.path("role"), look_up)
-    has_model = phase.model or context.run.options.get("model")
+    has_model = phase.model or context.option("model")
     role = Role(**stored | ({"model": None} if has_model else {}))
     changes: dict[str, Any] = {
         "system": f"{role.system}\n\n{phase.system or ''}".strip(),

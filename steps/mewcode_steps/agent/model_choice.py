@@ -30,7 +30,7 @@ def model_for(options: AgentOptions, context: Context, prefer: Choice = None) ->
     """`prefer` is the wish of a side call, skill or sub-agent, and may be `fast` or `strong`."""
     run = context.run
     try:
-        forced = None if isinstance(options.model, _Chosen) else run.options.get("model")
+        forced = None if isinstance(options.model, _Chosen) else context.option("model")
         own = names_in(forced or options.model, run.config.settings)
         wish = names_in(prefer, run.config.settings)
         default = names_in(run.options.get("default_model"), run.config.settings)
@@ -110,8 +110,11 @@ def _lineups(run: Run, default: tuple[str, ...]) -> Lineups:
 
 def _gate(run: Run, candidate: Candidate) -> Gate:
     def create() -> Gate:
-        if settings := candidate.settings:
-            return Gate(settings.circuit_breaker, settings.max_concurrent_calls)
-        return Gate(BreakerSettings.model_construct(), None)
+        settings, model = candidate.settings, candidate.model
+        # Ollama answers one call at a time, and those in its queue would look stalled.
+        usual = 1 if isinstance(model, RemoteModel) and model.endpoint.is_ollama else None
+        if settings:
+            return Gate(settings.circuit_breaker, settings.max_concurrent_calls or usual)
+        return Gate(BreakerSettings.model_construct(), usual)
 
     return run.shared(("gate", candidate.provider), create)

@@ -1,6 +1,7 @@
 """`call`: runs another workflow as a child, in the caller's workspace and under its budgets."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any, cast
 
@@ -14,10 +15,10 @@ from mewcode.engine.phases import ChildFailed
 from mewcode.engine.preflight import NotKnownYet, Preflight
 from mewcode.engine.rewind import Rewinder
 from mewcode.engine.workflows import FINALLY, run_as_child
-from mewcode.expressions.fields import held_back, hold_back
+from mewcode.expressions.fields import Templated, Text, held_back, hold_back
 from mewcode.expressions.shapes import ANYTHING, SCALAR, Shape
 from mewcode.expressions.templates import is_template
-from mewcode.files.model import plain_data
+from mewcode.files.model import ListOf, plain_data
 from mewcode.files.reader import Reading
 from mewcode.journal.budget import Budget
 from mewcode.journal.keys import join
@@ -53,6 +54,7 @@ class CallPhase(Phase):
     )
 
     share_state: bool = False
+    model: Templated[ListOf[Text]] | None = None
 
     def inner(self) -> Sequence[Phase]:
         return self.call.top_phases
@@ -66,7 +68,8 @@ class CallPhase(Phase):
             budget = declared_budget(self.call, inputs)
         except UsageError as error:
             raise PhaseFailure("configuration", f"Cannot call {self.call.name}. {error}") from None
-        child = replace(context, accounts=_with_budget(context, budget))
+        given = {"model": context.given.get("model") or self.model}
+        child = replace(context, accounts=_with_budget(context, budget), given=given)
         ending = await run_as_child(self.call, inputs, child, share_state=self.share_state)
         context.fields.update(
             output=ending.outputs, text=(ending.printed or ending.message or ending.last_text).strip()
@@ -102,6 +105,9 @@ class CallPhase(Phase):
             checker.warning(("call",), f"{self.call.name} will run in its caller's workspace", hint)
 
     def preflight_inside(self, preflight: Preflight) -> Preflight:
+        with suppress(NotKnownYet, PhaseFailure):
+            model = preflight.options.get("model") or preflight.render(self.model)
+            preflight = replace(preflight, options={**preflight.options, "model": model})
         try:
             inputs = self._inputs(preflight.render(self.with_))
             return replace(

@@ -15,6 +15,9 @@ from mewcode.workspace.trees import empty_tree
 from mewcode.workspace.worktree import Worktree
 from mewcode_steps.kinds.publish.branches import SEAL, branch_for
 from mewcode_steps.kinds.publish.changes import RunChanges
+from mewcode_steps.kinds.publish.github import GitHub, on_github
+from mewcode_steps.kinds.publish.items import Items
+from mewcode_steps.kinds.publish.publication import Publication
 from mewcode_steps.kinds.upgrade import require_worktree
 
 
@@ -31,6 +34,9 @@ class CarryPhase(Phase):
         tree = require_worktree(context, "Continuing a pull request")
         name = self.branch.strip() or branch_for(self.carry.strip())
         plan = await context.journal.effect(context.path("plan"), lambda: self._plan(context, tree, name))
+
+        if plan and plan.get("declined"):
+            return {"text": "", "declined": plan["declined"]}
 
         async def write() -> None:
             await context.journal.intend(context.path("files"), {})
@@ -51,6 +57,8 @@ class CarryPhase(Phase):
             tip := await self._tip(destination, git, name, head)
         ):
             return None
+        if destination.repository and (url := await _declined(Publication(context, name), destination)):
+            return {"declined": url}
         if not (fork := await git.ask("merge-base", head, tip)):
             raise _conflict(
                 f"{name} shares no history with this checkout. Fetch the whole history, or delete it."
@@ -89,7 +97,18 @@ class CarryPhase(Phase):
         return tips.get(name)
 
     def result_fields(self) -> Mapping[str, Shape]:
-        return scalars("text")
+        return scalars("text", "declined")
+
+
+async def _declined(publication: Publication, destination: Destination) -> str | None:
+    """The address of the branch's latest pull request, if that was closed without being merged."""
+
+    async def look(github: GitHub) -> str | None:
+        pulls = await Items(publication, github).pulls_from(publication.key)
+        is_over = pulls and all(pull["state"] == "closed" for pull in pulls)
+        return pulls[0]["html_url"] if is_over and not pulls[0]["merged_at"] else None
+
+    return await on_github(publication, destination, look)
 
 
 def _conflict(message: str) -> PhaseFailure:

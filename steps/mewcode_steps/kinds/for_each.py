@@ -1,37 +1,45 @@
 """`for_each`: runs phases once for each item of a list."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, cast
 
 from pydantic import Field, ValidationInfo, WithJsonSchema, WrapValidator
 
 from mewcode.base.errors import PhaseFailure
-from mewcode.base.signals import Parked, Signal, Stopped
+from mewcode.base.signals import BudgetSpent, Parked, Signal, Stopped
 from mewcode.base.text import text_or_json
 from mewcode.engine.branches import most_urgent, together
 from mewcode.engine.context import SKIPPED, Context
-from mewcode.engine.phases import ChildFailed, run_phases
+from mewcode.engine.phases import ChildFailed
 from mewcode.engine.preflight import Preflight
-from mewcode.engine.records import SETBACK
+from mewcode.engine.records import QUESTION, SETBACK
 from mewcode.engine.rewind import Rewinder
 from mewcode.expressions.fields import Condition, Identifier, Templated, TemplatedData, is_reading
 from mewcode.expressions.shapes import ANYTHING, SCALAR, Shape, scalars
 from mewcode.expressions.templates import BareTemplate
 from mewcode.files.model import FileModel
-from mewcode.journal.keys import join, last_step
+from mewcode.journal.budget import Budget
+from mewcode.journal.keys import is_within, join, last_step
+from mewcode.journal.ledger import Account
 from mewcode.journal.records import PHASE
+from mewcode.process.git import Git
 from mewcode.spec.checker import Checker
 from mewcode.spec.phase import Phase, Phases, any_writes, visible_shapes
 from mewcode_steps.kinds.isolation import BRANCHES, Isolation, rewind_branch, rewind_merges
+from mewcode_steps.kinds.loop import OR_UNLIMITED, limit_from
 from mewcode_steps.kinds.trials import (
     check_alone,
     require_repository,
     rewind_in_order,
     rewind_pass,
+    run_pass,
     run_trial,
 )
 
 HALT = "@halt"
+_MERGE_NEEDS_ISOLATE = "`merge: false` needs `isolate: true`."
+_NO_TIME_EACH = "`budget_each` takes usd and tokens. For time, give the item's phases a `timeout`."
 
 
 def _items(value: Any, validate: Any, info: ValidationInfo) -> Any:
@@ -48,18 +56,25 @@ class ForEach(FileModel):
     phases: Phases
     name: Identifier = Field("item", alias="as")
     concurrency: Templated[Annotated[int, Field(ge=1)]] = 1
-    max_failures: Templated[Annotated[int, Field(ge=0)]] = 0
+    max_failures: Templated[Annotated[float, limit_from(0, "max_failures"), OR_UNLIMITED]] = 0
     isolate: Templated[bool] = False
+    merge: Templated[bool] = True
+    from_: Condition | None = Field(None, alias="from")
+    """The commit at which each item starts."""
+    budget_each: Templated[Budget | None] = None
     keep_if: Condition | None = None
 
 
 class ForEachPhase(Phase):
     kind = "for_each"
-    limits = frozenset({"concurrency", "max_failures"})
+    limits = frozenset({"concurrency", "max_failures", "budget_each"})
     for_each: ForEach
 
     def children(self) -> Sequence[Phase]:
         return self.for_each.phases
+
+    def works_apart(self) -> bool:
+        return self.for_each.from_ is not None
 
     def exported(self) -> Sequence[Phase]:
         return ()
@@ -68,7 +83,13 @@ class ForEachPhase(Phase):
         error = scalars("kind", "message")
         return {
             "results": [
-                {"item": ANYTHING, "index": SCALAR, "kept": SCALAR, **visible_shapes(self.children())}
+                {
+                    "item": ANYTHING,
+                    "index": SCALAR,
+                    "kept": SCALAR,
+                    "skipped": SCALAR,
+                    **visible_shapes(self.children()),
+                }
             ],
             "failed": [{"item": ANYTHING, "index": SCALAR, "error": error}],
         }
@@ -77,7 +98,12 @@ class ForEachPhase(Phase):
         spec = self.for_each
         if spec.keep_if and spec.concurrency > 1 and not spec.isolate:
             raise PhaseFailure("configuration", "keep_if with a concurrency above 1 needs `isolate: true`.")
-        return await _Pass(spec, context, await Isolation.open(context) if spec.isolate else None).run()
+        if not (spec.merge or spec.isolate):
+            raise PhaseFailure("configuration", _MERGE_NEEDS_ISOLATE)
+        if spec.budget_each and spec.budget_each.time is not None:
+            raise PhaseFailure("configuration", _NO_TIME_EACH)
+        isolation = await Isolation.open(context, at_commits=self.works_apart()) if spec.isolate else None
+        return await _Pass(spec, context, isolation).run()
 
     def check(self, checker: Checker) -> None:
         spec = self.for_each
@@ -92,6 +118,11 @@ class ForEachPhase(Phase):
         beside = spec.phases if spec.concurrency != 1 else ()
         names = {spec.name: ANYTHING, "index": SCALAR}
         inner = checker.inside(names=names, beside=beside, isolated=bool(spec.isolate))
+        inner.template(spec.from_, ("for_each", "from"))
+        if spec.from_ and not (spec.isolate is True and spec.merge is False):
+            checker.error(("for_each", "from"), "`from` needs `isolate: true` and `merge: false`.")
+        elif not (spec.merge or spec.isolate):
+            checker.error(("for_each", "merge"), _MERGE_NEEDS_ISOLATE)
         inner.sequence(spec.phases).template(spec.keep_if, ("for_each", "keep_if"))
         if spec.keep_if and not spec.isolate:
             check_alone(inner if isinstance(spec.concurrency, int) else checker, ("for_each", "keep_if"))
@@ -160,7 +191,8 @@ class _Pass:
 
     async def _merge(self) -> None:
         """Only when no item is parked, since merges go in order."""
-        if self._isolation is None or any(isinstance(signal, Parked) for signal in self._signals.values()):
+        is_parked = any(isinstance(signal, Parked) for signal in self._signals.values())
+        if self._isolation is None or is_parked or not self._spec.merge:
             return
         for index, result in sorted(self._results.items()):
             if result["kept"] and (conflict := await self._isolation.merge(index)):
@@ -185,11 +217,7 @@ class _Pass:
             inner = self._context.nested(index, **{self._spec.name: item, "index": index})
             kept = False
             try:
-                kept = await (
-                    self._isolation.run(index, inner, self._in_isolation)
-                    if self._isolation
-                    else run_trial(self._spec.phases, self._spec.keep_if, inner)
-                )
+                kept = await self._one(index, inner)
             except ChildFailed as failure:
                 self._fail(index, failure)
                 shown = " ".join(text_or_json(item).split())[:200]
@@ -202,17 +230,48 @@ class _Pass:
                 "item": item,
                 "index": index,
                 "kept": kept,
+                **inner.fields,
                 **unreached,
                 **inner.own_results,
             }
-            # A parked item keeps its place among those that run at once.
-            if isinstance(self._signals.get(index), Parked):
+            if isinstance(self._signals.get(index), Parked) and not self._gives_way(inner):
                 return
+
+    async def _one(self, index: int, inner: Context) -> bool:
+        spec = self._spec
+        if spec.budget_each:
+            inner = replace(inner, accounts=(*inner.accounts, Account(inner.key, spec.budget_each, 0)))
+        try:
+            if not self._isolation:
+                return await run_trial(spec.phases, spec.keep_if, inner)
+            return await self._isolation.run(
+                index, inner, self._in_isolation, commit=await self._start(inner)
+            )
+        except BudgetSpent as spent:
+            if spent.owner != inner.key:
+                raise
+            raise ChildFailed("budget", spent.message, spent.phase) from None
+
+    async def _start(self, inner: Context) -> str | None:
+        if not self._spec.from_:
+            return None
+        name = str(await inner.evaluate(self._spec.from_) or "")
+        if name.isprintable() and name and (commit := await Git(inner.workspace.root).commit_of(name)):
+            return commit
+        raise ChildFailed(
+            "configuration", f"`from` is '{name}', which is no commit here. Fetch it.", inner.key
+        )
+
+    def _gives_way(self, inner: Context) -> bool:
+        """Only an item with files of its own, and only while it waits for a person."""
+        run = inner.run
+        waits = (wait for key, wait in run.parked.items() if is_within(key, inner.key))
+        return bool(self._isolation) and not run.pausing and any(map(QUESTION.holds, waits))
 
     async def _in_isolation(self, inner: Context) -> bool:
         """Nothing to roll back here: what is not kept is not merged."""
         try:
-            await run_phases(self._spec.phases, inner)
+            await run_pass(self._spec.phases, inner)
         except Stopped as stop:
             self._signals[inner.names["index"]] = stop
         return not self._spec.keep_if or bool(await inner.evaluate(self._spec.keep_if))

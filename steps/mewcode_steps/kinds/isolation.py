@@ -32,13 +32,13 @@ class Isolation:
         self._base = base
 
     @classmethod
-    async def open(cls, context: Context) -> "Isolation":
+    async def open(cls, context: Context, *, at_commits: bool = False) -> "Isolation":
         journal, key = context.journal, context.path(MERGES)
         context.workspace.require_git("isolate")
         # As a setback it is forgotten when a failed run is resumed, so that a branch which is
         # tried again starts from the files as the others left them.
         base = journal.get(SETBACK, key) or SETBACK.write(
-            journal, key, {"base": await context.workspace.snapshot()}
+            journal, key, {"base": None if at_commits else await context.workspace.snapshot()}
         )
         return cls(context, base)
 
@@ -51,12 +51,19 @@ class Isolation:
         inner: Context,
         work: Callable[[Context], Awaitable[bool]],
         needs: Sequence[str] = (),
+        *,
+        commit: str | None = None,
     ) -> bool:
-        """`work` returns whether its changes should be merged, and so does this."""
+        """`work` returns whether its changes should be merged, and so does this.
+
+        A branch that starts at a `commit` has nothing of the run's, and counts its change from there.
+        """
         journal, key = self._context.journal, self._key(name)
         if journal.get(CONFLICT, key) and not journal.get(SETBACK, key):
             self._start_over(name)
-        opened = journal.get(BRANCH, key) or BRANCH.write(journal, key, self._base.data)
+        opened = journal.get(BRANCH, key) or BRANCH.write(
+            journal, key, {"base": commit or self._base.data["base"]}
+        )
         rewind = journal.get(REWIND, key)
         start = rewind.data["changes"][0][0] if rewind else opened.data["base"]
         workspace = await self._context.workspace.isolate(self._key(name, (rewind or opened).seq), start)
@@ -70,8 +77,10 @@ class Isolation:
                 raise _conflict(
                     self._context.path(name), f"The changes of {need} conflict with another need's", conflicts
                 )
-        await journal.effect(self._key(name, "start"), workspace.snapshot)
-        if self._base.seq > opened.seq and not await self._catch_up(name, inner):
+        began = await journal.effect(self._key(name, "start"), workspace.snapshot)
+        if commit:
+            inner = replace(inner, workspace=replace(workspace, own_base=began))
+        elif self._base.seq > opened.seq and not await self._catch_up(name, inner):
             self._start_over(name)
             return await self.run(name, inner, work, needs)
         keep = await work(inner)

@@ -49,17 +49,21 @@ class Progress:
         return bool(new) or any(result.get("changed") for result in results)
 
 
-def _max(value: Any) -> float:
-    if value in ("unlimited", math.inf):
-        return math.inf
-    if isinstance(value, bool) or not str(value).removesuffix(".0").isdecimal() or float(value) < 1:
-        raise ValueError(f"'max' cannot be '{value}'. It is a whole number from 1 up, or 'unlimited'.")
-    return int(float(value))
+def limit_from(least: int, key: str) -> PlainValidator:
+    def read(value: Any) -> float:
+        if value in ("unlimited", math.inf):
+            return math.inf
+        if isinstance(value, bool) or not str(value).removesuffix(".0").isdecimal() or float(value) < least:
+            raise ValueError(
+                f"'{key}' cannot be '{value}'. It is a whole number from {least} up, or 'unlimited'."
+            )
+        return int(float(value))
+
+    return PlainValidator(read)
 
 
-Max = Annotated[
-    float, PlainValidator(_max), WithJsonSchema({"anyOf": [{"type": "integer"}, {"const": "unlimited"}]})
-]
+OR_UNLIMITED = WithJsonSchema({"anyOf": [{"type": "integer"}, {"const": "unlimited"}]})
+Max = Annotated[float, limit_from(1, "max"), OR_UNLIMITED]
 
 
 class Loop(FileModel):
@@ -76,7 +80,7 @@ class Loop(FileModel):
 
     @property
     def iteration_shape(self) -> Shape:
-        return {**visible_shapes(self.phases), "kept": SCALAR}
+        return {"skipped": SCALAR, **visible_shapes(self.phases), "kept": SCALAR}
 
 
 class LoopPhase(Phase):
@@ -172,7 +176,7 @@ class _Iterations:
             )
             if (kept := await self._complete(inner)) is None:
                 return "budget"
-            entry = declare({**inner.own_results, "kept": kept}, self._shape)
+            entry = declare({**inner.fields, **inner.own_results, "kept": kept}, self._shape)
             if kept and spec.keep_if:
                 inner = inner.nested(kept=entry)
             made_progress = await self._progress.made_in(inner)
@@ -227,7 +231,8 @@ class _Iterations:
         if entry["kept"]:
             self._context.fields["kept"] = entry
         self._context.results.maps[0].clear()
-        self._context.results.update({name: result for name, result in entry.items() if name != "kept"})
+        own = visible_shapes(self._spec.phases)
+        self._context.results.update({name: result for name, result in entry.items() if name in own})
 
 
 def _was_outage(iteration: Context) -> bool:

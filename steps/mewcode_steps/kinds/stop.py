@@ -1,9 +1,9 @@
-"""`stop` and `fail`: end the workflow."""
+"""`stop` and `fail` end the workflow, and `skip` one item or iteration."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from mewcode.base.signals import Failed, Stopped
+from mewcode.base.signals import Failed, Skipped, Stopped
 from mewcode.engine.context import Context
 from mewcode.expressions.fields import Text
 from mewcode.spec.checker import Checker
@@ -16,6 +16,22 @@ class StopPhase(Phase):
 
     async def perform(self, context: Context) -> Mapping[str, Any]:
         raise Stopped((self.stop or "").strip(), context.key)
+
+
+class SkipPhase(Phase):
+    kind = "skip"
+    skip: Text | None
+
+    async def perform(self, context: Context) -> Mapping[str, Any]:
+        reason = (self.skip or "").strip() or "No reason was given."
+        context.run.notify(context.key, "info", f"Skipped: {reason}", once=True)
+        raise Skipped(reason, context.key)
+
+    def check(self, checker: Checker) -> None:
+        if not (checker.lenient or {"index", "iteration"} & checker.names.keys()):
+            checker.error(
+                ("skip",), "'skip' is not inside a loop or a for_each", "To end the workflow, use 'stop'."
+            )
 
 
 class FailPhase(Phase):

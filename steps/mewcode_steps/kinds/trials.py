@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from mewcode.base.errors import PhaseFailure, UsageError
-from mewcode.base.signals import BudgetSpent, Failed, Stopped
+from mewcode.base.signals import BudgetSpent, Failed, Skipped, Stopped
 from mewcode.engine.context import SKIPPED, Context
 from mewcode.engine.phases import ChildFailed, run_phases
 from mewcode.engine.preflight import Preflight
@@ -29,10 +29,20 @@ VERDICT = "@verdict"
 ROUND = Kind[Nothing]("round")
 
 
+async def run_pass(body: Sequence[Phase], context: Context) -> None:
+    """One item or iteration. If a `skip` ends it, the reason is in the context's `fields`."""
+    try:
+        await run_phases(body, context)
+    except Skipped as skip:
+        context.fields["skipped"] = skip.message
+        # What it did not reach must not be read from the iteration before.
+        context.results.update(dict.fromkeys(visible_shapes(body), SKIPPED) | context.own_results)
+
+
 async def run_trial(body: Sequence[Phase], keep_if: Expression | None, context: Context) -> bool:
     """Runs `body`, and returns whether its changes were kept. Unverified changes never stay."""
     if keep_if is None:
-        await run_phases(body, context)
+        await run_pass(body, context)
         return True
     context.workspace.require_git("keep_if")
     await context.workspace.reserve_rollbacks()
@@ -53,11 +63,11 @@ class _Trial:
     async def run(self) -> bool:
         context = self._context
         if not await self._open_round():
-            await run_phases(self._body, context)
+            await run_pass(self._body, context)
         # A timeout cancels this task, just as Ctrl-C does. Only the engine can tell the two apart.
         context.run.undo[context.key] = self._cut
         try:
-            await run_phases(self._body, context)
+            await run_pass(self._body, context)
             return await self._judge()
         except (Stopped, Failed):
             with suppress(PhaseFailure):

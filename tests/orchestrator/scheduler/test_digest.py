@@ -2,6 +2,7 @@ import json
 import threading
 import time
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -102,3 +103,18 @@ def test_silence_is_not_reported_as_a_quiet_night(project):
         "new": ["not due"],
         "resting": ["paused"],
     }
+
+
+def test_idle_polls_fold_into_one_line(project):
+    project.write("poll.yaml", "phases: [{id: a, run: test ! -e broken}, {id: b, stop: Nothing to do.}]")
+    project.run("schedule", "add", "poll.yaml", "--cron", "* * * * *", "--no-rehearse")
+    for minutes in (3, 2, 1):
+        if minutes == 1:
+            project.write("broken", "")
+        slot = (datetime.now(UTC) - timedelta(minutes=minutes)).replace(second=0, microsecond=0)
+        project.run("schedule", "run", "poll", "--slot", slot.isoformat(), expect=None)
+    digest = project.run("schedule", "digest").stdout
+    assert digest.count("nothing to do") == 1 and "nothing to do, 2 times" in digest and "failed" in digest
+    _, failed, idle = project.run("flow", "runs").stdout.splitlines()
+    assert "failed" in failed and idle.endswith("nothing, in 2 runs")
+    assert len(project.run("flow", "runs", "--json").json) == 3

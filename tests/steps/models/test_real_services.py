@@ -7,6 +7,7 @@ import os
 import re
 import socket
 import threading
+import time
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -365,3 +366,21 @@ def test_a_start_time_on_macos_ignores_a_change_of_the_clock(monkeypatch):
     before = start_time(os.getpid())
     monkeypatch.setattr(psutil.Process, "create_time", lambda self: 3600.0)
     assert before and start_time(os.getpid()) == before
+
+
+async def test_ollama_gets_one_call_at_a_time(engine):
+    in_flight, most = [], []
+
+    def respond(request):
+        in_flight.append(request)
+        time.sleep(0.05)
+        most.append(len(in_flight))
+        in_flight.pop()
+        return Say("Yes.")
+
+    with ModelServer("chat", respond, flavor="ollama") as server:
+        configure(providers=[server.provider(name="ollama")])
+        await engine.run(
+            "{budget: {usd: 50}, phases: [{id: p, parallel: [{id: a, agent: A}, {id: b, agent: B}]}]}"
+        )
+    assert most == [1, 1]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -25,8 +26,12 @@ def _heading(jobs: Sequence[JobReport], since: datetime) -> str:
 
 def _shown(job: JobReport) -> tuple[list[Item], int]:
     """The latest, and before those whatever needs attention. Also how many are left out."""
-    ranked = sorted(range(len(job.items)), key=lambda index: (job.items[index].result in _ROUTINE, -index))
-    return [job.items[index] for index in sorted(ranked[:MAX_ITEMS])], len(ranked[MAX_ITEMS:])
+    items = [
+        replace(item, result=f"{item.result}, {count} times") if count > 1 else item
+        for item, count in job.folded()
+    ]
+    ranked = sorted(range(len(items)), key=lambda index: (items[index].result.startswith(_ROUTINE), -index))
+    return [items[index] for index in sorted(ranked[:MAX_ITEMS])], len(ranked[MAX_ITEMS:])
 
 
 def _facts(item: Item) -> str:

@@ -20,7 +20,7 @@ from mewcode_steps.kinds.run import RunPhase
 # Allow-lists, since nothing is known of what another package's kinds and tools do.
 # `publish` and `remember` do nothing in any fork.
 KINDS = frozenset(
-    {"agent", "plan", "execute", "review", "run", "check", "set", "stop", "fail", "wait"}
+    {"agent", "plan", "execute", "review", "run", "check", "set", "stop", "skip", "fail", "wait"}
     | {"loop", "for_each", "parallel", "call", "survey", "carry", "upgrade", "publish", "remember"}
 )
 TOOLS = frozenset(

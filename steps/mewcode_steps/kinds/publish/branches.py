@@ -1,7 +1,10 @@
 """Puts the run's changes on a branch, here or on the remote, and never over a person's commits."""
 
+import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from mewcode.engine.records import PUBLISHED
 from mewcode.process.git import Git, GitError
@@ -19,6 +22,8 @@ from mewcode_steps.kinds.publish.publication import (
 from mewcode_steps.kinds.publish.text import printable
 
 SEAL = "\n\nMewCode-Seal: "
+UNRESOLVED = "MewCode: a merge with its conflicts still in it\n\n"
+"""Begins the message of a commit that is only worked on, and then replaced. The files follow."""
 _TRIES = 3
 
 
@@ -26,6 +31,25 @@ def branch_for(key: str) -> str:
     name = re.sub(r"[^a-z0-9_]+", "-", key.lower()).strip("-")[:60]
     # Keys that differ must not share a branch.
     return f"mewcode/{name}" if name == key else f"mewcode/{name or 'changes'}-{digest(key)[:6]}"
+
+
+async def commit_tree(root: Path, tree: str, parents: Sequence[str], message: str) -> str:
+    env: dict[str, str] = {}
+    for role in ("AUTHOR", "COMMITTER"):
+        try:
+            await Git(root, {}, ("user.useConfigOnly=true",), True).run("var", f"GIT_{role}_IDENT")
+        except GitError:
+            env |= {f"GIT_{role}_NAME": "MewCode", f"GIT_{role}_EMAIL": "mewcode@localhost"}
+    git = Git(root, env, ("i18n.commitEncoding=UTF-8",), filterless=True)
+    options = [word for parent in parents for word in ("-p", parent)]
+    made = await git.run("commit-tree", "--no-gpg-sign", *options, tree, stdin=f"{message}\n".encode())
+    return made.decode().strip()
+
+
+async def unresolved_in(git: Git, commit: str | None) -> list[str]:
+    """The files in conflict, if the commit is such a merge."""
+    message = (await git.text("cat-file", "commit", commit)).partition("\n\n")[2] if commit else ""
+    return list(json.loads(message.removeprefix(UNRESOLVED))) if message.startswith(UNRESOLVED) else []
 
 
 @dataclass(frozen=True)
@@ -77,7 +101,7 @@ class GitBranches:
                 "Commit and push that first, or take the changes with `mewcode flow apply`.",
                 "conflict",
             )
-        if tree == await self.changes.tree_of(parent):
+        if not await self._refuse_markers(parent, tree) and tree == await self.changes.tree_of(parent):
             return Published("skipped", reason="The base already has the run's changes.")
         message = printable(self.publication.redacted(message))
         for tries_left in reversed(range(_TRIES)):
@@ -101,13 +125,14 @@ class GitBranches:
 
     async def _next_tip(self, name: str, tip: str | None, tree: str, parent: str | None, message: str) -> str:
         if await self.is_replaceable(tip, parent):
-            parts = [tree, *filter(None, [parent])]
+            is_merge = await unresolved_in(self._git, parent)
+            parents = (await self._git.text("rev-parse", f"{parent}^@")).split() if is_merge else [parent]
+            parts = [tree, *filter(None, parents)]
             if tip and (await self._git.text("rev-parse", f"{tip}^{{tree}}", f"{tip}^@")).split() == parts:
                 return tip
             # The seal covers the commit's content, so one that a person amended or rebased is theirs.
-            return await self._commit(
-                tree, parent, f"{message}{SEAL}{digest(self.publication.key, parts, message)}"
-            )
+            sealed = f"{message}{SEAL}{digest(self.publication.key, parts, message)}"
+            return await commit_tree(self.changes.root, tree, parts[1:], sealed)
         assert tip
         changes = replace(self.changes, before=await self.changes.tree_of(parent), after=tree)
         tree, conflicts = await changes.onto(tip)
@@ -122,21 +147,18 @@ class GitBranches:
         if tree == await self.changes.tree_of(tip):
             return tip
         self.publication.tell(f"People have committed to {name}, so the run's changes go on top of theirs.")
-        return await self._commit(tree, tip, message)
+        return await commit_tree(self.changes.root, tree, [tip], message)
 
-    async def _commit(self, tree: str, parent: str | None, message: str) -> str:
-        env: dict[str, str] = {}
-        for role in ("AUTHOR", "COMMITTER"):
-            try:
-                await Git(self.changes.root, {}, ("user.useConfigOnly=true",), True).run(
-                    "var", f"GIT_{role}_IDENT"
-                )
-            except GitError:
-                env |= {f"GIT_{role}_NAME": "MewCode", f"GIT_{role}_EMAIL": "mewcode@localhost"}
-        git = Git(self.changes.root, env, ("i18n.commitEncoding=UTF-8",), filterless=True)
-        parents = ("-p", parent) if parent else ()
-        made = await git.run("commit-tree", "--no-gpg-sign", *parents, tree, stdin=f"{message}\n".encode())
-        return made.decode().strip()
+    async def _refuse_markers(self, parent: str | None, tree: str) -> bool:
+        """Returns whether this concludes a merge."""
+        if not (names := await unresolved_in(self._git, parent)):
+            return False
+        if left := await self._git.ask("grep", "-l", "-E", "^(<{7}|>{7}) [0-9a-f]{40}", tree, "--", *names):
+            left = listed([line.partition(":")[2] for line in left.splitlines()])
+            raise refusal_of_files(
+                f"Nothing was published, as conflict markers are left in: {left}", "blocked"
+            )
+        return True
 
     async def _refuse_guarded(self, name: str, guarded: list[str]) -> None:
         if name.lower() in ("head", *(each.lower() for each in guarded)):

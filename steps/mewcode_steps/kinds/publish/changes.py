@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mewcode.engine.workspace import files_key_of_run
 from mewcode.journal.records import EffectResult
 from mewcode.journal.store import Kind
 from mewcode.process.git import Git, GitError
@@ -84,7 +83,7 @@ class RunChanges:
             return await git.text("write-tree"), []
 
 
-async def changes_of_run(publication: Publication) -> RunChanges | None:
+async def changes_of_run(publication: Publication, *, even_if_none: bool = False) -> RunChanges | None:
     """None if there are none. Refuses changes that must not leave this machine."""
     context, workspace = publication.context, publication.context.workspace
     store = workspace.require_git("Publishing changes")
@@ -104,7 +103,7 @@ async def changes_of_run(publication: Publication) -> RunChanges | None:
     if left_out := sorted(set(now.left_out) - set(base.left_out)):
         publication.tell(f"Not published, as too large or unreadable: {listed(left_out)}", "warning")
     changes = await true_changes(store, workspace.root, base, now)
-    if not (changes := await _without_private(publication, store, changes)):
+    if not (changes := await _without_private(publication, store, changes)) and not even_if_none:
         return None
     shared = workspace.authorship.mixed if workspace.authorship else {}
     if mixed := [name for each in changes if (name := readable(each.name)) in shared]:
@@ -121,7 +120,7 @@ async def changes_of_run(publication: Publication) -> RunChanges | None:
     with _private_index(workspace.root) as git:
         await git.run("read-tree", before)
         after = await _stage(git, store, {each.name: each.new for each in changes})
-    if before == after:
+    if before == after and not even_if_none:
         return None
     return RunChanges(workspace.root, base.head, before, after, empty_tree(store), now.tree, now.head)
 
@@ -145,7 +144,7 @@ async def versions_held(publication: Publication) -> set[tuple[bytes, TreeEntry]
     store, base = workspace.require_git("Publishing changes"), Snapshot(*workspace.base)
     await run.journal.flush()
     # The journal in memory keeps only the latest record at a key.
-    records, own = await run.host.store.read(run.id), ("files", files_key_of_run(run.journal))
+    records, own = await run.host.store.read(run.id), ("files", workspace.files_key)
     snapshots = [Snapshot(*each.data["snapshot"]) for each in records if (each.kind, each.key) == own]
     return {
         (change.name, change.new)

@@ -26,6 +26,11 @@ class Items:
     def with_key(self, own: Sequence[Item], key: str) -> Item | None:
         return next((item for item in own if (marker_of(item["body"]) or "?")[0] == digest(key)), None)
 
+    async def pulls_from(self, branch: str) -> list[Item]:
+        """Open or not, and the latest first."""
+        found = await self.github.all("/pulls", state="all", head=f"{self.github.owner}:{branch}")
+        return sorted(found, key=lambda pull: -pull["number"])
+
     def is_new(self, item: Item) -> bool:
         """Whether this very publication created it."""
         return (marker_of(item.get("body")) or ("", ""))[1] == self.publication.id
@@ -105,7 +110,7 @@ async def publish_issue(publication: Publication, target: Issue) -> Published:
         # The filter only shortens the list, and apps go by another name in it.
         query = {"state": "open"} | ({} if login.endswith("[bot]") else {"creator": login})
         own = await items.own(
-            [each async for each in github.items("/issues", **query) if "pull_request" not in each]
+            [each for each in await github.all("/issues", "", **query) if "pull_request" not in each]
         )
         if issue := items.with_key(own, publication.key):
             await items.update(f"/issues/{issue['number']}", issue, items.content(target, issue))

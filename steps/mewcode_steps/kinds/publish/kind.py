@@ -8,13 +8,22 @@ from mewcode.engine.context import Context
 from mewcode.engine.preflight import Preflight
 from mewcode.expressions.shapes import Shape, scalars
 from mewcode.spec.phase import Phase
-from mewcode_steps.kinds.publish.comments import publish_comment
+from mewcode_steps.kinds.publish.comments import publish_comment, publish_review
 from mewcode_steps.kinds.publish.files import publish_file
 from mewcode_steps.kinds.publish.items import publish_issue
 from mewcode_steps.kinds.publish.preview import check_target, describe
 from mewcode_steps.kinds.publish.publication import Publication, Published
 from mewcode_steps.kinds.publish.pull_requests import publish_branch, publish_pull_request
-from mewcode_steps.kinds.publish.targets import Branch, Comment, File, Issue, PullRequest, Targets, Webhook
+from mewcode_steps.kinds.publish.targets import (
+    Branch,
+    Comment,
+    File,
+    Issue,
+    PullRequest,
+    Review,
+    Targets,
+    Webhook,
+)
 from mewcode_steps.kinds.publish.webhooks import publish_webhook
 
 
@@ -51,6 +60,8 @@ class PublishPhase(Phase):
                 return await publish_issue(publication, target)
             case Comment():
                 return await publish_comment(publication, target)
+            case Review():
+                return await publish_review(publication, target)
             case Webhook():
                 return await publish_webhook(publication, target)
 

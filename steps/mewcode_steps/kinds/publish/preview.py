@@ -16,7 +16,9 @@ from mewcode_steps.kinds.publish.targets import (
     Branch,
     Comment,
     File,
+    Issue,
     PullRequest,
+    Review,
     SecretAddress,
     Target,
     Webhook,
@@ -25,13 +27,14 @@ from mewcode_steps.kinds.publish.webhooks import address_of
 
 T = TypeVar("T")
 REMOTE_SECONDS = 30
+_ITEMS: dict[type, str] = {Comment: "a comment", Issue: "an issue", Review: "a review"}
 
 
 def check_target(target: Target, preflight: Preflight, *, is_certain: bool) -> None:
     if isinstance(target, Webhook):
         address_of(preflight.render(target.url))
     elif isinstance(target, Branch | PullRequest):
-        destination = _destination(preflight)
+        destination = destination_of(preflight)
         destination.require_root()
         if destination.remote:
             if isinstance(target, PullRequest) and destination.repository:
@@ -40,10 +43,10 @@ def check_target(target: Target, preflight: Preflight, *, is_certain: bool) -> N
                 destination, preflight.shown(target.base) if isinstance(target, PullRequest) else ""
             )
     elif not isinstance(target, File):
-        destination = _destination(preflight)
+        destination = destination_of(preflight)
         # A workflow's own `if` may be there to do without GitHub.
         if is_certain or destination.repository:
-            destination.require_repository("a comment" if isinstance(target, Comment) else "an issue")
+            destination.require_repository(_ITEMS[type(target)])
             destination.token()
 
 
@@ -79,9 +82,9 @@ def _deed(target: Target, fields: dict[str, Any], preflight: Preflight) -> str:
     if isinstance(target, Webhook):
         url = fields["url"]
         return f"post to {url.reference if isinstance(url, SecretAddress) else url}"
-    destination = _destination(preflight)
+    destination = destination_of(preflight)
     if not isinstance(target, Branch | PullRequest):
-        what = "a comment" if isinstance(target, Comment) else "an issue"
+        what = _ITEMS[type(target)]
         return f"create or update {what} in {destination.require_repository(what)}"
     key = fields.get("key") or preflight.options.get("schedule")
     branch = fields.get("name") or (branch_for(key) if key and not is_template(key) else "mewcode/KEY")
@@ -96,7 +99,7 @@ def _deed(target: Target, fields: dict[str, Any], preflight: Preflight) -> str:
     return f"{pushing}, and open or update a {draft}pull request in {destination.repository}"
 
 
-def _destination(preflight: Preflight) -> Destination:
+def destination_of(preflight: Preflight) -> Destination:
     if Destination not in preflight.cache:
         try:
             found = _wait_for(find_destination(preflight.config.settings.github, preflight.directory))

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from mewcode.process.git import Git
 from mewcode.workspace.remote import PUBLIC_API, Destination, find_destination, web_address
-from mewcode_steps.kinds.publish.branches import GitBranches, branch_for
+from mewcode_steps.kinds.publish.branches import GitBranches, branch_for, unresolved_in
 from mewcode_steps.kinds.publish.changes import changes_of_run
 from mewcode_steps.kinds.publish.github import GitHubRefusal, Item, on_github
 from mewcode_steps.kinds.publish.items import Items
@@ -17,7 +18,12 @@ MAX_NAMES = 50
 
 
 async def _branches(publication: Publication) -> GitBranches | None:
-    if not (changes := await changes_of_run(publication)):
+    workspace = publication.context.workspace
+    # A conflict may be resolved by leaving a file as it is.
+    is_merge = bool(
+        workspace.own_base and await unresolved_in(Git(workspace.checkout), workspace.own_base[1])
+    )
+    if not (changes := await changes_of_run(publication, even_if_none=is_merge)):
         return None
     if publication.rehearsal:
         return GitBranches(
@@ -66,7 +72,7 @@ def _subject(publication: Publication, target: PullRequest) -> str:
 
 async def _propose(items: Items, branches: GitBranches, target: PullRequest) -> Published:
     publication, github = items.publication, items.github
-    everyones = [each async for each in github.items("/pulls", state="open") if _is_from_here(each)]
+    everyones = [each async for each in github.items("/pulls", state="open") if is_from_here(each)]
     own, usual = await items.own(everyones), branch_for(publication.key)
     pull = items.with_key(own, publication.key)
     if pull is None:  # someone may have edited the marker away
@@ -94,7 +100,7 @@ async def _propose(items: Items, branches: GitBranches, target: PullRequest) -> 
     return replace(pushed, action=items.action(pull), url=pull["html_url"], number=pull["number"])
 
 
-def _is_from_here(pull: Item) -> bool:
+def is_from_here(pull: Item) -> bool:
     """A fork's branch may have the same name as ours."""
     return bool((pull["head"].get("repo") or {}).get("id") == pull["base"]["repo"]["id"])
 

@@ -46,6 +46,16 @@ class Comment(FileModel):
     number: Templated[Annotated[int, Field(gt=0)]]
     body: Text = ""
     findings: TemplatedData = None
+    thread: Templated[Annotated[int, Field(gt=0)] | None] = None
+    """The first comment of the review thread that it answers."""
+
+
+class Review(FileModel):
+    key: Text = ""
+    number: Templated[Annotated[int, Field(gt=0)]]
+    commit: Text = ""
+    body: Text = ""
+    findings: TemplatedData = None
 
 
 class Webhook(FileModel):
@@ -58,7 +68,7 @@ class File(FileModel):
     content: Text
 
 
-Target = Branch | PullRequest | Issue | Comment | Webhook | File
+Target = Branch | PullRequest | Issue | Comment | Review | Webhook | File
 
 
 class Targets(FileModel):
@@ -68,6 +78,7 @@ class Targets(FileModel):
     pull_request: PullRequest | None = None
     issue: Issue | None = None
     comment: Comment | None = None
+    review: Review | None = None
     webhook: Webhook | None = None
     file: File | None = None
 

@@ -62,8 +62,8 @@ async def test_findings_go_beside_the_lines_that_the_diff_shows(hosted, publish,
     assert (await publish(comment=comment))["action"] == "unchanged"
     assert (await publish(comment=comment | {"findings": findings[:1]}))["action"] == "updated"
     assert summary["body"].endswith("Review\n\n1 finding is beside the code.")
-    assert (len(hosted.inline), len(hosted.comments)) == (1, 5)
-    github.once("before", "POST /pulls/1/comments", (422, {}, {"message": "Validation Failed"}))
+    assert (len(hosted.inline), len(hosted.reviews), len(hosted.comments)) == (1, 1, 5)
+    github.once("before", "POST /pulls/1/reviews", (422, {}, {"message": "Validation Failed"}))
     await publish(comment=comment | {"findings": [finding("a.txt", 20, "Turned away")]})
     assert "Turned away" in summary["body"]
 

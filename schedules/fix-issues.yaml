@@ -1,0 +1,7 @@
+name: fix-issues
+description: Turn labelled issues into draft pull requests.
+workflow: fix-issues
+cron: "*/10 * * * *"
+daily_budget: {usd: 20, tokens: 40M}
+missed: run_once
+overlap: skip

@@ -1,0 +1,7 @@
+name: tend
+description: Answer reviews, failed checks and conflicts on MewCode's pull requests.
+workflow: tend
+cron: "5-55/10 * * * *"
+daily_budget: {usd: 20, tokens: 40M}
+missed: run_once
+overlap: skip

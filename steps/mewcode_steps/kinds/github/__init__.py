@@ -1,0 +1,1 @@
+"""The `github` kind, which reads. Writing is `publish`."""
