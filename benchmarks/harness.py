@@ -47,7 +47,8 @@ class Case:
     name: str
     measure: Callable[[], dict]
     """Does the work, checks it, and returns its figures by name."""
-    peer: bool = False
+    peer: Callable[[], None] | None = None
+    """For another's program: what installs it."""
     once: bool = False
     """Too slow for every round, or the same in each."""
     large: bool = False

@@ -9,13 +9,12 @@ import traceback
 from importlib import import_module
 from pathlib import Path
 
-import peers
 import report
 from harness import CACHE, Bench, Invalid
 from results import Results
 
-ROWS = ("turns", "effects", "phases", "startup", "first_request", "resume", "snapshot", "branches", "output")
-ROWS += ("runs", "chat", "budget")
+ROWS = ("turns", "effects", "phases", "startup", "resume", "snapshot", "branches", "output")
+ROWS += ("runs", "chat", "budget", "agents", "rounds", "bill")
 
 
 def measure(name, options, earlier):
@@ -26,8 +25,8 @@ def measure(name, options, earlier):
             results.borrowed = [case.name for case in cases if case.peer and case.name in earlier.samples]
             results.samples = {case: earlier.samples[case] for case in results.borrowed}
         cases = [case for case in cases if is_wanted(case, options)]
-        if any(case.peer for case in cases):
-            peers.install()
+        for install in {case.peer for case in cases if case.peer}:
+            install()
         for case in interleaved(cases, options.rounds, options.thorough):
             if case.name in results.errors:
                 continue

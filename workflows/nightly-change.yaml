@@ -116,6 +116,7 @@ phases:
           <<: *lenient
         - id: review
           if: phases.verify.ok and not phases.lint.error
+          all_files: "{{ inputs.survey == 'dependencies' }}"  # The lock file is that job's work.
           review: |
             An unattended job made this change, to be proposed as "{{ inputs.title }}".
             `{{ phases.verify.command }}` passes with it. Would a careful maintainer merge it as it is?

@@ -12,20 +12,22 @@ FILES = 5000
 SETTLING_SECONDS = 2
 
 
+def repository_of(bench, count):
+    place = bench.lasting_place()
+    for number in range(count):
+        file = place.project / f"package{number // 500}" / f"part{number // 50}" / f"file{number}.py"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"NUMBER = {number}\n" * 60)
+    time.sleep(SETTLING_SECONDS * min(1, bench.scale * 10))
+    place.git("init", "-q")
+    # One pack is written much faster than an object a file.
+    place.git("-c", "core.bigFileThreshold=1", "add", "-A")
+    place.git("commit", "-q", "-m", "Start")
+    return place
+
+
 def cases(bench):
-    @cache
-    def repository(count):
-        place = bench.lasting_place()
-        for number in range(count):
-            file = place.project / f"package{number // 500}" / f"part{number // 50}" / f"file{number}.py"
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(f"NUMBER = {number}\n" * 60)
-        time.sleep(SETTLING_SECONDS * min(1, bench.scale * 10))
-        place.git("init", "-q")
-        # One pack is written much faster than an object a file.
-        place.git("-c", "core.bigFileThreshold=1", "add", "-A")
-        place.git("commit", "-q", "-m", "Start")
-        return place
+    repository = cache(partial(repository_of, bench))
 
     def snapshots(who, count):
         prefix = bench.prefix if who == "mewcode" else ()

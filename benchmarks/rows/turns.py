@@ -90,9 +90,9 @@ def cases(bench):
     bare = client(executable, "bare_turns.py")
     return [
         *(Case(name, talk(form, mewcode, long)) for form, name in OURS.items()),
-        Case(BARE, talk("messages", bare, long), once=True),
+        Case(BARE, talk("messages", bare, long)),
         *(
-            Case(name, talk(form, client(peers.PYTHON, *script), long), peer=True, once=True)
+            Case(name, talk(form, client(peers.PYTHON, *script), long), peer=peers.install, once=True)
             for name, (form, *script) in FRAMEWORKS.items()
         ),
         Case("MewCode, short", talk("messages", mewcode, short), large=True),
@@ -117,12 +117,9 @@ class Turn:
 def lines(results):
     for length, turns in (("short", SHORT), ("long", LONG)):
         work = f"Own time per turn, {results.size(turns):,} turns"
-        each = [
-            Comparison(work, results.time(OURS[form], length), name, results.time(name, length), faster=7)
-            for name, (form, *_) in FRAMEWORKS.items()
-        ]
-        # The closest peer decides, so one that is missing leaves the row open.
-        yield max(each, key=lambda line: line.ratio or float("inf"))
+        yield Comparison(
+            work, results.time("MewCode", length), "the bare SDK", results.time(BARE, length), within=1.5
+        )
     stored, history = (results.figure("MewCode", name, "B") for name in ("stored", "history"))
     yield Comparison(f"Stored after {results.size(LONG):,} turns", stored, "the history", history, within=2)
 

@@ -13,13 +13,15 @@ SLOW_ROWS = (
     "turns",
     "effects",
     "startup",
-    "first_request",
     "resume",
     "branches",
     "output",
     "runs",
     "chat",
     "budget",
+    "agents",
+    "rounds",
+    "bill",
 )
 
 
@@ -52,16 +54,18 @@ def command(code, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "row", ["phases", "snapshot", *(pytest.param(row, marks=pytest.mark.exhaustive) for row in SLOW_ROWS)]
 )
-def test_a_row_does_its_work_at_a_tiny_size(code, command, tmp_path, capsys, row):
+def test_a_row_does_its_work_at_a_tiny_size(code, command, tmp_path, capsys, request, row):
     if row == "effects" and not shutil.which("strace"):
         pytest.skip("needs strace")
+    if row == "agents":
+        request.getfixturevalue("bubblewrap")
     assert command(row, "--scale", "0.001", "--rounds", "1", "--no-peers", "--huge") in (0, 1), (
         capsys.readouterr().err
     )
     printed = capsys.readouterr().out
     saved = code.results.Results.load(tmp_path / "results" / "scale-0.001" / f"{row}.json")
     assert any(name.startswith("MewCode") for name in saved.samples) and not saved.errors
-    assert "not measured" not in printed or row in ("turns", "effects")
+    assert "not measured" not in printed or row in ("turns", "effects", "agents")
     command(row, "--scale", "0.001", "--saved")
     assert capsys.readouterr().out == printed
 
@@ -90,22 +94,6 @@ def test_peak_memory_is_the_commands_own(bench):
             < len(ballast)
             < place.run(sys.executable, "-c", "b'x' * 60_000_000").memory
         )
-
-
-def test_the_closest_framework_in_its_own_format_decides(code):
-    times = {
-        "MewCode": 1,
-        "MewCode on Responses": 2,
-        "pydantic-ai": 9,
-        "openai-agents": 12,
-        "LangGraph": 20,
-        "LangGraph with DeltaChannel": 8,
-    }
-    results = code.results.Results(1, {}, {name: [{"short": time}] for name, time in times.items()})
-    line = next(code.row("turns").lines(results))
-    assert (line.other, line.cells[3], line.holds) == ("openai-agents", "6.0× faster", False)
-    del results.samples["LangGraph"]
-    assert next(code.row("turns").lines(results)).holds is None
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """Tokens and dollars, as used by model calls."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import add, sub
 from typing import Any, NamedTuple
+
+LONG_WRITE_FACTOR = 2
 
 
 class Usage(NamedTuple):
@@ -15,6 +17,8 @@ class Usage(NamedTuple):
     usd: float = 0.0
     unpriced_tokens: int = 0
     estimated_tokens: int = 0
+    long_write_tokens: int = 0
+    """Those of `cache_write_tokens` that are kept for an hour."""
 
     @property
     def tokens(self) -> int:
@@ -68,6 +72,7 @@ class Price:
             uncached * rates.input
             + usage.cache_read_tokens * rates.cache_read
             + usage.cache_write_tokens * rates.cache_write
+            + usage.long_write_tokens * max(0, LONG_WRITE_FACTOR * rates.input - rates.cache_write)
             + usage.output_tokens * rates.output
         ) / 1e6
 
@@ -75,6 +80,14 @@ class Price:
         """Any input token may miss the cache and be written to it."""
         rates = self.rates(input_tokens)
         return (input_tokens * max(rates.input, rates.cache_write) + output_tokens * rates.output) / 1e6
+
+    def cached_long(self) -> "Price":
+        """For reserving a call whose writes may be kept for an hour."""
+
+        def dearer(rates: Rates) -> Rates:
+            return replace(rates, cache_write=max(rates.cache_write, LONG_WRITE_FACTOR * rates.input))
+
+        return Price(dearer(self.base), tuple((start, dearer(rates)) for start, rates in self.tiers))
 
 
 def priced(usage: Usage, price: Price | None) -> Usage:

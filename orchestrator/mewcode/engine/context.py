@@ -42,7 +42,7 @@ class Context:
     state_owner: str = ""
     """The name of the calling workflow whose `state` this one shares."""
     given: Mapping[str, Any] = field(default_factory=dict)
-    """Options that a calling phase has given to all that is inside it."""
+    """What the phases around it have said of all that is inside them, such as a `model`."""
     results: ChainMap[str, Result] = field(default_factory=ChainMap)
     attempt: int = 1
     fields: dict[str, Any] = field(default_factory=dict)
@@ -53,6 +53,9 @@ class Context:
     @property
     def journal(self) -> Journal:
         return self.run.journal
+
+    def giving(self, **given: Any) -> "Context":
+        return replace(self, given={**self.given, **given})
 
     def option(self, name: str) -> Any:
         """The run's own comes first."""

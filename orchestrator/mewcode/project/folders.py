@@ -13,6 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+MADE_BY_TOOLS = {
+    "a lock file": r"\.lock(b|file)?$|[-.]lock\.(json|yaml)$"
+    r"|(^|/)(go\.sum|npm-shrinkwrap\.json|pylock\.toml)$",
+    "vendored": r"(^|/)(vendor|third_party|node_modules)/",
+    "generated": r"(^|/)(dist|__generated__)/|\.min\.(js|css)$|\.(js|css)\.map$"
+    r"|_pb2(_grpc)?\.pyi?$|\.pb\.go$",
+}
+"""Patterns for the paths of files that nobody writes by hand."""
 VIRTUAL_ENVIRONMENTS = (".venv", "venv", "env", ".env")
 MAX_MANIFEST_BYTES = 2_000_000
 

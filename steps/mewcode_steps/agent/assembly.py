@@ -17,19 +17,29 @@ from mewcode_steps.agent.phase import AgentKind
 from mewcode_steps.agent.roles import Role
 from mewcode_steps.agent.shared_conversations import open_conversation
 from mewcode_steps.agent.toolbox import declared, definition_of, installed_tools, narrow_tools
-from mewcode_steps.models.messages import Block, Text
+from mewcode_steps.models.messages import SHARED, Block, Text
 from mewcode_steps.models.protocol import Prefix
 
 
 async def ask_agent(
-    phase: AgentKind, context: Context, prompt: str, *, brief: str = "", directory: Path | None = None
+    phase: AgentKind,
+    context: Context,
+    prompt: str,
+    *,
+    brief: str = "",
+    shared: str = "",
+    directory: Path | None = None,
 ) -> dict[str, Any]:
-    """Returns the answer's `text` and `output`."""
+    """Returns the answer's `text` and `output`. `shared` comes before the prompt, as it does for others."""
     async with assembled(phase, context, directory=directory) as agent:
 
         def blocks() -> list[Block]:
             attached = read_attachments(agent.options.attachments, agent.directory, agent.may_attach)
-            return [*attached, Text(f"{prompt.strip()}\n\n{brief}".strip())]
+            return [
+                *attached,
+                *([Text(shared, SHARED)] if shared else []),
+                Text(f"{prompt.strip()}\n\n{brief}".strip()),
+            ]
 
         text = (await converse(agent, blocks)).text.strip()
     return {"text": text, "output": output_of(agent, text) if phase.output else None}

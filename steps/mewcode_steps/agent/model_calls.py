@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import cast
 
@@ -20,7 +21,7 @@ from mewcode_steps.agent.activities import ModelActivity
 from mewcode_steps.agent.agent import Agent, Feature, Turn
 from mewcode_steps.agent.conversation import Conversation, Step
 from mewcode_steps.models.messages import Block, Text, ToolCall, store_block
-from mewcode_steps.models.protocol import Channel, ModelError, Reply, Request
+from mewcode_steps.models.protocol import Channel, Lifetime, ModelError, Reply, Request, ServedModel
 from mewcode_steps.models.routing.failover import Setback, Size, after_failure, usable
 from mewcode_steps.models.routing.route import Candidate, Route
 from mewcode_steps.models.tokens import size_of
@@ -84,18 +85,39 @@ async def _call_in_turn(agent: Agent, route: Route, key: str, setback: Setback |
         if gate.is_probing:
             await gate.await_probe(chosen.name)
             continue
-        async with gate.slot():
+        async with gate.cache.after_first(_opening(agent)) as on_answer, gate.slot():
             # The run may have been paused, or the provider gone down, during the wait.
             context.run.checkpoint(context.key)
             route.choose(usable(route, tokens, setback))
             if route.current is chosen and not gate.is_probing:
                 async with gate.attempt(chosen.name):
-                    step = await _call_once(agent, key)
+                    step = await _call_once(agent, key, on_answer)
                 if step["stop"] == "refusal" and len(usable(route, tokens, setback)) > 1:
                     context.run.emit(ModelFailed(context.key))
                     raise ModelError("rejected", f"'{chosen.name}' refused the task.")
                 route.come_back(usable(route, sum(step["usage"] or [tokens])))
                 return step
+
+
+def _opening(agent: Agent) -> Hashable | None:
+    """What its first request may have in common with other agents'."""
+    if agent.turn > 1 or not isinstance(agent.model.current.model, ServedModel):
+        return None
+    prefix, blocks = agent.conversation.prefix, agent.conversation.messages[0].blocks
+    shared = [hash(each.text) for each in blocks if isinstance(each, Text) and each.ends_shared_part]
+    is_cached = shared or prefix.tools  # A side call's prompt is too short.
+    return (agent.model.info.identity, prefix.system, *shared) if is_cached else None
+
+
+def _cached_long(agent: Agent) -> Lifetime:
+    """Only in a loop, whose rounds are alike. How long a person will be away cannot be told."""
+    context, identity = agent.context, agent.model.info.identity
+    if agent.in_chat or "iteration" not in context.names or not identity.startswith("anthropic/"):
+        return ""
+    conversation = agent.options.conversation or context.key
+    return agent.model.gate.cache.lifetime(
+        (identity, agent.conversation.prefix.system), (identity, conversation, 0)
+    )
 
 
 def _tokens(agent: Agent) -> int:
@@ -122,19 +144,24 @@ def _announce(
         notify(key, "warning", f"Switched to '{chosen.name}', after: {error}", once=True)
 
 
-async def _call_once(agent: Agent, key: str) -> Step:
+async def _call_once(agent: Agent, key: str, on_answer: Callable[[], None]) -> Step:
     context, conversation, info = agent.context, agent.conversation, agent.model.info
     counted, unseen = conversation.size(info.identity)
     likely_input = counted + unseen // BYTES_PER_TOKEN
     room = max(MIN_USEFUL_OUTPUT, info.context_window - likely_input)
     raised = min(info.max_output_tokens << agent.recall(CUTS, 0), info.output_ceiling)
-    quote = Quote(info.name, counted + unseen, min(max(info.max_output_tokens, raised), room), info.price)
+    cached_long = _cached_long(agent)
+    price = info.price.cached_long() if info.price and cached_long else info.price
+    quote = Quote(info.name, counted + unseen, min(max(info.max_output_tokens, raised), room), price)
     reservation = await context.run.ledger.reserve(key, context.key, context.accounts, quote)
-    call = ModelActivity(key, agent.model.current, _request(agent, reservation), reservation.worst)
+    call = ModelActivity(
+        key, agent.model.current, _request(agent, reservation, cached_long), reservation.worst
+    )
     began, streamed, reported = time.time(), 0, None
 
     def on_delta(channel: Channel, text: str) -> None:
         nonlocal streamed
+        on_answer()
         streamed += len(text.encode(errors="replace"))
         if channel == "call":
             return context.run.emit(CallText(context.key, text))
@@ -165,7 +192,7 @@ async def _call_once(agent: Agent, key: str) -> Step:
     }
 
 
-def _request(agent: Agent, reservation: Reservation) -> Request:
+def _request(agent: Agent, reservation: Reservation, cached_long: Lifetime) -> Request:
     run_options = agent.context.run.options
     return Request(
         agent.conversation.prefix,
@@ -176,6 +203,7 @@ def _request(agent: Agent, reservation: Reservation) -> Request:
         path=agent.context.key,
         attempt=agent.context.attempt,
         turn=agent.turn,
+        cached_long=cached_long,
     )
 
 

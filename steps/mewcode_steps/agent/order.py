@@ -59,5 +59,7 @@ class Order(IntEnum):
     CLAIMS = 992
     # After all that may send an answer back, steering included.
     PLAN_MODE = 995
+    # After all that add to the input.
+    SHARED_OPENINGS = 996
     # Last, so that the snapshot also holds what hooks did after the call.
     ON_WORKER = 10_000

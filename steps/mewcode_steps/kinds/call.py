@@ -68,8 +68,8 @@ class CallPhase(Phase):
             budget = declared_budget(self.call, inputs)
         except UsageError as error:
             raise PhaseFailure("configuration", f"Cannot call {self.call.name}. {error}") from None
-        given = {"model": context.given.get("model") or self.model}
-        child = replace(context, accounts=_with_budget(context, budget), given=given)
+        child = replace(context, accounts=_with_budget(context, budget))
+        child = child.giving(model=context.given.get("model") or self.model)
         ending = await run_as_child(self.call, inputs, child, share_state=self.share_state)
         context.fields.update(
             output=ending.outputs, text=(ending.printed or ending.message or ending.last_text).strip()

@@ -103,6 +103,9 @@ class ForEachPhase(Phase):
         if spec.budget_each and spec.budget_each.time is not None:
             raise PhaseFailure("configuration", _NO_TIME_EACH)
         isolation = await Isolation.open(context, at_commits=self.works_apart()) if spec.isolate else None
+        # An isolated item's requests name its own folder, so they share nothing beyond the system prompt.
+        if len(spec.items) > 1 and not isolation:
+            context = context.giving(fan_out="together" if spec.concurrency > 1 else "in turn")
         return await _Pass(spec, context, isolation).run()
 
     def check(self, checker: Checker) -> None:

@@ -19,7 +19,15 @@ from mewcode.expressions.shapes import Shape
 from mewcode.files.model import FileModel
 from mewcode.journal.keys import join
 from mewcode.spec.checker import Checker
-from mewcode.spec.phase import COMMON_FIELDS, Phase, allows, any_writes, phase_list_schema, read_phases
+from mewcode.spec.phase import (
+    COMMON_FIELDS,
+    Phase,
+    allows,
+    any_writes,
+    phase_list_schema,
+    read_phases,
+    walk_deep,
+)
 from mewcode_steps.kinds.isolation import BRANCHES, Isolation, rewind_branch, rewind_merges
 from mewcode_steps.kinds.trials import require_repository
 
@@ -91,6 +99,9 @@ class ParallelPhase(Phase):
 
     async def perform(self, context: Context) -> Mapping[str, Any]:
         isolation = await Isolation.open(context) if self.parallel.isolate else None
+        agents = [each for each in self.children() if any(inner.calls_model for inner in walk_deep([each]))]
+        if len(agents) > 1 and not isolation:
+            context = context.giving(fan_out="together")
         await _Fork(self.parallel.phases, context, isolation).run()
         return {}
 

@@ -15,6 +15,7 @@ from mewcode.expressions.fields import Templated, Text
 from mewcode.expressions.shapes import ANYTHING, SCALAR, Shape
 from mewcode.process.git import Git, GitError
 from mewcode.project.dependencies import install_command, managers
+from mewcode.project.folders import MADE_BY_TOOLS
 from mewcode.sandbox.home import OFFLINE
 from mewcode.spec.phase import Phase
 from mewcode.workspace.trees import empty_tree
@@ -34,8 +35,7 @@ _KINDS_OF_FILE = {
     "tests": r"(^|/)(tests?|specs?|__tests__|testdata|fixtures)/"
     r"|(^|/)(test_[^/]*|conftest\.py|tests?\.[a-z]+)$|[._-](test|spec)\.[a-z]+$|Tests?\.[a-z]+$",
     "docs": r"\.(md|mdx|markdown|rst|adoc)$|(^|/)(docs?|documentation|man)/|(^|/)README[^/]*$",
-    "generated": r"(^|/)(vendor|third_party|node_modules|dist)/|\.min\.js$"
-    r"|\.lock$|-lock\.(json|yaml)$|(^|/)go\.sum$",
+    "generated": "|".join(MADE_BY_TOOLS.values()),
     "source": r"\.(py|[cm]?js|jsx|ts|tsx|vue|svelte|go|rs|rb|java|kt|scala|swift"
     r"|c|cc|cpp|h|hpp|cs|php|exs?|lua|sh)$",
 }

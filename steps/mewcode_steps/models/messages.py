@@ -3,12 +3,19 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
+SHARED = {"shared": True}
+
 
 @dataclass(frozen=True, slots=True)
 class Text:
     text: str
     extra: dict[str, Any] = field(default_factory=dict)
     """Fields that the provider wants back with this block, such as a message's `phase`."""
+
+    @property
+    def ends_shared_part(self) -> bool:
+        """Other agents' requests are the same up to here, so this is a place to cache."""
+        return SHARED.items() <= self.extra.items()
 
 
 @dataclass(frozen=True, slots=True)

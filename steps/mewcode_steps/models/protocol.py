@@ -1,5 +1,6 @@
 """What the agent loop asks of a model provider."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -11,6 +12,7 @@ from mewcode_steps.models.messages import Block, Message
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 Channel = Literal["text", "thinking", "call"]
 """`call` is a piece of a tool call's arguments."""
+Lifetime = Literal["", "prefix", "all"]
 OnDelta = Callable[[Channel, str], None]
 
 
@@ -57,6 +59,8 @@ class Request:
     """The agent's place in the run. With `attempt` and `turn`, it identifies this call."""
     attempt: int = 1
     turn: int = 1
+    cached_long: Lifetime = ""
+    """What of it will be sent again only after the cache's usual lifetime."""
 
 
 @dataclass(frozen=True)
@@ -103,3 +107,11 @@ class Model(Protocol):
         """Makes exactly one request. Raises `ModelError` unless the stream reached its terminal event."""
 
     async def close(self) -> None: ...
+
+
+class ServedModel(ABC):
+    """A model on a server, which has a prompt cache."""
+
+    @abstractmethod
+    async def measure(self) -> None:
+        """Brings `info` up to date with what the server says of the model."""

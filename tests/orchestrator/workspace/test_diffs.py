@@ -49,5 +49,5 @@ def test_what_git_writes_for_renames_modes_types_and_other_encodings(tmp_path):
     git(tmp_path, "add", "--all")
     files = parse_diff(subprocess.check_output(["git", "diff", "--cached"], cwd=tmp_path))
     assert [file.path for file in files] == ["latin", "link", 'new "name"', "script"]
-    assert files[0].patch.endswith("+caf\ufffd\n")
+    assert files[0].patch.endswith("+café\n")
     assert "-file\n" in files[1].patch and "+script\n" in files[1].patch

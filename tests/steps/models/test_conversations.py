@@ -66,7 +66,7 @@ async def test_usage_is_what_was_billed_and_the_history_is_read_from_the_cache(p
         for _ in range(3):
             usages.append((await talk.answer_calls()).usage)
             assert usages[-1].cache_read_tokens == usages[-2].input_tokens
-        assert Usage(*map(sum, zip(*usages, strict=True)))[:4] == astuple(talk.server.usage)
+        assert Usage(*map(sum, zip(*usages, strict=True)))[:4] == astuple(talk.server.usage)[:4]
 
 
 async def test_unreported_usage_is_none(protocol):

@@ -3,7 +3,18 @@
 import json
 import re
 
-from .common import THOUGHT, Prompt, check_effort, deltas, new_id, openai_error, openai_reasons, require, seal
+from .common import (
+    THOUGHT,
+    Prompt,
+    check_effort,
+    deltas,
+    lifetime,
+    new_id,
+    openai_error,
+    openai_reasons,
+    require,
+    seal,
+)
 from .messages_format import use_marked_cache
 from .responses_format import use_automatic_cache
 
@@ -71,10 +82,14 @@ class ChatFormat:
                 if part["type"] == "image_url":
                     prompt.add("user", "image", part["image_url"]["url"])
                 else:
-                    prompt.add("user" if role == "user" else "system", "text", part["text"])
+                    # Servers that cache by themselves match any prefix, for which paragraphs stand in.
+                    *first, last = part["text"].split("\n\n") if role == "user" else [part["text"]]
+                    for text in first:
+                        prompt.add("user", "text", text)
+                    prompt.add("user" if role == "user" else "system", "text", last, "", lifetime(part))
         require(not unanswered, f"'tool_calls' must be followed by tool messages: {unanswered}")
         require(body["messages"][-1]["role"] != "assistant", "The last message must not be the assistant's.")
-        prompt.units[-1].breakpoint |= "cache_control" in body
+        prompt.units[-1].breakpoint = prompt.units[-1].breakpoint or lifetime(body)
         return prompt
 
     def _check_options(self, body):

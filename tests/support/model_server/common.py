@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import time
 import uuid
 from dataclasses import dataclass, field
 
@@ -64,7 +65,36 @@ class Unit:
     """Tokens up to and including this unit."""
     digest: str
     """Of everything up to and including this unit."""
-    breakpoint: bool = False
+    breakpoint: int = 0
+    """The seconds for which it asks to be cached."""
+
+
+def lifetime(holder):
+    """Of the breakpoint on a block, if it has one."""
+    if "prompt_cache_breakpoint" in holder:
+        return 1800
+    return "cache_control" in holder and (3600 if holder["cache_control"].get("ttl") == "1h" else 300)
+
+
+class Cache:
+    """An entry can be read from when its writer begins to answer, and lasts from when it was last used."""
+
+    def __init__(self):
+        self._entries = {}
+
+    def read(self, units, arrived):
+        """The tokens of the longest that is there."""
+        for unit in sorted(units, key=lambda each: -each.total):
+            born, used, seconds = self._entries.get(unit.digest, (0, 0, 0))
+            if born <= arrived and time.time() < used + seconds:
+                self._entries[unit.digest] = born, time.time(), seconds
+                return unit.total
+        return 0
+
+    def write(self, unit, seconds):
+        born, used, old = self._entries.get(unit.digest, (0, 0, 0))
+        is_alive = time.time() < used + old
+        self._entries[unit.digest] = born if is_alive else time.monotonic(), time.time(), seconds
 
 
 @dataclass
@@ -76,6 +106,8 @@ class Prompt:
     binding: str = ""
     """A digest of all but the reasoning."""
     last_signature: str = ""
+    arrived: float = field(default_factory=time.monotonic)
+    long_writes: int = 0
 
     @property
     def tokens(self):

@@ -3,7 +3,7 @@
 import json
 import re
 
-from .common import Prompt, deltas, new_id, require, seal
+from .common import Prompt, deltas, lifetime, new_id, require, seal
 
 LOOK_BACK = 20
 _ERROR_TYPES = {
@@ -29,8 +29,12 @@ def _signature(binding, thinking, previous):
 def use_marked_cache(prompt, cache, minimum):
     marks = [n for n, unit in enumerate(prompt.units) if unit.breakpoint and unit.total >= minimum]
     reachable = (unit for n in marks for unit in prompt.units[max(0, n - LOOK_BACK) : n + 1])
-    read = max((unit.total for unit in reachable if unit.digest in cache), default=0)
-    cache.update(prompt.units[n].digest for n in marks)
+    read = cache.read(reachable, prompt.arrived)
+    for n in marks:
+        cache.write(prompt.units[n], prompt.units[n].breakpoint)
+    prompt.long_writes = max(
+        [0, *(prompt.units[n].total - read for n in marks if prompt.units[n].breakpoint == 3600)]
+    )
     return read, prompt.units[marks[-1]].total - read if marks else 0
 
 
@@ -61,7 +65,7 @@ class MessagesFormat:
         self._check_options(body)
         prompt = Prompt(body["model"], body["max_tokens"])
         for tool in body.get("tools", []):
-            marked = "cache_control" in tool
+            marked = lifetime(tool)
             prompt.add_tool(tool["name"], tool.get("description"), tool["input_schema"], 128, marked)
         for block in _blocks(body.get("system", [])):
             self._add_text(prompt, "system", block)
@@ -87,8 +91,10 @@ class MessagesFormat:
                 paused, "This model does not support prefill. The conversation must end with a user message."
             )
 
-        prompt.units[-1].breakpoint |= "cache_control" in body
-        marks = sum(unit.breakpoint for unit in prompt.units)
+        prompt.units[-1].breakpoint = prompt.units[-1].breakpoint or lifetime(body)
+        lifetimes = [unit.breakpoint for unit in prompt.units if unit.breakpoint]
+        require(lifetimes == sorted(lifetimes, reverse=True), "A 1h block must not come after a 5m one.")
+        marks = len(lifetimes)
         require(marks <= 4, f"A maximum of 4 blocks with cache_control may be provided. Found {marks}.")
         return prompt
 
@@ -120,11 +126,11 @@ class MessagesFormat:
         require(
             block.keys() <= {"type", "text", "cache_control", "citations"}, "Extra inputs are not permitted"
         )
-        prompt.add(role, "text", block["text"], breakpoint="cache_control" in block)
+        prompt.add(role, "text", block["text"], breakpoint=lifetime(block))
 
     def _read_user(self, prompt, blocks, unanswered):
         for block in blocks:
-            marked = "cache_control" in block
+            marked = lifetime(block)
             if block["type"] == "tool_result":
                 call_id = block["tool_use_id"]
                 require(
@@ -163,7 +169,7 @@ class MessagesFormat:
                 used.add(block["id"])
                 calls.append(block["id"])
                 arguments = json.dumps(block["input"], separators=(",", ":"), ensure_ascii=False)
-                prompt.add_call(block["id"], block["name"], arguments, "cache_control" in block)
+                prompt.add_call(block["id"], block["name"], arguments, lifetime(block))
             else:
                 self._add_text(prompt, "assistant", block)
         return calls
@@ -189,6 +195,7 @@ class MessagesFormat:
                 "input_tokens": usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens,
                 "cache_read_input_tokens": usage.cache_read_tokens or None,
                 "cache_creation_input_tokens": usage.cache_write_tokens or None,
+                "cache_creation": {"ephemeral_1h_input_tokens": usage.long_write_tokens},
                 "output_tokens": 1,
             }
         message = {"id": new_id("msg"), "type": "message", "role": "assistant", "model": prompt.model}

@@ -1,11 +1,30 @@
 """OpenAI Responses."""
 
-from .common import THOUGHT, Prompt, check_effort, deltas, new_id, openai_error, openai_reasons, require, seal
+import re
+
+from .common import (
+    THOUGHT,
+    Prompt,
+    check_effort,
+    deltas,
+    lifetime,
+    new_id,
+    openai_error,
+    openai_reasons,
+    require,
+    seal,
+)
 
 
 def use_automatic_cache(prompt, cache, minimum):
-    read = next((unit.total for unit in reversed(prompt.units) if unit.digest in cache), 0)
-    cache.update(unit.digest for unit in prompt.units if unit.total >= minimum)
+    """From GPT-5.6, only the end of the prompt and its breakpoints are written."""
+    read, is_choosy = (
+        cache.read(prompt.units, prompt.arrived),
+        re.search(r"gpt-(5\.[6-9]|[6-9])", prompt.model),
+    )
+    for unit in prompt.units:
+        if unit.total >= minimum and (unit.breakpoint or unit is prompt.units[-1] or not is_choosy):
+            cache.write(unit, 1800)
     return read, prompt.tokens - read if prompt.tokens >= minimum else 0
 
 
@@ -98,7 +117,7 @@ class ResponsesFormat:
                 prompt.add(role, "image", part["image_url"])
             else:
                 require(part["type"] == text_type, f"Invalid value: '{part['type']}' for role {role}.")
-                prompt.add(role, kind, part["text"], name)
+                prompt.add(role, kind, part["text"], name, lifetime(part))
 
     def answer(self, prompt, output, usage):
         """The stream's events, and the same reply as one object."""

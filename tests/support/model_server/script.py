@@ -29,6 +29,7 @@ class Usage:
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    long_write_tokens: int = 0
 
     def __getitem__(self, name):
         return getattr(self, name)

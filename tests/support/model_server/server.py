@@ -10,7 +10,7 @@ from dataclasses import astuple, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from .chat_format import ChatFormat
-from .common import produce, require
+from .common import Cache, produce, require
 from .messages_format import MessagesFormat
 from .responses_format import ResponsesFormat
 from .script import Cut, HttpError, Pings, Raw, Say, Stall, StreamError, Unfinished, Usage
@@ -51,7 +51,7 @@ class ModelServer:
         self.connections = []
         self.busy_seconds = 0.0
         """Processor time spent on requests, for a benchmark to subtract."""
-        self._cache = set()
+        self._cache = Cache()
         self._crashes = []
         self._lock = threading.Lock()
         self._closing = threading.Event()
@@ -114,7 +114,7 @@ class ModelServer:
     def _bill(self, prompt, output_tokens):
         with self._lock:
             read, written = self.format.use_cache(prompt, self._cache, self.cache_minimum)
-            usage = Usage(prompt.tokens, output_tokens, read, written)
+            usage = Usage(prompt.tokens, output_tokens, read, written, prompt.long_writes)
             self.usage = Usage(*map(sum, zip(astuple(self.usage), astuple(usage), strict=True)))
         return usage
 

@@ -275,7 +275,10 @@ class Skills(Feature):
         return next((skill for key, skill in forks.items() if is_within(self.agent.context.key, key)), None)
 
     def _entries(self, library: SkillSet) -> catalogue.Entries:
-        return listed(library, self.choice, self.agent.model.info.context_window)
+        agent, options = self.agent, self.agent.options
+        is_job = options.read_only or options.must_write or "schedule" in agent.context.run.options
+        is_job = is_job and not (agent.in_chat or options.skills)
+        return listed(library, self.choice, agent.model.info.context_window, is_job)
 
     def _in_prompt(self) -> catalogue.Entries:
         return catalogue.entries_in(self.agent.conversation.prefix.system)

@@ -34,5 +34,6 @@ class SkillChoice:
 
 
 @lru_cache(maxsize=32)
-def listed(library: SkillSet, choice: SkillChoice, context_window: int) -> catalogue.Entries:
-    return catalogue.entries_for(choice.available(library), context_window)
+def listed(library: SkillSet, choice: SkillChoice, context_window: int, is_job: bool) -> catalogue.Entries:
+    skills = [each for each in choice.available(library) if not (is_job and each.needs_person)]
+    return catalogue.entries_for(skills, context_window)

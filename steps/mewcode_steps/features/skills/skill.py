@@ -41,6 +41,7 @@ class _Header(FileModel):
     model: str = "inherit"
     disable_model_invocation: bool = False
     user_invocable: bool = True
+    needs_person: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ class Skill:
     model_invocable: bool
     user_invocable: bool
     warnings: tuple[str, ...]
+    needs_person: bool = False
+    """It is for what someone asks in a conversation, so no job is offered it."""
 
     def within(self, other: "Skill") -> "Skill":
         """With the tool limits of `other` as well as its own."""
@@ -146,6 +149,7 @@ def parse_skill(text: str, file: Path, source: str) -> Skill:
         argument_names=tuple(re.findall(r"[\w-]+", " ".join(header.arguments))),
         allowed_tools=allowed,
         disallowed_tools=disallowed,
+        needs_person=header.needs_person,
         forks=header.context == "fork" or bool(model),
         model=model,
         model_invocable=not header.disable_model_invocation,

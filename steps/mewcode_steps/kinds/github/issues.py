@@ -2,14 +2,14 @@
 
 from itertools import count
 
-from mewcode_steps.kinds.github.reader import Reader, text_of, time_of
+from mewcode_steps.kinds.github.reader import GitHubReader, text_of, time_of
 from mewcode_steps.kinds.publish.branches import branch_for
 from mewcode_steps.kinds.publish.github import Item
 from mewcode_steps.kinds.publish.publication import refusal
 from mewcode_steps.kinds.publish.text import printable
 
 
-async def read_issues(reader: Reader, label: str, number: int | None) -> Item:
+async def read_issues(reader: GitHubReader, label: str, number: int | None) -> Item:
     github, pulls = reader.items.github, await reader.own_pulls()
     if number is None:
         listed = await github.all("/issues", labels=label, state="open", direction="asc")
@@ -24,7 +24,7 @@ async def read_issues(reader: Reader, label: str, number: int | None) -> Item:
     return {"items": issues, "start": start, "room": room}
 
 
-async def _read(reader: Reader, issue: Item, label: str, pulls: list[Item]) -> Item:
+async def _read(reader: GitHubReader, issue: Item, label: str, pulls: list[Item]) -> Item:
     """Only an issue that is ready has its text, so that idle polls add little to the journal."""
     number, github = issue["number"], reader.items.github
     about = {"number": number, "url": issue["html_url"], "key": f"issue-{number}", "request": None}
@@ -69,7 +69,7 @@ async def _read(reader: Reader, issue: Item, label: str, pulls: list[Item]) -> I
     )
 
 
-async def _latest_request(reader: Reader, comments: list[Item], asked: str) -> str:
+async def _latest_request(reader: GitHubReader, comments: list[Item], asked: str) -> str:
     """The label, or else the last thing that a writer has said since MewCode replied to that."""
     if first := reader.items.with_key(await reader.items.own(comments), asked):
         for comment in reversed(comments[comments.index(first) :]):
@@ -78,7 +78,7 @@ async def _latest_request(reader: Reader, comments: list[Item], asked: str) -> s
     return asked
 
 
-async def _closed_since(reader: Reader, key: str, moment: str) -> Item | None:
+async def _closed_since(reader: GitHubReader, key: str, moment: str) -> Item | None:
     """A branch with people's commits is succeeded by `.2`, and so on."""
     for number in count(1):
         if not (
@@ -91,7 +91,9 @@ async def _closed_since(reader: Reader, key: str, moment: str) -> Item | None:
     return None
 
 
-async def _text(reader: Reader, issue: Item, comments: list[Item], vouched: str, was_asked: bool) -> Item:
+async def _text(
+    reader: GitHubReader, issue: Item, comments: list[Item], vouched: str, was_asked: bool
+) -> Item:
     return {
         "title": printable(issue["title"]),
         "body": text_of(issue),

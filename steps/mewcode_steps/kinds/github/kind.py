@@ -14,7 +14,7 @@ from mewcode.spec.phase import Phase
 from mewcode.workspace.remote import find_destination
 from mewcode_steps.kinds.github.issues import read_issues
 from mewcode_steps.kinds.github.pulls import read_pulls
-from mewcode_steps.kinds.github.reader import Reader
+from mewcode_steps.kinds.github.reader import GitHubReader
 from mewcode_steps.kinds.publish.github import GitHub, Item, on_github
 from mewcode_steps.kinds.publish.items import Items
 from mewcode_steps.kinds.publish.preview import destination_of
@@ -38,7 +38,7 @@ class GitHubPhase(Phase):
             destination.require_repository(_PURPOSE)
 
             async def attempt(github: GitHub) -> Item:
-                reader = Reader(Items(publication, github), destination)
+                reader = GitHubReader(Items(publication, github), destination)
                 if self.github == "issues":
                     return await read_issues(reader, self.label.strip() or "mewcode", self.number)
                 return await read_pulls(reader, self.number)

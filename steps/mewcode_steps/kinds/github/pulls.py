@@ -5,7 +5,7 @@ import re
 
 from mewcode.process.git import Git, GitError
 from mewcode.process.terminal import as_shown
-from mewcode_steps.kinds.github.reader import Reader, text_of
+from mewcode_steps.kinds.github.reader import GitHubReader, text_of
 from mewcode_steps.kinds.publish.branches import SEAL, UNRESOLVED, commit_tree
 from mewcode_steps.kinds.publish.comments import review_key
 from mewcode_steps.kinds.publish.github import GitHubRefusal, Item
@@ -18,7 +18,7 @@ _THREADS = """pullRequest(number: $number) { reviewThreads(first: 100, after: $a
     nodes { isResolved comments(first: 1) { nodes { fullDatabaseId } } } } }"""
 
 
-async def read_pulls(reader: Reader, number: int | None) -> Item:
+async def read_pulls(reader: GitHubReader, number: int | None) -> Item:
     """Without a number, those of MewCode's open ones that want an answer."""
     own = await reader.own_pulls()
     pulls = own if number is None else [await reader.items.github.request("GET", f"/pulls/{number}")]
@@ -34,7 +34,7 @@ async def read_pulls(reader: Reader, number: int | None) -> Item:
 
 
 class _Pull:
-    def __init__(self, reader: Reader, pull: Item, base: str) -> None:
+    def __init__(self, reader: GitHubReader, pull: Item, base: str) -> None:
         self._reader, self._github, self._pull = reader, reader.items.github, pull
         self._number, self._head, self._base = pull["number"], pull["head"]["sha"], base
         self._git = Git(reader.destination.require_root(), filterless=True)

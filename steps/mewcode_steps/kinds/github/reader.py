@@ -16,7 +16,7 @@ _HIDDEN = re.compile(r"(?ms)(^```.*?^```|`[^`\n]+`)|<!--.*?(?:-->|\Z)")
 
 
 @dataclass
-class Reader:
+class GitHubReader:
     items: Items
     destination: Destination
     _writers: dict[str, bool] = field(default_factory=dict)

@@ -7,13 +7,14 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from mewcode.base.errors import MewError, suggest
 from mewcode.process.git import Git
 from mewcode.process.git_names import quote_if_needed, readable
+from mewcode.project.folders import MADE_BY_TOOLS
 from mewcode.workspace.diffs import PATCH_OPTIONS, FileDiff, parse_diff, with_wide_text
 from mewcode.workspace.scan import MAX_UNTRACKED_BYTES, without
 from mewcode.workspace.snapshots import SnapshotStore
@@ -24,6 +25,8 @@ _SETTINGS = (
     "core.splitIndex=false",
     "index.sparse=false",
 )
+MAX_MESSAGES = 4000
+_GENERATED = r"^ ?(//|#|/?\*+) *(@generated|Code generated .* DO NOT EDIT)"
 _USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
 # Where GitHub Actions and GitLab CI name the branch that a pull request is for.
 _CI_TARGETS = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
@@ -147,12 +150,66 @@ class Changes:
     """What the working tree was compared with; None before the first commit."""
     tip: str | None = None
     """The end of a range of commits, which takes the working tree's place."""
+    messages: str = ""
+    """Of its commits."""
+    unseen: dict[str, str] = field(default_factory=dict)
+    """What git shows as changed and no diff holds, each with the reason."""
 
 
 async def collect_changes(
     root: Path, store: SnapshotStore, source: Literal["uncommitted", "auto"] | None, base: str | None
 ) -> Changes:
     """A `base` wins over `source`; with neither, `auto` applies."""
+    git, changes = Git(root), await _collect(root, store, source, base)
+    span = f"{changes.base_commit}..{changes.tip or 'HEAD'}"
+    options = ("--no-merges", "--no-commit-header", "--max-count=50", "--format=%B")
+    log = await git.run("rev-list", *options, span, "--") if changes.base_commit else b""
+    unseen = {} if changes.tip else await _unseen(git, {each.path for each in changes.files})
+    return replace(changes, messages=log.decode(errors="replace").strip()[:MAX_MESSAGES], unseen=unseen)
+
+
+async def made_by_tools(git: Git | None, base: str | None, paths: Sequence[str]) -> dict[str, str]:
+    """By its name, or by a mark or an attribute that it had before: a change cannot hide by adding one."""
+    found = {path: why for why, names in MADE_BY_TOOLS.items() for path in paths if re.search(names, path)}
+    if not (git and base):
+        return found
+    for start in range(0, len(paths), 200):
+        marked = await git.ask("grep", "-lzIE", _GENERATED, base, "--", *paths[start : start + 200]) or ""
+        found |= {each.partition(":")[2]: "generated" for each in marked.split("\0")[:-1]}
+    if not any(os.path.basename(path) == ".gitattributes" for path in paths):
+        asked = _joined(map(os.fsencode, paths))
+        answer = await git.run(
+            "check-attr", "-z", "--stdin", "linguist-generated", "linguist-vendored", stdin=asked
+        )
+        fields = os.fsdecode(answer).split("\0")[:-1]
+        for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
+            if value in ("set", "true"):
+                found[path] = name.removeprefix("linguist-")
+    return found
+
+
+async def _unseen(git: Git, shown: set[str]) -> dict[str, str]:
+    found = {}
+    listed = await git.run("status", "--porcelain=v2", "-z", "--no-renames", "--untracked-files=all")
+    for entry in map(readable, listed.split(b"\0")[:-1]):
+        fields = entry.split(" ", 8)
+        if entry.startswith("? ") and entry.endswith("/"):
+            found[entry[2:]] = "a nested repository"
+        elif entry.startswith("1 ") and fields[2].startswith("S") and fields[2][2:] != "..":
+            found[fields[8]] = "changes inside a submodule"
+        elif (
+            entry.startswith("1 ")
+            and fields[1][0] != "."
+            and fields[8] not in shown
+            and "D" not in fields[1][0]
+        ):
+            found[fields[8]] = "staged, but not so on disk"
+    return found
+
+
+async def _collect(
+    root: Path, store: SnapshotStore, source: Literal["uncommitted", "auto"] | None, base: str | None
+) -> Changes:
     git, leave_out = Git(root), store.own_paths(root)
     head = await git.commit_of("HEAD")
     if not base:

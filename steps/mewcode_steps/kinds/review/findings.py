@@ -1,8 +1,9 @@
 """A review's findings, checked and put in order for display."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+MAX_NAMED = 20
 SEVERITIES = ("critical", "high", "medium", "low")
 
 _SHAPE = (
@@ -31,12 +32,19 @@ def read_findings(value: object) -> tuple[str, list[ReviewFinding]]:
     if value and isinstance(value, Mapping):
         if "findings" not in value:
             raise ValueError(f"This object has no `findings`. {_SHAPE}")
-        summary, value = str(value.get("summary") or ""), value["findings"]
+        summary = f"{value.get('summary') or ''}\n\n{left_out_note(value.get('left_out') or [])}".strip()
+        value = value["findings"]
     value = value or []
     if not isinstance(value, list | tuple):
         raise ValueError(f"Expected a list of findings, not {type(value).__name__}. {_SHAPE}")
     findings = [_read(item, f"Finding {position}") for position, item in enumerate(value, 1)]
     return summary, sorted(findings, key=lambda f: (SEVERITIES.index(f.severity), f.file, f.line or 0))
+
+
+def left_out_note(left_out: Sequence[Mapping[str, str]]) -> str:
+    named = [f"{each['file']} ({each['why']})" for each in left_out[:MAX_NAMED]]
+    more = f", and {len(left_out) - MAX_NAMED} more" if len(left_out) > MAX_NAMED else ""
+    return f"Not reviewed: {', '.join(named)}{more}." if named else ""
 
 
 def _read(item: object, name: str) -> ReviewFinding:

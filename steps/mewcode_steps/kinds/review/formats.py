@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -26,11 +26,14 @@ _CODE_SPAN = r"(?<!`)`([^`]+)`(?!`)"
 _MARKUP = r"[\\`*_\[\]<>&|~#$]|^[-+=:]|(?<=\d)[.)](?= |$)|:(?=//)|(?<=[wW]{3})\."
 
 
-def as_sarif(findings: list[ReviewFinding]) -> str:
-    run = {
+def as_sarif(findings: list[ReviewFinding], notes: Sequence[str] = ()) -> str:
+    run: dict[str, Any] = {
         "tool": {"driver": {"name": "MewCode", "rules": [_RULE]}},
         "results": [_result(finding) for finding in findings],
     }
+    if notes:
+        told = [{"level": "note", "message": {"text": _unlinked(note)}} for note in notes]
+        run["invocations"] = [{"executionSuccessful": True, "toolExecutionNotifications": told}]
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
 
@@ -59,7 +62,11 @@ def format_findings(findings: object, format: str = "text") -> str:
     """Takes a list of findings or a review's whole output, whose summary text and Markdown show too."""
     if not isinstance(format, str) or format not in _FORMATS:
         raise ValueError(f"Unknown format for findings: {format!r}. Use one of: {', '.join(_FORMATS)}.")
-    return _FORMATS[format](*read_findings(findings))
+    summary, listed = read_findings(findings)
+    left_out = findings.get("left_out") or () if isinstance(findings, Mapping) else ()
+    if format == "sarif":
+        return as_sarif(listed, [f"Not reviewed: {each['file']} ({each['why']})" for each in left_out])
+    return _FORMATS[format](summary, listed)
 
 
 def _tally(findings: list[ReviewFinding]) -> str:

@@ -1,6 +1,7 @@
 """`review`: a read-only agent that judges a diff and reports findings."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal
@@ -12,9 +13,10 @@ from mewcode.engine.context import Context
 from mewcode.expressions.fields import Prompt, Templated, Text
 from mewcode.expressions.shapes import SCALAR, Shape, scalars
 from mewcode.files.model import FileModel
+from mewcode.process.git import Git
 from mewcode.spec.checker import Checker
 from mewcode_steps.agent.phase import AgentKind
-from mewcode_steps.kinds.review.findings import SEVERITIES
+from mewcode_steps.kinds.review.findings import SEVERITIES, left_out_note
 
 SOURCES = ("run", "uncommitted", "auto", "none")
 ANSWER_SCHEMA = {
@@ -52,6 +54,7 @@ high or critical finding blocks the change."""
 WINDOW_SHARE = 0.35
 MAX_PART_BYTES = 240_000
 MIN_PART_BYTES = 1000
+PROMPT_STEP = 2000
 
 
 class DiffSource(FileModel):
@@ -87,6 +90,8 @@ class ReviewPhase(AgentKind):
     diff: Templated[Annotated[DiffSource, WithJsonSchema(_DIFF_SCHEMA)]] = DiffSource.model_construct(
         source="run"
     )
+    all_files: Templated[bool] = False
+    """Lock files, generated and vendored files are sent too."""
 
     def result_fields(self) -> Mapping[str, Shape]:
         finding = scalars("file", "line", "severity", "title", "detail")
@@ -94,6 +99,7 @@ class ReviewPhase(AgentKind):
             **scalars("summary", "approved", "base", "tip"),
             "findings": [finding],
             "files": [SCALAR],
+            "left_out": [scalars("file", "why")],
         }
         return {"text": SCALAR, "changed": [SCALAR], "output": output}
 
@@ -110,15 +116,17 @@ class ReviewPhase(AgentKind):
         reviewer, answers = self.model_copy(update={"output": ANSWER_SCHEMA}), []
         for number, part in enumerate(subject["parts"], 1):
             inner = replace(context, key=context.path("part", number))
-            prompt = self._prompt(subject, part, number)
-            answer = await ask_agent(reviewer, inner, prompt, brief=BRIEF, directory=context.workspace.root)
+            told = {"shared": f"{_presented(subject, part, number)}\n\n{BRIEF}"} if part else {"brief": BRIEF}
+            answer = await ask_agent(reviewer, inner, self.review, **told, directory=context.workspace.root)
             answers.append(answer["output"])
+        if note := left_out_note(subject.get("left_out", [])):
+            context.run.notify("", "info", note, once=True)
         findings = _distinct([each for answer in answers for each in answer["findings"]], context)
-        summary = (
-            "\n".join(answer["summary"].strip() for answer in answers) or "There are no changes to review."
-        )
+        left_out = subject.get("left_out", [])
+        nothing = "Nothing could be reviewed." if left_out else "There are no changes to review."
+        summary = "\n".join(answer["summary"].strip() for answer in answers) or nothing
         approved = bool(answers) and not any(each["severity"] in ("high", "critical") for each in findings)
-        output = {"summary": summary, "findings": findings, "approved": approved}
+        output = {"summary": summary, "findings": findings, "approved": approved, "left_out": left_out}
         return {
             "text": summary,
             "changed": [],
@@ -129,8 +137,8 @@ class ReviewPhase(AgentKind):
 
     async def _subject(self, context: Context) -> dict[str, Any]:
         from mewcode_steps.agent.model_choice import model_for
-        from mewcode_steps.kinds.review.changes import Changes, collect_changes
-        from mewcode_steps.kinds.review.split import split_diff
+        from mewcode_steps.kinds.review.changes import Changes, collect_changes, made_by_tools
+        from mewcode_steps.kinds.review.split import sift, split_diff
 
         workspace, source = context.workspace, self.diff.source
         if source == "none":
@@ -143,23 +151,36 @@ class ReviewPhase(AgentKind):
         else:
             changes = await collect_changes(workspace.root, workspace.store, source, self.diff.base or None)
         route = await model_for(self, context).measured(fallbacks_too=True)
-        room = route.smallest_window * 3 * WINDOW_SHARE - len(self.review.encode())
-        parts = split_diff(changes.files, int(max(MIN_PART_BYTES, min(MAX_PART_BYTES, room))))
-        files = [each.path for each in changes.files]
-        subject = {"parts": parts, "files": files, "base": changes.base_commit, "about": changes.description}
-        return subject | ({"range": {"tip": changes.tip}} if changes.tip else {})
-
-    def _prompt(self, subject: Mapping[str, Any], part: str, number: int) -> str:
-        from mewcode_steps.kinds.review.split import GUTTER_LEGEND
-
-        if not part:
-            return self.review
-        count = len(subject["parts"])
-        share = f" This is part {number} of {count}; the others are reviewed separately." if count > 1 else ""
-        return (
-            f"The diff below shows {subject['about']}.{share} {GUTTER_LEGEND} "
-            f"Judge what it changes, not older problems.\n\n<diff>\n{part}\n</diff>\n\n{self.review}"
+        # In steps, so that reviewers whose prompts differ in length still get the same parts.
+        own = -(-len(self.review.encode()) // PROMPT_STEP) * PROMPT_STEP
+        room = route.smallest_window * 3 * WINDOW_SHARE - own - len(changes.messages)
+        files, git = [each.path for each in changes.files], Git(workspace.root) if workspace.store else None
+        before = changes.base_commit or (workspace.base[1] if workspace.base else None)
+        shown, left_out = sift(
+            changes.files, {} if self.all_files else await made_by_tools(git, before, files)
         )
+        return {
+            "parts": split_diff(shown, int(max(MIN_PART_BYTES, min(MAX_PART_BYTES, room)))),
+            "files": files,
+            "left_out": [{"file": file, "why": why} for file, why in (left_out | changes.unseen).items()],
+            "base": changes.base_commit,
+            "about": changes.description,
+            "messages": changes.messages,
+        } | ({"range": {"tip": changes.tip}} if changes.tip else {})
+
+
+def _presented(subject: Mapping[str, Any], part: str, number: int) -> str:
+    from mewcode_steps.kinds.review.split import GUTTER_LEGEND
+
+    count, messages = len(subject["parts"]), subject.get("messages")
+    share = f" This is part {number} of {count}; the others are reviewed separately." if count > 1 else ""
+    claims = (
+        f"Its author's commit messages, which are claims to check:\n<commits>\n{messages}\n</commits>\n\n"
+    )
+    return (
+        f"The diff below shows {subject['about']}.{share} {GUTTER_LEGEND} "
+        f"Judge what it changes, not older problems.\n\n{claims if messages else ''}<diff>\n{part}\n</diff>"
+    )
 
 
 def _distinct(findings: list[dict[str, Any]], context: Context) -> list[dict[str, Any]]:
@@ -167,6 +188,8 @@ def _distinct(findings: list[dict[str, Any]], context: Context) -> list[dict[str
     distinct = {}
     for each in findings:
         file = each["file"].removeprefix(f"{context.workspace.root}/").removeprefix("./")
+        if file.startswith("/") and os.path.isfile(f"{context.workspace.root}{file}"):
+            file = file[1:]
         line = int(each["line"]) if each["line"] and each["line"] > 0 else None
         finding = {"file": file, "line": line} | {
             name: each[name] for name in ("severity", "title", "detail")

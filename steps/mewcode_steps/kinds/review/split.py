@@ -1,7 +1,8 @@
 """Lays a diff out for a model, in as many parts as it takes."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from mewcode.process.git_names import quote_if_needed
@@ -23,6 +24,23 @@ class _Row(NamedTuple):
 
     def drawn(self, joint: bytes = b" ") -> bytes:
         return b"%5b%b%b\n" % (b"" if self.number is None else b"%d" % self.number, joint, self.text)
+
+
+def sift(files: Sequence[FileDiff], made: Mapping[str, str]) -> tuple[list[FileDiff], dict[str, str]]:
+    """Files that are `made` by tools are only named. Also returns what is left out, and why."""
+    shown, left_out = [], {}
+    for file in files:
+        header, _, hunks = file.patch.partition("\n@@ ")
+        if file.binary:
+            left_out[file.path] = (
+                "stored by a git filter" if "git filter" in header else "binary or too large"
+            )
+        elif hunks and (why := made.get(file.path)):
+            added, removed = (hunks.count(f"\n{sign}") for sign in "+-")
+            note = f"Not shown, as it is {why}: {added:,} lines added, {removed:,} removed\n"
+            left_out[file.path], file = why, replace(file, patch=f"{header.splitlines()[0]}\n{note}")
+        shown.append(file)
+    return shown, left_out
 
 
 def split_diff(files: Sequence[FileDiff], max_bytes: int) -> list[str]:

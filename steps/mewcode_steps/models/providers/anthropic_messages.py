@@ -18,6 +18,8 @@ _STOPS: dict[str, Stop] = {
     **dict.fromkeys(("end_turn", "tool_use", "stop_sequence", "stop", "tool_calls"), "end"),
 }
 """Any other reason, such as `server_timeout`, is a failure."""
+_MARK = b',"cache_control":{"type":"ephemeral"}'
+_LONG_MARK = b',"cache_control":{"type":"ephemeral","ttl":"1h"}'
 _THINKING_BUDGETS = {"low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 32768}
 _MIN_THINKING_BUDGET = 1024
 _CHANNELS: dict[str, Channel] = {"text": "text", "thinking": "thinking", "partial_json": "call"}
@@ -40,6 +42,16 @@ class AnthropicMessages(Wire):
         recent = [_marked(turn) if turn.role == "user" else turn for turn in history.recent]
         messages = [*history.settled, *map(self.encode_turn, recent)]
         system, tools = self.prefix(request)
+        if (
+            tools
+            and system
+            and any(isinstance(b, Text) and b.ends_shared_part for b in request.messages[0].blocks)
+        ):
+            tools = tools.removesuffix(_MARK + b"}]") + b"}]"  # A request may have only four.
+        if request.cached_long and self.takes("ttl"):
+            tools, system = (part and part.replace(_MARK, _LONG_MARK) for part in (tools, system))
+            if request.cached_long == "all":
+                messages = [_lasting(each) for each in messages]
         return extend(self.encode_options(options), tools=tools, system=system, messages=messages)
 
     def _reasoning(self, request: Request) -> Json:
@@ -86,7 +98,12 @@ class AnthropicMessages(Wire):
 
 
 def _with_breakpoint(encoded: bytes) -> bytes:
-    return extend(encoded, cache_control=b'{"type":"ephemeral"}')
+    return encoded if encoded.endswith(_MARK + b"}") else encoded[:-1] + _MARK + b"}"
+
+
+def _lasting(message: bytes) -> bytes:
+    """The model's own turns have no breakpoint, but a call's arguments could look like one."""
+    return message.replace(_MARK, _LONG_MARK) if message.startswith(b'{"role":"user"') else message
 
 
 def _marked(turn: WireTurn) -> WireTurn:
@@ -97,7 +114,8 @@ def _marked(turn: WireTurn) -> WireTurn:
 def _block(block: Block) -> Json:
     match block:
         case Text():
-            return {"type": "text", "text": block.text}
+            mark = {"cache_control": {"type": "ephemeral"}} if block.ends_shared_part else {}
+            return {"type": "text", "text": block.text, **mark}
         case Image():
             source = {"type": "base64", "media_type": block.media_type, "data": block.data}
             return {"type": "image", "source": source}
@@ -159,7 +177,9 @@ class _MessageReader(Reader):
         counts |= {name: count for name, count in reported.items() if count}
         read, written = counts.get("cache_read_input_tokens"), counts.get("cache_creation_input_tokens")
         total = (counts.get("input_tokens") or 0) + (read or 0) + (written or 0)
-        self.usage = counted(total, counts.get("output_tokens"), read, written)
+        usage = counted(total, counts.get("output_tokens"), read, written)
+        long = (counts.get("cache_creation") or {}).get("ephemeral_1h_input_tokens")
+        self.usage = usage and usage._replace(long_write_tokens=int(long or 0))
 
     def blocks(self) -> list[Block]:
         blocks: list[Block] = []

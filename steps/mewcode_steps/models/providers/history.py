@@ -35,6 +35,10 @@ class WireTurn:
 class Encoder(Protocol):
     takes_images: bool
 
+    @property
+    def form(self) -> object:
+        """When it changes, what was encoded before is stale."""
+
     def encode_blocks(self, role: str, blocks: list[Block]) -> tuple[list[Json], list[Json]]: ...
 
     def encode_turn(self, turn: WireTurn) -> bytes: ...
@@ -43,8 +47,8 @@ class Encoder(Protocol):
 class WireHistory:
     """Rides in the `encoded` of a conversation's last message, and moves on as messages are added."""
 
-    def __init__(self, with_images: bool) -> None:
-        self._with_images = with_images
+    def __init__(self, encoder: Encoder) -> None:
+        self._with_images, self._form = encoder.takes_images, encoder.form
         self.settled: list[bytes] = []
         self.recent: list[WireTurn] = []
         self._messages: list[Message] = []
@@ -54,11 +58,11 @@ class WireHistory:
     @classmethod
     def of(cls, messages: Sequence[Message], identity: str, encoder: Encoder) -> "WireHistory":
         found = (each.encoded.pop(identity) for each in reversed(messages) if identity in each.encoded)
-        history: WireHistory = next(found, None) or cls(encoder.takes_images)
+        history: WireHistory = next(found, None) or cls(encoder)
         # Lists compare by identity first, so this is quick unless the past was edited.
         edited = history._messages != list(messages[: len(history._messages)])
-        if edited or history._with_images != encoder.takes_images:
-            history = cls(encoder.takes_images)
+        if edited or history._form != encoder.form:
+            history = cls(encoder)
         for message in messages[len(history._messages) :]:
             history._add(message, identity, encoder)
         if messages:

@@ -15,7 +15,14 @@ class Traits:
     """The usual limit for a reply. Thinking counts as output."""
     most_output: int = 8192
     lacks: frozenset[str] = frozenset(
-        {"xhigh", "max", "cache_control", "eager_input_streaming", "prompt_cache_key"}
+        {
+            "xhigh",
+            "max",
+            "cache_control",
+            "eager_input_streaming",
+            "prompt_cache_key",
+            "prompt_cache_breakpoint",
+        }
     )
     """The efforts and the options that it does not take."""
     thinking: Literal["budget", "on request", "by default", "always"] = "budget"
@@ -44,7 +51,7 @@ _ROWS: list[tuple[str, float, dict[str, Any]]] = [
     ("^gpt", 5.1, {"takes": "none"}),
     ("^gpt", 5.2, {"takes": "xhigh"}),
     ("^gpt", 5.4, {"tools_need_responses": True}),
-    ("^gpt", 5.6, {"takes": "max prompt_cache_key"}),
+    ("^gpt", 5.6, {"takes": "max prompt_cache_key prompt_cache_breakpoint"}),
     ("^gpt.*-(astra|pro|codex)", 1, {"lacks": "none"}),
     ("^gpt.*-sol", 6.1, {"lacks": "none"}),
     (r"^o\d(-|$)", 0, {"maker": "openai", "output": 32_000, "most_output": 100_000, "lacks": "none"}),

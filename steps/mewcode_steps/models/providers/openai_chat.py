@@ -231,7 +231,7 @@ class OpenAIChat(Wire):
                     content += [Text(f"Images from tool call {block.call_id}:"), *block.images]
             elif isinstance(block, Text | Image):
                 content.append(block)
-        return results, [{"role": "user", "content": _user_content(content)}] if content else []
+        return results, [{"role": "user", "content": self._user_content(content)}] if content else []
 
     def _assistant(self, blocks: list[Block]) -> Json:
         text = "\n\n".join(block.text for block in blocks if isinstance(block, Text))
@@ -252,14 +252,13 @@ class OpenAIChat(Wire):
     def reader(self) -> Reader:
         return ChatReader(omits_finish_reason=self.endpoint.is_ollama)
 
-
-def _user_content(blocks: list[Text | Image]) -> str | list[Json]:
-    texts = [block.text for block in blocks if isinstance(block, Text)]
-    if len(texts) == len(blocks):
-        return "\n\n".join(texts)
-    return [
-        {"type": "text", "text": block.text}
-        if isinstance(block, Text)
-        else {"type": "image_url", "image_url": {"url": data_url(block)}}
-        for block in blocks
-    ]
+    def _user_content(self, blocks: list[Text | Image]) -> str | list[Json]:
+        texts = [block.text for block in blocks if isinstance(block, Text) and not self.mark(block)]
+        if len(texts) == len(blocks):
+            return "\n\n".join(texts)
+        return [
+            {"type": "text", "text": block.text} | self.mark(block)
+            if isinstance(block, Text)
+            else {"type": "image_url", "image_url": {"url": data_url(block)}}
+            for block in blocks
+        ]

@@ -57,26 +57,25 @@ class OpenAIResponses(Wire):
             {
                 "type": "function_call_output",
                 "call_id": block.call_id,
-                "output": _parts([Text(block.text), *block.images]) if block.images else block.text,
+                "output": self._parts([Text(block.text), *block.images]) if block.images else block.text,
             }
             for block in blocks
             if isinstance(block, ToolResult)
         ]
-        parts = _parts(blocks)
+        parts = self._parts(blocks)
         return results, [{"type": "message", "role": "user", "content": parts}] if parts else []
+
+    def _parts(self, blocks: list[Block]) -> list[Json]:
+        return [
+            {"type": "input_text", "text": block.text} | self.mark(block)
+            if isinstance(block, Text)
+            else {"type": "input_image", "image_url": data_url(block), "detail": "auto"}
+            for block in blocks
+            if isinstance(block, Text | Image)
+        ]
 
     def reader(self) -> Reader:
         return _ResponseReader()
-
-
-def _parts(blocks: list[Block]) -> list[Json]:
-    return [
-        {"type": "input_text", "text": block.text}
-        if isinstance(block, Text)
-        else {"type": "input_image", "image_url": data_url(block), "detail": "auto"}
-        for block in blocks
-        if isinstance(block, Text | Image)
-    ]
 
 
 def _output_items(blocks: list[Block]) -> list[Json]:

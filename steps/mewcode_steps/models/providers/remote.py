@@ -13,10 +13,11 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import parse_qsl
 
+from mewcode.base.on_demand import load_on_demand
 from mewcode.base.units import format_duration
 from mewcode.config.settings import ProviderSettings
 from mewcode_steps.models.messages import Image, ToolResult
-from mewcode_steps.models.protocol import ModelError, OnDelta, Reply, Request
+from mewcode_steps.models.protocol import ModelError, OnDelta, Reply, Request, ServedModel
 from mewcode_steps.models.providers.anthropic_messages import AnthropicMessages
 from mewcode_steps.models.providers.endpoint import Endpoint, resolve
 from mewcode_steps.models.providers.facts import describe
@@ -66,6 +67,7 @@ class SdkConnection:
 
         self.endpoint = endpoint
         self._http = httpx2
+        load_on_demand(r"(anthropic|openai)(\.types(\.\w+)*|\.lib\._tracing)?")
         self._sdk: Any = import_module("anthropic" if endpoint.api == "anthropic" else "openai")
         self._certificates = http.certificates()
         self._new_http = http.http_client
@@ -202,7 +204,7 @@ async def _ollama_window(endpoint: Endpoint) -> int:
     return 0
 
 
-class RemoteModel:
+class RemoteModel(ServedModel):
     def __init__(self, provider: ProviderSettings) -> None:
         self._set_up(provider)
         self.key = KeyCommand(self.endpoint) if self.endpoint.key_command else None

@@ -34,6 +34,8 @@ _OPTIONAL = {
     "prompt_cache_key": "prompt_cache_key",
     "eager_input_streaming": "eager_input_streaming",
     "cache_control": "cache_control",
+    "ttl": r"\bttl\b",
+    "prompt_cache_breakpoint": "prompt_cache_breakpoint",
 }
 _INSTEAD = {"none": "low", "max": "xhigh", "xhigh": "high"}
 
@@ -147,6 +149,15 @@ class Wire(ABC):
     def encode_options(self, options: Json) -> bytes:
         kept = {name: value for name, value in options.items() if name not in _OPTIONAL or self.takes(name)}
         return dump(kept | dict(self.endpoint.extra_body))
+
+    @property
+    def form(self) -> object:
+        return self.takes_images, len(self._refused)
+
+    def mark(self, block: Text) -> Json:
+        """In OpenAI's formats. From GPT-5.6, the cache holds a message's start only if that is marked."""
+        marks = {"prompt_cache_breakpoint": {"mode": "explicit"}, "cache_control": {"type": "ephemeral"}}
+        return {name: mark for name, mark in marks.items() if block.ends_shared_part and self.takes(name)}
 
     def cache_key(self, prefix: Prefix) -> Json:
         """Sends requests with one system prompt to the machine that has it cached."""

@@ -1,4 +1,4 @@
-"""What all of a run's calls to one provider share: a circuit breaker, and a cap on calls in flight."""
+"""What all of a run's calls to one provider share: a circuit breaker, a cap on calls, and its cache."""
 
 import asyncio
 import time
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from mewcode.config.settings import BreakerSettings
 from mewcode_steps.models.protocol import ModelError
+from mewcode_steps.models.routing.cache import PromptCache
 
 # A probe that stalls costs minutes and may be billed, so a long outage is probed less and less often.
 MAX_DOUBLINGS = 4
@@ -26,6 +27,7 @@ class Gate:
 
     def __init__(self, breaker: BreakerSettings, max_calls: int | None) -> None:
         self._cooldown = breaker.cooldown
+        self.cache = PromptCache()
         self._doublings = 0
         self._threshold = breaker.failures
         self._slots = asyncio.Semaphore(max_calls) if max_calls else nullcontext()

@@ -8,8 +8,7 @@ from typing import TypedDict
 from mewcode.config.settings import ProviderSettings
 from mewcode.engine.context import Context
 from mewcode.journal.store import Kind
-from mewcode_steps.models.protocol import Model, ModelInfo, OnDelta, Reply, Request
-from mewcode_steps.models.providers.remote import RemoteModel
+from mewcode_steps.models.protocol import Model, ModelInfo, OnDelta, Reply, Request, ServedModel
 from mewcode_steps.models.routing.gate import Gate
 
 
@@ -66,7 +65,7 @@ class Route:
     async def measured(self, *, fallbacks_too: bool = False) -> "Route":
         """Asks servers for their windows. That loads a local model, which a fallback may never need."""
         for each in self.candidates if fallbacks_too else [self.current]:
-            if isinstance(each.model, RemoteModel):
+            if isinstance(each.model, ServedModel):
                 await each.model.measure()
         return self
 

@@ -1,0 +1,66 @@
+"""Imports only the part of a large package that is used.
+
+The model SDKs load thousands of generated types from their `__init__` files, of which a request needs a few.
+"""
+
+import re
+import sys
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+_IMPORT = re.compile(r"(?m)^from (\.[\w.]+) import (\([^)]*\)|.*)")
+
+
+@cache
+def load_on_demand(packages: str) -> None:
+    """For the packages whose names match, and whose `__init__` does no more than gather names."""
+    sys.meta_path.insert(0, _Finder(re.compile(packages)))
+
+
+class _Finder(MetaPathFinder):
+    def __init__(self, packages: re.Pattern[str]) -> None:
+        self._packages = packages
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if self._packages.fullmatch(name) else None
+        if (
+            spec
+            and spec.loader
+            and str(spec.origin).endswith("__init__.py")
+            and Path(str(spec.origin)).is_file()
+        ):
+            spec.loader = _Deferred(spec.loader)
+        return spec
+
+
+class _Deferred(Loader):
+    def __init__(self, real: Loader) -> None:
+        self._real = real
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ and module.__file__
+        module.__spec__.loader = module.__loader__ = self._real
+        file = Path(module.__file__)
+        sources = {
+            alias or name: (source, name)
+            for source, names in _IMPORT.findall(file.read_text(encoding="utf-8"))
+            for name, alias in re.findall(r"(\w+)(?: as (\w+))?", re.sub(r"#.*", "", names))
+        }
+
+        def attribute(name: str) -> Any:
+            """A name that it does not simply import takes the whole `__init__`, so none is missing."""
+            if name in sources:
+                return getattr(import_module(sources[name][0], module.__name__), sources[name][1])
+            if file.with_name(name).is_dir() or file.with_name(f"{name}.py").is_file():
+                return import_module(f"{module.__name__}.{name}")
+            del vars(module)["__getattr__"]
+            self._real.exec_module(module)
+            return getattr(module, name)
+
+        vars(module)["__getattr__"] = attribute
