@@ -58,7 +58,10 @@ def command_of(who, server, turns, mewcode):
         provider = f'model_providers.bench={{name="bench", base_url="{server.url}", env_key="KEY"}}'
         options = ["-c", provider, "-c", "model_provider=bench", "-m", model, "-s", "danger-full-access"]
         return ["codex", "exec", *options, PROMPT], {"KEY": KEY}
-    Path(os.environ["MEWCODE_HOME"], "config.yaml").write_text(json.dumps({"providers": [server.provider]}))
+    # No real model comes near these limits as fast as this server does.
+    rates = {"default_max_per_minute": 10**6, "per_tool": {"Bash": 10**6}}
+    settings = {"providers": [server.provider], "rate_limit": rates}
+    Path(os.environ["MEWCODE_HOME"], "config.yaml").write_text(json.dumps(settings))
     workflow = {"budget": BUDGET, "phases": [{"id": "read", "agent": PROMPT, "max_turns": turns + 2}]}
     (home / "workflow.yaml").write_text(json.dumps(workflow))
     sandbox = "off" if who == "MewCode, no sandbox" else "required"

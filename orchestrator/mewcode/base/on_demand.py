@@ -6,7 +6,7 @@ The model SDKs load thousands of generated types from their `__init__` files, of
 import re
 import sys
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
@@ -18,14 +18,17 @@ _IMPORT = re.compile(r"(?m)^from (\.[\w.]+) import (\([^)]*\)|.*)")
 
 
 @cache
-def load_on_demand(packages: str) -> None:
-    """For the packages whose names match, and whose `__init__` does no more than gather names."""
-    sys.meta_path.insert(0, _Finder(re.compile(packages)))
+def load_on_demand(packages: str, rare: tuple[str, ...] = ()) -> None:
+    """For the packages whose names match, and whose `__init__` does no more than gather names.
+
+    Their `rare` functions are loaded only when they are called.
+    """
+    sys.meta_path.insert(0, _Finder(re.compile(packages), rare))
 
 
 class _Finder(MetaPathFinder):
-    def __init__(self, packages: re.Pattern[str]) -> None:
-        self._packages = packages
+    def __init__(self, packages: re.Pattern[str], rare: tuple[str, ...]) -> None:
+        self._packages, self._rare = packages, rare
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if self._packages.fullmatch(name) else None
@@ -35,13 +38,13 @@ class _Finder(MetaPathFinder):
             and str(spec.origin).endswith("__init__.py")
             and Path(str(spec.origin)).is_file()
         ):
-            spec.loader = _Deferred(spec.loader)
+            spec.loader = _Deferred(spec.loader, self._rare)
         return spec
 
 
 class _Deferred(Loader):
-    def __init__(self, real: Loader) -> None:
-        self._real = real
+    def __init__(self, real: Loader, rare: tuple[str, ...]) -> None:
+        self._real, self._rare = real, rare
 
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ and module.__file__
@@ -63,4 +66,8 @@ class _Deferred(Loader):
             self._real.exec_module(module)
             return getattr(module, name)
 
+        def call(name: str, *args: Any, **options: Any) -> Any:
+            return attribute(name)(*args, **options)
+
+        vars(module).update({name: partial(call, name) for name in self._rare if name in sources})
         vars(module)["__getattr__"] = attribute

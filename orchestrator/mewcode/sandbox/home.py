@@ -96,7 +96,7 @@ def writable_folders(env: Mapping[str, str], home: Path) -> list[Path]:
 def cache_variables(env: Mapping[str, str], home: Path, root: Path) -> dict[str, str]:
     # Nothing can be hard-linked out of a view. pnpm would answer that with a new store inside the project.
     variables = {"XDG_CACHE_HOME": str(_place("CACHE/", env, home)), "UV_LINK_MODE": "copy"}
-    if any(root.glob("pnpm-*.yaml")):
+    if any((root / f"pnpm-{name}.yaml").exists() for name in ("lock", "workspace")):
         store = str(Path(env.get("PNPM_HOME") or _place("DATA/pnpm", env, home)) / "store")
         variables |= {"npm_config_store_dir": store, "pnpm_config_store_dir": store}
     return variables

@@ -28,6 +28,9 @@ class Mounts:
         self._mounts = {Path(name): Mount("temporary") for name in ("/tmp", "/var/tmp")}
         self._links: dict[Path, str] = {}
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Mounts) and vars(self) == vars(other)
+
     def copy(self) -> "Mounts":
         other = Mounts()
         other._mounts, other._links = dict(self._mounts), dict(self._links)

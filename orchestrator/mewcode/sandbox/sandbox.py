@@ -22,7 +22,7 @@ from mewcode.sandbox.choice import choose, configured_mode
 from mewcode.sandbox.credentials import without_secrets
 from mewcode.sandbox.git_files import git_folders
 from mewcode.sandbox.home import OFFLINE, cache_variables
-from mewcode.sandbox.mounts import real
+from mewcode.sandbox.mounts import Mounts, real
 from mewcode.sandbox.plan import TMPDIR, MountPlan
 from mewcode.sandbox.ports import forward_ports
 from mewcode.sandbox.proxy import proxy_variables, proxying
@@ -276,20 +276,23 @@ class Sandbox:
         self._guards.callback(lambda: self._put_back())
         options = await self._options(plan)
         container = await Container.start(
-            self.bubblewrap, options[0], workspace.run.processes, network=self.network is True
+            self.bubblewrap,
+            options[0].options(self._moved()),
+            workspace.run.processes,
+            network=self.network is True,
         )
         self._guards.push_async_callback(container.close)
         if hosts := hosts_in(self.network):
             await self._guards.enter_async_context(proxying(container, hosts, self._warn))
         return _Built(plan, options, container)
 
-    async def _options(self, plan: MountPlan) -> tuple[list[str], list[int]]:
+    async def _options(self, plan: MountPlan) -> tuple[Mounts, list[int]]:
         mounts, covered, complete = await asyncio.to_thread(plan.mounts, self.is_denied)
         if not complete:
             self._warn("Too many files to search: commands may read some that deny rules name.")
         # An overlay does not see a file below it being replaced.
         stamps = await _stamps(self.workspace.root) if plan.read_only and self.workspace.store else []
-        return mounts.options(self._moved()), [*covered, *stamps]
+        return mounts, [*covered, *stamps]
 
     def _moved(self) -> tuple[Path, Path] | None:
         """Web servers and globs in Node.js refuse a file whose path has a folder such as `.mewcode`."""
@@ -313,7 +316,7 @@ async def _stamps(root: Path) -> list[int]:
 @dataclass
 class _Built:
     plan: MountPlan
-    options: tuple[list[str], list[int]]
+    options: tuple[Mounts, list[int]]
     container: Container
     forwarding: list[asyncio.Task[None]] = field(default_factory=list)
     servers: int = 0

@@ -7,14 +7,15 @@ the same tree, so processes share it without locking.
 
 import asyncio
 import errno
+import hashlib
 import marshal
 import os
 import re
 import stat
 import zlib
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mewcode.base import disk
@@ -24,6 +25,7 @@ from mewcode.process.git_names import quote, readable
 from mewcode.workspace.scan import Scan, Stamp
 
 _CHUNK = 1 << 18
+_FEW = 100
 _SECOND = 1_000_000_000
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL)
 # Names that git refuses to store.
@@ -40,6 +42,8 @@ class ShadowIndex:
     tree: str | None
     stamps: dict[bytes, Stamp | None]
     """Every file in `tree`. None: it was so new that a further edit might leave the same stamp."""
+    fresh: dict[bytes, bytes] = field(default_factory=dict)
+    """Digests of some of those, so that reading them again tells whether anything needs storing."""
 
     @classmethod
     def load(cls, path: Path) -> "ShadowIndex":
@@ -60,16 +64,23 @@ class ShadowIndex:
         known = self.stamps
         changed = [name for name, stamp in found.files.items() if known.get(name) != stamp]
         removed = known.keys() - found.files.keys()
-        async with aclosing(self._script(root, found, changed, removed)) as script:
-            answer = await store.run("fast-import", "--quiet", "--done", stdin=script)
+        tree, fresh = self.tree, self.fresh
+        is_same = not removed and all(
+            name in fresh and fresh[name] == _digest(_file_commands(root, name, found)) for name in changed
+        )
+        if not (tree and is_same):
+            changed, fresh = [name for name in changed if name in found.files], {}
+            removed = known.keys() - found.files.keys()
+            async with aclosing(self._script(root, found, changed, removed, fresh)) as script:
+                tree = (await store.run("fast-import", "--quiet", "--done", stdin=script)).split()[2].decode()
         stamps: dict[bytes, Stamp | None] = dict(found.files)
         for name in changed:
             if name in stamps and not _has_settled(found.files[name], scanned_at):
                 stamps[name] = None
-        return ShadowIndex(answer.split()[2].decode(), stamps)
+        return ShadowIndex(tree, stamps, fresh)
 
     async def _script(
-        self, root: Path, found: Scan, changed: list[bytes], removed: set[bytes]
+        self, root: Path, found: Scan, changed: list[bytes], removed: set[bytes], fresh: dict[bytes, bytes]
     ) -> AsyncGenerator[bytes, None]:
         """Input for `git fast-import`, which stores bytes as they come: no attribute applies."""
         # Only the tree is wanted. The random message keeps two writers from naming their packs alike.
@@ -79,13 +90,23 @@ class ShadowIndex:
             script += b'M 040000 %b ""\n' % self.tree.encode()
         script += b"".join(b"D %b\n" % quote(name) for name in removed)
         for name in changed:
-            for piece in _file_commands(root, name, found):
+            pieces: Iterable[bytes] = _file_commands(root, name, found)
+            if len(changed) <= _FEW and found.files[name][1] < _CHUNK:
+                fresh[name] = _digest(pieces := list(pieces))
+            for piece in pieces:
                 script += piece
                 if len(script) >= _CHUNK:
                     yield bytes(script)
                     script.clear()
                     await asyncio.sleep(0)
         yield bytes(script) + b'ls ""\n\nreset refs/unused\n\ndone\n'
+
+
+def _digest(pieces: Iterable[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.digest()
 
 
 def _checksum(data: bytes) -> bytes:

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +33,8 @@ _SETTINGS = (
 )
 # Journals refer to snapshots; no ref does. So even a `git gc` by hand must prune nothing.
 _CONFIG = "[gc]\n\tauto = 0\n\tpruneExpire = never\n"
+RAW = ("-z", "--raw", "--no-renames")
+_ANSWER_BYTES = 100_000
 _SAVE_EVERY_NS = 5_000_000_000
 
 
@@ -62,6 +64,7 @@ class SnapshotStore:
         self.unreadable: set[str] = set()
         """Likewise, files and nested repositories that could not be read."""
         self._indexes: dict[Path, ShadowIndex] = {}
+        self._answers: dict[Hashable, bytes] = {}
         self._saved_at: dict[Path, int] = {}
         self._turns: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -115,8 +118,8 @@ class SnapshotStore:
 
     async def changed(self, old: Snapshot, new: Snapshot) -> list[str]:
         """The paths that differ, sorted. A rename counts as both of its names."""
-        names = await self.compare(old, new, "-z", "--name-only", "--no-renames")
-        return sorted(readable(name) for name in names.split(b"\0")[:-1])
+        fields = (await self.compare(old, new, *RAW)).split(b"\0")
+        return sorted(map(readable, fields[1::2]))
 
     async def diff(self, old: Snapshot, new: Snapshot) -> list[FileDiff]:
         return await with_wide_text(self.git, parse_diff(await self.compare(old, new, *PATCH_OPTIONS)))
@@ -125,13 +128,21 @@ class SnapshotStore:
         if old.tree == new.tree:
             return b""
         try:
-            return await self.git.run("diff-tree", "-r", *options, old.tree, new.tree, "--")
+            words = ("-r", *options, old.tree, new.tree, "--")
+            return await self.remembered(words, lambda: self.git.run("diff-tree", *words))
         except GitError as error:
             raise GitError(
                 f"Could not read this run's snapshots. If the project was moved or {self.path} was "
                 f"removed, put it back or start a new run. {error}",
                 error.exit_code,
             ) from error
+
+    async def remembered(self, question: Hashable, ask: Callable[[], Awaitable[bytes]]) -> bytes:
+        """For questions about trees, which never change. One rollback asks the same ones several times."""
+        answer = self._answers.pop(question, None) or await ask()
+        if len(answer) < _ANSWER_BYTES:
+            self._answers = dict([*list(self._answers.items())[-8:], (question, answer)])
+        return answer
 
     async def _store_files(
         self, root: Path, leave_out: Sequence[bytes], pinned: Sequence[bytes]

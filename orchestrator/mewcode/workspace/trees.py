@@ -4,14 +4,16 @@ import hashlib
 import os
 import tempfile
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from mewcode.process.git import Git, GitError
 from mewcode.process.git_names import quote, readable
-from mewcode.workspace.snapshots import Snapshot, SnapshotStore
+from mewcode.workspace.snapshots import RAW, Snapshot, SnapshotStore
 
 LINK, PLAIN, EXECUTABLE = "120000", "100644", "100755"
+_FEW = 50
 _BATCH_BYTES = 32_000_000
 
 
@@ -33,7 +35,7 @@ def empty_tree(store: SnapshotStore) -> str:
 
 
 async def changes_between(store: SnapshotStore, old: str, new: str) -> list[Change]:
-    output = await store.compare(Snapshot(old, None), Snapshot(new, None), "-z", "--raw", "--no-renames")
+    output = await store.compare(Snapshot(old, None), Snapshot(new, None), *RAW)
     fields = output.split(b"\0")[:-1]
     changes = []
     for header, name in zip(fields[::2], fields[1::2], strict=True):
@@ -45,8 +47,13 @@ async def changes_between(store: SnapshotStore, old: str, new: str) -> list[Chan
 async def entries_of(
     store: SnapshotStore, tree: str, names: Collection[bytes]
 ) -> dict[bytes, TreeEntry | None]:
-    everything = await changes_between(store, empty_tree(store), tree) if names else []
-    entries = {each.name: each.new for each in everything}
+    # For many names, the whole tree is quicker, and fits on a command line.
+    only = [os.fsdecode(name) for name in names] if len(names) <= _FEW else []
+    listing = await store.git.run("ls-tree", "-r", "-z", tree, "--", *only) if names else b""
+    entries = {}
+    for line in listing.split(b"\0")[:-1]:
+        header, _, name = line.partition(b"\t")
+        entries[name] = TreeEntry(*header.decode().split()[::2])
     return {name: entries.get(name) for name in names}
 
 
@@ -65,7 +72,8 @@ async def with_changes(store: SnapshotStore, tree: str, changes: Sequence[Change
     script += [b"D %b\n" % quote(name) for name, _, new in changes if not new]
     script += [b"M %b %b\n" % (" ".join(new).encode(), quote(name)) for name, _, new in changes if new]
     script.append(b'ls ""\n\nreset refs/unused\n\ndone\n')
-    answer = await store.git.run("fast-import", "--quiet", "--done", stdin=b"".join(script))
+    build = partial(store.git.run, "fast-import", "--quiet", "--done", stdin=b"".join(script))
+    answer = await store.remembered((tree, *changes), build)
     return answer.split()[2].decode()
 
 

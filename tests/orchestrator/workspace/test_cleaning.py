@@ -104,5 +104,5 @@ async def test_pruning_keeps_what_journals_hold_and_waits_for_runs(sessions, pro
     assert "+journaled" in (await store.diff(base, kept))[0].patch
     assert not list((store.path / "shadow").iterdir())
     with pytest.raises(GitError):
-        await store.diff(base, loose)
+        await type(store)(store.path).diff(base, loose)
     assert await (await sessions.open()).store.take(project.path) == loose

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+from mewcode.base.on_demand import load_on_demand
 from mewcode.base.usage import Price, Rates
 from mewcode.config.settings import PriceSettings, ProviderSettings
 from mewcode_steps.models.protocol import ModelInfo
@@ -61,6 +62,7 @@ def _look_up(endpoint: Endpoint) -> tuple[Price | None, int | None]:
     if traits.price:
         return traits.price, traits.window
 
+    load_on_demand("genai_prices")
     from genai_prices.data_snapshot import get_snapshot
 
     snapshot = get_snapshot()

@@ -67,7 +67,7 @@ class SdkConnection:
 
         self.endpoint = endpoint
         self._http = httpx2
-        load_on_demand(r"(anthropic|openai)(\.types(\.\w+)*|\.lib\._tracing)?")
+        load_on_demand(r"(anthropic|openai)(\.types(\.\w+)*|\.lib\._tracing)?", ("finish_api_call_span",))
         self._sdk: Any = import_module("anthropic" if endpoint.api == "anthropic" else "openai")
         self._certificates = http.certificates()
         self._new_http = http.http_client
