@@ -68,7 +68,7 @@ def cases(bench):
         Case("MewCode, syncs", partial(syncs, bench, noop_flow, traced), once=True),
     ]
     for name, (python, script, effects) in OTHERS.items():
-        command, peer = client(python, script), python == peers.PYTHON
+        command, peer = client(python, script), peers.install if python == peers.PYTHON else None
         found.append(Case(name, partial(timed, bench, command, bench.size(effects)), peer, once=True))
         if peer:
             found.append(Case(f"{name}, syncs", partial(syncs, bench, command, traced), peer, once=True))
