@@ -53,7 +53,7 @@ def converse(bench, form, command, turns):
         for number in range(files):
             Path(place.project, f"file{number}.txt").write_text("\n".join(file_lines(number)) + "\n")
         done = place.run(*command(place, server, files))
-        stored = bytes_under(place.home)
+        stored = bytes_under(place.home) - bytes_under(place.home / "cache")
     require(ANSWER in done.stdout, f"The model's answer was not printed:\n{done.stdout}")
     require(len(server.exchanges) == files + 1, f"{len(server.exchanges)} of {files + 1} requests arrived.")
     request = json.loads(server.last_request)
