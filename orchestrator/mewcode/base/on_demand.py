@@ -19,7 +19,7 @@ _IMPORT = re.compile(r"(?m)^from (\.[\w.]+) import (\([^)]*\)|.*)")
 
 @cache
 def load_on_demand(packages: str, rare: tuple[str, ...] = ()) -> None:
-    """For the packages whose names match, and whose `__init__` does no more than gather names.
+    """For the modules whose names match, and whose import has no effect but to define names.
 
     Their `rare` functions are loaded only when they are called.
     """
@@ -32,12 +32,7 @@ class _Finder(MetaPathFinder):
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if self._packages.fullmatch(name) else None
-        if (
-            spec
-            and spec.loader
-            and str(spec.origin).endswith("__init__.py")
-            and Path(str(spec.origin)).is_file()
-        ):
+        if spec and spec.loader and str(spec.origin).endswith(".py") and Path(str(spec.origin)).is_file():
             spec.loader = _Deferred(spec.loader, self._rare)
         return spec
 
@@ -49,25 +44,30 @@ class _Deferred(Loader):
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ and module.__file__
         module.__spec__.loader = module.__loader__ = self._real
-        file = Path(module.__file__)
+        file, is_package = Path(module.__file__), module.__spec__.submodule_search_locations is not None
+        text = file.read_text(encoding="utf-8")
         sources = {
             alias or name: (source, name)
-            for source, names in _IMPORT.findall(file.read_text(encoding="utf-8"))
+            for source, names in _IMPORT.findall(text if is_package else "")
             for name, alias in re.findall(r"(\w+)(?: as (\w+))?", re.sub(r"#.*", "", names))
         }
 
         def attribute(name: str) -> Any:
-            """A name that it does not simply import takes the whole `__init__`, so none is missing."""
+            """A name that it does not simply import takes the whole module, so none is missing."""
             if name in sources:
                 return getattr(import_module(sources[name][0], module.__name__), sources[name][1])
-            if file.with_name(name).is_dir() or file.with_name(f"{name}.py").is_file():
+            if is_package and (file.with_name(name).is_dir() or file.with_name(f"{name}.py").is_file()):
                 return import_module(f"{module.__name__}.{name}")
-            del vars(module)["__getattr__"]
-            self._real.exec_module(module)
+            if name == "__path__":
+                raise AttributeError(name)
+            if vars(module).pop("__getattr__", None):
+                self._real.exec_module(module)
             return getattr(module, name)
 
         def call(name: str, *args: Any, **options: Any) -> Any:
             return attribute(name)(*args, **options)
 
-        vars(module).update({name: partial(call, name) for name in self._rare if name in sources})
+        vars(module).update(
+            {name: partial(call, name) for name in self._rare if name in sources or f"\ndef {name}(" in text}
+        )
         vars(module)["__getattr__"] = attribute

@@ -38,6 +38,7 @@ CONNECT_TIMEOUT = 15
 MAX_EVENT_BYTES = 32 * 2**20
 # Without a key, an SDK would go looking for credentials of its own.
 _PLACEHOLDER_KEY = "no-key-required"
+_SDK_PARTS = r"(anthropic|openai)(\.types(\.(beta|shared|chat|responses))?|\.lib\._tracing|\._error_classes)?"
 # Two threads that import overlapping packages can see each other's half-built modules.
 _importing = threading.Lock()
 # After a reply, how long to wait for its usage, and then for the end that frees the connection.
@@ -67,7 +68,7 @@ class SdkConnection:
 
         self.endpoint = endpoint
         self._http = httpx2
-        load_on_demand(r"(anthropic|openai)(\.types(\.\w+)*|\.lib\._tracing)?", ("finish_api_call_span",))
+        load_on_demand(_SDK_PARTS, ("finish_api_call_span", "make_status_error"))
         self._sdk: Any = import_module("anthropic" if endpoint.api == "anthropic" else "openai")
         self._certificates = http.certificates()
         self._new_http = http.http_client
