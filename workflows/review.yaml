@@ -134,7 +134,8 @@ phases:
       left_out: "{{ phases.candidates.output.change.left_out or [] }}"
       approved: "{{ (phases.confirm.output if phases.confirm.ok else phases.candidates.output.change).approved }}"
       summary: >-
-        {% set count = phases.candidates.output.change.files | length -%}
+        {% set count = phases.candidates.output.change.files
+          | reject('in', (phases.candidates.output.change.left_out or []) | map(attribute='file') | list) | list | length -%}
         {% if phases.confirm.ok %}{{ phases.confirm.output.summary }}
         {%- elif count %}Reviewed {{ count }} changed file{{ 's' if count > 1 else '' }}.
         {%- else %}{{ phases.candidates.output.change.summary or 'There are no changes to review.' }}{% endif %}

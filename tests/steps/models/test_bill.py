@@ -89,6 +89,7 @@ async def test_a_review_names_what_tools_have_made_and_says_so(project, review):
         assert words in server.requests[0].prompt
     said = "api.go (generated), logo (binary or too large), uv.lock (a lock file), vendor/a.js (vendored), "
     assert f"Not reviewed: {said}z.ts (generated)." in outcome.printed
+    assert outcome.printed.startswith(f"Reviewed {len(outcome.outputs['files']) - 5} changed files.")
     assert "Not reviewed: uv.lock" in (await review(angles=["style"], format="sarif"))[1].printed
     assert "The angles are" in (await review(angles=["speed"]))[1].error["message"]
 
