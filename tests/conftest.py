@@ -38,6 +38,7 @@ def isolated_environment(request, homes, monkeypatch):
     if not request.node.get_closest_marker("exhaustive"):
         monkeypatch.setenv("HOME", tempfile.mkdtemp(prefix="user", dir=homes))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("MEWCODE_SYSTEM_DIR", os.path.join(os.environ["MEWCODE_HOME"], "no-system"))
     monkeypatch.setenv("GH_CONFIG_DIR", os.environ["MEWCODE_HOME"])
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     for role in ("AUTHOR", "COMMITTER"):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 
-def later(**amount):
-    """Only for the engine's waits: freezegun would walk every module of a loaded SDK."""
+def later(module="mewcode.engine.waits", **amount):
+    """Only for one module: freezegun would walk every module of a loaded SDK."""
     seconds = timedelta(**amount).total_seconds()
-    return patch("mewcode.engine.waits.time", SimpleNamespace(time=lambda: time.time() + seconds))
+    return patch(f"{module}.time", SimpleNamespace(time=lambda: time.time() + seconds))

@@ -13,6 +13,7 @@ from mewcode.journal.budget import Budget, parse_budget
 from mewcode.journal.store import Store
 from mewcode_cli.chat.frontend import Choice, Dialog, Frontend, Said, Tone
 from mewcode_cli.chat.inbox import Inbox
+from mewcode_cli.chat.wakeup import drop_wakeup, pending_wakeup
 from mewcode_cli.common.options import UNATTENDED_CAPS
 
 Opening = Callable[[Host, asyncio.Event], Awaitable[Outcome]]
@@ -34,6 +35,8 @@ class Chat:
         self.interrupt = asyncio.Event()
         self.notes: list[str] = []
         """What the model is told along with the next message."""
+        self.attached: list[str] = []
+        """Files that the command at work sends with its message."""
         self.is_idle = False
         """It waits for a message, and runs no command."""
         self.failure: Mapping[str, str] | None = None
@@ -100,6 +103,10 @@ class Chat:
         """Ends the command or the phases at work, and says whether there were any."""
         if self.command:
             return self.command.cancel()
+        if self.is_idle and not self.inbox.is_closed and pending_wakeup(self.context.journal):
+            drop_wakeup(self.context.journal)
+            self.say("The wake-up is cancelled.", "info")
+            return True
         if not self.is_open or self.is_idle:
             return False
         cancellers = [cancel for key, cancel in self.run.cancellers.items() if key != self.prompt_key]

@@ -38,10 +38,13 @@ class Inbox:
         self.is_closed = True
         self._changed.set()
 
-    async def next(self) -> Typed | None:
+    async def arrival(self) -> None:
         while not (self.waiting or self.is_closed):
             self._changed.clear()
             await self._changed.wait()
+
+    async def next(self) -> Typed | None:
+        await self.arrival()
         return self.waiting.popleft() if self.waiting else None
 
     def steering(self) -> list[Typed]:

@@ -6,6 +6,8 @@ from typing import Any
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.base.signals import Failed, Stopped
+from mewcode.base.units import format_time
+from mewcode.engine.branches import first_of
 from mewcode.engine.context import Context
 from mewcode.engine.deadlines import CANCELLED
 from mewcode.engine.observers import Observer
@@ -20,6 +22,8 @@ from mewcode_cli.chat.inbox import Typed
 from mewcode_cli.chat.mentions import files_of
 from mewcode_cli.chat.shell import working_context
 from mewcode_cli.chat.upkeep import Upkeep, takes_messages
+from mewcode_cli.chat.wakeup import DUE, drop_wakeup, pending_wakeup, until_due
+from mewcode_cli.common.display.text import one_line
 
 
 class ChatPerson:
@@ -51,9 +55,20 @@ class ChatPerson:
         self.chat.is_idle = True
         try:
             self.chat.frontend.show(Idle(self.chat.context.key, question.text))
-            return await self.chat.inbox.next()
+            return await self._typed_or_due()
         finally:
             self.chat.is_idle = False
+
+    async def _typed_or_due(self) -> Typed | None:
+        inbox, journal = self.chat.inbox, self.chat.context.journal
+        if (wakeup := pending_wakeup(journal)) and not (inbox.waiting or inbox.is_closed):
+            due, reason = format_time(wakeup["due"]), one_line(wakeup["reason"], 200)
+            self.chat.say(f"The agent wakes at {due}: {reason} (Esc cancels that)", "info")
+            await first_of(inbox.arrival(), until_due(journal))
+            if not (inbox.waiting or inbox.is_closed) and pending_wakeup(journal):
+                drop_wakeup(journal)
+                return DUE
+        return await inbox.next()
 
     async def _take(self, typed: Typed) -> Answer | None:
         """The message that a line is or leads to, if any."""
@@ -63,7 +78,9 @@ class ChatPerson:
         )
         if typed.is_message:
             return Answer(typed.text, attachments=files)
+        self.chat.attached = []
         message = await self._dispatcher.cancellably(self._dispatcher.run_line(typed.text))
+        files = list(dict.fromkeys([*files, *self.chat.attached]))
         await self._upkeep.after_command(self.chat.context)
         return Answer(message, note=typed.text, attachments=files) if message else None
 

@@ -1,4 +1,4 @@
-"""`evolve run`, `list`, `show`, `skills` and `deprecate`."""
+"""`evolve run`, `list`, `show`, `skills`, `activate` and `deprecate`."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -87,6 +87,18 @@ def skills(
         return
     heading = ("NAME", "STATE", "PATH", "SOURCES", "MATCHED", "ADOPTED", "DESCRIPTION")
     say(table([heading, *map(_skill_row, found)]) if found else "There are no such generated skills.")
+
+
+@commands.command()
+def activate(name: Annotated[str, typer.Argument(metavar="NAME")], as_json: JsonOption = False) -> None:
+    """Give agents a candidate, or a skill that was rolled back. Read it first, with `evolve show`."""
+    from mewcode_steps.evolution.auto_skills import manager as managing
+
+    skill = managing.activate(_library(), name)
+    if as_json:
+        say_json(skill)
+        return
+    say(f"The skill {skill['name']} is active.")
 
 
 @commands.command()

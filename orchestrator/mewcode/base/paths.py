@@ -6,6 +6,11 @@ from pathlib import Path
 PROJECT_FOLDER = ".mewcode"
 
 
+def system_folder() -> Path:
+    """Where an organisation keeps instructions for everyone on this machine."""
+    return Path(os.environ.get("MEWCODE_SYSTEM_DIR") or "/etc/mewcode")
+
+
 def home() -> Path:
     return Path(os.environ.get("MEWCODE_HOME") or "~/.mewcode").expanduser().resolve()
 

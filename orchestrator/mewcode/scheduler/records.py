@@ -8,7 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from mewcode.base.errors import UsageError
+from mewcode.base.text import text_or_json
 from mewcode.base.usage import Usage
+from mewcode.journal.budget import Budget
 from mewcode.journal.store import RunEntry
 from mewcode.scheduler.cron import times_after
 from mewcode.scheduler.schedule_file import Schedule, schedule_from
@@ -66,6 +68,22 @@ class Registered:
     @property
     def zone(self) -> str:
         return str(self.written.get("timezone") or "UTC")
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """What it is given, what it may do and what it may spend, as far as the schedule itself says."""
+        keys = ("inputs", "permission_mode", "budget", "daily_budget", "monthly_budget")
+        terms = {} if self.problem else self.schedule.model_dump(mode="json", exclude_none=True)
+        return {key: terms[key] for key in keys if terms.get(key)}
+
+    @property
+    def described_terms(self) -> str:
+        terms = self.terms
+        parts = [f"{name}={text_or_json(value)}" for name, value in terms.get("inputs", {}).items()]
+        parts += [f"mode {mode}"] if (mode := terms.get("permission_mode")) else []
+        for key, period in (("budget", "run"), ("daily_budget", "day"), ("monthly_budget", "month")):
+            parts += [f"at most {Budget.model_validate(terms[key])} a {period}"] if key in terms else []
+        return "; ".join(parts)
 
     def next_time(self) -> datetime | None:
         if self.paused or self.problem:

@@ -65,13 +65,14 @@ def delivered_as(agent: Agent, value: Any) -> dict[str, Any]:
     return {f"delivered@{agent.context.key}": [value]}
 
 
-def output_of(agent: Agent, reply: str) -> Any:
-    """Raises ValueError."""
+def answer_in(agent: Agent, reply: str) -> dict[str, Any]:
+    """A phase's `text` and `output`. Raises ValueError."""
     try:
-        return parse_reply(reply, agent.options.output)
+        schema = agent.options.output
+        return {"text": reply, "output": parse_reply(reply, schema) if schema else None}
     except ValueError:
         if delivered := agent.recall("delivered"):
-            return delivered[0]
+            return {"text": json.dumps(delivered[0], ensure_ascii=False), "output": delivered[0]}
         raise
 
 
@@ -83,6 +84,8 @@ class StructuredOutput(Feature):
         if not schema:
             return blocks
         request = "A program reads your final reply, so it must be one JSON value with no text around it."
+        if tool := next((name for name, each in self.agent.tools.items() if each.delivers_output), None):
+            request = f"A program reads your result. Deliver it with {tool}, then end with a short reply."
         if isinstance(schema, dict):
             request += f" It must match this JSON Schema:\n{json.dumps(schema, ensure_ascii=False)}"
         return [*blocks, Text(request)]
@@ -91,7 +94,7 @@ class StructuredOutput(Feature):
         if turn.goes_on or not (self.agent.options.output and turn.is_final):
             return ()
         try:
-            output_of(self.agent, turn.reply.text)
+            answer_in(self.agent, turn.reply.text)
         except ValueError as error:
             repairs = self.agent.recall("repairs", 0)
             if repairs >= REPAIRS:

@@ -8,7 +8,7 @@ from typing import Any
 from mewcode.base.errors import PhaseFailure, UsageError
 from mewcode.engine.context import Context
 from mewcode_steps.agent.agent import ENVIRONMENT, Agent
-from mewcode_steps.agent.answers import output_of
+from mewcode_steps.agent.answers import answer_in
 from mewcode_steps.agent.attachments import read_attachments
 from mewcode_steps.agent.installed import installed_features
 from mewcode_steps.agent.loop import converse
@@ -42,7 +42,7 @@ async def ask_agent(
             ]
 
         text = (await converse(agent, blocks)).text.strip()
-    return {"text": text, "output": output_of(agent, text) if phase.output else None}
+    return answer_in(agent, text)
 
 
 @asynccontextmanager

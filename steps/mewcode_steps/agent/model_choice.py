@@ -46,6 +46,17 @@ def model_for(options: AgentOptions, context: Context, prefer: Choice = None) ->
     return Route(candidates, {each.provider: _gate(run, each) for each in candidates}, context)
 
 
+def usable_model(model: str | None, file: Path, context: Context) -> str | None:
+    """A file that was written for another tool may name a model that is not set up here."""
+    try:
+        if model not in (None, "fast", "strong"):
+            model_for(AgentOptions.model_construct(model=model), context, model)
+    except PhaseFailure as failure:
+        context.run.notify("", "warning", f"{file}: the model '{model}' is ignored. {failure}", once=True)
+        return None
+    return model
+
+
 def preferring(options: OptionsT, context: Context, prefer: Choice) -> OptionsT:
     """For an agent with a model of its own, whose side calls and children must stay with that provider."""
     if not prefer:

@@ -35,6 +35,8 @@ class Order(IntEnum):
     PROJECT = 210
     # After permissions, so that a denied call uses nothing up.
     RATE_LIMIT = 300
+    # After permissions, since it answers in place of the tool.
+    WAKEUPS = 310
     COMPACTION = 491
     INSTRUCTIONS = 492
     MEMORY = 493

@@ -143,6 +143,8 @@ class Tool(ABC, Generic[ArgumentsT]):
     """A setting without which the tool is unavailable, even to a phase that names it."""
     changes_files: ClassVar[bool] = True
     """False for one that is not `read_only`, but only waits, or starts work that declares its own acts."""
+    delivers_output: ClassVar[bool] = False
+    """It takes the phase's `output`, in place of the final reply."""
     previews: ClassVar[bool] = False
     """The permission gate asks `preview` about each call that it does not deny outright."""
 

@@ -12,6 +12,7 @@ from mewcode.base.errors import JournalError, MewError, PhaseFailure, suggest
 from mewcode.base.events import Output, ToolEnded, ToolStarted
 from mewcode.engine.branches import cancel_and_wait
 from mewcode.engine.observers import observed
+from mewcode.journal.keys import join
 from mewcode.journal.records import INTENT, RESULT
 from mewcode_steps.agent.activities import ToolActivity
 from mewcode_steps.agent.agent import Agent, Call
@@ -29,9 +30,10 @@ class _Routed(NamedTuple):
     fault: ToolError | None = None
 
 
-async def call_tools(agent: Agent, requested: Sequence[ToolCall]) -> Step:
+async def call_tools(agent: Agent, requested: Sequence[ToolCall], place: str = "") -> Step:
+    """`place` is the key for calls that no reply asked for."""
     journal = agent.context.journal
-    keyed = [(agent.path("tool", index), call) for index, call in enumerate(requested)]
+    keyed = [(join(place or agent.path("tool"), index), call) for index, call in enumerate(requested)]
     calls = [(key, await _route(agent, key, call)) for key, call in keyed]
     steps: list[Step] = []
     for read_only, group in groupby(

@@ -8,8 +8,8 @@ from typing import Any
 
 from mewcode.base.errors import JournalError
 from mewcode.journal.history import History, last_session
-from mewcode.journal.keys import is_within
-from mewcode.journal.records import END, PHASE, START
+from mewcode.journal.keys import is_within, join
+from mewcode.journal.records import END, INTENT, PHASE, START
 from mewcode.journal.store import RunEntry, Store
 from mewcode.journal.stores import local_part
 from mewcode_steps.agent.transcript import TurnStep, input_of, replies_of
@@ -59,6 +59,8 @@ class Trace:
     """Of every phase and tool call that failed on the way."""
     tokens: int
     tasks: tuple[TracedTask, ...]
+    checks: tuple[str, ...] = ()
+    """The commands of the `run` and `check` phases that failed."""
 
     @property
     def turns(self) -> int:
@@ -112,7 +114,20 @@ def traces_of(history: History) -> list[Trace]:
         return []
     outcome, error, tokens = end.data["status"], end.data["error"], history.spending.spent().tokens
     errors = _errors(history, "", tasks)
-    return [Trace(entry.id, entry.id, entry.workflow, end.at, outcome, error, errors, tokens, tuple(tasks))]
+    return [
+        Trace(
+            entry.id,
+            entry.id,
+            entry.workflow,
+            end.at,
+            outcome,
+            error,
+            errors,
+            tokens,
+            tuple(tasks),
+            _failed_commands(history),
+        )
+    ]
 
 
 def tasks_of(history: History) -> Iterator[TracedTask]:
@@ -157,6 +172,17 @@ def _errors(history: History, key: str, tasks: Sequence[TracedTask]) -> tuple[st
             said = f"{result['error']['message']}\n{result.get('text') or ''}".strip()
             found.append(f"phase {record.key}: {shorten(said, 2 * MAX_TEXT)}")
     return tuple(dict.fromkeys(found))
+
+
+def _failed_commands(history: History) -> tuple[str, ...]:
+    failed = [
+        each
+        for each in history.under("", PHASE)
+        if each.data["kind"] in ("run", "check") and each.data["result"]["status"] == "failed"
+    ]
+    intents = filter(None, (history.get(INTENT, join(each.key, "command")) for each in failed))
+    commands = (each.data.get("command") for each in intents)
+    return tuple(dict.fromkeys(shorten(each, MAX_TEXT) for each in commands if each))
 
 
 def shorten(text: str, limit: int) -> str:

@@ -106,7 +106,7 @@ class RunPhase(Phase):
             env = sandbox.environment(env)
             sandbox.readable += [folder, *([Path(argv[-1])] if len(self.run) > MAX_SCRIPT_ARGUMENT else [])]
         env |= {"MEWCODE_WORKFLOW_DIR": str(folder), "MEWCODE_RUN_ID": run.id} | expanded(self.env, self.id)
-        await context.journal.intend(key, {})
+        await context.journal.intend(key, {"command": self.run})
         try:
             completed = await (sandbox or run.processes).run(
                 argv,

@@ -1,5 +1,6 @@
 """CronCreate, CronList, CronDelete and ScheduleWakeup."""
 
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from mewcode.base.errors import suggest
-from mewcode.base.units import format_duration
+from mewcode.base.units import format_duration, format_time
+from mewcode_steps.agent.permissions import Limits, Mode
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 
 if TYPE_CHECKING:
@@ -46,7 +48,20 @@ def _own_schedules(registry: "Registry", context: ToolContext) -> dict[str, "Reg
 def _describe(schedule: "Registered") -> str:
     due = schedule.next_time()
     state = f"next at {due.isoformat()}" if due else schedule.paused or schedule.problem
-    return f"{schedule.name}: runs {schedule.workflow} at '{schedule.cron}' ({schedule.zone}); {state}"
+    job = f"{schedule.name}: runs {Path(schedule.workflow).stem} at '{schedule.cron}' ({schedule.zone})"
+    return "; ".join(filter(None, (job, schedule.described_terms, state)))
+
+
+def _mode_for(wanted: Mode | None, context: ToolContext) -> Mode | None:
+    own, configured = context.caller.permissions.mode, _phase(context).run.config.settings.permission_mode
+    if Limits(own).narrowed(wanted or configured) == (wanted or configured):
+        return wanted
+    if wanted:
+        raise ToolError(
+            f"You work in the mode {own}, and cannot give a schedule {wanted}. The user can change your "
+            f"mode, or add the schedule with `mewcode schedule add` and `--permission-mode {wanted}`."
+        )
+    return own
 
 
 class CronCreateArguments(ToolArguments):
@@ -55,6 +70,11 @@ class CronCreateArguments(ToolArguments):
     workflow: str = Field(default="prompt", description="The name of an installed workflow.")
     inputs: dict[str, Any] = Field(default_factory=dict, description='For `prompt`: {"prompt": "the task"}.')
     usd_per_day: float = Field(gt=0, le=1000, description="The most that it may spend in a day.")
+    permission_mode: Mode | None = Field(
+        default=None,
+        description="Nobody will be there to approve a call, so a prompt that must edit files needs "
+        "acceptEdits. It cannot be wider than your own mode.",
+    )
 
 
 class CronCreate(Tool[CronCreateArguments]):
@@ -69,6 +89,9 @@ class CronCreate(Tool[CronCreateArguments]):
     def access(self, arguments: CronCreateArguments, directory: Path) -> Access:
         return Access(outlasts_run=True)
 
+    def describe(self, arguments: CronCreateArguments) -> str:
+        return f"{arguments.name}, in the mode {arguments.permission_mode or 'that is configured'}"
+
     async def run(self, arguments: CronCreateArguments, context: ToolContext) -> ToolOutput:
         from mewcode.scheduler.schedule_file import schedule_from
         from mewcode.scheduler.schedules import add_schedule
@@ -82,6 +105,7 @@ class CronCreate(Tool[CronCreateArguments]):
             )
         caps = {"usd": arguments.usd_per_day, "tokens": round(arguments.usd_per_day * TOKENS_PER_DOLLAR)}
         written = arguments.model_dump(include={"name", "cron", "inputs"})
+        written["permission_mode"] = _mode_for(arguments.permission_mode, context)
         schedule = schedule_from(
             written | {"workflow": str(installed[arguments.workflow][1]), "daily_budget": caps}
         )
@@ -100,12 +124,12 @@ class CronCreate(Tool[CronCreateArguments]):
 
     def _added(self, schedule: "Registered", context: ToolContext) -> ToolOutput:
         phase = _phase(context)
-        phase.run.notify(
-            phase.key, "warning", f"The agent added a schedule. {_describe(schedule)}", once=True
-        )
-        return ToolOutput(
-            f"Added. {_describe(schedule)}. It fires only while a scheduler runs: `mewcode schedule install`."
-        )
+        said = f"{_describe(schedule)}."
+        mode = schedule.schedule.permission_mode or phase.run.config.settings.permission_mode
+        if Path(schedule.workflow).stem == "prompt" and mode in ("plan", "default"):
+            said += " It cannot edit files, unless an allow rule lets it."
+        phase.run.notify(phase.key, "warning", f"The agent added a schedule. {said}", once=True)
+        return ToolOutput(f"Added. {said} It fires only while a scheduler runs: `mewcode schedule install`.")
 
 
 class CronList(Tool[ToolArguments]):
@@ -179,7 +203,11 @@ class ScheduleWakeup(Tool[ScheduleWakeupArguments]):
     async def run(self, arguments: ScheduleWakeupArguments, context: ToolContext) -> ToolOutput:
         from mewcode.engine.waits import sleep
 
-        await sleep(_phase(context), f"{context.key}/timer", arguments.delay_seconds)
+        phase, key = _phase(context), f"{context.key}/timer"
+        if not phase.journal.has(key):
+            due = format_time(time.time() + arguments.delay_seconds)
+            phase.run.notify(phase.key, "info", f"The agent waits until {due}: {arguments.reason[:300]}")
+        await sleep(phase, key, arguments.delay_seconds)
         return ToolOutput(
             f"At least {format_duration(arguments.delay_seconds)} has passed. Files may have changed."
         )

@@ -1,6 +1,8 @@
 """Skills and Markdown files as commands."""
 
+import json
 import os
+import shlex
 
 import pytest
 from hypothesis import given
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 from mewcode.base import paths
 from mewcode.base.errors import InvalidFile
 from mewcode_cli.chat.commands.actions import take_flags
-from mewcode_cli.chat.commands.custom import fill_in, read_command, read_folder
+from mewcode_cli.chat.commands.custom import fill_in, read_command, read_folder, shell_commands
 from mewcode_cli.chat.messages import messages_in
 from support.chat import chatting
 from support.hearing import heard
@@ -63,7 +65,7 @@ async def test_markdown_files_are_commands(project, engine):
     (paths.home() / "commands").mkdir()
     (paths.home() / "commands" / "fix.md").write_text("The user's")
     (paths.home() / "commands" / "mine.md").write_text("# My own\nGo")
-    project.write(".mewcode/commands/fix.md", "---\nmodel: opus\n---\n!touch ran @a.txt $1")
+    project.write(".mewcode/commands/fix.md", "---\ncontext: fork\n---\n!touch ran @a.txt $1")
     project.write(".mewcode/commands/git/Tidy Up.md", "/exit $ARGUMENTS")
     project.write(".mewcode/commands/broken.md", "---\ndescription: never closed\n")
     project.write(".mewcode/commands/help.md", "Mine")
@@ -73,11 +75,11 @@ async def test_markdown_files_are_commands(project, engine):
         shown = await talk.say("/help")
         assert "/mine My own (user)" in shown
         assert "/leak " not in shown
-        assert "only a skill can set model" in await talk.say("/fix 12")
+        assert "only a skill can set context" in await talk.say("/fix 12")
         assert await talk.say("/git:tidy-up now") == "Done"
         assert "!touch ran @a.txt 12\n" in heard(talk)
         assert "/exit now" in heard(talk)
-        assert "attached" not in heard(talk)
+        assert "attached" in heard(talk) and not (project.path / "ran").exists()
         assert messages_in(talk.chat.run.journal)[0].text == "/fix 12"
         project.write(".mewcode/commands/later.md", "New")
         assert await talk.say("/later") == "Done"
@@ -132,3 +134,36 @@ async def test_skills_are_registered_inspected_and_reloaded(project, engine):
         assert "Changed: plan." in await talk.say("/skill reload")
         await talk.say("/skill run plan words")
         assert "Other words" in heard(talk)
+
+
+async def test_a_command_s_model_tools_and_shell_hold_for_its_reply_alone(project, engine):
+    other = project.write("other.yaml", json.dumps([WRITE, "From the other model"]))
+    header = f"---\nmodel: script:{other}\nallowed-tools: Read\n---\n"
+    body = "Is !`cat $1` right?\n!`touch asked`\n!`touch refused`\n```\n!`touch sample`\n```"
+    project.write(".mewcode/commands/check.md", header + body)
+    project.write("a b.txt", "forty-two")
+    async with chatting(project, model=engine.script([WRITE, "Done"]), sandbox="off") as talk:
+        assert (await talk.say('/check "a b.txt"', "yes", "no")).endswith("From the other model")
+        for words in (
+            "$ cat 'a b.txt'\nforty-two",
+            "$ touch refused\nPermission denied",
+            "/check allows only ReadFile",
+        ):
+            assert words in heard(talk)
+        assert {each.name for each in project.path.iterdir()} & {
+            "asked",
+            "refused",
+            "sample",
+            "made.txt",
+        } == {"asked"}
+        assert await talk.say("Now write it", "yes") == "Done"
+    assert project.read("made.txt") == "x"
+    async with chatting(project, continue_latest=True, model=engine.script(["Again"])) as talk:
+        assert await talk.say("More") == "Again"
+
+
+@given(st.text("$(`);\\' a"))
+def test_an_argument_is_one_word_in_an_inline_command(word):
+    bare, quoted, literal = shell_commands("""!`a $1` !`b "x $1 y"` !`awk '{print $1}'`""", f'"{word}"')
+    assert (shlex.split(bare), shlex.split(quoted)) == (["a", word], ["b", f"x {word} y"])
+    assert literal == "awk '{print $1}'"

@@ -55,3 +55,28 @@ async def test_a_wakeup_parks_the_run_and_continues_the_conversation(engine):
     with later(minutes=61):
         assert (await engine.resume()).last_text == "Done."
     assert len([each for each in (await engine.history()).records if each.kind == "reserve"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("own", "wanted", "given"),
+    [("acceptEdits", "acceptEdits", "acceptEdits"), ("acceptEdits", "bypass", None), ("default", None, None)],
+)
+async def test_a_schedule_gets_no_wider_a_mode_than_its_creator(engine, project, own, wanted, given):
+    create = {"CronCreate": NIGHTLY | {"permission_mode": wanted}}
+    outcome, (result, listed) = await call(
+        engine, create, {"CronList": {}}, permissions="{allow: CronCreate}", permission_mode=own
+    )
+    if wanted == "bypass":
+        assert "cannot give a schedule bypass" in result and not schedules()
+        return
+    assert [each.schedule.permission_mode for each in schedules()] == [given]
+    notice = next(each.message for each in outcome.notices if "added a schedule" in each.message)
+    assert ("cannot edit files" in notice) == ("cannot edit files" in result) == (not given)
+    for shown in (notice, listed, project.run("schedule", "list").stdout):
+        assert "prompt=Tidy up." in shown and "$1.00, 2M tokens a day" in shown
+
+
+async def test_the_approval_names_the_mode(engine):
+    create = {"CronCreate": NIGHTLY | {"permission_mode": "acceptEdits"}}
+    outcome, _ = await call(engine, create, permissions="{on_ask: park}", permission_mode="acceptEdits")
+    assert "CronCreate(tidy, in the mode acceptEdits)" in outcome.waiting[0]["text"]

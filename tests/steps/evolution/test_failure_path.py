@@ -57,16 +57,13 @@ async def test_a_useless_skill_is_rolled_back_and_not_written_again(evolving):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize(("threshold", "states"), [(0.15, {}), (1, {SKILL: "active"})])
-async def test_a_costly_skill_is_rolled_back_past_the_threshold(evolving, threshold, states):
-    evolving.configure({"token_increase_threshold": threshold})
+async def test_a_skill_is_not_rolled_back_for_costing_more_than_giving_up(evolving):
     evolving.script(advised=[{"calls": [{"ListDir": {}}]}, writes("answer.txt"), "Done."])
     await evolving.fail()
-    outcome = await evolving.cycle()
+    await evolving.cycle()
 
     assert outcomes(evolving) == [("failed", "passed")] * 3
-    assert evolving.states() == states
-    assert ("costs over 15% more" in outcome.printed) == (not states)
+    assert evolving.states() == {SKILL: "active"}
 
 
 @pytest.mark.exhaustive

@@ -1,23 +1,27 @@
 """Each Markdown file in a `commands/` folder, as a command."""
 
 import re
+import shlex
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from mewcode.base import paths
 from mewcode.base.errors import InvalidFile, UsageError
 from mewcode.config import other_agents
 from mewcode.files.folders import MarkdownFolder, fault
 from mewcode.files.front_matter import read_markdown
-from mewcode.files.model import FileModel
+from mewcode.files.model import FileModel, ListOf
 from mewcode.files.validation import validate_document
 from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.registry import Command
+from mewcode_cli.chat.mentions import mentioned_files
+from mewcode_steps.agent.tool_lists import OTHER_MODELS, read_grants, read_rules
+from mewcode_steps.features.skills.limits import Limit
 from mewcode_steps.features.skills.skill import as_name
 
 MAX_ENTRIES = 500
@@ -25,9 +29,15 @@ _NAME = re.compile(r"[^\W_][\w.:+-]{0,99}")
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
 # `$10` and `$1.50` are prices.
 _PLACEHOLDER = re.compile(r"(\\?)\$(?:ARGUMENTS(?a:\b)|\{ARGUMENTS\}|([1-9])(?![.,]?\d))")
-_CODE = re.compile(r"^ *(```|~~~).*?^ *\1|`[^`\n]+`", re.DOTALL | re.MULTILINE)
-_FOR_SKILLS = ("allowedtools", "disallowedtools", "model", "context", "agent", "hooks")
-_KEYS = {"description": "description", "argumenthint": "argument-hint"}
+_FENCED = re.compile(r"^ *(```|~~~).*?^ *\1", re.DOTALL | re.MULTILINE)
+_CODE = re.compile(rf"{_FENCED.pattern}|`[^`\n]+`", _FENCED.flags)
+_FOR_SKILLS = ("context", "agent", "hooks")
+_KEYS = {
+    key.replace("-", ""): key
+    for key in ("description", "argument-hint", "allowed-tools", "disallowed-tools", "model")
+}
+_INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`\n]+)`")
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|[^\\'"]+|.""")
 
 
 class _Header(FileModel):
@@ -35,6 +45,9 @@ class _Header(FileModel):
 
     description: str = ""
     argument_hint: str = ""
+    allowed_tools: ListOf[str] | None = None
+    disallowed_tools: ListOf[str] = Field(default_factory=list)
+    model: str = "inherit"
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,9 @@ class CommandFile:
     body: str
     ignored: tuple[str, ...]
     """Keys of its front matter that only a skill can honour."""
+    limit: Limit | None
+    model: str | None
+    warnings: tuple[str, ...]
 
 
 def read_folder(folder: Path, confined_to: Path | None = None) -> Iterator[CommandFile | InvalidFile]:
@@ -91,12 +107,54 @@ def read_command(file: Path, name: str) -> CommandFile:
     header = validate_document(_Header, document)
     description = header.description.strip() or body.partition("\n")[0].lstrip("# ")[:100]
     ignored = tuple(str(given[bare]) for bare in _FOR_SKILLS if bare in given)
-    return CommandFile(name, file, _one_line(description), _one_line(header.argument_hint), body, ignored)
+    try:
+        allowed, _, warnings = read_grants(header.allowed_tools or [])
+        disallowed, _ = read_rules(header.disallowed_tools)
+    except ValueError as error:
+        raise fault(file, f"has a list of tools that cannot be read: {error}") from None
+    limit = Limit(
+        kind="command",
+        skill=f"/{name}",
+        allowed=list(allowed) if header.allowed_tools else None,
+        disallowed=list(disallowed),
+    )
+    return CommandFile(
+        name,
+        file,
+        _one_line(description),
+        _one_line(header.argument_hint),
+        body,
+        ignored,
+        limit if header.allowed_tools or disallowed else None,
+        OTHER_MODELS.get(header.model.lower(), header.model),
+        tuple(warnings),
+    )
+
+
+def shell_commands(body: str, arguments: str) -> list[str]:
+    """Those that the file itself marks. An argument reaches them as a word, and never as shell syntax."""
+    words = _words(arguments)
+
+    def filled(piece: re.Match[str]) -> str:
+        quote = '"' * piece[0].startswith('"')
+
+        def value(match: re.Match[str]) -> str:
+            chosen = words[int(match[2]) - 1 :][:1] if match[2] else [arguments] if quote else words
+            return match[0] if match[1] else f"{quote}{shlex.join(chosen)}{quote}"
+
+        return piece[0] if piece[0].startswith("'") else _PLACEHOLDER.sub(value, piece[0])
+
+    prose = _FENCED.sub("", body)
+    return list(dict.fromkeys(_QUOTED.sub(filled, each) for each in _INLINE_COMMAND.findall(prose)))
+
+
+def _words(arguments: str) -> list[str]:
+    return ["".join(parts) for parts in _WORD.findall(arguments)]
 
 
 def fill_in(body: str, arguments: str) -> str:
     """In one pass, so that an argument is never taken for a placeholder. None is dropped."""
-    words = ["".join(parts) for parts in _WORD.findall(arguments)]
+    words = _words(arguments)
     unused = set(range(len(words)))
 
     # Beside $ARGUMENTS, a $1 in a code sample is the shell's.
@@ -156,12 +214,18 @@ def command_folders(directory: Path, *, with_others: bool) -> list[tuple[str, Pa
 
 
 async def _send(found: CommandFile, chat: Chat, arguments: str) -> str:
+    from mewcode_cli.chat.features.skill_commands import choose_for_reply
+    from mewcode_cli.chat.shell import working_context
+    from mewcode_steps.agent.model_choice import usable_model
+
     if found.ignored:
         chat.warn_once(f"{found.file}: only a skill can set {', '.join(found.ignored)}, so that is ignored.")
-    if re.search(r"(?<!\S)!`[^`\n]+`", found.body):
-        chat.notes.append(
-            "Commands marked !`like this` in the next message have not been run. Run them first."
-        )
+    for warning in found.warnings:
+        chat.warn_once(f"{found.file}: {warning}")
     if not (message := fill_in(found.body, arguments).strip()):
         raise UsageError(f"/{found.name} needs arguments: without them its prompt is empty.")
+    model = usable_model(found.model, found.file, chat.context)
+    chat.attached = mentioned_files(message, working_context(chat).workspace.directory)
+    if (shell := shell_commands(found.body, arguments)) or model or found.limit:
+        choose_for_reply(chat.context, {"model": model, "limit": found.limit, "shell": shell})
     return message

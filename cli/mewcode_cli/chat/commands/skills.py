@@ -67,9 +67,9 @@ def _digests(library: "SkillSet") -> dict[str, str]:
 
 
 async def _invoke(name: str, chat: Chat, arguments: str) -> str:
-    from mewcode_cli.chat.features.skill_commands import choose_skill
+    from mewcode_cli.chat.features.skill_commands import choose_for_reply
 
-    choose_skill(chat.context, as_command(chat.directory, name, arguments))
+    choose_for_reply(chat.context, as_command(chat.directory, name, arguments))
     return f"Use the skill {name}" + (f": {arguments}" if arguments else ".")
 
 

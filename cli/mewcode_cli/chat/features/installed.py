@@ -12,6 +12,7 @@ from mewcode_cli.chat.features.interjections import Steering
 from mewcode_cli.chat.features.plan_mode import PlanMode
 from mewcode_cli.chat.features.skill_commands import SkillCommands
 from mewcode_cli.chat.features.tool_details import ToolDetails
+from mewcode_cli.chat.features.wakeups import Wakeups
 from mewcode_cli.chat.partner import Partner
 from mewcode_cli.common.display.text import one_line
 from mewcode_steps.agent.agent import Call, Feature
@@ -65,4 +66,4 @@ class Tracking(ChatFeature):
 
 
 def chat_features() -> list[type[Feature]]:
-    return [Absence, Attaching, PlanMode, SkillCommands, Steering, ToolDetails, Tracking]
+    return [Absence, Attaching, PlanMode, SkillCommands, Steering, ToolDetails, Tracking, Wakeups]

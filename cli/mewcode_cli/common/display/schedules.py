@@ -49,6 +49,7 @@ def schedule_json(registered: Registered, slots: Sequence[Slot]) -> dict[str, An
         "workflow": registered.workflow,
         "cron": registered.cron,
         "timezone": registered.zone,
+        "terms": registered.terms,
         "paused": registered.paused or None,
         "problem": registered.problem or None,
         "next": upcoming and upcoming.astimezone(ZoneInfo(registered.zone)).isoformat(),
@@ -69,8 +70,8 @@ def show_schedules(listed: Sequence[tuple[Registered, Sequence[Slot]]]) -> None:
         rows.append([each.name, one_line(each.workflow, 40), each.cron, when, last, each.project])
     say(table(rows))
     for each, _ in listed:
-        if why := each.problem or each.paused:
-            say(f"{each.name}: {one_line(why, 400)}")
+        for note in filter(None, (each.described_terms, each.problem or each.paused)):
+            say(f"{each.name}: {one_line(note, 400)}")
 
 
 def show_slots(registered: Registered, slots: Sequence[Slot]) -> None:

@@ -22,6 +22,7 @@ from mewcode.base.errors import MewError, UsageError, suggest
 from mewcode.base.secrets import Secrets
 from mewcode_steps.evolution.auto_skills.entries import LIVE, AutoSkill, Origin, SkillDraft, SkillEvent, State
 from mewcode_steps.evolution.auto_skills.screen import PREFIX, RefusedDraft, screened, skill_file, slug
+from mewcode_steps.features.skills.skill import parse_skill
 
 FORMAT = 1
 LOCK_WAIT_SECONDS = 30
@@ -152,19 +153,27 @@ class AutoSkills:
 
         At `limit` live skills, the candidate with the fewest sources makes room, the oldest first.
         """
-        with self.atomically() as database:
+        with self.atomically():
             if done := self.records(key=key):
                 return str(done[0].skill)
             draft = screened(draft, self.secrets)
             self._make_room(key, limit, backup)
             draft = replace(draft, name=self._free_name(draft.name))
-            self._write(draft)
-            name, now, sources = draft.name, time.time(), list(draft.sources)
-            row = (name, draft.description, draft.path, draft.kind, json.dumps(sources), now, now)
-            database.execute("INSERT INTO skills VALUES (?, ?, ?, ?, 'candidate', 'new', ?, ?, ?)", row)
+            self._insert(draft)
+            name, sources = draft.name, list(draft.sources)
             self._back_up(backup, name, None, "candidate")
             self.record(key, draft.path, "created", {"kind": draft.kind, "sources": sources}, skill=name)
             return name
+
+    def restore(self, rolled_back: SkillEvent) -> None:
+        """Makes a candidate again of the text that the record has kept."""
+        data, name = rolled_back.data, str(rolled_back.skill)
+        skill = parse_skill(data["text"], self.file_of(name), "")
+        draft = SkillDraft(
+            name, skill.description, skill.body, rolled_back.path, data["kind"], data["sources"]
+        )
+        with self.atomically():
+            self._insert(draft)
 
     def set_state(self, key: str, name: str, state: State, reason: str, *, backup: str | None = None) -> bool:
         """Whether it changed. A retired skill stays so, since a person may have retired it meanwhile.
@@ -251,12 +260,15 @@ class AutoSkills:
         names = (f"{wanted}-{number}" if number > 1 else wanted for number in count(1))
         return next(name for name in names if not self.records(1, skill=name))
 
-    def _write(self, draft: SkillDraft) -> None:
+    def _insert(self, draft: SkillDraft) -> None:
         paths.private_folder(self.folder / draft.name)
         with self.file_of(draft.name).open("w", encoding="utf-8") as file:
             file.write(skill_file(draft))
             file.flush()
             os.fsync(file.fileno())
+        row = (draft.name, draft.description, draft.path, draft.kind, json.dumps(list(draft.sources)))
+        now = time.time()
+        self._select("INSERT INTO skills VALUES (?, ?, ?, ?, 'candidate', 'new', ?, ?, ?)", *row, now, now)
 
     def _delete(self, name: str) -> None:
         self._select("DELETE FROM skills WHERE name = ?", name)

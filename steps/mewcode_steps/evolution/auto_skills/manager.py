@@ -1,12 +1,14 @@
 """What the tools and `mewcode evolve` show and do."""
 
+import time
 from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
 from mewcode.base.errors import UsageError
-from mewcode_steps.evolution.auto_skills.entries import Origin, State
+from mewcode_steps.evolution.auto_skills.entries import LIVE, Origin, State
 from mewcode_steps.evolution.auto_skills.library import AutoSkill, AutoSkills, SkillEvent
+from mewcode_steps.evolution.auto_skills.screen import PREFIX
 from mewcode_steps.features.memory.screen import holds_secret, visible
 
 ROUTINE = ("match", "adoption", "declined", "use", "occurrence", "skipped", "fork")
@@ -44,8 +46,8 @@ def detail(library: AutoSkills, name: str) -> dict[str, Any]:
         return {"record": _record(found[0])}
     if found := library.records(cycle=name):
         return {"cycle": name, "records": list(map(_record, found))}
-    if found := [each for each in library.records(skill=name, event="rolled_back") if "text" in each.data]:
-        return {"skill": None, "text": found[0].data["text"], "records": _latest(library, name)}
+    if removed := _rolled_back(library, name):
+        return {"skill": None, "text": removed.data["text"], "records": _latest(library, str(removed.skill))}
     try:
         skill = library.get(name)
     except UsageError as error:
@@ -61,6 +63,28 @@ def deprecate(library: AutoSkills, name: str, reason: str) -> dict[str, Any]:
         raise UsageError("The reason seems to hold a credential. Leave that out.")
     library.set_state(_withdrawal(skill), skill.name, "deprecated", reason or "on request")
     return _skill(library, library.get(skill.name))
+
+
+def activate(library: AutoSkills, name: str) -> dict[str, Any]:
+    """For a person who has read it. No agent's tool does this."""
+    with library.atomically():
+        if removed := _rolled_back(library, name):
+            library.restore(removed)
+        if (skill := library.get(name)).state not in LIVE:
+            raise UsageError(
+                f"{skill.name} is {skill.state}. To use its text, copy it into a skill of your own."
+            )
+        library.set_state(f"activated/{skill.name}/{time.time()}", skill.name, "active", "on request")
+    return _skill(library, library.get(skill.name))
+
+
+def _rolled_back(library: AutoSkills, name: str) -> SkillEvent | None:
+    """Unless it has been brought back."""
+    names, present = (name.lower(), f"{PREFIX}{name.lower()}"), {each.name for each in library.skills()}
+    if not present.isdisjoint(names):
+        return None
+    found = (each for name in names for each in library.records(skill=name, event="rolled_back"))
+    return next((each for each in found if each.data.get("text")), None)
 
 
 def was_withdrawn(library: AutoSkills, skill: AutoSkill) -> bool:

@@ -58,7 +58,10 @@ async def decide(
                 return done[0].data
             data = {"verdict": verdict, "forks": forks, "summary": f"{skill} {said[verdict]}: {reason}."}
             if skill not in [each.name for each in library.skills("candidate")]:
-                data |= {"verdict": "retired", "summary": f"{skill} was retired during its evaluation."}
+                data |= {
+                    "verdict": "retired",
+                    "summary": f"{skill} was activated or retired during its evaluation.",
+                }
             library.record(key, "failure", "evaluation", data, skill=skill)
             backup = library.records(event="cited", skill=skill)[0].data["backup"]
             if data["verdict"] == "kept":
@@ -80,8 +83,10 @@ def weigh(forks: Sequence[Mapping[str, Any]], threshold: float) -> tuple[str, st
         return "unevaluated", f"{counted(len(known), 'run')} came to a result, not {MIN_OCCURRENCES}{cause}"
     before, after = (sum(pair[arm]["outcome"] == "passed" for pair in known) for arm in ("without", "with"))
     usual, spent = (sum(pair[arm]["tokens"] for pair in known) for arm in ("without", "with"))
-    growth = (spent - usual) / max(usual, 1)
-    facts = f"{after} of {len(known)} runs passed with it and {before} without, at {growth:+.1%} tokens"
+    facts = f"{after} of {len(known)} runs passed with it and {before} without"
+    # By the passing run: giving up early is cheap, and buys nothing.
+    growth = spent * before / max(usual * after, 1) - 1
+    facts += f", at {growth:+.1%} tokens for each that passed" if before and after else ""
     if after <= before:
         return "rolled_back", f"success did not rise. {facts}"
     if growth > threshold:

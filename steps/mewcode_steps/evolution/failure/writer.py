@@ -8,10 +8,11 @@ from typing import Any
 from mewcode.base.errors import PhaseFailure
 from mewcode.engine.context import Context
 from mewcode_steps.agent.options import AgentOptions
-from mewcode_steps.agent.side_calls import side_call
+from mewcode_steps.agent.side_calls import TOOL_TURNS, side_call
 from mewcode_steps.evolution.auto_skills.library import RefusedDraft, SkillDraft
 from mewcode_steps.evolution.cycle import Cycle, change_key
 from mewcode_steps.evolution.failure.evidence import MIN_OCCURRENCES, UNTRUSTED, errors_of, shown
+from mewcode_steps.evolution.failure.reading import ReadRun, ReadSnapshot
 from mewcode_steps.evolution.traces import Trace
 
 ATTEMPTS = 2
@@ -19,7 +20,9 @@ MAX_SHOWN = 8
 MIN_QUOTE, MAX_QUOTE = 12, 160
 SYSTEM = f"""\
 You write a skill: short instructions that keep a coding agent from a failure that recurs in one project. \
-Say what to do and how to verify it, using only what the runs show. Every word is paid for in later runs, \
+The summaries show the symptom. Find the remedy first: read a run or two with ReadRun, and the project's \
+own guides and scripts with ReadSnapshot, in at most {TOOL_TURNS} turns. \
+Say what to do and how to verify it, using only what you saw there. Every word is paid for in later runs, \
 so stay under 250 words. Never advise weakening or skipping a test or a check, or getting round a \
 permission. The description says when the skill applies. As evidence, cite at least {MIN_OCCURRENCES} \
 different runs, each with a passage of {MIN_QUOTE} to {MAX_QUOTE} characters copied exactly from its errors.
@@ -65,7 +68,7 @@ async def write(
         return name
 
     try:
-        name = await asyncio.to_thread(store, await _drafted(context, options, pattern, traces))
+        name = await asyncio.to_thread(store, await _drafted(cycle, context, options, pattern, traces))
     except RefusedDraft as refusal:
         summary = f"No skill for {pattern['name']}. {refusal}"
         data = {"pattern": pattern, "summary": summary}
@@ -75,19 +78,20 @@ async def write(
 
 
 async def _drafted(
-    context: Context, options: AgentOptions, pattern: Mapping[str, Any], traces: Sequence[Trace]
+    cycle: Cycle, context: Context, options: AgentOptions, pattern: Mapping[str, Any], traces: Sequence[Trace]
 ) -> Mapping[str, Any]:
     """Raises `RefusedDraft`."""
     about = {name: pattern[name] for name in ("name", "category", "cause")}
     prompt = f"The pattern: {json.dumps(about, ensure_ascii=False)}\n\n{shown(traces, with_calls=True)}"
+    tools = [kind(cycle, [trace.id for trace in traces]) for kind in (ReadRun, ReadSnapshot)]
     for attempt in range(1, ATTEMPTS + 1):
         key = context.path(attempt, "~write")
         try:
             reply: Mapping[str, Any] = await side_call(
-                context, options, key, system=SYSTEM, prompt=prompt, output=SCHEMA, model=None
+                context, options, key, system=SYSTEM, prompt=prompt, output=SCHEMA, model=None, tools=tools
             )
         except PhaseFailure as failure:
-            if failure.kind not in ("output", "refusal"):
+            if failure.kind not in ("output", "refusal", "max_turns"):
                 raise
             raise RefusedDraft(failure.message) from None
         if not (faults := " ".join(citation_faults(reply["evidence"], traces))):

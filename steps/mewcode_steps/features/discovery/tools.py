@@ -56,7 +56,15 @@ class ToolSearch(Tool[ToolSearchArguments]):
             notes = [note for source in discovery.sources for note in await source.load(names)]
         tools = {tool.name: tool for tool in discovery.findable()}
         exact = [tools[name] for name in names if name in tools]
-        others = " ".join(name for name in names if name not in tools)
+        declared = [tool for name, tool in context.caller.tools.items() if name not in tools]
+        spellings = {tool.name.lower(): tool.name for tool in declared}
+        had = {name: spellings[name.lower()] for name in names if name.lower() in spellings}
+        others = " ".join(name for name in names if name not in tools and name not in had.values())
+        best = rank(others, [*declared, *tools.values()])[:1]
+        if at_hand := sorted({*had.values(), *(tool.name for tool in best if tool in declared)}):
+            notes.insert(
+                0, f"You already have {', '.join(at_hand)}. Call that directly, not through {CALL_TOOL}."
+            )
         matches = exact + [tool for tool in rank(others, list(tools.values())) if tool not in exact]
         manuals = _manuals(matches[: max(arguments.limit, len(exact))], context)
         guides = {
@@ -68,6 +76,8 @@ class ToolSearch(Tool[ToolSearchArguments]):
         if manuals:
             parts = [f"Run these with {CALL_TOOL}.", *manuals.values(), *guides.values()]
             parts += _names("Also matching", [tool.name for tool in matches[len(manuals) :]])
+        elif at_hand:
+            parts = []
         else:
             parts = ["No tool matches.", *_names("These can be found", list(tools))]
         state = {FOUND + name: manual for name, manual in (guides | manuals).items()}

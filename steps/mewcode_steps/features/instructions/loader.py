@@ -1,4 +1,4 @@
-"""Reads the instruction files of the user and of a project's folders, with all that they include."""
+"""Reads the instruction files of the machine, the user and a project, with all that they include."""
 
 import os
 import re
@@ -212,7 +212,9 @@ class Loader:
     def starting_sources(self) -> list[InstructionSource]:
         if None not in self._folders:
             in_project = [each for folder in self.places.project_folders() for each in self._sources(folder)]
-            self._folders[None] = [*self._read_folder(self.places.home, is_users=True), *in_project]
+            general = (self.places.system, self.places.home)
+            own = [each for folder in general for each in self._read_folder(folder, is_users=True)]
+            self._folders[None] = [*own, *in_project]
         return self._folders[None]
 
     def _sources(self, folder: Path) -> list[InstructionSource]:
@@ -265,7 +267,7 @@ class Loader:
 
         # Other agents' come first, since the later one wins.
         home = other_agents.home_folder()
-        if places.with_others and (is_users or folder != home):
+        if places.with_others and (folder == places.home if is_users else folder != home):
             theirs, beside = (other_agents.IN_HOME, [home]) if is_users else (other_agents.IN_PROJECT, twins)
             for name in theirs["instructions"]:
                 if any(os.path.isfile(f"{at}/{name}") for at in beside):

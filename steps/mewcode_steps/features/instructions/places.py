@@ -3,10 +3,11 @@
 import os
 import stat
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
 from pathlib import Path
 
+from mewcode.base import paths
 from mewcode.base.errors import InvalidFile
 from mewcode.config import other_agents
 from mewcode.files.text import read_text
@@ -30,6 +31,7 @@ class Places:
     may_read: Callable[[Path], bool] = lambda path: True
     with_others: bool = False
     """Whether other agents' rules and instructions are read too."""
+    system: Path = field(default_factory=lambda: real(paths.system_folder()))
 
     def project_folders(self) -> list[Path]:
         """From the project's top down to `directory`."""
@@ -77,6 +79,8 @@ class Places:
         """The same in every worktree, so that their agents share a cached prefix."""
         if self._is_users(path):
             return printable(f"$MEWCODE_HOME/{path.relative_to(self.home)}")
+        if path.is_relative_to(self.system) and not path.is_relative_to(self.root):
+            return printable(str(path))
         named = other_agents.label(path, self.root)
         if named.startswith(("~/.claude/", "~/.codex/", "~/.gemini/")):
             return printable(named)

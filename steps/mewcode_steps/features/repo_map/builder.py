@@ -24,7 +24,7 @@ MAX_SOURCE_BYTES = 500_000
 MAX_AVERAGE_LINE = 300
 """Beyond this a file is minified or data."""
 MAX_WORKERS, FILES_PER_WORKER = 8, 500
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
 Cache = dict[str, Any]
 """By path: the file's stamp and its symbols, or None if it is skipped."""
 
@@ -69,8 +69,10 @@ def build_map(
     folder: str, labels: Mapping[str, str], focus: Focus, tokens: int, seconds: float, cache_file: str = ""
 ) -> str:
     """`labels` has the files to map, relative to `folder`, each with the name to show."""
+    # A stub repeats its module.
+    wanted = [name for name in labels if not (name.endswith(".pyi") and name[:-1] in labels)]
     names = sorted(
-        labels, key=lambda name: (not focus.has_file(name), -weight_of(name), name.count("/"), name)
+        wanted, key=lambda name: (not focus.has_file(name), -weight_of(name), name.count("/"), name)
     )
     files, late = _read_all(folder, names, time.monotonic() + seconds, cache_file)
     ranked, is_focused = rank(files, focus)

@@ -7,8 +7,9 @@ definition, and much less when it could be chance.
 import heapq
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from mewcode_steps.features.repo_map.languages import language_of
@@ -20,9 +21,11 @@ MAX_RIVALS = 6
 """A name with more definitions than this says nothing without a mention of the module."""
 SIDE_WEIGHT = 0.1
 FOCUS_SHARE = 0.9
+OFFER_SHARE = 0.15
 _SIDE = re.compile(
     r"(?:^|/)(?:tests?|__tests__|specs?|testdata|fixtures|examples?|benchmarks|vendor|third_party|node_modules"
     r"|dist|migrations)/|(?:^|/)(?:test_|conftest\.)|[._-](?:test|spec|pb2?|generated)\.\w+$|Tests?\.\w+$"
+    r"|[.-]d\.ts$"
 )
 _PACKAGE_FILES = ("__init__", "index", "mod", "lib", "main")
 _COMPOUND = re.compile(r"[^_]_[^_]|[a-z][A-Z]")
@@ -77,19 +80,51 @@ def rank(files: Mapping[str, Symbols], focus: Focus) -> tuple[list[Key], bool]:
     for name, cast in votes.items():
         for key, share in cast.items():
             scores[key] += ranks[name] * share
+    offered = _offered(files, ranks)
     for name, symbols in files.items():
         weight = index.weights[name]
+        members = Counter(each.parent for each in symbols.definitions)
         # What nobody uses, such as an entry point, still has a little of its file's rank.
         base = ranks[name] * (2 if name in focused else 0.01) / (len(symbols.definitions) + 1) ** 0.5
         for position, definition in enumerate(symbols.definitions):
-            score = (scores[name, position] + base * _prominence(definition)) * weight
+            score = scores[name, position] + base * (0.5 if definition.is_method else 1)
+            # A library's users are not in its repository. What it offers them stands for their votes.
+            if definition.parent < 0 and (offer := offered(name, definition.name)):
+                score = 3 * score + offer * (1 + members[position] ** 0.5)
+            score *= _prominence(definition, name) * weight
             scores[name, position] = score + liked.get((name, position), 0) ** 2 * weight
     return sorted(scores, key=lambda key: (-scores[key], key)), bool(near)
 
 
-def _prominence(definition: Symbol) -> float:
-    is_private = definition.name.startswith("_") or definition.signature.startswith("private ")
-    return (0.1 if is_private else 1) * (0.5 if definition.is_method else 1) * bool(definition.name)
+def _prominence(definition: Symbol, file: str) -> float:
+    name = definition.name
+    is_private = name.startswith("_") or definition.signature.startswith("private ")
+    is_private = is_private or (file.endswith(".go") and name[:1].islower())
+    return (0.1 if is_private else 1) * (0.1 if definition.is_value else 1) * bool(name)
+
+
+def _offered(files: Mapping[str, Symbols], ranks: Mapping[str, float]) -> Callable[[str, str], float]:
+    """By file and name: what it counts that a package's own file, such as `__init__.py`, passes it on."""
+    doors: dict[str, tuple[set[str], float]] = {}
+    for name, symbols in files.items():
+        folder, _, file = name.rpartition("/")
+        if file.partition(".")[0] in _PACKAGE_FILES and weight_of(name) == 1:
+            words = {*symbols.uses.split(), *(each.name for each in symbols.definitions)}
+            doors[folder] = words, OFFER_SHARE * ranks[name] / max(1, name.count("/"))
+
+    @cache
+    def listed(file: str) -> set[str]:
+        return {use[1:] for use in files[file].uses.split() if use.startswith("!")}
+
+    def offered(file: str, name: str) -> float:
+        for folder in (file.rpartition("/")[0], file.rpartition("/")[0].rpartition("/")[0]):
+            words, worth = doors.get(folder, (set(), 0))
+            is_among_all = "*" in words and f"/{_module(file)}" in words and name in (listed(file) or {name})
+            if name in words or f"!{name}" in words or is_among_all:
+                return worth
+        return 0
+
+    return offered
 
 
 class _Index:

@@ -20,6 +20,8 @@ _NAME = re.compile(r"[^\W\d]\w*")
 _USE = re.compile(r"(?:\.|->|::)?[^\W\d]\w+")
 _IMPORTED = re.compile(r"""(?:from|import|include|require\w*)[ (]*["']([^"'\n]+)|^\s*"([\w./-]+)"$""", re.M)
 _FROM = re.compile(r"\nfrom ([\w.]+)")
+_ALL = re.compile(r"^__all__\b[^=\n]*= *[\[(]([^\])]*)", re.M)
+_STAR = re.compile(r"^(?:from \.\S* import|export|pub use \S+::) ?\*", re.M)
 _KEYWORD = re.compile(
     r"(?P<indent>[ \t]*)(?:@?[a-z]+ +){0,5}?"
     r"(?:(?P<scope>class|interface|object|trait|struct|enum(?: class)?|protocol|extension|actor|defmodule)"
@@ -36,12 +38,17 @@ class Symbol(NamedTuple):
     parent: int
     """The index of the definition that holds it, or -1."""
     is_method: bool
+    is_value: bool = False
+    """A constant or variable."""
 
 
 class Symbols(NamedTuple):
     definitions: list[Symbol]
     uses: str
-    """Names between spaces. A member has a leading dot, and a step of an import's path a slash."""
+    """Names between spaces. A member has a leading dot, and a step of an import's path a slash.
+
+    `!` marks one that is listed in `__all__`, and `*` alone says that the file passes on all that it imports.
+    """
 
 
 def read_symbols(text: str, language: Language) -> Symbols:
@@ -53,6 +60,8 @@ def read_symbols(text: str, language: Language) -> Symbols:
     uses = {use if use[0] not in "-:" else f".{use[2:]}" for use in set(_USE.findall(code))}
     imported = (_FROM if language.family == "python" else _IMPORTED).findall(f"\n{text}")
     uses.update(f"/{word}" for word in _NAME.findall(" ".join(map("".join, imported)).replace("-", "_")))
+    uses.update(f"!{word}" for word in _NAME.findall(" ".join(_ALL.findall(text))))
+    uses.update("*" if _STAR.search(text) else "")
     return Symbols(definitions, " ".join(sorted(uses)))
 
 
@@ -74,6 +83,7 @@ class _Outliner:
     def __init__(self, source: bytes, grammar: Grammar) -> None:
         self.definitions: list[Symbol] = []
         self._source = source
+        self._overloaded: tuple[str, int] | None = None
         self._breaks = [match.start() for match in re.finditer(b"\n", source)]
         self._leaves, self._scopes = set(grammar.leaves.split()), set(grammar.scopes.split())
         self._wrappers = {"ERROR", *grammar.wrappers.split()}
@@ -109,8 +119,16 @@ class _Outliner:
         name = "" if node.type == "impl_item" else words[-1]
         is_method = node.type == "method_declaration" or (parent >= 0 and node.type in self._leaves)
         line = bisect_left(self._breaks, named.start_byte) + 1
+        is_value = node.type in _VALUES and not (value and "function" in value.type)
+        if self._overloaded == (name, parent) and node.type in self._leaves:
+            self.definitions.pop()
+        # One of several forms gives way to the next, and the last is the implementation.
+        outer = node.parent if node.parent and node.parent.type == "decorated_definition" else node
+        decorators = self._text(outer.start_byte, node.start_byte)
+        is_form = node.type.endswith("_signature") or re.search(r"[@.]overload\b", decorators)
+        self._overloaded = (name, parent) if is_form else None
         self.definitions.append(
-            Symbol(name, line, _tidy(signature, self._strings) or name, parent, is_method)
+            Symbol(name, line, _tidy(signature, self._strings) or name, parent, is_method, is_value)
         )
         return True
 

@@ -265,6 +265,11 @@ class Skills(Feature):
             raise PhaseFailure("configuration", str(error), keep_progress=True) from None
         return texts, inline
 
+    def impose(self, limit: Limit) -> Text:
+        """For the rest of this agent's work. Call it in `on_input`, and send what it returns."""
+        self.agent.remember(_FIXED, [*self.agent.recall(_FIXED, []), limit])
+        return Text(describe(limit))
+
     def _limits(self) -> list[Limit]:
         key = self.agent.context.key
         loaded = (each["limit"] for each in self.active().values() if each["loaded_by"] == key)

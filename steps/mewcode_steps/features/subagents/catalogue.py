@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from mewcode.base import paths
-from mewcode.base.errors import InvalidFile, PhaseFailure, UsageError, suggest
+from mewcode.base.errors import InvalidFile, UsageError, suggest
 from mewcode.config import other_agents
 from mewcode.config.settings import Settings
 from mewcode.engine.context import Context
 from mewcode.engine.run import Run
 from mewcode.files.folders import MarkdownFolder
+from mewcode_steps.agent.model_choice import usable_model
 from mewcode_steps.agent.roles import Role
 from mewcode_steps.features.subagents.settings import SubAgentKeys
 
@@ -175,7 +176,7 @@ def role_from(found: FoundDefinition, context: Context) -> Role:
     return Role(
         definition.name,
         definition.prompt,
-        _usable(definition.model, found.file, context),
+        usable_model(definition.model, found.file, context),
         definition.permission_mode,
         definition.tools,
         definition.disallowed_tools,
@@ -183,17 +184,3 @@ def role_from(found: FoundDefinition, context: Context) -> Role:
         definition.effort,
         definition.skills,
     )
-
-
-def _usable(model: str | None, file: Path, context: Context) -> str | None:
-    """A file that was written for another tool may name a model that is not set up here."""
-    from mewcode_steps.agent.model_choice import model_for
-    from mewcode_steps.agent.options import AgentOptions
-
-    try:
-        if model not in (None, "fast", "strong"):
-            model_for(AgentOptions.model_construct(model=model), context, model)
-    except PhaseFailure as failure:
-        context.run.notify("", "warning", f"{file}: the model '{model}' is ignored. {failure}", once=True)
-        return None
-    return model

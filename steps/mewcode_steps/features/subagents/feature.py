@@ -12,16 +12,17 @@ from mewcode.engine.branches import cancel_and_wait, most_urgent
 from mewcode.engine.context import Context
 from mewcode.engine.preflight import Preflight
 from mewcode.journal.keys import is_within
-from mewcode_steps.agent.agent import Agent, Call, Feature, Section, Turn
+from mewcode_steps.agent.agent import ENVIRONMENT, Agent, Call, Feature, Section, Turn
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.roles import Role
 from mewcode_steps.agent.tool import ToolError
 from mewcode_steps.features.subagents.catalogue import DefinitionLibrary, catalogue_of, role_from
 from mewcode_steps.features.subagents.family import AGENT, Family, Job, Scope
+from mewcode_steps.features.subagents.paths import in_copy, originals
 from mewcode_steps.features.subagents.reports import heading, report
 from mewcode_steps.features.subagents.settings import SubAgentKeys
-from mewcode_steps.models.messages import Block, Text
+from mewcode_steps.models.messages import Block, Text, ToolCall
 
 FORK = "fork"
 _NEWS = "A sub-agent has ended in the background. This is its report, not a message from the user."
@@ -68,7 +69,17 @@ class SubAgents(Feature):
             await self.family.refresh()
 
     async def system_prompt(self) -> Sequence[Section]:
-        return [Section(360, listing)] if (listing := self._listing()) else ()
+        sections = [Section(360, listing)] if (listing := self._listing()) else []
+        if folders := originals(self.agent):
+            note = (
+                f"You work on a copy of {folders[0]}, and your changes are merged back. A path there leads "
+                "to the same file in your copy. Never write the copy's path into a file."
+            )
+            sections.append(Section(ENVIRONMENT + 1, note))
+        return sections
+
+    async def route_call(self, requested: ToolCall) -> ToolCall:
+        return in_copy(requested, self.agent, folders) if (folders := originals(self.agent)) else requested
 
     async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
         """The prefix of a conversation that goes on may be older than the definitions, or than this role."""

@@ -81,8 +81,14 @@ class Crew:
         return next((job for job in reversed(self.family.jobs) if job.id == member.id), None)
 
     def state(self, member: Member) -> str:
-        status = self.family.status(job) if (job := self.last_job(member)) else "running"
+        if not (job := self.last_job(member)):
+            return "idle" if self.is_held_up(member) else "working"
+        status = self.family.status(job)
         return {"running": "working", "completed": "idle"}.get(status, status)
+
+    def is_held_up(self, member: Member) -> bool:
+        """It has tasks, and all of them wait for others."""
+        return bool(claims := self.claims(member.name)) and all(map(self.board.blockers, claims))
 
     def claims(self, name: str) -> list[Task]:
         return [e for e in self.board.tasks if e.owner == name and e.status in ("pending", "in_progress")]
@@ -144,7 +150,10 @@ class Crew:
         if job and not (ending := self.run.journal.get(JOB_END, job.key)):
             if job.key not in self.family.live:
                 self._start(job, coordinator)
-        elif not job or (ending and self._has_cause(team, member, ending.data["status"], ending.seq)):
+        elif not job:
+            if self.unread(team, member) or not self.is_held_up(member):
+                self._start(self._enlist(team, member, coordinator, job), coordinator)
+        elif ending and self._has_cause(team, member, ending.data["status"], ending.seq):
             self._start(self._enlist(team, member, coordinator, job), coordinator)
 
     def _has_cause(self, team: Team, member: Member, status: str, ended: int) -> bool:
@@ -167,7 +176,9 @@ class Crew:
             number=number,
             owner=OWNER,
             description=f"teammate in {team.name}",
-            prompt=AWOKEN if has_begun else first_prompt(team, member),
+            prompt=AWOKEN
+            if has_begun
+            else first_prompt(team, member, [*map(self.board.line, self.claims(member.name))]),
             role=member.role,
             in_worktree=member.in_worktree,
             accounts=[],
@@ -202,7 +213,10 @@ class Crew:
             asked = {each.to[0] for each in team.letters if each.offer == offer}
             if any(self._is_busy(team.members[name]) for name in asked):
                 continue
-            if member := next((e for e in idle if e.name not in asked and task.owner in ("", e.name)), None):
+            # Nothing says whether a task changes files, so one who only reads is left to its own tasks.
+            writers = [name for name, each in team.members.items() if each.role["mode"] != "plan"]
+            able = [task.owner] if task.owner else writers or list(team.members)
+            if member := next((e for e in idle if e.name not in asked and e.name in able), None):
                 text = f"Task {task.id} can be started: {task.subject}\nClaim it if it is for you."
                 key = coordinator.context.path("@offer", member.id, offer)
                 self.post(key, HARNESS, [member.name], text, offer=offer)

@@ -86,7 +86,8 @@ class Following(Membership):
             return mail
         team = self.team
         owes = self.member.output is not None and self.name not in team.results
-        if owes and not team.awaited.get(self.name) and not self.agent.recall("reminded"):
+        waits = team.awaited.get(self.name) or self.crew.is_held_up(self.member)
+        if owes and not waits and not self.agent.recall("reminded"):
             self.agent.remember("reminded", True)
             return [Text("Deliver your result with SyntheticOutput, or say what you are waiting for.")]
         return ()

@@ -100,6 +100,15 @@ class TeamTaskUpdate(task_tools.TaskUpdate):
         board, is_leading = part.crew.board, isinstance(part, Leading)
         if changes.get("owner"):
             changes["owner"] = _owner(part, changes["owner"])
+        wanted = board.get(arguments.id)
+        if arguments.status == "in_progress" and not is_leading and (blockers := board.blockers(wanted)):
+            board.update(
+                join(context.key, "@reserve"), wanted.id, part.name, may_reassign=False, owner=part.name
+            )
+            raise ToolError(
+                f"Task {wanted.id} is blocked by {', '.join(blockers)}. It is kept for you, and you will be "
+                "woken when it is free. If you have nothing else to do, end your turn."
+            )
         if arguments.status == "completed":
             await self._hand_in(part, context, arguments.id, changes)
         task = board.update(context.key, arguments.id, part.name, may_reassign=is_leading, **changes)

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, JsonValue
 
 from mewcode.config.settings import Settings
 from mewcode.expressions.json_schemas import check_schema, parse_output
+from mewcode.journal.keys import join
 from mewcode_steps.agent.answers import delivered_as
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.tool import Access, ToolArguments, ToolContext, ToolError, ToolOutput
@@ -50,6 +51,8 @@ def hire(part: Membership, team: str, wanted: Sequence["TeammateArguments"]) -> 
     for each in wanted:
         if names.count(each.name) > 1 or each.name in _RESERVED or each.name.startswith("agent-"):
             raise ToolError(f"The name '{each.name}' is taken. Choose another.")
+        for task in each.tasks:
+            part.crew.board.get(task)
     return [_member(part, team, each) for each in wanted]
 
 
@@ -66,9 +69,10 @@ def _member(part: Membership, team: str, wanted: "TeammateArguments") -> Member:
     role = role_from(found, context)
     mode = "plan" if wanted.read_only else role.mode
     in_worktree = mode != "plan" and context.workspace.store is not None
+    brief = as_a_teammate(team, wanted.name, in_worktree=in_worktree, reads_only=mode == "plan")
     role = replace(
         role,
-        system=f"{role.system}\n\n{as_a_teammate(team, wanted.name, in_worktree=in_worktree)}",
+        system=f"{role.system}\n\n{brief}",
         model=wanted.model or role.model or agent.role.model,
         mode=mode,
         tools=None if role.tools is None else [*role.tools, *_NEEDED],
@@ -94,6 +98,9 @@ class TeammateArguments(ToolArguments):
     subagent_type: str = "general-purpose"
     model: Literal["fast", "strong"] | None = None
     read_only: bool = False
+    tasks: list[Annotated[str, BeforeValidator(str)]] = Field(
+        default_factory=list, description="Ids of the tasks that are its own. It starts once one is free."
+    )
     output: dict[str, Any] | None = Field(default=None, description="A JSON Schema for its result.")
 
 
@@ -119,6 +126,10 @@ class TeamCreate(TeamTool[TeamCreateArguments]):
         crew = part.crew
         if not crew.run.journal.get(KIND, context.key):
             crew.found(context.key, arguments.name, hire(part, arguments.name, arguments.teammates))
+            for each in arguments.teammates:
+                for task in each.tasks:
+                    key = join(context.key, "@task", each.name, crew.board.get(task).id)
+                    crew.board.update(key, task, COORDINATOR, may_reassign=True, owner=each.name)
         await crew.panes.open(part.team)
         part.acted()
         await part.pick_up()
@@ -225,6 +236,7 @@ class SyntheticOutput(TeamTool[SyntheticOutputArguments]):
     name = "SyntheticOutput"
     description = "Deliver your result as data, which is checked against the schema that you were given."
     arguments = SyntheticOutputArguments
+    delivers_output = True
 
     def describe(self, arguments: SyntheticOutputArguments) -> str:
         return ""

@@ -101,3 +101,12 @@ async def test_found_tools_survive_compaction(engine, project):
     assert server.rejections == [] and "A summary" in str(last.body)
     assert not any("usd_per_day" in text for text in last.tool_results)
     assert str(last.body).count("usd_per_day") == str(server.requests[1].body).count("usd_per_day") > 0
+
+
+async def test_a_search_for_a_declared_tool_says_that_it_is_at_hand(engine, serve):
+    server = serve(search("ReadFile"), search("select:Grep,CronList"), search("glob"), Say("Done"))
+    await engine.run(AGENT)
+    alone, mixed, loose = server.requests[-1].tool_results
+    assert alone == "You already have ReadFile. Call that directly, not through CallTool."
+    assert re.findall("^## (.*)", mixed, re.MULTILINE) == ["CronList"] and "already have Grep." in mixed
+    assert "already have Glob." in loose

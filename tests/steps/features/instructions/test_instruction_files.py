@@ -226,3 +226,11 @@ def test_parts_never_outgrow_their_room_or_their_frames(shapes, tokens):
 def test_a_long_file_does_not_crowd_out_a_short_one():
     text, shortened = render([Part("long.md", "line\n" * 9000), Part("short.md", "Keep this. " * 30)], 500)
     assert shortened == ["long.md"] and "The rest is cut" in text and estimate_tokens(text) > 450
+
+
+def test_the_machine_s_instructions_come_before_the_user_s(tree, monkeypatch):
+    monkeypatch.setenv("MEWCODE_SYSTEM_DIR", str(system := tree.top / "etc"))
+    write_files(system, {"MEWCODE.md": "Ours.\n@include more.md\n@include ../secret.md", "more.md": "More."})
+    write_files(tree.top, {"etc/rules/a.md": "A rule.", "home/MEWCODE.md": "Mine."})
+    ours = [f"{system}/{name}" for name in ("MEWCODE.md", "more.md", "rules/a.md")]
+    assert tree.sources({"AGENTS.md": "Here."}) == [*ours, "$MEWCODE_HOME/MEWCODE.md", "AGENTS.md"]

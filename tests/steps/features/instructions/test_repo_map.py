@@ -102,7 +102,7 @@ def test_definitions_are_found_with_their_signatures(name):
 
 
 def test_what_other_files_use_comes_first(tmp_path):
-    assert mapped(tmp_path, PROJECT, tokens=55).splitlines()[:5] == [
+    assert mapped(tmp_path, PROJECT, tokens=50).splitlines()[:5] == [
         "core/money.py",
         " 2 class Amount",
         "  3 def add_tax(self)",
@@ -177,3 +177,32 @@ async def test_a_large_repository_is_read_by_several_processes(engine, project, 
     turns = [{"calls": [{"RepoMap": {}}]}, "Done."]
     await engine.run("name: w\nphases:\n  - {id: work, agent: Work.}\n", model=engine.script(turns))
     assert requests[-1][-1].startswith("core/money.py") and "in 1,519 file(s)" in requests[-1][-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "signature"),
+    [
+        (
+            "a.py",
+            "@t.overload\ndef f(a: int): ...\n@overload\ndef f(a: str): ...\ndef f(a): pass",
+            "def f(a)",
+        ),
+        ("a.ts", "function f(a: number): void;\nfunction f(a: any) {}", "function f(a: any)"),
+    ],
+)
+def test_an_overloaded_function_is_its_implementation(name, text, signature):
+    assert [each.signature for each in read_symbols(text, language_of(name)).definitions] == [signature]
+
+
+@pytest.mark.parametrize("door", ["from .api import Client, fetch", "from .api import *"])
+def test_what_a_library_offers_comes_before_what_it_uses_within(tmp_path, door):
+    files = {f"lib/part{n}.py": f"from .inner import _MARK, LIMIT\n_x{n} = _MARK, LIMIT" for n in range(5)}
+    files |= {
+        "lib/__init__.py": door,
+        "lib/inner.py": "_MARK = object()\nLIMIT = 3",
+        "lib/api.py": "__all__ = ['Client', 'fetch']\ndef helper(): ...\ndef fetch(): ...\nclass Client: ...",
+        "lib/api.pyi": "def fetch() -> None: ...",
+    }
+    write_files(tmp_path, files)
+    shown = build_map(str(tmp_path), {name: name for name in files}, Focus(), 34, 60)
+    assert shown.splitlines()[:-1] == ["lib/api.py", " 3 def fetch()", " 4 class Client"]

@@ -62,3 +62,21 @@ async def test_a_worktree_child_resumes_obeys_full_path_rules_and_can_be_continu
 async def test_outside_git_there_is_no_worktree(engine):
     await engine.run(ONE_PHASE, model=engine.script([isolated(), "Done"]))
     assert "needs a git repository" in (await results(engine))[0]
+
+
+async def test_a_path_of_the_parent_leads_to_the_copy(engine, project):
+    make_repo(project.path, {"a": "old\n"})
+    top = project.path.resolve()
+    child = [
+        call("WriteFile", file_path=f"{top}/b", content=f"{top}/a"),
+        call("Bash", command=f"cd {top} && ls"),
+        call("Glob", pattern=f"{top}/b*"),
+        ".",
+    ]
+    await engine.run(ONE_PHASE, model=family(engine, [isolated(), "Done"], Help=child))
+    _, listed, found = await results(engine, CHILD)
+    assert listed.split()[:2] == ["a", "b"] and found.strip() == "b"
+    assert "merged into your files: b." in (await results(engine))[0] and project.read("b") == f"{top}/a"
+    assert (
+        f"You work on a copy of {top}" in (await engine.history()).get("conversation", CHILD).data["prefix"]
+    )

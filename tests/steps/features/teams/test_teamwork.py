@@ -1,6 +1,7 @@
 """Mail, tasks, notes and results, in a folder without git."""
 
 import json
+import re
 
 import pytest
 
@@ -292,3 +293,26 @@ async def test_all_of_it_is_off_without_the_setting(engine, settings):
     assert "TeamCreate is not available" in await told(engine)
     with pytest.raises(MewError, match="needs `enable_coordinator_mode: true`"):
         await engine.run("phases: [{id: a, agent: Go, tools: [TeamCreate]}]", model=model)
+
+
+async def test_a_delivered_result_is_the_text_and_is_asked_for_in_one_way(engine):
+    model = team(engine, [call("SyntheticOutput", result={"count": 2}), "Done."])
+    outcome = await engine.run(
+        json.dumps({"phases": [{"id": "a", "agent": "Go", "output": COUNT}]}), model=model
+    )
+    assert json.loads(outcome.last_text) == {"count": 2}
+    assert "with SyntheticOutput" in await told(engine) and "final reply, so" not in await told(engine)
+
+
+@pytest.mark.parametrize("is_assigned", [True, False])
+async def test_a_reader_waits_for_its_task_without_a_call_and_is_offered_no_other(engine, is_assigned):
+    reader = {"name": "rex", "read_only": True, "tasks": [4] * is_assigned}
+    chain = [task("One"), task("Two", 1), task("Three", 2), task("Review", 3)]
+    review = [claim(4), complete(4), "Reviewed"]
+    stretches = {f"ann_{n}": [claim(n), complete(n), "Did it"] for n in (1, 2, 3)}
+    stretches |= {"rex_1": review} if is_assigned else {"rex_1": [claim(4), "Waiting"], "rex_2": review}
+    model = team(engine, [*chain, create("ann", reader), *WAITS], **stretches)
+    assert (await engine.run(ONE_PHASE, model=model)).status == "succeeded"
+    records = (await engine.history()).under("a/~agent/rex", "reserve")
+    assert len(records) == (3 if is_assigned else 5)
+    assert re.findall(r"Task (\d) can be started", await told(engine, "rex")) == ["4"] * (not is_assigned)
