@@ -6,15 +6,12 @@ from typing import NamedTuple
 
 from mewcode.base.text import text_or_json
 from mewcode.engine.run import Run
-from mewcode.files.encodings import detect_encoding, legible
-from mewcode_cli.chat.diffs import unified_diff
 from mewcode_cli.chat.frontend import Dialog, Option
 from mewcode_steps.agent.agent import Agent, Call
-from mewcode_steps.agent.tool import ToolContext, ToolError
+from mewcode_steps.agent.tool import ToolError
 from mewcode_steps.agent.tool_calls import tool_context
 from mewcode_steps.permissions.policy import LEAVES, decide
 from mewcode_steps.tools.file_changes import FileChangingTool
-from mewcode_steps.tools.files import compute
 from mewcode_steps.tools.paths import show
 
 ALL_EDITS = "edits"
@@ -47,13 +44,10 @@ async def approval_dialog(call: Call, pending: Pending) -> Dialog:
     context, path = tool_context(agent, call), call.access.writes[0]
     name = show(path, context)
     try:
-        before = tool.content_before(path, context)
-        size = len(before or b"")
-        after, _ = await compute(size, lambda: tool.revise(call.arguments, path, before, context))
+        before, diff = tool.content_before(path, context), await tool.diff(call.arguments, context)
     except (ToolError, OSError) as error:
         reason = _lines(f"As the file is now, this would fail: {error}", pending.reason)
         return replace(dialog, body=_listed(arguments), reason=reason)
-    diff = await compute(size, lambda: unified_diff(name, _text(before, context), _text(after, context)))
     if not diff:
         return replace(dialog, body=_listed(arguments))
     rest = {key: text for key, text in arguments.items() if key not in _IN_THE_DIFF}
@@ -127,10 +121,3 @@ def _listed(arguments: dict[str, str]) -> str:
 
 def _lines(*parts: str) -> str:
     return "\n".join(filter(None, parts))
-
-
-def _text(content: bytes | None, context: ToolContext) -> str:
-    """Redacted here, since a diff's marks would break up a secret of several lines."""
-    if content and (encoding := detect_encoding(content)):
-        return context.secrets.redact_text(legible(encoding.decode(content))).replace("\r\n", "\n")
-    return f"({len(content):,} bytes that are not text)\n" if content else ""

@@ -5,11 +5,13 @@ from datetime import datetime
 from typing import Any
 
 from mewcode.base import paths
+from mewcode.base.events import PhaseEnded
 from mewcode.base.units import format_time
 from mewcode.base.usage import Usage
 from mewcode.engine.outcome import recorded_outcome
 from mewcode.engine.patches import was_applied
 from mewcode.journal.history import History, find_phase, with_true_status
+from mewcode.journal.keys import parent_of
 from mewcode.journal.records import PHASE, UNWOUND
 from mewcode.journal.store import RunEntry, Store
 from mewcode.scheduler.records import fold_idle
@@ -18,6 +20,7 @@ from mewcode_cli.common.display.summary import format_spend, result_text, shown_
 from mewcode_cli.common.display.text import one_line, say, say_json, table
 from mewcode_cli.common.options import here
 from mewcode_cli.common.runner import choose_run
+from mewcode_steps.kinds.trials import was_rolled_back
 
 
 def _about(entry: RunEntry) -> dict[str, Any]:
@@ -62,6 +65,11 @@ async def list_runs(store: Store, *, everywhere: bool, limit: int, as_json: bool
         say("No runs yet." if everywhere else "No runs in this project. See every project's with --all.")
 
 
+def _line(history: History, phase: PhaseEnded) -> tuple[str, ...]:
+    undone = ", rolled back" * was_rolled_back(history, parent_of(phase.path))
+    return shown_path(phase.path), phase.kind, ending_words(phase) + undone, one_line(phase.message, 80)
+
+
 async def show_run(store: Store, run: str | None, phase: str | None, *, as_json: bool) -> None:
     history = await History.load(store, await choose_run(store, run))
     outcome, phases = recorded_outcome(history), history.phases()
@@ -87,7 +95,7 @@ async def show_run(store: Store, run: str | None, phase: str | None, *, as_json:
         say(f"{history.entry.workflow}, started {started} in {history.header['directory']}")
         for name, value in history.header["inputs"].items():
             say(f"  {name} = {one_line(str(value))}")
-        say(table([(shown_path(p.path), p.kind, ending_words(p), one_line(p.message, 80)) for p in phases]))
+        say(table([_line(history, each) for each in phases]))
         for notice in outcome.notices:
             if notice.level == "warning":
                 say(f"warning: {notice.message}")

@@ -78,6 +78,8 @@ def _serve(*, forever: bool, detach: bool) -> int:
             await make_pass()
         else:
             await serve(scheduler, workers, stop, make_pass, forever=forever)
+        if forever:
+            sign_of_life().unlink(missing_ok=True)
         return EXIT_CODES["interrupted"] if stop.is_set() else int(bool(failures))
 
     start_logging()

@@ -37,12 +37,13 @@ def serve(
     given = os.environ.pop(TOKEN_VARIABLE, "").strip()
     if given and not re.fullmatch(r"[A-Za-z0-9._~-]{16,}", given):
         raise UsageError(f"{TOKEN_VARIABLE} needs 16 or more letters, digits and ._~- and nothing else.")
-    token, directory = given or secrets.token_urlsafe(32), here()
+    # The link has a token of its own, which ends with this server. A given one may be long-lived.
+    token, directory = secrets.token_urlsafe(32), here()
     with server.listen(port) as listener, suppress(KeyboardInterrupt):
         url = f"http://{server.ADDRESS}:{listener.getsockname()[1]}"
-        link = f"{url}/#token={f'${TOKEN_VARIABLE}' if given else token}"
+        link = f"{url}/#token={token}"
         say(json.dumps({"url": url, "token": None if given else token, "link": link}) if as_json else link)
         sys.stdout.flush()
         if not as_json:
             complain("Open this link in a browser. Ctrl-C stops the server; runs go on.")
-        asyncio.run(server.serve(listener, directory, token))
+        asyncio.run(server.serve(listener, directory, [*filter(None, (given, token))]))

@@ -18,21 +18,21 @@ from mewcode.base import disk, paths
 from mewcode.base.errors import MewError, UsageError
 from mewcode.engine.control import answer_run, halt_run, match_choice, open_questions
 from mewcode.engine.launch import new_id
+from mewcode.engine.resume import Resume, ResumePlan
 from mewcode.engine.run import Host
 from mewcode.journal.stores import cluster_of
+from mewcode_cli.common.display.plans import resume_json
 from mewcode_cli.common.options import parse_caps, run_options
 from mewcode_cli.web.catalogue import named_file
 from mewcode_cli.web.reader import Runs
 from mewcode_cli.web.responses import Conflict
-from mewcode_cli.web.views import FINAL
+from mewcode_cli.web.views import FINAL, REQUEST
 
 # -P keeps Python from importing whatever the project's folder holds.
 WORKER = (sys.executable, "-P", "-m", "mewcode_cli.web.worker")
 MAX_STARTING = 4
 POLL_SECONDS = 0.05
 PATIENCE_SECONDS = 180
-# The option of a run that holds a digest of the request that started it.
-REQUEST = "http_request"
 
 
 class Actions:
@@ -81,7 +81,7 @@ class Actions:
             with _as_conflict():
                 await halt_run(self._host, entry.id, status)
 
-    async def resume(self, run_id: str, budget: str | None) -> None:
+    async def resume(self, run_id: str, budget: str | None, *, edited: bool) -> None:
         parse_caps(budget)
         await self._runs.entry(run_id)
         async with self._turn(run_id) as lock:
@@ -89,15 +89,24 @@ class Actions:
             if status in FINAL or status == "running":
                 raise Conflict(f"The status of {run_id} is {status}, so there is nothing to resume.")
             with _as_conflict():
-                await self._resume(run_id, budget, lock)
+                await self._resume(run_id, budget, lock, edited=edited)
 
-    async def _resume(self, run_id: str, budget: str | None, lock: int) -> None:
+    async def resume_plan(self, run_id: str, *, edited: bool) -> dict[str, Any]:
+        plan = ResumePlan((await self._runs.views(run_id)).history, Resume(edited=edited))
+        return resume_json(plan) | {"file": str(plan.definition.path), "is_outdated": plan.is_outdated}
+
+    async def run_schedule(self, name: str) -> str:
+        async with self._turn(name) as lock:
+            with _as_conflict():
+                return await self._hand_over({"schedule": name}, self._directory, lock)
+
+    async def _resume(self, run_id: str, budget: str | None, lock: int, *, edited: bool = False) -> None:
         history = (await self._runs.views(run_id)).history
         entry, directory = history.entry, Path(history.header["directory"])
         order = {"is_new": False, "run_id": entry.id, "workflow": entry.workflow, "budget": budget}
         # A cluster's run is found through the settings of the folder that it was listed from.
         is_local = directory.is_dir() and not await cluster_of(self._runs.store, entry.id)
-        await self._hand_over(order, directory if is_local else self._directory, lock)
+        await self._hand_over(order | {"edited": edited}, directory if is_local else self._directory, lock)
 
     @asynccontextmanager
     async def _turn(self, run_id: str) -> AsyncIterator[int]:
@@ -113,8 +122,8 @@ class Actions:
         finally:
             os.close(lock)
 
-    async def _hand_over(self, order: dict[str, Any], directory: Path, lock: int) -> None:
-        """Returns once the run is under way. Files, unlike pipes, do not mind if the server dies first."""
+    async def _hand_over(self, order: dict[str, Any], directory: Path, lock: int) -> str:
+        """Returns the run's id once it is under way. Files, unlike pipes, do not mind if the server dies."""
         async with self._starting:
             with TemporaryFile("w+") as given, TemporaryFile() as told, TemporaryFile() as complaints:
                 json.dump(order | {"lock": lock}, given)
@@ -137,6 +146,7 @@ class Actions:
                     raise MewError(f"The run's process ended with {child.returncode}. {last_words}")
         if verdict["error"] is not None:
             raise (UsageError if verdict["is_usage"] else MewError)(verdict["error"])
+        return str(verdict["run_id"])
 
 
 def _digest(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 import hmac
 import re
+from collections.abc import Sequence
 
 from starlette.datastructures import Headers
 from starlette.responses import Response
@@ -42,9 +43,9 @@ def refusal(status: int, message: str) -> Response:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str) -> None:
+    def __init__(self, app: ASGIApp, tokens: Sequence[str]) -> None:
         self._app = app
-        self._token = token.encode()
+        self._tokens = [each.encode() for each in tokens]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -81,7 +82,8 @@ class Guard:
             return refusal(403, "Pages from other origins may not use this server.")
         is_page = scope["method"] in ("GET", "HEAD") and re.match(r"/\Z|/static/", scope["path"])
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        has_token = hmac.compare_digest(token.strip().encode(), self._token) and scheme.lower() == "bearer"
+        is_known = any(hmac.compare_digest(token.strip().encode(), each) for each in self._tokens)
+        has_token = is_known and scheme.lower() == "bearer"
         if not (is_page or has_token):
             return refusal(401, "Open the link that `mewcode serve` printed, or send its token as a Bearer.")
         return _too_large() if int(headers.get("content-length", 0)) > MAX_BODY_BYTES else None

@@ -5,7 +5,7 @@ from typing import Any
 
 from mewcode.cluster.overview import cluster_schedules
 from mewcode.journal.store import Store
-from mewcode.scheduler.digest import collect_digest
+from mewcode.scheduler.digest import collect_digest, total_of
 from mewcode.scheduler.follower import latest_slots
 from mewcode.scheduler.readiness import is_served
 from mewcode.scheduler.registry import Registry
@@ -31,7 +31,7 @@ async def schedules(store: Store) -> dict[str, Any]:
 async def digest(store: Store, since: str) -> dict[str, Any]:
     with Registry() as registry:
         jobs = await collect_digest(registry, store, _ago(since), shared=await cluster_schedules(store))
-    return {"jobs": as_data(jobs)}
+    return {"jobs": as_data(jobs), "usage": total_of(jobs).public()}
 
 
 async def stats(store: Store, since: str, project: str | None) -> dict[str, Any]:

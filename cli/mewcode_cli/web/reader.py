@@ -3,17 +3,18 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from mewcode.base.errors import UsageError
+from mewcode.base.errors import JournalError, UsageError
 from mewcode.base.usage import Usage
 from mewcode.journal.history import History, with_true_status
 from mewcode.journal.ledger import Spending
-from mewcode.journal.records import END, RESERVE, SESSION, SETTLE
+from mewcode.journal.records import END, RESERVE, RUN, SESSION, SETTLE
 from mewcode.journal.store import Record, RunEntry, Store
 from mewcode_cli.web.responses import NotFound
-from mewcode_cli.web.views import RunViews, run_summary
+from mewcode_cli.web.views import RunViews, earlier_attempts, run_summary, trigger_of
 
 KEPT_HISTORIES = 8
 KEPT_TALLIES = 1000
@@ -23,9 +24,12 @@ T = TypeVar("T")
 
 @dataclass
 class _Tally:
-    """Only a run that recorded its ending has its spend in the index."""
+    """What the index lacks. It has the spend only of a run that recorded its ending."""
 
     seq: int = 0
+    updated: float = 0
+    seconds: float = 0
+    trigger: str = ""
     records: list[Record] = field(default_factory=list)
 
 
@@ -47,8 +51,14 @@ class Runs:
             raise NotFound(f"There is no run '{run_id}'. Give a whole id from the list of runs.")
         return await with_true_status(self.store, entry)
 
-    async def views(self, run_id: str) -> RunViews:
-        """Up to date, until the caller next awaits."""
+    async def views(self, run_id: str, attempt: int = 0) -> RunViews:
+        """Up to date, until the caller next awaits. Or as it was at the `seq` of an earlier attempt."""
+        if attempt:
+            history = (await self.views(run_id)).history
+            if not (end := next((each for each in earlier_attempts(history) if each.seq == attempt), None)):
+                raise NotFound(f"The run has no attempt {attempt}. Give the `seq` of one of its `attempts`.")
+            entry = replace(history.entry, status=end.data["status"])
+            return RunViews(History(entry, history.records[:attempt]), is_past=True)
         kept = _recent(self._kept, await self.entry(run_id), _Kept, KEPT_HISTORIES)
         async with kept.lock:
             entry = await self.entry(run_id)
@@ -70,31 +80,45 @@ class Runs:
             return kept.views
 
     async def page(
-        self, limit: int, cursor: str | None, project: str | None, workflow: str | None, status: str | None
+        self, limit: int, cursor: str, *, project: str, workflow: str, status: str, search: str
     ) -> dict[str, Any]:
-        before = _place(cursor) if cursor else (float("inf"), "")
-        found: list[RunEntry] = []
+        """An empty filter lets all pass."""
+        before, entries = _place(cursor) if cursor else (float("inf"), ""), await self.store.entries()
         runs: list[dict[str, Any]] = []
-        for stored in sorted(await self.store.entries(project), key=_position, reverse=True):
-            if _position(stored) >= before or workflow not in (None, stored.workflow):
+        page = {"runs": runs, "next": None} | {
+            f"{name}s": sorted({getattr(each, name) for each in entries}) for name in ("workflow", "project")
+        }
+        for stored in sorted(entries, key=_position, reverse=True):
+            text = f"{stored.id} {stored.workflow} {stored.project}".casefold()
+            is_wanted = workflow in ("", stored.workflow) and project in ("", stored.project)
+            if (
+                _position(stored) >= before
+                or not is_wanted
+                or any(w not in text for w in search.casefold().split())
+            ):
                 continue
             entry = await with_true_status(self.store, stored)
-            if status not in (None, entry.status):
+            if status not in ("", entry.status):
                 continue
-            if len(found) == limit:
-                return {"runs": runs, "next": f"{found[-1].created!r}~{found[-1].id}"}
-            usage = await self._spent(entry) if stored.status == "running" else Usage(**entry.usage or {})
-            found.append(entry)
-            runs.append(run_summary(entry, usage))
-        return {"runs": runs, "next": None}
+            if len(runs) == limit:
+                return page | {"next": f"{runs[-1]['started']!r}~{runs[-1]['run_id']}"}
+            runs.append(await self._row(stored, entry))
+        return page
 
-    async def _spent(self, entry: RunEntry) -> Usage:
+    async def _row(self, stored: RunEntry, entry: RunEntry) -> dict[str, Any]:
         tally = _recent(self._tallies, entry, _Tally, KEPT_TALLIES)
-        for record in await self.store.read(entry.id, tally.seq):
-            if record.seq > tally.seq:
-                tally.seq = record.seq
-                tally.records += [record] if record.kind in _ABOUT_SPENDING else []
-        return _spending(tally.records, entry.status).spent()
+        if stored.status == "running" or tally.updated != stored.updated:
+            # One damaged run must not hide the others.
+            with suppress(JournalError):
+                for record in await self.store.read(entry.id, tally.seq):
+                    if record.seq > tally.seq:
+                        tally.seq, tally.seconds = record.seq, record.clock
+                        tally.trigger = trigger_of(record.data) if RUN.holds(record) else tally.trigger
+                        tally.records += [record] if record.kind in _ABOUT_SPENDING else []
+            tally.updated = stored.updated
+        is_open = stored.status == "running"
+        usage = _spending(tally.records, entry.status).spent() if is_open else Usage(**entry.usage or {})
+        return run_summary(entry, usage) | {"seconds": round(tally.seconds, 3), "trigger": tally.trigger}
 
 
 def _as_recorded(entry: RunEntry, history: History) -> RunEntry:

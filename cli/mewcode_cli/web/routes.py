@@ -5,19 +5,23 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Header, Query, Request
 from fastapi.responses import Response, StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from mewcode.base import paths
+from mewcode.scheduler.registry import Registry
+from mewcode.scheduler.schedules import pause_schedule, resume_schedule
+from mewcode_cli.common.display.schedules import schedule_json
 from mewcode_cli.web import overviews
 from mewcode_cli.web.actions import Actions
 from mewcode_cli.web.catalogue import list_workflows
 from mewcode_cli.web.events import open_stream
 from mewcode_cli.web.reader import Runs
 from mewcode_cli.web.responses import to_json
+from mewcode_steps.reports.in_flight import read_in_flight
 
 MAX_SEQ = 2**32 - 1
 router = APIRouter(prefix="/api/v1")
@@ -61,6 +65,7 @@ class AnswerBody(_Body):
 
 class ResumeBody(_Body):
     budget: str | None = None
+    edited: bool = False
 
 
 def _json(value: Any, status: int = 200) -> Response:
@@ -86,35 +91,48 @@ async def list_runs(
     project: str = "",
     workflow: str = "",
     status: str = "",
+    search: str = "",
 ) -> Response:
-    return _json(await server.runs.page(limit, cursor, project or None, workflow or None, status or None))
+    filters = {"project": project, "workflow": workflow, "status": status, "search": search}
+    return _json(await server.runs.page(limit, cursor, **filters))
 
 
 @router.get("/runs/{run_id}")
-async def read_run(server: Server, run_id: str, since: Seq = 0) -> Response:
-    return _json((await server.runs.views(run_id)).run(since))
+async def read_run(server: Server, run_id: str, since: Seq = 0, attempt: Seq = 0) -> Response:
+    return _json((await server.runs.views(run_id, attempt)).run(since))
 
 
 @router.get("/runs/{run_id}/phase")
-async def read_phase(server: Server, run_id: str, path: str) -> Response:
-    return _json((await server.runs.views(run_id)).phase(path))
+async def read_phase(server: Server, run_id: str, path: str, attempt: Seq = 0) -> Response:
+    return _json((await server.runs.views(run_id, attempt)).phase(path))
 
 
 @router.get("/runs/{run_id}/steps")
 async def list_steps(
-    server: Server, run_id: str, phase: str = "", after: Seq = 0, limit: Limit = 200
+    server: Server, run_id: str, phase: str = "", after: Seq = 0, limit: Limit = 200, attempt: Seq = 0
 ) -> Response:
-    return _json((await server.runs.views(run_id)).steps(phase, after, limit))
+    return _json((await server.runs.views(run_id, attempt)).steps(phase, after, limit))
 
 
 @router.get("/runs/{run_id}/step")
-async def read_step(server: Server, run_id: str, key: str) -> Response:
-    return _json((await server.runs.views(run_id)).step(key))
+async def read_step(server: Server, run_id: str, key: str, attempt: Seq = 0) -> Response:
+    return _json((await server.runs.views(run_id, attempt)).step(key))
 
 
 @router.get("/runs/{run_id}/diff")
-async def read_diff(server: Server, run_id: str, phase: str = "") -> Response:
-    return _json(await (await server.runs.views(run_id)).diff(server.home, phase))
+async def read_diff(server: Server, run_id: str, phase: str = "", attempt: Seq = 0) -> Response:
+    return _json(await (await server.runs.views(run_id, attempt)).diff(server.home, phase))
+
+
+@router.get("/runs/{run_id}/in-flight")
+async def in_flight(server: Server, run_id: str) -> Response:
+    entry = await server.runs.entry(run_id)
+    return _json({"work": read_in_flight(server.home, entry.id) if entry.status == "running" else []})
+
+
+@router.get("/runs/{run_id}/resume")
+async def resume_plan(server: Server, run_id: str, edited: bool = False) -> Response:
+    return _json(await server.actions.resume_plan(run_id, edited=edited))
 
 
 @router.get("/runs/{run_id}/events")
@@ -179,5 +197,18 @@ async def cancel(server: Server, run_id: str) -> Response:
 
 @router.post("/runs/{run_id}/resume")
 async def resume(server: Server, run_id: str, body: ResumeBody | None = None) -> Response:
-    await server.actions.resume(run_id, body.budget if body else None)
+    body = body or ResumeBody()
+    await server.actions.resume(run_id, body.budget, edited=body.edited)
     return await _standing(server, run_id)
+
+
+@router.post("/schedules/{name}/run")
+async def run_schedule(server: Server, name: str) -> Response:
+    return await _standing(server, await server.actions.run_schedule(name), 201)
+
+
+@router.post("/schedules/{name}/{action}")
+async def change_schedule(name: str, action: Literal["pause", "resume"]) -> Response:
+    with Registry() as registry:
+        changed = (pause_schedule if action == "pause" else resume_schedule)(registry, name)
+    return _json(schedule_json(changed, []))

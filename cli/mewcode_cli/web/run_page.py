@@ -105,7 +105,7 @@ async def _contents(views: RunViews, home: Path) -> dict[str, Any]:
         "steps": steps,
         "details": details,
         "systems": list(systems),
-        "results": [(path, views.phase(path)["result"]) for path in begun],
+        "results": [(path, views.phase(path)) for path in begun],
         "diffs": [(path, await _diff(views, home, path)) for path in ("", *changed)],
     }
 

@@ -41,7 +41,7 @@ def listen(port: int) -> socket.socket:
         raise UsageError(f"Port {port} cannot be used: {reason}. Choose another with --port.") from None
 
 
-async def serve(listener: socket.socket, directory: Path, token: str) -> None:
+async def serve(listener: socket.socket, directory: Path, tokens: list[str]) -> None:
     """Until SIGINT or SIGTERM."""
     home = paths.home()
     runs = Runs(open_store(home, directory))
@@ -49,7 +49,7 @@ async def serve(listener: socket.socket, directory: Path, token: str) -> None:
         Services(home, directory, runs, Actions(runs, home, directory), lambda: server.should_exit)
     )
     config = uvicorn.Config(
-        Guard(app, token),
+        Guard(app, tokens),
         http="h11",
         ws="none",
         lifespan="off",

@@ -20,6 +20,8 @@ from mewcode.engine.resume import Resume, resume_run
 from mewcode.engine.run import Host
 from mewcode.engine.start import start_run
 from mewcode.journal.budget import Budget, parse_budget
+from mewcode.scheduler.registry import Registry
+from mewcode.scheduler.runner import run_by_hand
 from mewcode.scheduler.workers import open_log
 from mewcode_cli.common.display.text import complain
 from mewcode_cli.common.options import CHAT, UNATTENDED_CAPS, parse_caps
@@ -45,6 +47,7 @@ class _Order:
     async def _run(self, host: Host, interrupt: asyncio.Event) -> Outcome:
         def listen(event: Event) -> None:
             if isinstance(event, RunStarted):
+                self._order["run_id"] = event.run_id
                 self._report_started()
                 # A cluster's run has been handed over, and needs nobody to follow it.
                 if event.watched:
@@ -52,6 +55,11 @@ class _Order:
             host.listener(event)
 
         order, listening = self._order, replace(host, listener=listen)
+        if "schedule" in order:
+            with Registry() as registry:
+                return await run_by_hand(
+                    registry, order["schedule"], None, listening, interrupt, lambda news: None
+                )
         budget = parse_caps(order["budget"])
         # A chat's workflow has no budget, since it counts on a person who watches the cost.
         caps = parse_budget(UNATTENDED_CAPS) if order["workflow"] == CHAT else Budget()
@@ -61,7 +69,8 @@ class _Order:
             launch = Launch(definition, Path.cwd(), inputs, budget, options, order["run_id"], caps)
             outcome = await start_run(launch, listening, interrupt)
         else:
-            outcome = await resume_run(order["run_id"], listening, interrupt, Resume(budget, allowance=caps))
+            how = Resume(budget, order["edited"], allowance=caps)
+            outcome = await resume_run(order["run_id"], listening, interrupt, how)
         if not self._is_reported and outcome.error:
             raise MewError(outcome.error["message"])
         self._report_started()
@@ -70,7 +79,7 @@ class _Order:
     def _report_started(self) -> None:
         if not self._is_reported:
             self._is_reported = True
-            _tell({"error": None})
+            _tell({"error": None, "run_id": self._order["run_id"]})
             os.close(self._order["lock"])
             with open_log(self._order["run_id"]) as log, open(os.devnull) as nothing:
                 for source, number in ((nothing, 0), (log, 1), (log, 2)):

@@ -90,6 +90,13 @@ def format_dollars(usd: float) -> str:
     return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:.2f}"
 
 
+def format_cost(usd: float, *, is_whole: bool, unknown: str = "price unknown") -> str:
+    """`usd` leaves out the calls that have no price."""
+    if is_whole:
+        return format_dollars(usd)
+    return f"at least {format_dollars(usd)}" if usd else unknown
+
+
 def format_time(moment: datetime | float, zone: tzinfo | None = None) -> str:
     """For people: in this machine's zone, unless another is given."""
     aware = moment if isinstance(moment, datetime) else datetime.fromtimestamp(moment, UTC)

@@ -35,13 +35,15 @@ class Usage(NamedTuple):
 
     def public(self) -> dict[str, Any]:
         """The form in results and JSON. An unknown cost is null, never zero."""
+        known = round(self.usd, 8) if self.unpriced_tokens else 0
+        sometimes = {"estimated_tokens": self.estimated_tokens, "known_usd": known}
         return {
             "input_tokens": self.input_tokens,
             "output_tokens": self.output_tokens,
             "cache_read_tokens": self.cache_read_tokens,
             "cache_write_tokens": self.cache_write_tokens,
             "usd": None if self.unpriced_tokens else round(self.usd, 8),
-        } | ({"estimated_tokens": self.estimated_tokens} if self.estimated_tokens else {})
+        } | {name: value for name, value in sometimes.items() if value}
 
 
 @dataclass(frozen=True)

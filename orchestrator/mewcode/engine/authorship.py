@@ -112,10 +112,6 @@ class Authorship:
         (mark := self._run.folder / "alive-at").touch()
         os.utime(mark, ns=(time.time_ns(),) * 2)
 
-    @property
-    def last_alive(self) -> float:
-        return max((each.stat().st_mtime for each in self._run.folder.glob("alive-*")), default=0)
-
     async def attribute(
         self,
         last: Snapshot,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from mewcode.base import plugins
 
 if TYPE_CHECKING:
+    from mewcode.base.events import Event
     from mewcode.engine.context import Context
     from mewcode.engine.outcome import Outcome
     from mewcode.engine.run import Run
@@ -57,6 +58,9 @@ class Observer:
 
     async def run_ended(self, context: "Context", ending: "Ending") -> None:
         """Also when the run parks, but not when it is interrupted or cancelled."""
+
+    def heard(self, event: "Event") -> None:
+        """Each event that the run shows, with its text not yet redacted. It must be quick."""
 
     def around(self, activity: Activity) -> AbstractContextManager[object] | None:
         """What to enter for as long as the activity lasts, however it ends. It must not raise."""

@@ -1,18 +1,21 @@
 """What a run changed, read from its journal: as a patch, or brought into the user's checkout."""
 
+import math
 import tempfile
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from mewcode.base import paths
 from mewcode.base.errors import UsageError
 from mewcode.config.loader import load_config
-from mewcode.engine.authorship import OPENED, without_others
-from mewcode.engine.records import EDIT, SAVED_COPY
+from mewcode.engine.authorship import AUTHORS, OPENED, without_others
+from mewcode.engine.records import AUTHORSHIP, EDIT, SAVED_COPY
 from mewcode.engine.replacements import SAVED, replace_files
 from mewcode.engine.run import Host, Run, remote
 from mewcode.engine.stretches import spans, stretches_under
+from mewcode.engine.takeover import last_alive, made_in_flight
 from mewcode.engine.workspace import WORKTREE, Workspace, latest_files
 from mewcode.journal.history import History
 from mewcode.journal.keys import is_within
@@ -57,10 +60,25 @@ async def _ends_of_run(home: Path, history: History, root: Path, store: Snapshot
         worktree = Worktree(worktrees_folder(home, history.entry.id) / made.data["name"], store, root, None)
         if worktree.is_ready and not worktree.is_orphan:
             return base, await without_others(store, history, (await worktree.take()).stored())
-    return base, await without_others(store, history, latest_files(history))
+    return base, await without_others(store, history, await _latest(home, history, root, store))
 
 
-async def ends_of_phase(store: SnapshotStore, history: History, key: str) -> tuple[Any, Any]:
+async def _latest(home: Path, history: History, root: Path, store: SnapshotStore) -> Any:
+    """With what a command has written in the checkout that still runs or was killed. No snapshot has it."""
+    latest, record = latest_files(history), history.get(AUTHORSHIP, f"{AUTHORS}/reach")
+    status, reach = history.entry.status, record.data["value"] if record else []
+    if not latest or reach == [] or status not in ("running", "interrupted") or history.get(INTENT, WORKTREE):
+        return latest
+    last, present = Snapshot(*latest), await store.take(root)
+    alive = math.inf if status == "running" else last_alive(paths.run_folder(home, history.entry.id))
+    is_own = await made_in_flight(store.git, root, last, reach, alive)
+    own = [*filter(is_own, await true_changes(store, root, last, present))]
+    return last._replace(tree=await with_changes(store, last.tree, own)).stored()
+
+
+async def ends_of_phase(
+    store: SnapshotStore, history: History, key: str, latest: Any = None
+) -> tuple[Any, Any]:
     """Spans the phase's children, and the merges and rollbacks in it, but no other workspace."""
     start = history.get(START, key)
     own = start.data.get("workspace", "") if start else ""
@@ -68,7 +86,7 @@ async def ends_of_phase(store: SnapshotStore, history: History, key: str) -> tup
         each for each in stretches_under(history, key, start.seq if start else 0) if each.workspace == own
     ]
     pairs = [
-        (Snapshot(*before), Snapshot(*(after or (before if own else latest_files(history)))))
+        (Snapshot(*before), Snapshot(*(after or (before if own else latest or latest_files(history)))))
         for before, after in spans(history, steps)
     ]
     if not pairs:
@@ -88,7 +106,7 @@ async def patch_of(home: Path, history: History, key: str = "", *, stat: bool = 
     root, store = await _open_store(home, history)
     async with store.in_use():
         before, after = (
-            await ends_of_phase(store, history, key)
+            await ends_of_phase(store, history, key, await _latest(home, history, root, store))
             if key
             else await _ends_of_run(home, history, root, store)
         )

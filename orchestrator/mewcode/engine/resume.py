@@ -108,13 +108,16 @@ class ResumePlan:
             self.rewinder.drop(FINALLY)
         other_budget = self.budget.caps != session["budget"]
         reopen(self.draft, may_end_differently=resume.rewinds or resume.past_stop or other_budget)
-        self.notice = "" if resume.past_stop else self._notice(resume, old, config)
+        self.is_outdated = not (resume.past_stop or resume.edited) and _differs_on_disk(
+            old, directory, config
+        )
+        self.notice = "" if resume.past_stop else self._notice(resume, old)
 
     @property
     def budget(self) -> Budget:
         return self.preflight.budgets[0]
 
-    def _notice(self, resume: Resume, old: Definition, config: Config) -> str:
+    def _notice(self, resume: Resume, old: Definition) -> str:
         if self.rewinder.reasons and not (resume.keep_files or inside_repository(self.preflight.directory)):
             return "Outside git there are no snapshots, so no change to a file is undone."
         for key in () if resume.moves else self.rewinder.reasons:
@@ -123,7 +126,7 @@ class ResumePlan:
                 return (
                     f"What {key} spent before still counts against its own budget. Raise that if it is short."
                 )
-        if not resume.edited and _differs_on_disk(old, self.preflight.directory, config):
+        if self.is_outdated:
             return (
                 f"{old.path} has changed since the run read it. The run goes on with the journaled version; "
                 "--edited adopts the changes."

@@ -187,6 +187,8 @@ class Run:
         if log.isEnabledFor(level):
             log.log(level, "%s %s", self.id, self.secrets.redact_text(repr(event)))
         try:
+            for observer in self.observers:
+                observer.heard(event)
             self.host.listener(event)
         except Exception:
             # A closed terminal is no reason to abandon paid work.

@@ -1,7 +1,7 @@
 """What a resumed run does first: it sets aside what people did to its files while no process owned it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,13 +9,16 @@ from mewcode.engine.authorship import Authorship, covered_by
 from mewcode.engine.records import REWIND, REWOUND, Stored
 from mewcode.engine.run import HEARTBEAT_SECONDS
 from mewcode.engine.stretches import close_stretches, stretches_under
-from mewcode.process.git import current_branch
+from mewcode.process.git import Git, current_branch
 from mewcode.process.git_names import listed, readable
 from mewcode.workspace.snapshots import Snapshot
 from mewcode.workspace.trees import Change, changes_between
 
 if TYPE_CHECKING:
     from mewcode.engine.context import Context
+
+# `mv` keeps a file's time of modification, but nothing keeps that of its last change of status.
+TIMES = ("st_mtime", "st_ctime")
 
 
 async def take_over(context: "Context") -> None:
@@ -65,17 +68,27 @@ async def _set_aside(context: "Context", authorship: Authorship, *, is_cut: bool
 async def _before_the_kill(
     context: "Context", authorship: Authorship, reach: list[str] | None, last: Snapshot
 ) -> Callable[[Change], bool]:
-    """Whether an act that was under way made the change. With no sign that it did, it is a person's."""
-    root, covers = context.workspace.root, covered_by(reach)
-    sources = {path.resolve() for path in context.definition.sources()}
+    workspace, sources = context.workspace, {path.resolve() for path in context.definition.sources()}
+    times: Sequence[str] = TIMES
+    alive = last_alive(context.run.folder)
     if authorship.recall("reach", False) is False:
         # An earlier release left only its last record to go by.
-        times, alive = ["st_mtime"], context.run.last_written + HEARTBEAT_SECONDS + 1
-    else:
-        # `mv` keeps a file's time of modification, but nothing keeps that of its last change of status.
-        times, alive = ["st_mtime", "st_ctime"], authorship.last_alive
+        times, alive = TIMES[:1], context.run.last_written + HEARTBEAT_SECONDS + 1
+    is_own = await made_in_flight(
+        workspace.require_git("Snapshots").git, workspace.root, last, reach, alive, times
+    )
+    return lambda change: workspace.root / os.fsdecode(change.name) not in sources and is_own(change)
 
-    git = context.workspace.require_git("Snapshots").git
+
+def last_alive(run_folder: Path) -> float:
+    return max((each.stat().st_mtime for each in run_folder.glob("alive-*")), default=0)
+
+
+async def made_in_flight(
+    git: Git, root: Path, last: Snapshot, reach: list[str] | None, alive: float, times: Sequence[str] = TIMES
+) -> Callable[[Change], bool]:
+    """Whether an act that was under way made the change. With no sign that it did, it is a person's."""
+    covers = covered_by(reach)
     old_folders = (
         await git.run("ls-tree", "-r", "-d", "-z", "--name-only", last.tree) if reach is None else b""
     )
@@ -86,7 +99,7 @@ async def _before_the_kill(
 
     def is_own(change: Change) -> bool:
         path = root / os.fsdecode(change.name)
-        if not covers(change) or path in sources:
+        if not covers(change):
             return False
         if reach is not None:
             return not os.path.lexists(path) or is_early(path)

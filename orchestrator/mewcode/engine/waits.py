@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.base.signals import Parked
+from mewcode.base.units import format_time
 from mewcode.engine.branches import first_of
 from mewcode.engine.context import Context
 from mewcode.engine.records import ANSWER, QUESTION, TIMER, Answered
@@ -107,7 +108,7 @@ async def sleep(context: Context, key: str, seconds: float, *, attended_too: boo
     )
     may_park = host.person is None or (attended_too and Can.CONVERSE not in host.can)
     if may_park and timer.data["due"] - time.time() > LONGEST_SLEEP:
-        raise _parked(context, timer, "Waiting for a time.")
+        raise _parked(context, timer, f"Waiting until {format_time(timer.data['due'])}.")
     await _until_settled(context, timer)
     if not _is_due(timer):
         context.run.checkpoint(context.key)

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from functools import reduce
 
 from mewcode.base.errors import JournalError
 from mewcode.base.usage import Usage
@@ -22,6 +23,8 @@ from mewcode.scheduler.registry import Registry
 # A scheduler that is running starts a slot well within this.
 OVERDUE = timedelta(minutes=5)
 IDLE = ("nothing to do", "skipped", "missed", "blocked", "out of budget")
+ROUTINE = ("nothing to do", "skipped", "not due")
+WELL = ("changed", "reported", "running", "queued", "starting", "removed", *ROUTINE)
 _WITHOUT_A_RUN = {"broken": "failed", "over_cap": "out of budget"}
 
 
@@ -44,14 +47,22 @@ class JobReport:
     project: str
     items: Sequence[Item]
 
-    def folded(self) -> list[tuple[Item, int]]:
-        """Slots that spent and did nothing stand once, at the latest of their kind, with their number."""
+    def ranked(self) -> list[tuple[Item, int]]:
+        """Its present state and what needs attention come first, and the latest before the older.
+
+        Slots that spent and did nothing stand once, as the latest of their kind, with their number.
+        """
         groups: dict[object, list[Item]] = {}
         for index, item in enumerate(self.items):
             is_idle = item.result in IDLE and not (item.usage.tokens or item.links)
             key = (item.result, item.detail if item.result == "blocked" else "") if is_idle else index
             groups[key] = [*groups.pop(key, []), item]
-        return [(group[-1], len(group)) for group in groups.values()]
+        folded = [(group[-1], len(group)) for group in reversed(groups.values())]
+        return sorted(folded, key=lambda pair: (pair[0].result in WELL, pair[0].result in ROUTINE))
+
+
+def total_of(jobs: Sequence[JobReport]) -> Usage:
+    return reduce(Usage.plus, (item.usage for job in jobs for item in job.items), Usage())
 
 
 @dataclass(frozen=True)

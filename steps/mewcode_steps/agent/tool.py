@@ -212,6 +212,10 @@ class Tool(ABC, Generic[ArgumentsT]):
         """The call's subject, for progress lines: a path, a pattern, a command."""
         return next((value for _, value in arguments if isinstance(value, str)), "")
 
+    async def diff(self, arguments: ArgumentsT, context: ToolContext) -> str:
+        """Of the file that the call would change, for whoever approves it. May raise `ToolError`."""
+        return ""
+
     async def preview(self, arguments: ArgumentsT, context: ToolContext) -> Preview:
         """Comes again on resume, and must then say the same."""
         raise NotImplementedError

@@ -88,7 +88,7 @@ async def _git_state(workspace: Workspace) -> str:
         )
     except GitError:
         return f"Git: the repository is at {workspace.root}"
-    place = f"on branch {workspace.branch}" if workspace.branch else "with a detached HEAD"
+    place = f"on branch {workspace.branch}" if workspace.branch else "on no branch"
     return (
         f"Git: the repository at {workspace.root} is {place}, at {head[:12] if head else 'no commit yet'}; "
         f"{len(status.splitlines())} path(s) had uncommitted changes when this was written"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, TypedDict, cast
 
 from pydantic import Field, ValidationInfo, WithJsonSchema, WrapValidator
 
@@ -23,6 +23,7 @@ from mewcode.journal.budget import Budget
 from mewcode.journal.keys import is_within, join, last_step
 from mewcode.journal.ledger import Account
 from mewcode.journal.records import PHASE
+from mewcode.journal.store import Kind
 from mewcode.process.git import Git
 from mewcode.spec.checker import Checker
 from mewcode.spec.phase import Phase, Phases, any_writes, visible_shapes
@@ -38,6 +39,13 @@ from mewcode_steps.kinds.trials import (
 )
 
 HALT = "@halt"
+
+
+class ItemNames(TypedDict):
+    names: list[str]
+
+
+ITEMS = Kind[ItemNames]("items")
 _MERGE_NEEDS_ISOLATE = "`merge: false` needs `isolate: true`."
 _NO_TIME_EACH = "`budget_each` takes usd and tokens. For time, give the item's phases a `timeout`."
 
@@ -47,6 +55,10 @@ def _items(value: Any, validate: Any, info: ValidationInfo) -> Any:
         return BareTemplate(value)
     # The list of a skipped phase is null, and has no items.
     return validate([] if value is None and not is_reading(info) else value)
+
+
+def _name_of(item: Any) -> str:
+    return " ".join(text_or_json(item).split())[:200]
 
 
 class ForEach(FileModel):
@@ -106,6 +118,9 @@ class ForEachPhase(Phase):
         # An isolated item's requests name its own folder, so they share nothing beyond the system prompt.
         if len(spec.items) > 1 and not isolation:
             context = context.giving(fan_out="together" if spec.concurrency > 1 else "in turn")
+        names = [_name_of(context.run.secrets.redact(each)) for each in spec.items]
+        if not (known := context.journal.get(ITEMS, context.key)) or known.data["names"] != names:
+            ITEMS.write(context.journal, context.key, {"names": names})
         return await _Pass(spec, context, isolation).run()
 
     def check(self, checker: Checker) -> None:
@@ -223,8 +238,7 @@ class _Pass:
                 kept = await self._one(index, inner)
             except ChildFailed as failure:
                 self._fail(index, failure)
-                shown = " ".join(text_or_json(item).split())[:200]
-                message = f"This {self._spec.name} failed: {shown}"
+                message = f"This {self._spec.name} failed: {_name_of(item)}"
                 self._context.run.notify(inner.key, "warning", message, once=True)
             except Signal as signal:
                 self._signals[index] = signal

@@ -14,6 +14,7 @@ from mewcode.engine.preflight import Preflight
 from mewcode.engine.rewind import Rewinder
 from mewcode.engine.stretches import _is_noted, merge, note_stretch, spans, stretches_under, take_back
 from mewcode.expressions.templates import Expression
+from mewcode.journal.index import Index
 from mewcode.journal.keys import join
 from mewcode.journal.records import PHASE, RESULT
 from mewcode.journal.store import Kind, Nothing
@@ -150,6 +151,11 @@ class _Trial:
         if not keep and (stuck := (await self._roll_back(context.path(VERDICT)))["kept"]):
             self._report(stuck)
         return keep
+
+
+def was_rolled_back(journal: Index, key: str) -> bool:
+    """Of the iteration or item at `key`: whether it did not pass `keep_if`."""
+    return journal.get(RESULT, join(key, VERDICT)) is not None
 
 
 def check_alone(checker: Checker, location: tuple[str, ...]) -> None:

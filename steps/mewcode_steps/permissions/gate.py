@@ -1,6 +1,7 @@
 """Puts every tool call to the permission policy, and what the policy leaves open to a person."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,7 +15,7 @@ from mewcode.engine.waits import Question, ask
 from mewcode_steps.agent.agent import Agent, Call, Feature
 from mewcode_steps.agent.order import Order
 from mewcode_steps.agent.permissions import Mode
-from mewcode_steps.agent.tool import Access, ToolOutput
+from mewcode_steps.agent.tool import Access, ToolError, ToolOutput
 from mewcode_steps.agent.tool_calls import tool_context
 from mewcode_steps.models.messages import Block, Text
 from mewcode_steps.permissions.grants import grant_for_project, grant_for_run, granted_rules
@@ -221,7 +222,7 @@ class PermissionGate(Feature):
         for feature in agent.features:
             await feature.before_approval(call, decision.reason)
         rules = self.lasting_rules(call)
-        lines = [f"Allow {call}?", *_details(call), decision.reason]
+        lines = [f"Allow {call}?", *await _details(call, agent), decision.reason]
         if agent.sandbox and call.access.command is not None and not call.access.unsandboxed:
             lines.append("Even if you approve, it runs in the sandbox.")
         if rules:
@@ -239,10 +240,13 @@ class PermissionGate(Feature):
         return answer
 
 
-def _details(call: Call) -> list[str]:
+async def _details(call: Call, agent: Agent) -> list[str]:
     """The arguments that the call's one-line form leaves out. Nobody can approve what they cannot see."""
     if call.preview:
         return [f"{call.preview.summary}:", call.preview.diff]
+    with suppress(ToolError, OSError):
+        if diff := await call.tool.diff(call.arguments, tool_context(agent, call)):
+            return [diff.rstrip("\n")]
     subject, lines = call.tool.describe(call.arguments), []
     for name, value in call.arguments.model_dump(mode="json", exclude_unset=True).items():
         text = text_or_json(value)

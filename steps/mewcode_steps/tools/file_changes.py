@@ -12,10 +12,11 @@ from weakref import WeakValueDictionary
 from pydantic import Field
 
 from mewcode.base import disk
-from mewcode.files.encodings import Encoding, detect_encoding
+from mewcode.files.encodings import Encoding, detect_encoding, legible
 from mewcode.workspace.acts import Act
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 from mewcode_steps.tools.files import MAX_FILE_BYTES, compute, digest, formatted_key, open_regular, state_key
+from mewcode_steps.tools.line_diffs import unified_diff
 from mewcode_steps.tools.paths import SystemText, locate, real, show
 
 _locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -41,6 +42,16 @@ class FileChangingTool(Tool[FileArgumentsT]):
     def content_before(self, path: Path, context: ToolContext) -> bytes | None:
         """What `revise` would be given now."""
         return _content(real(path), context)
+
+    async def diff(self, arguments: FileArgumentsT, context: ToolContext) -> str:
+        path = locate(arguments.file_path, context.directory)
+        before = self.content_before(path, context)
+
+        def compare() -> str:
+            after, _ = self.revise(arguments, path, before, context)
+            return unified_diff(show(path, context), _legible(before, context), _legible(after, context))
+
+        return await compute(len(before or b""), compare)
 
     def access(self, arguments: FileArgumentsT, directory: Path) -> Access:
         return Access(writes=(locate(arguments.file_path, directory),))
@@ -160,3 +171,10 @@ def _replace(target: Path, temporary: Path, content: bytes) -> None:
     for folder in new_folders:
         with suppress(OSError):
             disk.sync(folder.parent)
+
+
+def _legible(content: bytes | None, context: ToolContext) -> str:
+    """Redacted here, since a diff's marks would break up a secret of several lines."""
+    if content and (encoding := detect_encoding(content)):
+        return context.secrets.redact_text(legible(encoding.decode(content))).replace("\r\n", "\n")
+    return f"({len(content):,} bytes that are not text)\n" if content else ""

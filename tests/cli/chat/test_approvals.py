@@ -5,11 +5,11 @@ import subprocess
 import pytest
 
 from mewcode.base.events import Notice, PhaseEnded
-from mewcode_cli.chat.diffs import unified_diff
 from mewcode_cli.chat.frontend import Choice
 from mewcode_cli.chat.status import status_of
 from mewcode_steps.agent.shared_conversations import shared_conversation
 from mewcode_steps.models.messages import Text, ToolResult
+from mewcode_steps.tools.line_diffs import unified_diff
 from support.chat import chatting
 
 WRITE = {"WriteFile": {"file_path": "a.txt", "content": "one\n"}}

@@ -19,9 +19,9 @@ from mewcode.base.events import (
     ToolStarted,
 )
 from mewcode.base.usage import Usage
-from mewcode_cli.chat import diffs
 from mewcode_cli.chat.display.diffs import diff_rows
 from mewcode_cli.chat.frontend import Dialog, Listed, Opened, Said, ToolResulted, UserSaid
+from mewcode_steps.tools import line_diffs
 from support import CHECKOUT
 from support.chat import chatting
 from support.cli import configure
@@ -195,7 +195,7 @@ def test_side_calls_and_hooks_show_only_their_notices(path):
 
 
 def test_an_approved_diff_is_not_shown_again_and_a_command_hides_nothing():
-    diff, screen = diffs.unified_diff("a", "-- old\n", "++ new\n"), Screen(40)
+    diff, screen = line_diffs.unified_diff("a", "-- old\n", "++ new\n"), Screen(40)
     screen.transcript.introduce(Dialog("approval", "Allow?", body=diff, body_format="diff", reason="Why."))
     screen.show(result("EditFile", "a", "Edited.", diff=diff))
     assert screen.text == "a\n- -- old\n+ ++ new\nWhy.\n\n✓ EditFile a  +1 -1\n"
@@ -225,14 +225,14 @@ def test_text_from_outside_stays_text_within_the_width(columns, monkeypatch):
 @pytest.mark.parametrize("seed", range(12))
 def test_a_diff_applies_and_its_numbers_are_the_files(seed, tmp_path, monkeypatch):
     chance = random.Random(seed)
-    monkeypatch.setattr(diffs, "MAX_MATCHED_LINES", chance.choice([5, 4000]))
+    monkeypatch.setattr(line_diffs, "MAX_MATCHED_LINES", chance.choice([5, 4000]))
     old = chance.choices(["a", "b", "", "-- c", "@@ -1 +1 @@", "d\fe"], k=chance.choice([0, 3, 40]))
     new = list(old)
     for number in range(3):
         at = chance.randint(0, len(new))
         new[at : at + chance.randint(0, 2)] = [f"++ {number}"]
     before, after = "\n".join([*old, ""]), "\n".join(new) + chance.choice(["", "\n"])
-    diff = diffs.unified_diff("f", before, after)
+    diff = line_diffs.unified_diff("f", before, after)
     (tmp_path / "f").write_text(before)
     subprocess.run(["git", "apply", "--unidiff-zero", "-"], input=diff, text=True, cwd=tmp_path, check=True)
     assert (tmp_path / "f").read_text() == after

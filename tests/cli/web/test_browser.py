@@ -1,17 +1,16 @@
 """The page in Chromium, against the real server and real runs."""
 
-import json
 import re
 
 import pytest
 from playwright.sync_api import expect
 
-from support.cli import Project, finish
+from support.cli import finish
+from support.pages import HOSTILE, OnPort, arguments, button, expect_status, open_run
 from support.repos import make_repo
 from support.serving import Server
 
 pytestmark = pytest.mark.exhaustive
-HOSTILE = "</script><img src=x onerror=alert(1)><!-- 购物车"
 EDITING = [
     {
         "text": HOSTILE,
@@ -20,38 +19,6 @@ EDITING = [
     {"calls": [{"EditFile": {"file_path": "合 计.py", "old_string": "b = 2", "new_string": f"# {HOSTILE}"}}]},
     "Done \u202e.",
 ]
-
-
-class OnPort(Project):
-    """Starts a server where an earlier one was."""
-
-    def __init__(self, path, port):
-        super().__init__(path)
-        self.port = port
-
-    def start(self, *given, **options):
-        return super().start(*given, "--port", self.port, **options)
-
-
-def arguments(project, phases, turns=("Done.",), run_id="one"):
-    script = {"price": {"input": 100, "output": 100}, "replies": [{"turns": list(turns)}]}
-    workflow = project.write("../flow.yaml", json.dumps({"name": HOSTILE, "phases": phases}))
-    model = f"script:{project.write('../script.yaml', json.dumps(script))}"
-    return ["flow", "run", workflow, "--model", model, "--run-id", run_id]
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def expect_status(page, status):
-    expect(page.locator("h1 .badge")).to_contain_text(status)
-
-
-def open_run(visit, server, **options):
-    page = visit(server.link, **options)
-    page.locator("a.cover").first.click()
-    return page
 
 
 def read_the_edit(page):

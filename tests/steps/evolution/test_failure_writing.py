@@ -77,8 +77,9 @@ def pair(before, after, tokens=100):
 @pytest.mark.parametrize(
     ("forks", "verdict"),
     [
-        ([pair("failed", "passed", 115)] * 3, "kept"),
-        ([pair("failed", "passed", 116)] * 3, "rolled_back"),
+        ([pair("failed", "passed", 1000)] * 3, "kept"),
+        ([pair("passed", "passed", 344), *[pair("failed", "passed", 344)] * 2], "kept"),
+        ([pair("passed", "passed", 346), *[pair("failed", "passed", 346)] * 2], "rolled_back"),
         ([pair("passed", "passed", 50)] * 3, "rolled_back"),
         ([pair("failed", "passed"), pair("passed", "failed"), pair("failed", "failed")], "rolled_back"),
         ([pair("unknown", "passed"), *[pair("failed", "failed")] * 3], "rolled_back"),

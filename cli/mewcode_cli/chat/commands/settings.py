@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from mewcode.base.errors import UsageError, suggest
-from mewcode.base.units import format_dollars, format_duration, format_tokens
+from mewcode.base.units import format_cost, format_duration, format_tokens
 from mewcode.base.usage import Usage
 from mewcode.config.settings import Settings
 from mewcode.engine.preflight import Preflight
@@ -116,9 +116,7 @@ def _tools(records: Sequence[Record]) -> list[tuple[str, ...]]:
 
 
 def _cost(usage: Usage) -> str:
-    if not usage.unpriced_tokens:
-        return format_dollars(usage.usd)
-    return f"at least {format_dollars(usage.usd)}" if usage.usd else "price unknown"
+    return format_cost(usage.usd, is_whole=not usage.unpriced_tokens)
 
 
 def _providers(settings: Settings) -> list[Option]:

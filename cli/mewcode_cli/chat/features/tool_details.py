@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mewcode.files.encodings import detect_encoding, legible
-from mewcode_cli.chat.diffs import unified_diff
 from mewcode_cli.chat.features.base import ChatFeature
 from mewcode_cli.chat.frontend import ToolResulted
 from mewcode_cli.chat.history import recorded_call
@@ -14,6 +13,7 @@ from mewcode_steps.agent.records import DECISION
 from mewcode_steps.agent.tool import ToolOutput
 from mewcode_steps.models.messages import Block
 from mewcode_steps.tools.file_changes import FileChangingTool
+from mewcode_steps.tools.line_diffs import unified_diff
 
 MAX_COMPARED_BYTES = 2_000_000
 

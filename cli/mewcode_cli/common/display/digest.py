@@ -8,30 +8,24 @@ from typing import Any
 
 from mewcode.base.text import backticks
 from mewcode.base.units import format_time
-from mewcode.base.usage import Usage
-from mewcode.scheduler.digest import Item, JobReport
+from mewcode.scheduler.digest import WELL, Item, JobReport, total_of
 from mewcode_cli.common.display.summary import format_spend
 from mewcode_cli.common.display.text import one_line
 
 MAX_ITEMS = 10
-_ROUTINE = ("nothing to do", "skipped")
 
 
 def _heading(jobs: Sequence[JobReport], since: datetime) -> str:
-    total = Usage()
-    for item in (item for job in jobs for item in job.items):
-        total = total.plus(item.usage)
-    return f"MewCode since {format_time(since)}: {format_spend(total) or 'nothing spent'}"
+    return f"MewCode since {format_time(since)}: {format_spend(total_of(jobs)) or 'nothing spent'}"
 
 
 def _shown(job: JobReport) -> tuple[list[Item], int]:
-    """The latest, and before those whatever needs attention. Also how many are left out."""
+    """Also how many are left out."""
     items = [
         replace(item, result=f"{item.result}, {count} times") if count > 1 else item
-        for item, count in job.folded()
+        for item, count in job.ranked()
     ]
-    ranked = sorted(range(len(items)), key=lambda index: (items[index].result.startswith(_ROUTINE), -index))
-    return [items[index] for index in sorted(ranked[:MAX_ITEMS])], len(ranked[MAX_ITEMS:])
+    return items[:MAX_ITEMS], len(items[MAX_ITEMS:])
 
 
 def _facts(item: Item) -> str:
@@ -84,7 +78,16 @@ def as_data(jobs: Sequence[JobReport]) -> list[dict[str, Any]]:
     def plain(item: Item) -> dict[str, Any]:
         return vars(item) | {"slot": item.slot and item.slot.isoformat(), "usage": item.usage.public()}
 
-    return [{"name": job.name, "project": job.project, "items": list(map(plain, job.items))} for job in jobs]
+    return [
+        {
+            "name": job.name,
+            "project": job.project,
+            "items": list(map(plain, job.items)),
+            "ranked": [plain(item) | {"times": count} for item, count in job.ranked()],
+            "needs_attention": any(item.result not in WELL for item in job.items),
+        }
+        for job in jobs
+    ]
 
 
 FORMATS: dict[str, Callable[[Sequence[JobReport], datetime], str]] = {

@@ -67,8 +67,7 @@ def _say_what_is_ignored(preflight: Preflight) -> None:
         complain(f"warning: {preflight.config.notice}")
 
 
-def show_resume(plan: ResumePlan, *, as_json: bool) -> None:
-    _say_what_is_ignored(plan.preflight)
+def _resume_rows(plan: ResumePlan) -> list[dict[str, Any]]:
     history, draft, reasons = plan.history, plan.draft, plan.rewinder.reasons
     rows: list[dict[str, Any]] = []
     covered: list[str] = []
@@ -93,16 +92,30 @@ def show_resume(plan: ResumePlan, *, as_json: bool) -> None:
         rows.append(
             {"path": shown_path(phase.path), "action": action, "reason": reason, "usage": phase.spent}
         )
-    saved = _still_in_force(plan)
-    rewinds = bool(plan.rewinder.file_changes().get("")) and not plan.rewinder.moves
+    return rows
+
+
+def resume_json(plan: ResumePlan) -> dict[str, Any]:
+    return {
+        "run_id": plan.history.entry.id,
+        "phases": [row | {"usage": row["usage"].public()} for row in _resume_rows(plan)],
+        "saved": _still_in_force(plan).public(),
+        "rewinds_files": _rewinds_files(plan),
+    }
+
+
+def _rewinds_files(plan: ResumePlan) -> bool:
+    return bool(plan.rewinder.file_changes().get("")) and not plan.rewinder.moves
+
+
+def show_resume(plan: ResumePlan, *, as_json: bool) -> None:
+    _say_what_is_ignored(plan.preflight)
     if as_json:
-        phases = [row | {"usage": row["usage"].public()} for row in rows]
-        say_json(
-            {"run_id": history.entry.id, "phases": phases, "saved": saved.public(), "rewinds_files": rewinds}
-        )
+        say_json(resume_json(plan))
         return
+    rows, saved = _resume_rows(plan), _still_in_force(plan)
     say(table([(row["action"], row["path"], format_spend(row["usage"]), row["reason"]) for row in rows]))
-    if rewinds:
+    if _rewinds_files(plan):
         say("The changes to files that the rerun phases made would be undone first.")
     if plan.notice:
         say(plan.notice)

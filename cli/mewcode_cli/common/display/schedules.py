@@ -53,6 +53,7 @@ def schedule_json(registered: Registered, slots: Sequence[Slot]) -> dict[str, An
         "paused": registered.paused or None,
         "problem": registered.problem or None,
         "next": upcoming and upcoming.astimezone(ZoneInfo(registered.zone)).isoformat(),
+        "words": {"next": upcoming and local(upcoming, registered.zone), "terms": registered.described_terms},
         "slots": [
             {"slot": slot.time.isoformat()}
             | {key: value for key, value in asdict(slot).items() if key in ("status", "reason", "run_id")}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from mewcode.base.units import format_dollars, format_duration, format_time, format_tokens
+from mewcode.base.units import format_cost, format_duration, format_time, format_tokens
 from mewcode_cli.common.display.text import one_line, table
 from mewcode_steps.reports.metrics import Stats
 from mewcode_steps.reports.tally import Figures
@@ -69,9 +69,7 @@ def _summary(total: _Row) -> str:
 
 def _cost(row: _Row) -> str:
     usage = row["usage"]
-    if usage["usd"] is not None:
-        return format_dollars(usage["usd"])
-    return f"at least {format_dollars(usage['known_usd'])}" if usage["known_usd"] else "unknown"
+    return format_cost(usage["known_usd"], is_whole=usage["usd"] is not None, unknown="unknown")
 
 
 def _time(seconds: float | None) -> str:

@@ -5,7 +5,7 @@ import textwrap
 from typing import Any
 
 from mewcode.base.text import harmless, text_or_json
-from mewcode.base.units import format_dollars, format_duration, format_time, format_tokens
+from mewcode.base.units import format_cost, format_duration, format_time, format_tokens
 from mewcode.base.usage import Usage
 from mewcode.engine.outcome import Outcome
 from mewcode.process.git_names import listed
@@ -17,7 +17,7 @@ MAX_LISTED = 10
 def format_spend(usage: Usage) -> str:
     if not usage.tokens:
         return ""
-    cost = "price unknown" if usage.unpriced_tokens else format_dollars(usage.usd)
+    cost = format_cost(usage.usd, is_whole=not usage.unpriced_tokens)
     return f"{'~' if usage.estimated_tokens else ''}{format_tokens(usage.tokens)} tokens, {cost}"
 
 
@@ -90,11 +90,15 @@ def summary_lines(outcome: Outcome) -> list[str]:
     return lines + next_steps(outcome)
 
 
+def timer_words(wait: dict[str, Any]) -> str:
+    return f"{shown_path(wait['phase'])} waits until {format_time(wait['due'])}."
+
+
 def _waiting_lines(wait: dict[str, Any], outcome: Outcome) -> list[str]:
     where = shown_path(wait["phase"])
     due = wait["due"] and format_time(wait["due"])
     if "text" not in wait:
-        return [f"{where} waits until {due}. Then continue with: mewcode flow resume {outcome.run_id}"]
+        return [f"{timer_words(wait)} Then continue with: mewcode flow resume {outcome.run_id}"]
     which = f" --phase {where}" if sum("text" in each for each in outcome.waiting) > 1 else ""
     choices = f" ({' / '.join(wait['choices'])})" if wait["choices"] else ""
     return [

@@ -1,128 +1,82 @@
-// Pause, resume and cancel, and the questions that a run waits on.
+// Pause, resume and cancel.
 
 import { fill, h } from "./dom.js";
-import { dateTime, joined } from "./format.js";
-import { commandLine, problem } from "./parts.js";
+import { cost, joined, tokensOf } from "./format.js";
+import { attempt, formDialog, problem } from "./parts.js";
 import { t } from "./words.js";
 
-const FIELD_LIMIT = 200000;
+const ROWS_SHOWN = 12;
 
-// Keeps `controls` disabled while the request is under way. Returns whether it succeeded.
-async function attempt(controls, outcome, request) {
-  controls.disabled = true;
-  fill(outcome);
-  try {
-    await request();
-    return true;
-  } catch (error) {
-    fill(outcome, problem(error.message));
-    return false;
-  } finally {
-    controls.disabled = false;
-  }
+function planView(plan) {
+  const again = plan.phases.filter((phase) => phase.action === "rerun");
+  const line = ({ path, usage, reason }) =>
+    h(
+      "li",
+      h("code", path),
+      " ",
+      h("span.muted", joined(reason, cost(usage) && t("has cost {}", cost(usage)))),
+    );
+  return [
+    h("p", t(again.length ? "These run again from their start:" : "Nothing runs again.")),
+    again.length > 0 &&
+      h("ul", again.slice(0, ROWS_SHOWN).map(line), again.length > ROWS_SHOWN && h("li", "…")),
+    plan.rewinds_files && h("p", t("Their changes to files are undone first.")),
+    cost(plan.saved) && h("p.muted", t("Work that cost {} is reused.", cost(plan.saved))),
+  ];
 }
 
-function confirmation({ title, text, field, yes, no, request }) {
-  const outcome = h("div");
-  const buttons = h(
-    "div.inline.end",
-    h("button", { type: "button", onclick: () => dialog.close() }, no),
-    yes,
-  );
-  const controls = h("fieldset", h("h2", title), h("p", text), field, outcome, buttons);
-  const onsubmit = async (event) => {
-    event.preventDefault();
-    if (await attempt(controls, outcome, request)) dialog.close();
-    else field?.focus();
-  };
-  const dialog = h(
-    "dialog",
-    { "aria-label": title, onclose: () => dialog.remove() },
-    h("form", { onsubmit }, controls),
-  );
-  document.querySelector("main").append(dialog);
-  dialog.showModal();
+// Asks first if that would pay for something twice, or if there is a choice to make.
+async function resume(run, source, act) {
+  const plan = await source.resumePlan(false);
+  const repays = plan.phases.some((phase) => phase.action === "rerun" && tokensOf(phase.usage));
+  const isSpent = run.status === "out_of_budget";
+  if (!(isSpent || plan.is_outdated || (repays && run.status === "failed"))) return act("resume");
+  const shown = h("div", planView(plan));
+  const onchange = () =>
+    source.resumePlan(edited.checked).then(
+      (other) => fill(shown, planView(other)),
+      (error) => fill(shown, problem(error.message)),
+    );
+  const edited = h("input", { type: "checkbox", onchange });
+  const budget = h("input", {
+    required: true,
+    placeholder: "usd=5,tokens=2M,time=1h",
+    "aria-label": t("Budget"),
+  });
+  const isAtLimit = ["max", "stall", "max_turns", "budget"].includes(run.error?.kind) && !isSpent;
+  return formDialog({
+    title: t(isSpent ? "Resume with a larger budget" : "Resume this run?"),
+    body: [
+      isSpent && [h("p", t("The new caps count what the run has already spent.")), budget],
+      shown,
+      isAtLimit &&
+        h("p", t("To go on from where it stopped, raise its {} in {}.", run.error.kind, plan.file)),
+      (plan.is_outdated || isAtLimit) && h("label.inline", edited, t("Use the workflow file as it is now")),
+    ],
+    yes: h("button.primary", t("Resume")),
+    no: t("Not now"),
+    request: () =>
+      act("resume", { budget: isSpent ? budget.value.trim() : undefined, edited: edited.checked }),
+  });
 }
 
-export function actionButtons(run, act, outcome) {
+export function actionButtons(run, source, act, outcome) {
   const cancel = () =>
-    confirmation({
+    formDialog({
       title: t("Cancel this run?"),
-      text: t("A cancelled run cannot be resumed. To continue it later, pause it instead."),
+      body: h("p", t("A cancelled run cannot be resumed. To continue it later, pause it instead.")),
       yes: h("button.danger", t("Cancel the run")),
       no: t("Keep it"),
       request: () => act("cancel"),
     });
-
-  function resume({ target }) {
-    if (run.status !== "out_of_budget") return attempt(target, outcome, () => act("resume"));
-    const field = h("input", {
-      required: true,
-      placeholder: "usd=5,tokens=2M,time=1h",
-      "aria-label": t("Budget"),
-    });
-    return confirmation({
-      title: t("Resume with a larger budget"),
-      text: t("The new caps count what the run has already spent."),
-      field,
-      yes: h("button.primary", t("Resume")),
-      no: t("Not now"),
-      request: () => act("resume", { budget: field.value.trim() }),
-    });
-  }
-
+  const goOn = ({ target }) => attempt(target, outcome, () => resume(run, source, act));
   const pause = ({ target }) => attempt(target, outcome, () => act("pause"));
   const isPausing = run.status === "running" && !run.actions.includes("pause");
   return [
     isPausing && h("span.muted", { role: "status" }, t("Pausing after the current steps…")),
     run.actions.includes("pause") && h("button", { onclick: pause }, t("Pause")),
     run.actions.includes("resume") &&
-      h(run.questions.length ? "button" : "button.primary", { onclick: resume }, t("Resume")),
+      h(run.questions.length ? "button" : "button.primary", { onclick: goOn }, t("Resume")),
     run.actions.includes("cancel") && h("button", { onclick: cancel }, t("Cancel")),
   ];
-}
-
-function answerForm(question, act) {
-  const [outcome, choices] = [h("div"), question.choices ?? []];
-  const label = t(choices.length ? "Note (optional)" : "Your answer");
-  const field = h("textarea", { rows: 1, placeholder: label, "aria-label": label, maxlength: FIELD_LIMIT });
-  async function send(text, note) {
-    if (!(await attempt(controls, outcome, () => act("answer", { question: question.id, text, note }))))
-      return;
-    controls.disabled = true;
-    fill(outcome, h("p.muted", { role: "status" }, t("Answered. The run continues.")));
-  }
-  const sendText = () => (field.value.trim() ? send(field.value) : field.focus());
-  const choice = (text) => h("button.choice", { onclick: () => send(text, field.value || undefined) }, text);
-  const buttons = choices.length
-    ? choices.map(choice)
-    : h("button.primary", { onclick: sendText }, t("Send"));
-  const controls = h("fieldset.inline", field, buttons);
-  field.addEventListener("keydown", (event) => {
-    // An input method uses Enter to pick a word.
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
-    if (choices.length) return;
-    event.preventDefault();
-    sendText();
-  });
-  return [controls, outcome];
-}
-
-function questionCard(run, question, act) {
-  const title = t(question.approval ? "Approval needed" : "Question");
-  const due = question.due && t("due {}", dateTime(question.due));
-  return h(
-    "section.question",
-    { "data-id": question.id, "aria-label": title },
-    h("header", h("h2", title), h("span.muted", joined(question.phase, due))),
-    h(question.approval ? "pre.code" : "pre.prose", question.text),
-    act ? answerForm(question, act) : commandLine(`mewcode flow answer ${run.run_id} TEXT`),
-  );
-}
-
-// An open question's card is never rebuilt, so that what is being typed in it survives a refresh.
-export function questionList(element, run, act) {
-  const open = new Map(run.questions.map((question) => [String(question.id), question]));
-  for (const card of [...element.children]) if (!open.delete(card.dataset.id)) card.remove();
-  element.append(...[...open.values()].map((question) => questionCard(run, question, act)));
 }

@@ -39,20 +39,24 @@ async function request(address, options) {
 
 export const get = (path, query) => request(url(path, query), { headers: headers() });
 
-function post(path, body) {
-  const json = { ...headers(), "Content-Type": "application/json" };
+export function post(path, body, more = {}) {
+  const json = { ...headers(), ...more, "Content-Type": "application/json" };
   return request(url(path), { method: "POST", headers: json, body: JSON.stringify(body) });
 }
 
 // What the view of a run reads from. saved.js has another, that needs no server.
-export function runSource(id) {
+export function runSource(id, attempt) {
   const base = `/runs/${encodeURIComponent(id)}`;
+  const read = (route, query) => get(base + route, { ...query, attempt });
   return {
-    run: (since) => get(base, { since }),
-    steps: (after) => get(`${base}/steps`, { after, limit: 5000 }),
-    phase: (path) => get(`${base}/phase`, { path }),
-    step: (key) => get(`${base}/step`, { key }),
-    diff: (phase) => get(`${base}/diff`, { phase }),
+    attempt,
+    run: (since) => read("", { since }),
+    steps: (after) => read("/steps", { after, limit: 5000 }),
+    phase: (path) => read("/phase", { path }),
+    step: (key) => read("/step", { key }),
+    diff: (phase) => read("/diff", { phase }),
+    inFlight: () => get(`${base}/in-flight`),
+    resumePlan: (edited) => get(`${base}/resume`, { edited }),
     act: (action, body = {}) => post(`${base}/${action}`, body),
   };
 }

@@ -54,7 +54,7 @@ export function parsePatch(patch) {
   return files;
 }
 
-function linesView(lines) {
+export function linesView(lines) {
   const draw = ({ kind, numbers = [], text }) =>
     h(
       `div.line.${kind}`,

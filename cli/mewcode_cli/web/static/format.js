@@ -28,10 +28,17 @@ export function dollars(usd) {
   return `$${usd.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: most })}`;
 }
 
+// Calls that have no price make a total a lower bound.
+export function spent(usage) {
+  return usage.usd == null && usage.known_usd
+    ? t("at least {}", dollars(usage.known_usd))
+    : dollars(usage.usd);
+}
+
 // Empty where no model was called.
 export function cost(usage) {
   if (!tokensOf(usage)) return "";
-  return usage.usd == null ? t("unknown cost") : dollars(usage.usd);
+  return (usage.usd ?? usage.known_usd) == null ? t("unknown cost") : spent(usage);
 }
 
 export function duration(seconds) {

@@ -26,9 +26,16 @@ function arrange(phases) {
 
 // The round that most deserves a look.
 function liveliest(rounds) {
-  const toned = (tone) => rounds.find((round) => toneOf(round.status) === tone);
+  const toned = (tone) =>
+    rounds.find((round) => toneOf(round.status) === tone && round.status !== "rolled_back");
+  // An early failure of a loop is history once a later round has passed.
+  const isLoop = rounds[0]?.kind === "iteration";
   return (
-    toned("busy") ?? toned("held") ?? toned("bad") ?? rounds.findLast((each) => each.started) ?? rounds[0]
+    toned("busy") ??
+    toned("held") ??
+    (isLoop ? null : toned("bad")) ??
+    rounds.findLast((each) => each.started) ??
+    rounds[0]
   );
 }
 
@@ -67,7 +74,7 @@ export function createGraph(state, choose, signal) {
         `button.chip.${toneOf(round.status)}`,
         round.id,
         round,
-        `${round.id}: ${statusWords(round.status)}`,
+        joined(`${round.id}: ${statusWords(round.status)}`, round.description),
         round.id,
       );
     const failed = rounds.filter((round) => toneOf(round.status) === "bad");
@@ -91,13 +98,21 @@ export function createGraph(state, choose, signal) {
     const children = state.childrenOf(phase.path);
     const rounds = children.filter(isRound);
     const shown = rounds.find((round) => round.path === picked.get(phase.path)) ?? liveliest(rounds);
-    const inside = shown ? state.childrenOf(shown.path) : children;
+    const isFolded = phase.status === "skipped" || (phase.status === "pending" && phase.kind === "call");
+    const inside = isFolded ? [] : shown ? state.childrenOf(shown.path) : children;
+    const lost = ["failed", "rolled_back"].map((status) => [
+      status,
+      rounds.filter((each) => each.status === status).length,
+    ]);
+    const cameToNothing = phase.status === "succeeded" && lost.find(([, n]) => n && n === rounds.length);
+    const status = cameToNothing ? cameToNothing[0] : phase.status;
     const kind = joined(
       phase.kind !== phase.id && phase.kind,
       rounds.length > 1 && `×${count(rounds.length)}`,
     );
     const facts = joined(
       phase.status !== "succeeded" && statusWords(phase.status),
+      ...lost.map(([each, number]) => number && `${count(number)} ${statusWords(each)}`),
       phase.started && duration(phase.seconds),
       cost(phase.usage),
       phase.attempt > 1 && t("attempt {}", phase.attempt),
@@ -110,12 +125,16 @@ export function createGraph(state, choose, signal) {
     const head = h(
       "button.node",
       { ...properties, onclick: () => choose({ phase: phase.path }) },
-      mark(phase.status),
+      mark(status),
       h("span.name", phase.id, " ", h("span.kind", kind)),
       h("span.facts", facts),
     );
-    const drawn = h(`div.box.${toneOf(phase.status)}.${inside.length ? "group" : "leaf"}`, head);
+    const drawn = h(`div.box.${toneOf(status)}.${inside.length ? "group" : "leaf"}`, head);
     if (shown?.started) drawn.append(roundPicker(phase, rounds, shown));
+    const note =
+      shown?.started &&
+      joined(shown.status === "rolled_back" && statusWords(shown.status), shown.description);
+    if (note) drawn.append(h("p.round-note.gist.muted", note));
     if (inside.length) drawn.append(flow(inside));
     boxes.set(phase.path, drawn);
     return drawn;

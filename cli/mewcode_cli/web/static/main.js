@@ -23,7 +23,19 @@ const navigation = h("nav");
 const main = openShell({ navigation, status: light, banner });
 let leaving = new AbortController();
 
+// The token is never stored on disk, so a tab that lacks it asks this server's other tabs.
+const otherTabs = new BroadcastChannel("token");
+let isAsking = false;
+otherTabs.onmessage = ({ data: token }) => {
+  if (!token) return !isAsking && thisTab.get("token") && otherTabs.postMessage(thisTab.get("token"));
+  if (!isAsking || token === thisTab.get("token")) return;
+  thisTab.set("token", token);
+  show();
+};
+
 function askForToken() {
+  isAsking = true;
+  otherTabs.postMessage(null);
   const field = h("input", {
     type: "password",
     required: true,
@@ -57,23 +69,25 @@ function refused(error) {
 
 // A run that stands still is not read again until its stream says something.
 function showLiveRun(id, visit) {
+  const { attempt } = place().options;
   let [run, news, seen] = [null, 0, 0];
   function wake() {
     news += 1;
     soon();
   }
   const listen = runEvents(id, visit.signal, wake);
-  const refresh = showRun(main, runSource(id), visit.signal, wake);
+  const refresh = showRun(main, runSource(id, attempt), visit.signal, wake);
   const soon = keepFresh(async () => {
     const known = news;
     if (!run || known > seen || run.status === "running") run = await refresh();
     else await get("/server");
     seen = known;
-    listen(run);
+    if (!attempt) listen(run);
   }, visit);
 }
 
 function show() {
+  isAsking = false;
   if (location.hash.startsWith("#token=")) {
     thisTab.set("token", location.hash.slice("#token=".length));
     history.replaceState(null, "", "#/");

@@ -9,7 +9,7 @@ const TONES = {
   good: ["succeeded", "changed", "reported", "active"],
   bad: ["failed", "out of budget", "did not run", "abandoned"],
   busy: ["running"],
-  held: ["waiting", "paused", "interrupted", "blocked", "missed", "queued"],
+  held: ["waiting", "paused", "interrupted", "blocked", "missed", "queued", "rolled back"],
   none: ["pending", "not due"],
 };
 const MARKS = { good: "✓", bad: "×", busy: "", held: "!", none: "", calm: "–" };
@@ -88,12 +88,12 @@ export function folded(summary, draw, open = false) {
 // A placeholder until `load` has answered.
 export function later(load, draw) {
   const place = h("div", loading());
-  const attempt = () =>
+  const ask = () =>
     load().then(
       (value) => fill(place, draw(value)),
-      (error) => fill(place, problem(error.message), h("button", { onclick: attempt }, t("Try again"))),
+      (error) => fill(place, problem(error.message), h("button", { onclick: ask }, t("Try again"))),
     );
-  attempt();
+  ask();
   return place;
 }
 
@@ -133,4 +133,43 @@ export function table(columns, rows) {
       columns.map(([, kind, cell]) => h("td", { class: kind }, cell(row))),
     );
   return h("table", h("thead", h("tr", head)), h("tbody", rows.map(line)));
+}
+
+// Keeps `controls` disabled while the request is under way. Returns whether it succeeded.
+export async function attempt(controls, outcome, request) {
+  controls.disabled = true;
+  fill(outcome);
+  try {
+    await request();
+    return true;
+  } catch (error) {
+    fill(outcome, problem(error.message));
+    return false;
+  } finally {
+    controls.disabled = false;
+  }
+}
+
+// A form in a modal window, which closes once `request` has succeeded.
+export function formDialog({ title, body, yes, no, request }) {
+  const outcome = h("div");
+  const buttons = h(
+    "div.inline.end",
+    h("button", { type: "button", onclick: () => dialog.close() }, no),
+    yes,
+  );
+  const controls = h("fieldset", h("h2", title), body, outcome, buttons);
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    const focused = document.activeElement;
+    if (await attempt(controls, outcome, request)) dialog.close();
+    else focused.focus();
+  };
+  const dialog = h(
+    "dialog",
+    { "aria-label": title, onclose: () => dialog.remove() },
+    h("form", { onsubmit }, controls),
+  );
+  document.querySelector("main").append(dialog);
+  dialog.showModal();
 }

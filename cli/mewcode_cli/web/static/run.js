@@ -1,18 +1,21 @@
 // One run: its facts and questions, four tabs, and a panel for the chosen phase or step.
 
-import { actionButtons, questionList } from "./actions.js";
+import { actionButtons } from "./actions.js";
 import { diffView } from "./diff.js";
 import { fill, h, redraw } from "./dom.js";
 import { createGraph } from "./graph.js";
-import { badge, later, loading } from "./parts.js";
-import { phasePanel } from "./phase.js";
+import { inFlight } from "./in_flight.js";
+import { badge, later, loading, problem } from "./parts.js";
+import { findingsView, phasePanel } from "./phase.js";
 import { place, setOptions } from "./place.js";
-import { runAbout, runFacts, runResult, runTrouble } from "./run_summary.js";
+import { createQuestions } from "./questions.js";
+import { runAbout, runAttempts, runFacts, runResult, runTrouble } from "./run_summary.js";
 import { RunState } from "./run_state.js";
 import { stepPanel } from "./step.js";
 import { createTimeline } from "./timeline.js";
 import { t } from "./words.js";
 
+const CHANGES_MS = 4000;
 const TABS = { graph: t("Graph"), timeline: t("Timeline"), changes: t("Changes"), result: t("Result") };
 
 // Returns the function that reads the run again and draws it. `acted` asks for that soon.
@@ -23,7 +26,10 @@ export function showRun(main, source, signal, acted) {
   let chosen = { phase: options.phase, step: options.step };
 
   const [title, actions, about, facts] = [h("h1"), h("div.inline"), h("p.about"), h("dl.tiles")];
-  const [trouble, outcome, questions] = [h("div"), h("div"), h("div")];
+  const [trouble, outcome, answered, attempts] = [h("div"), h("div"), h("div"), h("div")];
+  const act = source.act && ((action, body) => source.act(action, body).finally(acted));
+  const questions = createQuestions(act, answered);
+  let changesDrawn = 0;
   const [tabs, panel] = [
     h("div.tabs", { role: "tablist" }),
     h("aside.panel.card", { "aria-label": t("Details") }),
@@ -38,7 +44,9 @@ export function showRun(main, source, signal, acted) {
   };
   const stage = h("div.stage.card", { role: "tabpanel" }, Object.values(panes));
   const heading = h("div.heading", h("div", title, about), actions);
-  const page = h("div", heading, outcome, trouble, questions, facts, tabs, h("div.split", stage, panel));
+  const news = [attempts, outcome, trouble, questions.element, answered];
+  const page = h("div", heading, news, facts, tabs, h("div.split", stage, panel));
+  facts.after(inFlight(state, signal));
   fill(main, loading());
 
   function choose(next) {
@@ -89,11 +97,30 @@ export function showRun(main, source, signal, acted) {
     drawPanel();
     if (tab === "graph") graph.draw(chosen);
     if (tab === "timeline") timeline.draw(chosen);
-    if (tab === "result") redraw(panes.result, [run.status, run.epoch, run.notices], () => runResult(run));
-    if (tab === "changes") {
-      const changed = [...state.phases.values()].reduce((sum, phase) => sum + phase.changed, 0);
-      redraw(panes.changes, [run.status, run.epoch, changed], () => later(() => source.diff(""), diffView));
-    }
+    if (tab === "result") redraw(panes.result, [run.status, run.epoch, run.notices], drawResult);
+    if (tab === "changes") drawChanges();
+  }
+
+  function drawResult() {
+    const review = [...state.phases.values()].findLast(
+      (each) => each.kind === "review" && each.status === "succeeded",
+    );
+    return [review && later(() => source.phase(review.path), findingsView), runResult(state.run)];
+  }
+
+  // A running command changes files without a record, so the diff is read again for as long as the run goes on.
+  function drawChanges() {
+    const { run } = state;
+    const version =
+      run.status === "running" ? Math.floor(Date.now() / CHANGES_MS) : `${run.status} ${run.seq}`;
+    if (version === changesDrawn) return;
+    if (!changesDrawn) fill(panes.changes, loading());
+    changesDrawn = version;
+    const show = (data, draw) => version === changesDrawn && redraw(panes.changes, data, draw);
+    source.diff("").then(
+      (diff) => show(diff, () => diffView(diff)),
+      (error) => show(error.message, () => problem(error.message)),
+    );
   }
 
   function draw() {
@@ -103,18 +130,22 @@ export function showRun(main, source, signal, acted) {
     document.title = `${run.questions.length ? "(?) " : ""}${run.workflow} · ${run.run_id} · MewCode`;
     redraw(title, run.status, () => [run.workflow, badge(run.status)]);
     redraw(about, run.run_id, () => runAbout(run));
-    redraw(trouble, [run.status, run.error], () => runTrouble(state, choose));
+    redraw(trouble, [run.status, run.error, run.standing], () => runTrouble(state, choose));
+    if (source.act) redraw(attempts, run.attempts, () => runAttempts(run, source.attempt));
     redraw(facts, [run.usage, run.seconds, run.budget, state.steps.size, state.loadingSteps], () =>
       runFacts(state),
     );
-    const act = source.act && ((action, body) => source.act(action, body).finally(acted));
-    if (act) redraw(actions, [run.status, run.actions], () => actionButtons(run, act, fill(outcome)));
-    questionList(questions, run, act);
+    if (act)
+      redraw(actions, [run.status, run.actions, run.error], () =>
+        actionButtons(run, source, act, fill(outcome)),
+      );
+    questions.draw(run);
     drawBody();
   }
 
   return async () => {
     await state.refresh(draw);
+    if (tab === "changes" && !signal.aborted) drawChanges();
     return state.run;
   };
 }

@@ -1,8 +1,8 @@
 // What is said about a run as a whole.
 
 import { h } from "./dom.js";
-import { cacheHits, count, dateTime, dollars, duration, percent, short, tokensOf } from "./format.js";
-import { empty, textBlock, tile, toneOf } from "./parts.js";
+import { cacheHits, count, dateTime, dollars, duration, percent, short, spent, tokensOf } from "./format.js";
+import { empty, runLink, statusWords, textBlock, tile, toneOf } from "./parts.js";
 import { t } from "./words.js";
 
 export const runAbout = (run) => [
@@ -11,18 +11,36 @@ export const runAbout = (run) => [
   h("span", run.project),
 ];
 
-function capped(label, spent, cap, format) {
-  if (!cap) return tile(label, format(spent));
-  const share = (spent ?? 0) / cap;
+export function runAttempts(run, shown) {
+  const link = runLink(run.run_id);
+  if (shown) {
+    return h(
+      "p.notice.calm",
+      t("This is an earlier attempt."),
+      " ",
+      h("a", { href: link }, t("Show the latest")),
+    );
+  }
+  const earlier = ({ seq, at, status }) =>
+    h("a", { href: `${link}?attempt=${seq}` }, `${statusWords(status)}, ${dateTime(at)}`);
+  return (
+    run.attempts.length > 0 &&
+    h("p.notice.calm.inline", t("Earlier attempts:"), run.attempts.slice(-10).map(earlier))
+  );
+}
+
+function capped(label, used, cap, format, words = format(used)) {
+  if (!cap) return tile(label, words);
+  const share = (used ?? 0) / cap;
   const bar = h(`span.${share > 0.9 ? "held" : "accent"}`, { style: { width: percent(Math.min(share, 1)) } });
-  return tile(label, format(spent), h("small", t("of {}", format(cap))), h("div.meter", bar));
+  return tile(label, words, h("small", t("of {}", format(cap))), h("div.meter", bar));
 }
 
 export function runFacts({ run, steps, loadingSteps }) {
   const tools = [...steps.values()].filter((step) => step.type === "tool");
   const failed = tools.filter((step) => step.is_error).length;
   return [
-    capped(t("Cost"), run.usage.usd, run.budget?.usd, dollars),
+    capped(t("Cost"), run.usage.usd ?? run.usage.known_usd, run.budget?.usd, dollars, spent(run.usage)),
     capped(t("Tokens"), tokensOf(run.usage), run.budget?.tokens, short),
     capped(t("Running time"), run.seconds, run.budget?.time, duration),
     tile(t("Cache hits"), percent(cacheHits(run.usage))),
@@ -41,6 +59,7 @@ export function runTrouble({ run, phases }, choose) {
       t("The run's process ended before the run did. Resuming repeats no finished work."),
     );
   }
+  if (run.standing.length) return run.standing.map((words) => h("p.notice.held", words));
   if (!run.error || ["running", "waiting"].includes(run.status)) return null;
   const wanted = run.error.phase?.replaceAll("@", "");
   const path = [...phases.keys()].find((each) => each.replaceAll("@", "") === wanted);

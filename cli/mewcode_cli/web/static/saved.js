@@ -12,7 +12,7 @@ const [results, details, diffs] = [data.results, data.details, data.diffs].map((
 const source = {
   run: async () => data.run,
   steps: async () => ({ steps: data.steps, next: null, epoch: data.run.epoch }),
-  phase: async (path) => ({ path, result: results.get(path) ?? null }),
+  phase: async (path) => results.get(path) ?? { path, result: null, findings: [] },
   async step(key) {
     const step = { ...data.steps.find((each) => each.key === key), ...details.get(key) };
     return { ...step, system: data.systems[step.system] };

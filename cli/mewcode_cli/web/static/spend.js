@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { barCell, columnChart } from "./charts.js";
 import { keepFresh } from "./connection.js";
 import { fill, h, redraw } from "./dom.js";
-import { cacheHits, count, dollars, percent, short, tokensOf } from "./format.js";
+import { cacheHits, count, dollars, percent, short, spent, tokensOf } from "./format.js";
 import { empty, loading, menu, table, tile } from "./parts.js";
 import { place, setOptions } from "./place.js";
 import { language, t } from "./words.js";
@@ -13,10 +13,16 @@ const REFRESH_MS = 30000;
 const DAY_MS = 86400000;
 const PERIODS = [7, 30, 90];
 const MEASURES = {
-  usd: { name: t("Cost"), of: (usage) => usage.usd, format: dollars },
-  tokens: { name: t("Tokens"), of: tokensOf, format: short },
+  usd: { name: t("Cost"), of: (usage) => usage.usd ?? usage.known_usd, format: dollars, words: spent },
+  tokens: { name: t("Tokens"), of: tokensOf, format: short, words: (usage) => short(tokensOf(usage)) },
 };
 const dayName = new Intl.DateTimeFormat(language, { month: "short", day: "numeric", timeZone: "UTC" });
+
+// Today is one of the period's days.
+function firstDay(period) {
+  const now = new Date();
+  return new Date(now.getFullYear(), now.getMonth(), now.getDate() - period + 1).toISOString();
+}
 
 // Every day of the period, also those without a call.
 function everyDay(rows, period) {
@@ -36,11 +42,7 @@ function breakdown(title, rows, measure) {
   const columns = [
     [title, "main", (row) => row.name],
     [t("Calls"), "wide number", (row) => count(row.calls)],
-    [
-      measure.name,
-      "bars",
-      (row) => barCell(value(row) / most, measure.format(measure.of(row.usage)), "accent"),
-    ],
+    [measure.name, "bars", (row) => barCell(value(row) / most, measure.words(row.usage), "accent")],
     [t("Cache hits"), "bars", (row) => barCell(cacheHits(row.usage), percent(cacheHits(row.usage)), "good")],
   ];
   return h(
@@ -58,29 +60,28 @@ function draw({ total, days, workflows, models }, period, measure) {
       "div.card",
       empty(t("No model calls in this period"), t("Spend appears once a run calls a model.")),
     );
-  const points = (of, format) =>
+  const points = (of, words) =>
     everyDay(days, period).map(({ label, usage }) => ({
       label,
       value: usage && of(usage),
-      words: usage ? format(of(usage)) : t("no calls"),
+      words: usage ? words(usage) : t("no calls"),
     }));
-  const chart = (title, of, format, tone, most) =>
-    columnChart({ title, points: points(of, format), format, tone, most });
+  const chart = (title, { of, format, words = (usage) => format(of(usage)) }, tone, most) =>
+    columnChart({ title, points: points(of, words), format, tone, most });
   const unpriced = total.usage.usd == null;
   return [
-    unpriced &&
-      h("p.notice.held", t("Some models have no known price, so totals that include them are unknown.")),
+    unpriced && h("p.notice.held", t("Some models have no known price, so their calls are not in the cost.")),
     h(
       "dl.tiles",
-      tile(t("Cost"), dollars(total.usage.usd)),
+      tile(t("Cost"), spent(total.usage)),
       tile(t("Tokens"), short(tokensOf(total.usage))),
       tile(t("Model calls"), count(total.calls)),
       tile(t("Cache hits"), percent(cacheHits(total.usage))),
     ),
     h(
       "div.charts",
-      chart(t("{} by day", measure.name), measure.of, measure.format, "accent"),
-      chart(t("{} by day", t("Cache hits")), cacheHits, percent, "good", 1),
+      chart(t("{} by day", measure.name), measure, "accent"),
+      chart(t("{} by day", t("Cache hits")), { of: cacheHits, format: percent }, "good", 1),
       breakdown(t("Workflow"), workflows, measure),
       breakdown(t("Model"), models, measure),
     ),
@@ -98,10 +99,20 @@ export function showSpend(main, visit) {
   async function refresh() {
     const { options } = place();
     const period = PERIODS.includes(+options.days) ? +options.days : 30;
-    const stats = await get("/stats", { since: `${period}d` });
-    const usual = stats.total.calls && !stats.total.usage.usd ? "tokens" : "usd";
+    const [stats, { projects }] = await Promise.all([
+      get("/stats", { since: firstDay(period), project: options.project }),
+      get("/runs", { limit: 1 }),
+    ]);
+    const usual = stats.total.calls && !stats.total.known_usd ? "tokens" : "usd";
     const measure = Object.hasOwn(MEASURES, options.by) ? options.by : usual;
-    redraw(filters, [period, measure], () => [
+    redraw(filters, [period, measure, projects], () => [
+      (projects.length > 1 || options.project) &&
+        menu(
+          t("Project"),
+          [["", t("Any project")], ...projects.map((each) => [each, each])],
+          options.project ?? "",
+          set("project"),
+        ),
       menu(
         t("Measure"),
         Object.entries(MEASURES).map(([key, { name }]) => [key, name]),

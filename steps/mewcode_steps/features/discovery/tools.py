@@ -77,7 +77,7 @@ class ToolSearch(Tool[ToolSearchArguments]):
             parts = [f"Run these with {CALL_TOOL}.", *manuals.values(), *guides.values()]
             parts += _names("Also matching", [tool.name for tool in matches[len(manuals) :]])
         elif at_hand:
-            parts = []
+            parts = ["No other tool matches."] if others else []
         else:
             parts = ["No tool matches.", *_names("These can be found", list(tools))]
         state = {FOUND + name: manual for name, manual in (guides | manuals).items()}

@@ -107,7 +107,8 @@ class _Pull:
         threads = []
         for first in (each for each in inline if not each.get("in_reply_to_id")):
             said = [each for each in inline if first["id"] in (each["id"], each.get("in_reply_to_id"))]
-            last = ([each for each in said if await self._reader.is_steering(each)] or [None])[-1]
+            steering = [each for each in said if await self._reader.is_steering(each)]
+            last = steering[-1] if steering else None
             request = last and _request(f"thread {last['id']}", "thread", last) | {"thread": first["id"]}
             threads.append(
                 {

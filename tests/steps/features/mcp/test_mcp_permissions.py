@@ -40,7 +40,7 @@ async def test_a_denied_server_is_never_started_and_its_resources_are_closed(age
     called, found, read = await agent(
         ECHO, ("ToolSearch", "echo"), ("ReadMcpResource", {"server": "small", "uri": "memo://one"})
     )
-    assert "Permission denied" in called and "No tool matches" in found and "not available" in read
+    assert "Permission denied" in called and "No other tool matches" in found and "not available" in read
     assert small.noted("starts") == []
 
 

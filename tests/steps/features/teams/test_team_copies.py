@@ -73,10 +73,12 @@ async def test_a_conflict_keeps_the_task_open_until_it_is_redone(engine, project
 
 @pytest.mark.parametrize("woken", [False, True])
 async def test_work_that_could_not_be_merged_fails_the_phase_unless_it_is_redone(engine, project, woken):
+    # Written whole, the lead's path would lead to the copy.
+    lead = f"'{project.path.parent}'/{project.path.name}"
     model = team(
         engine,
         [create("ann"), "Waiting", *[send("ann", "Redo")] * woken, *WAITS],
-        ann_1=[shell(f"echo ann > same.txt; echo lead > {project.path}/same.txt"), "Ended"],
+        ann_1=[shell(f"echo ann > same.txt; echo lead > {lead}/same.txt"), "Ended"],
         ann_2=[shell("echo ann >> same.txt"), "Redone"],
     )
     outcome = await engine.run(ONE_PHASE, model=model)
