@@ -28,7 +28,6 @@ def edited(project):
     project.write("src/app.py", "x = 1 / 0\n")
 
 
-@pytest.mark.exhaustive
 def test_only_confirmed_findings_are_reported(flow, edited):
     assert flow("review.yaml", FINDS_BUG).stdout == (
         "Seen.\n\nsrc/app.py:1: [high] Division by zero\n    Raises.\n\n1 finding: 1 high.\n"

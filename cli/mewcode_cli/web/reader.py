@@ -14,7 +14,7 @@ from mewcode.journal.ledger import Spending
 from mewcode.journal.records import END, RESERVE, RUN, SESSION, SETTLE
 from mewcode.journal.store import Record, RunEntry, Store
 from mewcode_cli.web.responses import NotFound
-from mewcode_cli.web.views import RunViews, earlier_attempts, run_summary, trigger_of
+from mewcode_cli.web.views import RunViews, earlier_attempts, run_summary, trigger_of, unrecorded_seconds
 
 KEPT_HISTORIES = 8
 KEPT_TALLIES = 1000
@@ -28,6 +28,7 @@ class _Tally:
 
     seq: int = 0
     updated: float = 0
+    at: float = 0
     seconds: float = 0
     trigger: str = ""
     records: list[Record] = field(default_factory=list)
@@ -112,13 +113,14 @@ class Runs:
             with suppress(JournalError):
                 for record in await self.store.read(entry.id, tally.seq):
                     if record.seq > tally.seq:
-                        tally.seq, tally.seconds = record.seq, record.clock
+                        tally.seq, tally.at, tally.seconds = record.seq, record.at, record.clock
                         tally.trigger = trigger_of(record.data) if RUN.holds(record) else tally.trigger
                         tally.records += [record] if record.kind in _ABOUT_SPENDING else []
             tally.updated = stored.updated
         is_open = stored.status == "running"
         usage = _spending(tally.records, entry.status).spent() if is_open else Usage(**entry.usage or {})
-        return run_summary(entry, usage) | {"seconds": round(tally.seconds, 3), "trigger": tally.trigger}
+        seconds = tally.seconds + (unrecorded_seconds(entry.status, tally.at) if tally.seq else 0)
+        return run_summary(entry, usage) | {"seconds": round(seconds, 3), "trigger": tally.trigger}
 
 
 def _as_recorded(entry: RunEntry, history: History) -> RunEntry:

@@ -1,6 +1,7 @@
 """A run as the JSON of docs/http-api.md. Needs no web server."""
 
 import json
+import time
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -37,6 +38,11 @@ _UPHEAVALS = ("supersede", "session", "end", "definition")
 def run_summary(entry: RunEntry, usage: Usage) -> dict[str, Any]:
     about = {"run_id": entry.id, "workflow": entry.workflow, "project": entry.project, "status": entry.status}
     return about | {"started": entry.created, "updated": entry.updated, "usage": usage.public()}
+
+
+def unrecorded_seconds(status: str, last_record: float) -> float:
+    """A run's clock is in its records, and a long command or call writes none."""
+    return max(0, time.time() - last_record) if status == "running" else 0
 
 
 def trigger_of(header: Header) -> str:
@@ -77,12 +83,14 @@ class RunViews:
         questions = (
             [] if outcome.status in FINAL or self._is_past else list(map(_question, open_questions(history)))
         )
+        rows = changed_since(self._phases, history, since) if is_partial else self._phases
+        quiet = unrecorded_seconds(outcome.status, last.at)
         return run_summary(history.entry, outcome.usage) | {
             "status": outcome.status,
             "updated": last.at,
             "seq": last.seq,
             "epoch": self._epoch,
-            "seconds": round(outcome.seconds, 3),
+            "seconds": round(outcome.seconds + quiet, 3),
             "budget": history.need(SESSION).data["budget"],
             "inputs": history.header["inputs"],
             "outputs": outcome.outputs,
@@ -97,7 +105,10 @@ class RunViews:
             ],
             "notices": [vars(notice) for notice in outcome.notices[-MAX_NOTICES:]],
             "actions": (["answer"] if questions else []) + list(self._actions(outcome.status)),
-            "phases": changed_since(self._phases, history, since) if is_partial else self._phases,
+            "phases": [
+                row | {"seconds": round(row["seconds"] + quiet, 3)} if row["status"] == "running" else row
+                for row in rows
+            ],
             "partial": is_partial,
         }
 

@@ -80,7 +80,7 @@ def test_spend_is_a_lower_bound_when_a_call_has_no_price(project, visit):
     project.run(*given)
     other = type(project)(project.path.parent / "other")
     with ModelServer("anthropic", in_order(Say("Hello."))) as models:
-        configure(providers=[models.provider(model="home-made")])
+        configure(providers=[models.provider(model="home-made", price=None)])
         other.run(*given[:3], "--budget", "tokens=1M")
     (cost,) = re.findall(r"at least \$[\d.]+", project.run("stats", "--all").stdout)[:1]
     with Server(project) as server:
@@ -111,16 +111,9 @@ def test_the_printed_link_works_beside_a_given_token_and_in_a_new_tab(project, v
 
 def test_filters_know_every_run_and_back_keeps_the_place(project, visit):
     project.run(*arguments(project, [{"id": "a", "fail": "No."}], run_id="oldest", name="rare"), expect=1)
-    project.write(
-        "../many.py",
-        """
-        import mewcode
-        for number in range(60):
-            mewcode.run("../flow.yaml", run_id=f"run-{number}")
-    """,
-    )
     arguments(project, [{"id": "a", "set": {"x": 1}}], name="usual")
-    subprocess.run([sys.executable, "../many.py"], cwd=project.path, check=True)
+    many = "import asyncio, mewcode\nfor _ in range(60): asyncio.run(mewcode.run('../flow.yaml'))"
+    subprocess.run([sys.executable, "-c", many], cwd=project.path, check=True)
     with Server(project) as server:
         page = visit(server.link)
         rows = page.locator("tbody tr")

@@ -99,6 +99,8 @@ def test_work_under_way_and_its_files_show_while_it_runs_and_after_a_kill(projec
             under_way = page.get_by_role("region", name="Under way")
             expect(under_way.locator("code")).to_have_text(command)
             expect(under_way.locator("pre")).to_have_text("half way")
+            clock = page.locator(".tile", has_text="Running time")
+            expect(clock).not_to_have_text(clock.text_content())
             page.keyboard.press("3")
             expect(page.locator(".stage .diff summary code")).to_have_text(["by_command", "by_tool"])
             assert "+made" in project.run("flow", "diff").stdout

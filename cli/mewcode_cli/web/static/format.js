@@ -17,6 +17,7 @@ export const dateTime = (seconds) => calendar.format(seconds * 1000);
 export const timeOfDay = (seconds) => clock.format(seconds * 1000);
 export const fromIso = (text) => Date.parse(text) / 1000;
 export const folderName = (path) => path.split("/").findLast(Boolean) ?? path;
+export const projectName = (path) => `${folderName(path)} (${path})`;
 export const tokensOf = (usage) => (usage ? usage.input_tokens + usage.output_tokens : 0);
 export const cacheHits = (usage) =>
   usage?.input_tokens ? usage.cache_read_tokens / usage.input_tokens : null;

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { keepFresh } from "./connection.js";
 import { fill, h, redraw } from "./dom.js";
-import { cost, duration, folderName, short, tokensOf } from "./format.js";
+import { cost, duration, folderName, projectName, short, tokensOf } from "./format.js";
 import { attempt, badge, empty, loading, menu, runLink, statusWords, table, when } from "./parts.js";
 import { place, setOptions } from "./place.js";
 import { thisTab } from "./preferences.js";
@@ -100,7 +100,7 @@ export function showRuns(main, visit) {
     redraw(filters, [workflows, projects], () => [
       filter("status", t("Any status"), STATUSES, statusWords),
       filter("workflow", t("Any workflow"), workflows, String),
-      (projects.length > 1 || project) && filter("project", t("Any project"), projects, String),
+      (projects.length > 1 || project) && filter("project", t("Any project"), projects, projectName),
     ]);
     const [filtered, minute] = [
       Boolean(status || workflow || project || search),

@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { barCell, columnChart } from "./charts.js";
 import { keepFresh } from "./connection.js";
 import { fill, h, redraw } from "./dom.js";
-import { cacheHits, count, dollars, percent, short, spent, tokensOf } from "./format.js";
+import { cacheHits, count, dollars, percent, projectName, short, spent, tokensOf } from "./format.js";
 import { empty, loading, menu, table, tile } from "./parts.js";
 import { place, setOptions } from "./place.js";
 import { language, t } from "./words.js";
@@ -109,7 +109,7 @@ export function showSpend(main, visit) {
       (projects.length > 1 || options.project) &&
         menu(
           t("Project"),
-          [["", t("Any project")], ...projects.map((each) => [each, each])],
+          [["", t("Any project")], ...projects.map((each) => [each, projectName(each)])],
           options.project ?? "",
           set("project"),
         ),

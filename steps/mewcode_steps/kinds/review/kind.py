@@ -127,13 +127,8 @@ class ReviewPhase(AgentKind):
         summary = "\n".join(answer["summary"].strip() for answer in answers) or nothing
         approved = bool(answers) and not any(each["severity"] in ("high", "critical") for each in findings)
         output = {"summary": summary, "findings": findings, "approved": approved, "left_out": left_out}
-        return {
-            "text": summary,
-            "changed": [],
-            "output": output
-            | {"files": subject["files"], "base": subject["base"]}
-            | subject.get("range", {}),
-        }
+        reviewed = {name: subject.get(name) for name in ("files", "base", "tip")}
+        return {"text": summary, "changed": [], "output": output | reviewed}
 
     async def _subject(self, context: Context) -> dict[str, Any]:
         from mewcode_steps.agent.model_choice import model_for
@@ -166,7 +161,8 @@ class ReviewPhase(AgentKind):
             "base": changes.base_commit,
             "about": changes.description,
             "messages": changes.messages,
-        } | ({"range": {"tip": changes.tip}} if changes.tip else {})
+            "tip": changes.tip,
+        }
 
 
 def _presented(subject: Mapping[str, Any], part: str, number: int) -> str:
