@@ -1,80 +1,88 @@
-"""Reviews and then repairs a copy of the sample shop, with a scripted model. Run it with `make demo`."""
+"""Follows docs/tutorial.md in a scratch home, and fails if it does not print what the page shows.
+
+`make demo` runs it with this checkout's MewCode. With `--install`, it installs one as the page says.
+"""
 
 import os
+import re
 import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-EXAMPLES = Path(__file__).resolve().parent
-FOREIGN_PREFIXES = ("ANTHROPIC_", "OPENAI_", "OLLAMA_", "MEWCODE_", "GIT_", "PYTEST_")
+CHECKOUT = Path(__file__).resolve().parent.parent
+FOREIGN_PREFIXES = ("ANTHROPIC_", "OPENAI_", "OLLAMA_", "MEWCODE_", "GIT_", "GITHUB_", "GH_", "OTEL_")
+STEP_END = "\N{INVISIBLE SEPARATOR}"
 
 
-def isolate(scratch: Path) -> None:
-    """The demo sees none of your keys or settings, and leaves nothing behind."""
-    for name in [name for name in os.environ if name.startswith(FOREIGN_PREFIXES)]:
-        del os.environ[name]
-    os.environ.update(
-        MEWCODE_HOME=str(scratch / "home"),
-        GIT_CONFIG_GLOBAL=os.devnull,
-        GIT_CONFIG_NOSYSTEM="1",
-        PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
-        PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-    )
+def environment(home: Path, *, installs: bool) -> dict[str, str]:
+    """Without your keys and settings."""
+    (home / ".gitconfig").write_text("[user]\nname = demo\nemail = demo@example.com\n")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN_PREFIXES)}
+    (home / "bin").mkdir()
+    if not installs:
+        (home / "bin/mewcode").symlink_to(Path(sys.executable).with_name("mewcode"))
+    # Without the checkout's own environment, whose pytest a new user would not have.
+    folders = [each for each in os.environ["PATH"].split(":") if not Path(each).is_relative_to(CHECKOUT)]
+    path = ":".join([str(home / "bin"), *folders])
+    # pip still needs your settings to find its registry.
+    pip = {"PIP_CONFIG_FILE": os.environ.get("PIP_CONFIG_FILE", str(Path.home() / ".config/pip/pip.conf"))}
+    return kept | pip | {"HOME": str(home), "PATH": path, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
-def expect(condition: bool, what: str) -> None:
-    if not condition:
-        sys.exit(f"The demo failed. Expected {what}.")
+def read_tutorial(*, installs: bool) -> tuple[str, list[str]]:
+    """One script for all its steps, and what each should print."""
+    page = (CHECKOUT / "docs/tutorial.md").read_text(encoding="utf-8")
+    script, expected = "set -e\n", list[str]()
+    for language, text in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page)[0 if installs else 1 :]:
+        if language == "text":
+            expected[-1] = text
+        elif language == "yaml":
+            script += f"printf %s {shlex.quote(text)} > {text.split()[1]}\n"
+        else:
+            for line in text.splitlines():
+                script += f"echo; echo {shlex.quote(f'$ {line}')}\n{line}\n"
+            script += f"echo {STEP_END}\n"
+            expected.append("")
+    return script, expected
 
 
-def run(shop: Path, command: str, *, shown: bool = True) -> str:
-    if shown:
-        print(f"$ {command}", flush=True)
-    done = subprocess.run(
-        shlex.split(command), cwd=shop, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, encoding="utf-8"
-    )
-    if shown:
-        print(f"\n{done.stdout}", flush=True)
-    expect(done.returncode == 0, f"`{command}` to exit with 0, not {done.returncode}")
-    return done.stdout
-
-
-def prepare(scratch: Path) -> Path:
-    """A repository in which pricing.py is new and not yet committed."""
-    shop = scratch / "shop"
-    shutil.copytree(EXAMPLES / "shop", shop, ignore=shutil.ignore_patterns("__pycache__", ".pytest_cache"))
-    shutil.copytree(EXAMPLES / "scripts", scratch / "scripts")
-    for command in (
-        "git init --quiet",
-        "git add .gitignore pytest.ini tests",
-        "git -c user.name=demo -c user.email=demo@example.com commit --quiet -m 'Specify prices'",
-        "git add pricing.py",
-    ):
-        run(shop, command, shown=False)
-    return shop
+def missing_line(expected: str, printed: str) -> str | None:
+    """The lines must come in order, in what the commands printed. `...` stands for anything."""
+    lines = (line for line in printed.splitlines() if not line.startswith("$ "))
+    for line in expected.splitlines():
+        pattern = ".*".join(map(re.escape, line.split("...")))
+        if line.strip(".") and not any(re.fullmatch(pattern, each) for each in lines):
+            return line
+    return None
 
 
 def main() -> None:
-    print("The model in this demo is SCRIPTED: its replies come from examples/scripts/, and no key is used.")
-    print("The engine, the tools, git and pytest are real, and work on a temporary copy of examples/shop/.\n")
-    with tempfile.TemporaryDirectory(prefix="mewcode-demo-") as folder:
-        isolate(Path(folder))
-        shop = prepare(Path(folder))
-
-        print("1. Review an uncommitted change, which adds a bulk discount with a bug in it.\n")
-        report = run(shop, "mewcode flow run review.yaml --model script:../scripts/review.yaml")
-        expect("pricing.py:10" in report and "1 finding:" in report, "one confirmed finding")
-
-        print("2. That bug fails a test. Repair it.\n")
-        run(shop, "mewcode flow run fix-tests --model script:../scripts/fix-tests.yaml")
-
-        print("3. See what changed, and run the tests once more.\n")
-        expect("+    if quantity >= BULK_QUANTITY:" in run(shop, "git diff"), "the fix in the diff")
-        run(shop, "pytest -q")
-    print("Done. For a real review, set ANTHROPIC_API_KEY or OPENAI_API_KEY and run: mewcode flow run review")
+    installs = "--install" in sys.argv
+    script, expected = read_tutorial(installs=installs)
+    print("This follows docs/tutorial.md. The model is SCRIPTED; the tools, git and the tests are real.")
+    with (
+        tempfile.TemporaryDirectory(prefix="mewcode-demo-") as home,
+        subprocess.Popen(
+            ["bash", "-c", script],
+            cwd=CHECKOUT,
+            env=environment(Path(home), installs=installs),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+        ) as shell,
+    ):
+        printed = ""
+        for line in shell.stdout or ():
+            print(line.replace(f"{STEP_END}\n", ""), end="", flush=True)
+            printed += line
+    if shell.returncode:
+        sys.exit(f"The last command exited with {shell.returncode}.")
+    for shown, output in zip(expected, printed.split(STEP_END)[:-1], strict=True):
+        if line := missing_line(shown, output):
+            sys.exit(f"The tutorial shows a line that was not printed: {line}")
 
 
 if __name__ == "__main__":

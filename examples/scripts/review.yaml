@@ -1,4 +1,5 @@
 # Two reviewers each propose a finding. The second pass confirms one and drops the other.
+price: {input: 2, output: 10}
 replies:
   - phase: logic
     turns:

@@ -6,6 +6,7 @@ from typing import Any
 
 from mewcode.base import paths
 from mewcode.base.events import PhaseEnded
+from mewcode.base.text import text_or_json
 from mewcode.base.units import format_time
 from mewcode.base.usage import Usage
 from mewcode.engine.outcome import recorded_outcome
@@ -94,7 +95,8 @@ async def show_run(store: Store, run: str | None, phase: str | None, *, as_json:
         started = format_time(history.entry.created)
         say(f"{history.entry.workflow}, started {started} in {history.header['directory']}")
         for name, value in history.header["inputs"].items():
-            say(f"  {name} = {one_line(str(value))}")
+            if value not in (None, ""):
+                say(f"  {name} = {one_line(text_or_json(value))}")
         say(table([_line(history, each) for each in phases]))
         for notice in outcome.notices:
             if notice.level == "warning":

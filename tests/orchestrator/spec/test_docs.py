@@ -34,7 +34,7 @@ def test_example_workflows_are_valid(load, text):
     assert load(text).warnings == ()
 
 
-@pytest.mark.parametrize("text", [each for each in examples("replies") if not each.id.startswith("testing")])
+@pytest.mark.parametrize("text", [each for each in examples("replies") if "expect:" not in each.values[0]])
 def test_example_scripts_are_valid(text):
     assert validate_document(Script, parse_document(text, "example")).replies
 
@@ -46,23 +46,32 @@ def test_built_in_workflows_are_valid(path):
 
 def test_every_key_is_in_the_reference():
     kinds = [kind_named(name) for name in names(KINDS)]
-    pages = {"language": [Workflow, *kinds], "configuration": [Settings], "scripted-model": [Script]}
-    for page, models in pages.items():
-        text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    pages = {
+        ("language", "nightly"): [Workflow, *kinds],
+        ("configuration",): [Settings],
+        ("testing",): [Script],
+    }
+    for group, models in pages.items():
+        text = "".join((ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8") for page in group)
         assert [key for model in models for key in keys_of(model) if f"`{key}" not in text] == []
 
 
 def links_and_anchors(page):
     tokens = MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
     inline = [child for token in tokens for child in token.children or []]
-    links = [each.attrs["href"] for each in inline if each.type == "link_open"]
+    links = [
+        each.attrs.get("href") or each.attrs["src"] for each in inline if each.type in ("link_open", "image")
+    ]
     titles = [title.content for before, title in pairwise(tokens) if before.type == "heading_open"]
     anchors = {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
     return [link for link in links if "://" not in link], anchors
 
 
 def test_every_link_leads_somewhere_and_the_readme_to_every_page():
-    read = {page.resolve(): links_and_anchors(page) for page in [*PAGES, *ROOT.glob("examples/*/README.md")]}
+    read = {
+        page.resolve(): links_and_anchors(page)
+        for page in [*PAGES, ROOT / "CONTRIBUTING.md", *ROOT.glob("examples/*/README.md")]
+    }
     broken = []
     for page, (links, _) in read.items():
         for link in links:
