@@ -171,7 +171,7 @@ finally:
     for_each:
       items: >-
         phases.each.failed | selectattr('error.kind', 'in', ['blocked', 'budget', 'context_overflow', 'max',
-          'max_turns', 'output', 'refusal', 'repetition', 'reply', 'secret', 'stall'])
+          'max_turns', 'output', 'publish', 'refusal', 'repetition', 'reply', 'secret', 'stall'])
       phases:
         - id: explain
           publish:

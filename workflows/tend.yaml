@@ -122,7 +122,7 @@ finally:
     for_each:
       items: >-
         phases.each.failed | selectattr('error.kind', 'in', ['blocked', 'budget', 'context_overflow', 'max',
-          'max_turns', 'output', 'refusal', 'repetition', 'reply', 'secret', 'stall'])
+          'max_turns', 'output', 'publish', 'refusal', 'repetition', 'reply', 'secret', 'stall'])
       as: failure
       phases:
         - id: apologies
@@ -138,4 +138,4 @@ finally:
                     body: |
                       {% if not item.thread %}> {{ item.text.splitlines()[0][:200] }}
 
-                      {% endif %}MewCode did not manage this, and has pushed nothing. {{ failure.error.message[:1500] }}
+                      {% endif %}MewCode did not manage this. {{ failure.error.message[:1500] }}

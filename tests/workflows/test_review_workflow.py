@@ -59,7 +59,13 @@ def test_dropping_every_candidate_approves_new_files_seen_from_a_subfolder(flow,
     replies = [says("style", GUESS, when="the rounding"), says("confirm", when="wild guess")]
     replies += [says(name, when="y = 2") for name in ("logic", "security", "performance", "maintainability")]
     done = flow("review", replies, "--json", cwd=project.path / "src", focus="the rounding", fail_on="low")
-    assert done.json["outputs"] == {"findings": [], "summary": "Seen.", "approved": True, "files": ["new.py"]}
+    assert done.json["outputs"] == {
+        "findings": [],
+        "summary": "Seen.",
+        "approved": True,
+        "files": ["new.py"],
+        "left_out": [],
+    }
 
 
 @pytest.mark.exhaustive

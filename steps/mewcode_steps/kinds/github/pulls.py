@@ -92,7 +92,8 @@ class _Pull:
             "base": pull["base"]["ref"],
             "head": self._head,
             "start": start,
-            "since": await self._since(reviews),
+            "fork": (fork := await self._fork()),
+            "since": await self._since(reviews, fork),
             "rounds": max(0, int(sealed) - 1),
             "comments": await reader.conversation(comments),
             "reviews": await reader.conversation([each for each in reviews if each["body"]]),
@@ -187,12 +188,14 @@ class _Pull:
             self._reader.items.publication.tell(message, "warning")
         return "", []
 
-    async def _since(self, reviews: list[Item]) -> str:
-        """Where a review starts: at the last one's commit, unless a rebase or a merge has come since."""
+    async def _fork(self) -> str:
         fork = await self._git.ask("merge-base", self._base, self._head)
         if fork == self._head:  # It has been merged.
             fork = await self._git.ask("merge-base", self._pull["base"]["sha"], self._head)
-        fork = fork or self._base  # A review then says that the clone is too shallow.
+        return fork or self._base  # A review then says that the clone is too shallow.
+
+    async def _since(self, reviews: list[Item], fork: str) -> str:
+        """Where a review starts: at the last one's commit, unless a rebase or a merge has come since."""
         for review in reversed(await self._reader.items.own(reviews)):
             last = review["commit_id"]
             if (

@@ -114,9 +114,12 @@ class GitBranches:
             try:
                 await self._move(name, tips.get(name), commit)
                 break
-            except GitError:
+            except GitError as error:
                 # If the branch has moved since it was examined, it is examined again.
                 if not tries_left or (await self.destination.tips(name))[1].get(name) == tips.get(name):
+                    # Unlike an outage, a refusal will not pass by itself.
+                    if re.search(r"\[remote rejected\]|returned error: 403", str(error)):
+                        raise refusal(str(error)) from None
                     raise
         context = self.publication.context
         PUBLISHED.write(context.journal, context.key, {"snapshot": self.changes.snapshot, "commit": commit})

@@ -27,6 +27,9 @@ _SETTINGS = (
 )
 MAX_MESSAGES = 4000
 _GENERATED = r"^ ?(//|#|/?\*+) *(@generated|Code generated .* DO NOT EDIT)"
+# Further down, it is more likely the text that a generator writes.
+MARK_WITHIN_LINES = 20
+_MANIFESTS = {"vendor": ("go.mod", "composer.json", "Gemfile", "Cargo.toml"), "dist": ("package.json",)}
 _USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
 # Where GitHub Actions and GitLab CI name the branch that a pull request is for.
 _CI_TARGETS = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
@@ -168,14 +171,26 @@ async def collect_changes(
     return replace(changes, messages=log.decode(errors="replace").strip()[:MAX_MESSAGES], unseen=unseen)
 
 
-async def made_by_tools(git: Git | None, base: str | None, paths: Sequence[str]) -> dict[str, str]:
-    """By its name, or by a mark or an attribute that it had before: a change cannot hide by adding one."""
-    found = {path: why for why, names in MADE_BY_TOOLS.items() for path in paths if re.search(names, path)}
-    if not (git and base):
-        return found
+def made_by_name(root: Path, paths: Sequence[str]) -> dict[str, str]:
+    """A folder such as `vendor` may be anyone's, unless the manifest of a tool lies beside it."""
+    found = {}
+    for why, names in MADE_BY_TOOLS.items():
+        for path, match in ((path, re.search(names, path)) for path in paths):
+            manifests = match and _MANIFESTS.get(match[0].strip("/"))
+            if match and (
+                not manifests or any((root / path[: match.start()] / each).exists() for each in manifests)
+            ):
+                found[path] = why
+    return found
+
+
+async def made_by_mark(git: Git, base: str, paths: Sequence[str]) -> dict[str, str]:
+    """By a mark or an attribute that it had before: a change cannot hide by adding one."""
+    found: dict[str, str] = {}
     for start in range(0, len(paths), 200):
-        marked = await git.ask("grep", "-lzIE", _GENERATED, base, "--", *paths[start : start + 200]) or ""
-        found |= {each.partition(":")[2]: "generated" for each in marked.split("\0")[:-1]}
+        marked = await git.ask("grep", "-nzIE", _GENERATED, base, "--", *paths[start : start + 200]) or ""
+        lines = re.findall(r"[^:]*:([^\0]*)\0(\d+)\0.*\n?", marked)
+        found |= {path: "generated" for path, number in lines if int(number) <= MARK_WITHIN_LINES}
     if not any(os.path.basename(path) == ".gitattributes" for path in paths):
         asked = _joined(map(os.fsencode, paths))
         answer = await git.run(

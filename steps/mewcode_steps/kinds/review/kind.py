@@ -132,7 +132,7 @@ class ReviewPhase(AgentKind):
 
     async def _subject(self, context: Context) -> dict[str, Any]:
         from mewcode_steps.agent.model_choice import model_for
-        from mewcode_steps.kinds.review.changes import Changes, collect_changes, made_by_tools
+        from mewcode_steps.kinds.review.changes import Changes, collect_changes, made_by_mark, made_by_name
         from mewcode_steps.kinds.review.split import sift, split_diff
 
         workspace, source = context.workspace, self.diff.source
@@ -149,11 +149,17 @@ class ReviewPhase(AgentKind):
         # In steps, so that reviewers whose prompts differ in length still get the same parts.
         own = -(-len(self.review.encode()) // PROMPT_STEP) * PROMPT_STEP
         room = route.smallest_window * 3 * WINDOW_SHARE - own - len(changes.messages)
-        files, git = [each.path for each in changes.files], Git(workspace.root) if workspace.store else None
+        files = [each.path for each in changes.files]
+        made = made_by_name(workspace.root, files)
+        if source == "run":
+            # The run's own agent must not pass unread by its choice of a name.
+            made = {file: why for file, why in made.items() if why == "a lock file"}
         before = changes.base_commit or (workspace.base[1] if workspace.base else None)
-        shown, left_out = sift(
-            changes.files, {} if self.all_files else await made_by_tools(git, before, files)
-        )
+        if workspace.store and before:
+            made |= await made_by_mark(Git(workspace.root), before, files)
+        shown, left_out = sift(changes.files, {} if self.all_files else made)
+        if source != "run" and len(left_out) == len(files):
+            shown = []
         return {
             "parts": split_diff(shown, int(max(MIN_PART_BYTES, min(MAX_PART_BYTES, room)))),
             "files": files,

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -118,6 +119,26 @@ async def test_a_failure_is_said_once_and_an_outage_not_at_all(hosted, job):
 
 
 @pytest.mark.exhaustive
+async def test_a_refused_push_is_said_once_and_not_paid_for_again(hosted, job):
+    hosted.label(hosted.add_issue("Typo", by="ann"), "ann")
+    hook = Path(hosted.bare, "hooks", "pre-receive")
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    replies = [
+        {"phase": "plan", "turns": [{"output": {"question": "", "plan": "Try.", "needs_test": False}}]},
+        {
+            "phase": "fix",
+            "turns": [{"calls": [{"WriteFile": {"file_path": "new", "content": "x"}}]}, "Done."],
+        },
+        {"phase": "review", "turns": [{"output": {"summary": "Sound.", "findings": []}}]},
+    ]
+    await job("fix-issues", *replies, check="true", expect="failed")
+    assert "pre-receive" in hosted.comments[0]["body"]
+    assert "Nothing to do" in (await job("fix-issues", check="true")).message
+
+
+@pytest.mark.exhaustive
 async def test_tending_stops_at_its_cap_and_at_conflict_markers(hosted, publish, job, github):
     await publish()
     edit = {"output": {"subject": "Mend", "replies": [{"id": 1, "reply": "Done."}]}}
@@ -143,6 +164,7 @@ async def test_a_review_of_a_pull_request_is_posted_once_and_then_covers_what_is
     finds = {"turns": [{"output": {"summary": "One fault.", "findings": [FINDING]}}]}
     assert (await job("review", finds, pr=1, post=True)).outputs["files"] == ["a.txt"]
     assert (await job("review", pr=1, post=True)).outputs["files"] == []
+    assert (await job("review", finds, pr=1, fail_on="low", expect="failed")).error["kind"] == "fail"
     assert (len(hosted.reviews), len(hosted.inline), hosted.comments) == (1, 1, [])
     tip = person_commits(github, {"b.txt": "more\n"}, "feature")
     assert (await job("review", finds, pr=1, post=True)).outputs["files"] == ["b.txt"]
