@@ -6,7 +6,7 @@ import typer
 
 from mewcode.base.errors import MewError, UsageError, suggest
 from mewcode_cli.common.display.text import say, say_json
-from mewcode_cli.common.options import JsonOption, parse_since
+from mewcode_cli.common.options import JsonOption, here, parse_since
 
 commands = typer.Typer()
 WEBHOOK_TIMEOUT = 30
@@ -32,6 +32,7 @@ def digest(
     from mewcode.journal.store import Store
     from mewcode.scheduler.digest import JobReport, collect_digest
     from mewcode.scheduler.registry import Registry
+    from mewcode.scheduler.schedules import name_here
     from mewcode_cli.common.display.digest import FORMATS, as_data
     from mewcode_cli.common.runner import with_store
 
@@ -44,7 +45,8 @@ def digest(
 
     async def collect(store: Store) -> list[JobReport]:
         with Registry() as registry:
-            return await collect_digest(registry, store, start, names or (), await cluster_schedules(store))
+            chosen = [name_here(registry, name, here()) for name in names or ()]
+            return await collect_digest(registry, store, start, chosen, await cluster_schedules(store))
 
     jobs = with_store(collect)
     text = (

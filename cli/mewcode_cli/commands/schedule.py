@@ -130,6 +130,7 @@ def list_schedules(
     from mewcode.scheduler.readiness import is_served
     from mewcode.scheduler.registry import Registry
     from mewcode.scheduler.schedule_file import builtin_schedules
+    from mewcode.scheduler.schedules import name_here
     from mewcode_cli.common.display.schedules import NOT_SERVED, schedule_json, show_schedules, show_slots
     from mewcode_cli.common.runner import with_store
 
@@ -142,7 +143,9 @@ def list_schedules(
         listed = cluster_schedules.listed(name, SLOTS_LISTED)
     else:
         with Registry() as registry:
-            schedules = registry.schedules() if name is None else [registry.get(name)]
+            schedules = (
+                registry.schedules() if name is None else [registry.get(name_here(registry, name, here()))]
+            )
             listed = list(zip(schedules, with_store(latest), strict=True))
     if as_json:
         return say_json([schedule_json(*each) for each in listed])
@@ -159,7 +162,7 @@ def list_schedules(
 
 def _change(how: Literal["remove", "pause", "resume"], name: str, cluster: bool) -> "Registered":
     from mewcode.scheduler.registry import Registry
-    from mewcode.scheduler.schedules import pause_schedule, remove_schedule, resume_schedule
+    from mewcode.scheduler.schedules import name_here, pause_schedule, remove_schedule, resume_schedule
 
     if cluster:
         from mewcode_cli.common import cluster_schedules
@@ -167,7 +170,7 @@ def _change(how: Literal["remove", "pause", "resume"], name: str, cluster: bool)
         return cluster_schedules.change(how, name)
     ways = {"remove": remove_schedule, "pause": pause_schedule, "resume": resume_schedule}
     with Registry() as registry:
-        return ways[how](registry, name)
+        return ways[how](registry, name_here(registry, name, here()))
 
 
 @commands.command()

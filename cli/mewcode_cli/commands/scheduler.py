@@ -7,7 +7,7 @@ import typer
 
 from mewcode.base.errors import MewError, UsageError, suggest
 from mewcode_cli.common.display.text import complain, say
-from mewcode_cli.common.options import JsonOption
+from mewcode_cli.common.options import JsonOption, here
 
 if TYPE_CHECKING:
     from mewcode.journal.store import Store
@@ -113,6 +113,7 @@ def run(
     from mewcode.scheduler.cron import parse_time, times_after
     from mewcode.scheduler.registry import Registry
     from mewcode.scheduler.runner import run_by_hand
+    from mewcode.scheduler.schedules import name_here
     from mewcode_cli.common.runner import drive
 
     if cluster:
@@ -125,7 +126,7 @@ def run(
             complain(f"{news.subject}: {news.text}")
 
     with Registry() as registry:
-        found = registry.get(name)
+        found = registry.get(name := name_here(registry, name, here()))
         cron, zone = found.schedule.cron, found.zone
         at = None if slot is None else parse_time(slot, zone)
         if at and next(times_after(cron, zone, at - timedelta(seconds=1))) != at:

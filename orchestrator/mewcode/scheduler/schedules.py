@@ -97,6 +97,12 @@ def unqueued(registry: Registry, name: str, reason: str = "The schedule was paus
     return [replace(slot, status="skipped", reason=reason) for slot in queued]
 
 
+def name_here(registry: Registry, name: str, directory: Path) -> str:
+    """In a project whose schedule was renamed because another had the name, that name still means its own."""
+    own = registry.find(_free_name(registry, name, paths.project_root(directory)))
+    return own.name if own and not own.removed else name
+
+
 def _free_name(registry: Registry, name: str, project: Path) -> str:
     longer = as_name(f"{name}-{project.name}")[: MAX_NAME - 5]
     numbers, candidate = count(1), name

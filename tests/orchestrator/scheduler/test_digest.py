@@ -118,3 +118,24 @@ def test_idle_polls_fold_into_one_line(project):
     _, failed, idle = project.run("flow", "runs").stdout.splitlines()
     assert "failed" in failed and idle.endswith("nothing, in 2 runs")
     assert len(project.run("flow", "runs", "--json").json) == 3
+
+
+@pytest.mark.exhaustive
+def test_a_name_means_this_projects_schedule_though_another_had_it_first(project):
+    other = type(project)(project.path.parent / "other")
+    for each in (project, other):
+        make_repo(each.path, {"a": ""})
+        each.run(
+            "schedule",
+            "add",
+            "fix-tests",
+            "-i",
+            "test_command=true",
+            "--no-rehearse",
+            "--model",
+            f"script:{each.write('../replies.yaml', '[Hi]')}",
+        )
+    assert other.run("schedule", "run", "fix-tests", "--json").json["run_id"].startswith("fix-tests-other-")
+    assert other.run("schedule", "digest", "fix-tests", "--json").json[0]["name"] == "fix-tests-other"
+    other.run("schedule", "remove", "fix-tests")
+    assert [each["name"] for each in other.run("schedule", "list", "--json").json] == ["fix-tests"]
