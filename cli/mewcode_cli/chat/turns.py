@@ -76,9 +76,9 @@ class ChatPerson:
         self.chat.frontend.show(
             UserSaid(self.chat.context.key, typed.text, files if typed.is_message else ())
         )
+        self.chat.attached = []
         if typed.is_message:
             return Answer(typed.text, attachments=files)
-        self.chat.attached = []
         message = await self._dispatcher.cancellably(self._dispatcher.run_line(typed.text))
         files = list(dict.fromkeys([*files, *self.chat.attached]))
         await self._upkeep.after_command(self.chat.context)

@@ -107,7 +107,7 @@ def remedy(changes: Sequence[Difference], shell: dict[str, str]) -> str:
     if names("network"):
         causes.append("It needs the network, or a server on this machine. Give the job `-i network=true`.")
     if settings:
-        causes.append("This mends it. Put it in .mewcode/config.local.yaml, and run `mewcode trust`:")
+        causes.append("To mend that, put this in .mewcode/config.local.yaml, and run `mewcode trust`:")
     return "\n".join([" ".join(causes), *(f"  {each}" for each in settings)])
 
 
@@ -207,7 +207,7 @@ class _Search:
                 start = workspace.from_ or "the remote's base branch"
                 detail = f"It fails at {start}, where the job starts, unlike on your own files."
                 return Verdict("failing", f"{detail} {error['message']}")
-        how = "More fails" if self._own else "It passes in your checkout, but fails"
+        how = "It fails in your checkout, and worse" if self._own else "It passes in your checkout, but fails"
         cause = await self._cause(error["text"])
         return Verdict("broken", f"{how} as the job will run it. {error['message']}\n{cause}")
 

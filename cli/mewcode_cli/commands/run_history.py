@@ -97,7 +97,7 @@ async def show_run(store: Store, run: str | None, phase: str | None, *, as_json:
         for name, value in history.header["inputs"].items():
             if value not in (None, ""):
                 say(f"  {name} = {one_line(text_or_json(value))}")
-        say(table([_line(history, each) for each in phases]))
+        say(table([("PHASE", "KIND", "STATUS", ""), *(_line(history, each) for each in phases)]))
         for notice in outcome.notices:
             if notice.level == "warning":
                 say(f"warning: {notice.message}")

@@ -44,7 +44,8 @@ def _described(path: Path, directory: Path) -> dict[str, Any]:
         return {"description": "", "inputs": [], "problem": str(error)}
     inputs = [
         {"name": name, "required": spec.required}
-        | spec.model_dump(mode="json", include={"type", "default", "choices", "description"})
+        | spec.model_dump(mode="json", include={"type", "choices", "description"})
+        | {"default": None if spec.required else spec.convert(spec.default)}
         for name, spec in workflow.inputs.items()
     ]
     return {"description": workflow.description, "inputs": inputs, "problem": None}

@@ -12,6 +12,7 @@ from fastapi.responses import Response, StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from mewcode.base import paths
+from mewcode.base.errors import UsageError
 from mewcode.scheduler.registry import Registry
 from mewcode.scheduler.schedules import pause_schedule, resume_schedule
 from mewcode_cli.common.display.schedules import schedule_json
@@ -20,7 +21,7 @@ from mewcode_cli.web.actions import Actions
 from mewcode_cli.web.catalogue import list_workflows
 from mewcode_cli.web.events import open_stream
 from mewcode_cli.web.reader import Runs
-from mewcode_cli.web.responses import to_json
+from mewcode_cli.web.responses import NotFound, to_json
 from mewcode_steps.reports.in_flight import read_in_flight
 
 MAX_SEQ = 2**32 - 1
@@ -202,13 +203,24 @@ async def resume(server: Server, run_id: str, body: ResumeBody | None = None) ->
     return await _standing(server, run_id)
 
 
+def _known_schedule(name: str) -> str:
+    with Registry() as registry:
+        try:
+            return registry.get(name).name
+        except UsageError as error:
+            raise NotFound(str(error)) from None
+
+
+ScheduleName = Annotated[str, Depends(_known_schedule)]
+
+
 @router.post("/schedules/{name}/run")
-async def run_schedule(server: Server, name: str) -> Response:
-    return await _standing(server, await server.actions.run_schedule(name), 201)
+async def run_schedule(server: Server, schedule: ScheduleName) -> Response:
+    return await _standing(server, await server.actions.run_schedule(schedule), 201)
 
 
 @router.post("/schedules/{name}/{action}")
-async def change_schedule(name: str, action: Literal["pause", "resume"]) -> Response:
+async def change_schedule(schedule: ScheduleName, action: Literal["pause", "resume"]) -> Response:
     with Registry() as registry:
-        changed = (pause_schedule if action == "pause" else resume_schedule)(registry, name)
+        changed = (pause_schedule if action == "pause" else resume_schedule)(registry, schedule)
     return _json(schedule_json(changed, []))

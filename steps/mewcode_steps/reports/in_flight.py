@@ -60,9 +60,8 @@ class InFlight(Observer):
             subject = run.secrets.redact_text(call.subject)[:SHOWN]
             work[call.path]["calls"].append({"tool": call.tool, "subject": subject})
         for path, text in self._output.items():
-            # An unfinished word may be the start of a secret.
-            whole = text[: max(map(text.rfind, " \r\n")) + 1]
-            work[path]["output"] = without_noise(run.secrets.redact_text(whole))[-SHOWN:]
+            # Colours may split a secret, so they go first.
+            work[path]["output"] = run.secrets.split_unfinished(without_noise(text))[0][-SHOWN:]
         with suppress(OSError):
             if work:
                 listed = [{"path": path, **each} for path, each in work.items()]

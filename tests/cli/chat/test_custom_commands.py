@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mewcode.base import paths
-from mewcode.base.errors import InvalidFile
+from mewcode.base.errors import InvalidFile, UsageError
 from mewcode_cli.chat.commands.actions import take_flags
 from mewcode_cli.chat.commands.custom import fill_in, read_command, read_folder, shell_commands
 from mewcode_cli.chat.messages import messages_in
@@ -167,3 +167,18 @@ def test_an_argument_is_one_word_in_an_inline_command(word):
     bare, quoted, literal = shell_commands("""!`a $1` !`b "x $1 y"` !`awk '{print $1}'`""", f'"{word}"')
     assert (shlex.split(bare), shlex.split(quoted)) == (["a", word], ["b", f"x {word} y"])
     assert literal == "awk '{print $1}'"
+
+
+def test_an_argument_never_becomes_syntax_inside_a_substitution():
+    body = """!`echo "n: $(echo $1)"` !`grep '$ARGUMENTS' a`"""
+    assert shell_commands(body, "plain") == ['echo "n: $(echo "plain")"', "grep ''plain'' a"]
+    with pytest.raises(UsageError, match="Only plain words"):
+        shell_commands(body, '"$(touch made)"')
+
+
+@pytest.mark.exhaustive
+def test_a_header_or_a_mention_that_cannot_be_used_costs_only_a_warning(project):
+    project.write("../outside.txt", "private")
+    project.write(".mewcode/commands/hi.md", "---\nallowed-tools: {Bash: true}\n---\nMind @../outside.txt")
+    done = project.run("-p", "/hi", "--model", f"script:{project.write('replies.yaml', '[Hello]')}")
+    assert done.stdout == "Hello\n" and "are ignored" in done.stderr and "Cannot attach" in done.stderr

@@ -95,10 +95,10 @@ def test_the_engine_and_then_the_sdk_load_behind_the_prompt(project):
     with ModelServer("chat", lambda request: Say("Hello.")) as server:
         configure(providers=[server.provider()])
         with ChatScreen(project, PYTHONPROFILEIMPORTTIME="1") as chat:
-            chat.until(lambda: re.search(rb"\| +openai\._client\r", chat.written))
+            chat.until(lambda: re.search(rb"\| +openai\._base_client\r", chat.written))
             order = [
                 chat.written.index(each.encode())
-                for each in ("›", " mewcode.engine.run\r", " openai._client\r")
+                for each in ("›", " mewcode.engine.run\r", " openai._base_client\r")
             ]
             assert order == sorted(order)
             assert not server.requests

@@ -60,6 +60,8 @@ def test_a_schedule_shows_its_time_is_steered_and_misses_its_daemon_at_once(proj
             daemon.wait(60)
             expect(warning).to_be_visible()
 
+            for action in ("run", "pause"):
+                server.post(f"/schedules/absent/{action}", expect=404)
             button(page, "Pause").click()
             expect(row.locator(".badge")).to_contain_text("paused")
             assert project.run("schedule", "list", "--json").json[0]["paused"]

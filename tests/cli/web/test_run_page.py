@@ -86,9 +86,10 @@ def test_an_answer_that_the_server_cannot_follow_up_says_why(project, visit, mon
         expect(page.locator(".question")).to_have_count(0)
 
 
-def test_work_under_way_and_its_files_show_while_it_runs_and_after_a_kill(project, visit):
-    make_repo(project.path, {"a": ""})
-    command = "echo made > by_command; echo half way; until [ -e .git/go ]; do sleep 0.05; done"
+def test_work_under_way_and_its_files_show_while_it_runs_and_after_a_kill(project, visit, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "a-placeholder-token")
+    make_repo(project.path, {"a": "a-\x1b[31mplaceholder-token\n"})
+    command = "echo made > by_command; cat a; until [ -e .git/go ]; do sleep 0.05; done"
     turns = [call("WriteFile", file_path="by_tool", content="new\n"), call("Bash", command=command), "Done."]
     phase = {"id": "work", "execute": "Go", "permissions": {"allow": ["Bash"]}}
     process = project.start(*arguments(project, [phase], turns))
@@ -98,9 +99,10 @@ def test_work_under_way_and_its_files_show_while_it_runs_and_after_a_kill(projec
             page = open_run(visit, server)
             under_way = page.get_by_role("region", name="Under way")
             expect(under_way.locator("code")).to_have_text(command)
-            expect(under_way.locator("pre")).to_have_text("half way")
+            expect(under_way.locator("pre")).to_have_text("[REDACTED:GITHUB_TOKEN]")
             clock = page.locator(".tile", has_text="Running time")
-            expect(clock).not_to_have_text(clock.text_content())
+            for _ in range(2):
+                expect(clock).not_to_have_text(clock.text_content())
             page.keyboard.press("3")
             expect(page.locator(".stage .diff summary code")).to_have_text(["by_command", "by_tool"])
             assert "+made" in project.run("flow", "diff").stdout
@@ -127,6 +129,8 @@ def test_the_graph_shows_what_came_to_nothing(project, visit):
         {"id": "in_vain", "loop": in_vain},
         {"id": "unneeded", "if": "false", "call": "review"},
         {"id": "each", "for_each": each},
+        {"id": "early", "stop": "Enough."},
+        {"id": "late", "run": "true"},
     ]
     project.run(*arguments(project, phases))
     assert re.search(r"tried/2/add .*rolled back", project.run("flow", "show").stdout)
@@ -137,6 +141,7 @@ def test_the_graph_shows_what_came_to_nothing(project, visit):
         expect(page.locator(".box.bad > [data-key=in_vain]")).to_contain_text("2 failed")
         expect(node(page, "unneeded")).to_contain_text("skipped")
         expect(page.locator(".node", has_text="pending")).to_have_count(0)
+        expect(node(page, "late")).to_contain_text("not reached")
         node(page, "each/1/greet").click()
         expect(page.locator(".panel pre").first).to_have_text("south")
         expect(page.locator(".panel")).to_contain_text("echo hello")

@@ -45,7 +45,7 @@ def assert_append_only(requests):
 
 def assert_billed(usage, server):
     tokens = {name: count for name, count in usage.items() if name != "usd"}
-    assert tokens == vars(server.usage)
+    assert tokens | {"long_write_tokens": 0} == vars(server.usage)
 
 
 @pytest.mark.exhaustive

@@ -12,7 +12,11 @@ from support.model_server import Call, ModelServer, Say
 
 CHECK = "grep -qs 42 out.txt || { echo out.txt is stale >&2; exit 1; }"
 JOB = json.dumps(
-    {"name": "job", "phases": [{"id": "work", "execute": "Update it."}, {"id": "check", "run": CHECK}]}
+    {
+        "name": "job",
+        "defaults": {"permissions": {"deny": ["ReadFile(own.txt)"]}},
+        "phases": [{"id": "work", "execute": "Update it."}, {"id": "check", "run": CHECK}],
+    }
 )
 
 
@@ -39,7 +43,10 @@ def writer(request, look):
     ("look", "is_kept"),
     [
         ([("ReadRun", {})], True),
-        ([("ReadSnapshot", {"path": "./CONTRIBUTING.md"}), ("ReadSnapshot", {"path": "private.txt"})], True),
+        (
+            [("ReadSnapshot", {"path": each}) for each in ("./CONTRIBUTING.md", "private.txt", "own.txt")],
+            True,
+        ),
         ([("ReadSnapshot", {}), ("ReadRun", {"run": "other"})], False),
     ],
 )
@@ -53,6 +60,7 @@ async def test_the_remedy_is_learnt_only_if_it_reaches_the_writer(engine, projec
     project.write("CONTRIBUTING.md", "After a change, regenerate with `sh gen.sh`.\n")
     project.write("gen.sh", "echo 42 > out.txt\n")
     project.write("private.txt", "not for models")
+    project.write("own.txt", "not for models")
     git(project, "add", ".")
     with ModelServer("anthropic", respond) as server:
         evolving.configure(providers=[server.provider()], permissions={"deny": ["ReadFile(private.txt)"]})

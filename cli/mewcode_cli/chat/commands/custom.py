@@ -32,11 +32,11 @@ _PLACEHOLDER = re.compile(r"(\\?)\$(?:ARGUMENTS(?a:\b)|\{ARGUMENTS\}|([1-9])(?![
 _FENCED = re.compile(r"^ *(```|~~~).*?^ *\1", re.DOTALL | re.MULTILINE)
 _CODE = re.compile(rf"{_FENCED.pattern}|`[^`\n]+`", _FENCED.flags)
 _FOR_SKILLS = ("context", "agent", "hooks")
-_KEYS = {
-    key.replace("-", ""): key
-    for key in ("description", "argument-hint", "allowed-tools", "disallowed-tools", "model")
-}
+_ABOUT = ("description", "argument-hint")
+_KEYS = {key.replace("-", ""): key for key in (*_ABOUT, "allowed-tools", "disallowed-tools", "model")}
 _INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`\n]+)`")
+# Within these, quotes begin anew or mean nothing.
+_NESTED = re.compile(r"\$[('[]|\$\{(?!ARGUMENTS\})|<<|\(\(")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|[^\\'"]+|.""")
 
 
@@ -104,14 +104,17 @@ def read_command(file: Path, name: str) -> CommandFile:
     document.data = {key: written[given[bare]] for bare, key in _KEYS.items() if bare in given}
     for key in document.data:
         document.root.children[key] = document.place((given[key.replace("-", "")],))
-    header = validate_document(_Header, document)
-    description = header.description.strip() or body.partition("\n")[0].lstrip("# ")[:100]
     ignored = tuple(str(given[bare]) for bare in _FOR_SKILLS if bare in given)
     try:
+        header = validate_document(_Header, document)
         allowed, _, warnings = read_grants(header.allowed_tools or [])
         disallowed, _ = read_rules(header.disallowed_tools)
-    except ValueError as error:
-        raise fault(file, f"has a list of tools that cannot be read: {error}") from None
+    except (InvalidFile, ValueError) as error:
+        # Its prompt is still good, and permissions still judge each call.
+        document.data = {key: value for key, value in document.data.items() if key in _ABOUT}
+        header, allowed, disallowed = validate_document(_Header, document), (), ()
+        warnings = [f"its model and lists of tools are ignored, as they cannot be read: {error}"]
+    description = header.description.strip() or body.partition("\n")[0].lstrip("# ")[:100]
     limit = Limit(
         kind="command",
         skill=f"/{name}",
@@ -136,13 +139,20 @@ def shell_commands(body: str, arguments: str) -> list[str]:
     words = _words(arguments)
 
     def filled(piece: re.Match[str]) -> str:
-        quote = '"' * piece[0].startswith('"')
+        quote = piece[0][0] if piece[0][0] in "'\"" else ""
 
         def value(match: re.Match[str]) -> str:
+            # In single quotes, $1 is some program's own.
+            if match[1] or (match[2] and quote == "'"):
+                return match[0]
             chosen = words[int(match[2]) - 1 :][:1] if match[2] else [arguments] if quote else words
-            return match[0] if match[1] else f"{quote}{shlex.join(chosen)}{quote}"
+            if _NESTED.search(piece.string) and any(
+                shlex.quote(word) != word for word in filter(None, chosen)
+            ):
+                raise UsageError(f"Only plain words can go into `{piece.string}`. Leave symbols out.")
+            return f"{quote}{shlex.join(chosen)}{quote}"
 
-        return piece[0] if piece[0].startswith("'") else _PLACEHOLDER.sub(value, piece[0])
+        return _PLACEHOLDER.sub(value, piece[0])
 
     prose = _FENCED.sub("", body)
     return list(dict.fromkeys(_QUOTED.sub(filled, each) for each in _INLINE_COMMAND.findall(prose)))

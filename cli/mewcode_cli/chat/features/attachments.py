@@ -44,7 +44,8 @@ class Attaching(ChatFeature):
                 message = (
                     error.message if isinstance(error, PhaseFailure) else f"Cannot attach {name}: {error}"
                 )
-                if not self.chat.frontend.is_attended:
+                # A command file may only mention the file, and cannot be reworded for each use.
+                if not (self.chat.frontend.is_attended or name in self.chat.attached):
                     raise PhaseFailure("attachment", message) from None
                 self.chat.say(message, "warning")
                 blocks.append(Text(message))

@@ -83,6 +83,8 @@ def summary_lines(outcome: Outcome) -> list[str]:
         lines.append(f"  No file was changed by: {listed(outcome.unchanged)}")
     if denials := _denials(outcome):
         lines += [f"{len(denials)} tool call(s) were denied:", *list(dict.fromkeys(denials))[:MAX_LISTED]]
+        if any("Nobody is there" in each for each in denials):
+            lines.append("To have a run wait for your approval instead, set `permissions: {on_ask: park}`.")
     if outcome.worktree:
         lines.append(
             f"It worked in a worktree. To bring its changes here: mewcode flow apply {outcome.run_id}"

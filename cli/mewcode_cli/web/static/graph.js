@@ -110,8 +110,10 @@ export function createGraph(state, choose, signal) {
       phase.kind !== phase.id && phase.kind,
       rounds.length > 1 && `×${count(rounds.length)}`,
     );
+    const isPassedOver = phase.status === "pending" && ["succeeded", "cancelled"].includes(state.run.status);
     const facts = joined(
-      phase.status !== "succeeded" && statusWords(phase.status),
+      isPassedOver ? t("not reached") : phase.status !== "succeeded" && statusWords(phase.status),
+      phase.allowed && t("allowed"),
       ...lost.map(([each, number]) => number && `${count(number)} ${statusWords(each)}`),
       phase.started && duration(phase.seconds),
       cost(phase.usage),

@@ -140,6 +140,7 @@ export function showRun(main, source, signal, acted) {
         actionButtons(run, source, act, fill(outcome)),
       );
     questions.draw(run);
+    if (!["running", "waiting"].includes(run.status)) answered.querySelector(".good")?.remove();
     drawBody();
   }
 

@@ -29,7 +29,7 @@ export class RunState {
   // Calls `changed` when the phases are in, and again with the steps, which take longer in a large run.
   async refresh(changed) {
     const { phases, ...run } = await this.source.run(this.run?.seq);
-    const same = ["seq", "status"].every((field) => this.run?.[field] === run[field]);
+    const same = ["seq", "status", "seconds"].every((field) => this.run?.[field] === run[field]);
     if (same && !this.loadingSteps) return;
     if (!run.partial) this.phases.clear();
     for (const phase of phases) this.phases.set(phase.path, phase);

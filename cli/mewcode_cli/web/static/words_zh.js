@@ -198,4 +198,6 @@ export const CHINESE = {
   schedule: "定时任务",
   web: "网页",
   fork: "分叉",
+  "not reached": "未执行到",
+  allowed: "已允许",
 };

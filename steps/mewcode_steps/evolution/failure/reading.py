@@ -6,16 +6,20 @@ from typing import TypeVar
 from pydantic import Field
 
 from mewcode.base.errors import suggest
+from mewcode.config.rules import Rule
 from mewcode.engine.authorship import OPENED
 from mewcode.journal.history import History
-from mewcode.journal.records import PHASE, RESULT
+from mewcode.journal.records import DEFINITION, PHASE, RESULT
 from mewcode.process.git import GitError
+from mewcode.spec.loader import restore_definition
+from mewcode.spec.phase import walk_deep
 from mewcode.workspace.snapshots import SnapshotStore
+from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.tool import Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 from mewcode_steps.agent.transcript import TurnStep
 from mewcode_steps.evolution.cycle import Cycle
 from mewcode_steps.evolution.traces import shorten
-from mewcode_steps.permissions.rules import configured_rules
+from mewcode_steps.permissions.rules import configured_rules, named_rules
 from mewcode_steps.permissions.unreadable import unreadable
 
 PAGE = 20_000
@@ -90,7 +94,9 @@ class ReadSnapshot(_RunTool[ReadSnapshotArguments]):
         if not (store and opened and (base := opened.data["value"]["base"])):
             raise ToolError("This run has no snapshot.")
         path = "/".join(part for part in arguments.path.split("/") if part not in ("", "."))
-        is_denied = unreadable(configured_rules(self._cycle.run.config, "deny"), root)
+        is_denied = unreadable(
+            [*configured_rules(self._cycle.run.config, "deny"), *_own_deny_rules(history)], root
+        )
         if is_denied and is_denied(str(root / path)):
             raise ToolError("A deny rule forbids reading that.")
         try:
@@ -98,3 +104,11 @@ class ReadSnapshot(_RunTool[ReadSnapshotArguments]):
         except GitError:
             raise ToolError(f"The snapshot has no '{path}'. List its folder to see what is there.") from None
         return "[Not text]" if b"\0" in content else content.decode(errors="replace")
+
+
+def _own_deny_rules(history: History) -> Iterator[Rule]:
+    """What the workflow kept from any of its agents is kept from the writer."""
+    workflow = restore_definition(history.need(DEFINITION).data).workflow
+    for phase in walk_deep([*workflow.phases, *workflow.finally_]):
+        if isinstance(phase, AgentOptions):
+            yield from named_rules(phase.permissions.deny, "the workflow")

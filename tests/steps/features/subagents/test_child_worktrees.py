@@ -69,14 +69,15 @@ async def test_a_path_of_the_parent_leads_to_the_copy(engine, project):
     top = project.path.resolve()
     child = [
         call("WriteFile", file_path=f"{top}/b", content=f"{top}/a"),
-        call("Bash", command=f"cd {top} && ls"),
+        call("Bash", command=f"cd {top} && ls; echo {top}/a > {top}/c; grep -c {top} {top}/c"),
         call("Glob", pattern=f"{top}/b*"),
         ".",
     ]
     await engine.run(ONE_PHASE, model=family(engine, [isolated(), "Done"], Help=child))
     _, listed, found = await results(engine, CHILD)
-    assert listed.split()[:2] == ["a", "b"] and found.strip() == "b"
-    assert "merged into your files: b." in (await results(engine))[0] and project.read("b") == f"{top}/a"
+    assert listed.split()[:3] == ["a", "b", "1"] and found.strip() == "b"
+    assert "merged into your files: b, c." in (await results(engine))[0]
+    assert project.read("b") == project.read("c").strip() == f"{top}/a"
     assert (
         f"You work on a copy of {top}" in (await engine.history()).get("conversation", CHILD).data["prefix"]
     )

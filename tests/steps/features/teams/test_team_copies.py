@@ -7,6 +7,11 @@ from support.subagents import ONE_PHASE, call, write
 from support.teams import WAITS, claim, complete, create, send, task, team, told, until
 
 
+def leads_folder(project):
+    """Written whole, the path would lead to the teammate's copy."""
+    return f"'{project.path.parent}'/{project.path.name}"
+
+
 @pytest.fixture(autouse=True)
 def repository(project, settings):
     settings(permission_mode="bypass")
@@ -60,7 +65,7 @@ async def test_a_woken_teammate_has_what_has_changed_meanwhile(engine, project):
 
 @pytest.mark.exhaustive
 async def test_a_conflict_keeps_the_task_open_until_it_is_redone(engine, project):
-    clash = shell(f"echo ann > same.txt; echo new > own.txt; echo lead > {project.path}/same.txt")
+    clash = shell(f"echo ann > same.txt; echo new > own.txt; echo lead > {leads_folder(project)}/same.txt")
     model = team(
         engine,
         [task("Edit"), create("ann"), *WAITS],
@@ -73,12 +78,10 @@ async def test_a_conflict_keeps_the_task_open_until_it_is_redone(engine, project
 
 @pytest.mark.parametrize("woken", [False, True])
 async def test_work_that_could_not_be_merged_fails_the_phase_unless_it_is_redone(engine, project, woken):
-    # Written whole, the lead's path would lead to the copy.
-    lead = f"'{project.path.parent}'/{project.path.name}"
     model = team(
         engine,
         [create("ann"), "Waiting", *[send("ann", "Redo")] * woken, *WAITS],
-        ann_1=[shell(f"echo ann > same.txt; echo lead > {lead}/same.txt"), "Ended"],
+        ann_1=[shell(f"echo ann > same.txt; echo lead > {leads_folder(project)}/same.txt"), "Ended"],
         ann_2=[shell("echo ann >> same.txt"), "Redone"],
     )
     outcome = await engine.run(ONE_PHASE, model=model)
