@@ -164,7 +164,7 @@ async def test_a_command_s_model_tools_and_shell_hold_for_its_reply_alone(projec
 
 @given(st.text("$(`);\\' a"))
 def test_an_argument_is_one_word_in_an_inline_command(word):
-    bare, quoted, literal = shell_commands("""!`a $1` !`b "x $1 y"` !`awk '{print $1}'`""", f'"{word}"')
+    bare, quoted, literal = shell_commands("""!`a\xa0$1` !`b "x $1 y"` !`awk '{print $1}'`""", f'"{word}"')
     assert (shlex.split(bare), shlex.split(quoted)) == (["a", word], ["b", f"x {word} y"])
     assert literal == "awk '{print $1}'"
 

@@ -152,7 +152,8 @@ def shell_commands(body: str, arguments: str) -> list[str]:
                 raise UsageError(f"Only plain words can go into `{piece.string}`. Leave symbols out.")
             return f"{quote}{shlex.join(chosen)}{quote}"
 
-        return _PLACEHOLDER.sub(value, piece[0])
+        # Text that is copied from a web page has no-break spaces between its words.
+        return _PLACEHOLDER.sub(value, piece[0] if quote else piece[0].replace("\xa0", " "))
 
     prose = _FENCED.sub("", body)
     return list(dict.fromkeys(_QUOTED.sub(filled, each) for each in _INLINE_COMMAND.findall(prose)))
