@@ -87,6 +87,7 @@ class StubUsage(Keys):
     cache_write_tokens: Tokens = 0
     usd: Dollars = 0
     unpriced_tokens: Tokens = 0
+    estimated_tokens: Tokens = 0
 
 
 class Stub(Keys):

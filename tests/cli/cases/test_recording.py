@@ -127,6 +127,19 @@ async def test_until_budget(engine, record, budget, extra):
 
 
 @pytest.mark.exhaustive
+async def test_a_call_that_was_cut_off_is_still_an_estimate_in_the_replay(engine, record):
+    outcome = await engine.run(
+        """
+        phases: [{id: slow, agent: Think., timeout: 3s, allow_failure: true}]
+        outputs: {usage: "{{ phases.slow.usage }}"}
+        """,
+        model=engine.script([{"text": "Late.", "delay": "1h"}]),
+    )
+    assert outcome.outputs["usage"]["estimated_tokens"]
+    assert (await record())["expect"]["outputs"] == outcome.outputs
+
+
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "phase",
     [

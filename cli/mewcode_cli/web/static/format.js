@@ -24,9 +24,8 @@ export const cacheHits = (usage) =>
 
 export function dollars(usd) {
   if (usd == null) return t("unknown");
-  if (usd > 0 && usd < 0.0001) return "<$0.0001";
-  const most = usd < 0.1 ? 4 : 2;
-  return `$${usd.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: most })}`;
+  // As `format_dollars` writes it for the commands.
+  return usd > 0 && usd < 0.0001 ? "<$0.0001" : `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
 }
 
 // Calls that have no price make a total a lower bound.

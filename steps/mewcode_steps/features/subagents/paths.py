@@ -13,23 +13,8 @@ from mewcode_steps.models.messages import ToolCall
 _PATH_ARGUMENT = re.compile(r"(?i)path|file(name)?$|directory|^(glob|glob_pattern)$")
 _TOKEN = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'";&|<>()])+|\S|\n""")
 # To any other program, a path may be text to store, as it is to `echo` or `ln`.
-_TAKE_PATHS = {
-    "cd",
-    "ls",
-    "cat",
-    "head",
-    "tail",
-    "wc",
-    "find",
-    "diff",
-    "cp",
-    "mv",
-    "rm",
-    "mkdir",
-    "touch",
-    "pytest",
-}
-_END_WITH_PATHS = {"grep", "rg", "sed"}
+_TAKES_PATHS = re.compile(r"cd|ls|cat|head|tail|wc|find|diff|cp|mv|rm|mkdir|touch|pytest")
+_END_WITH_PATHS = ("grep", "rg", "sed")
 
 
 def originals(agent: Agent) -> list[Path]:
@@ -74,7 +59,7 @@ def _with_paths(script: str, moved: Callable[[str], str]) -> str:
         if token[0] in ";&|()\n":
             words.clear()
             return token[0]
-        is_path = not words or words[0] in _TAKE_PATHS or words[-1] in ("<", ">", "-C")
+        is_path = not words or _TAKES_PATHS.fullmatch(words[0]) or words[-1] in ("<", ">", "-C")
         is_after_pattern = len([each for each in words if each[0] != "-"]) > 1 and words[0] in _END_WITH_PATHS
         words.append(token[0])
         return moved(token[0]) if is_path or is_after_pattern else token[0]
