@@ -58,7 +58,7 @@ async def test_each_goes_back_alone_also_in_a_fork(talk, project):
     await talk.say("/fork")
     assert "Not restored: a.txt, new/b.txt" in await talk.say("/rewind 1 conversation")
     assert (files(project), replies(talk)) == (("two", True), 1)
-    await talk.say("/rewind 1 files")
+    assert "Undid the changes to a.txt, new/b.txt." in await talk.say("/rewind 1 files")
     assert (files(project), replies(talk)) == (("zero", False), 1)
     assert "a.txt" in talk.chat.notes[-1]
 

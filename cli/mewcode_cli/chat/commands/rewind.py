@@ -295,7 +295,8 @@ def _tell_model(chat: Chat, restored: Sequence[str]) -> None:
 
 
 def _report(restored: Sequence[str], left: Sequence[str]) -> str:
-    lines = [f"Restored {_some(restored)}. To get back what was replaced: /rewind undo"] if restored else []
+    # Not "restored": a file that the chat made is now gone.
+    lines = [f"Undid the changes to {_some(restored)}. To get them back: /rewind undo"] if restored else []
     return "\n".join(lines + ([f"Not restored: {_some(left)}"] if left else []))
 
 
