@@ -34,8 +34,7 @@ def isolated_environment(request, homes, monkeypatch):
         if name.startswith(FOREIGN_PREFIXES) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("MEWCODE_HOME", tempfile.mkdtemp(prefix="home", dir=homes))
-    # The toolchains' tests need the developer's installations.
-    if not request.node.get_closest_marker("exhaustive"):
+    if not request.node.get_closest_marker("real_home"):
         monkeypatch.setenv("HOME", tempfile.mkdtemp(prefix="user", dir=homes))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("MEWCODE_SYSTEM_DIR", os.path.join(os.environ["MEWCODE_HOME"], "no-system"))

@@ -12,7 +12,7 @@ import pytest
 from support.packages import serving, wheel
 from support.repos import commit, git, make_repo, write_files
 
-pytestmark = pytest.mark.exhaustive
+pytestmark = [pytest.mark.exhaustive, pytest.mark.real_home]
 INSTALLED = Path(__file__).parents[2] / ".cache/toolchains"
 APPROVED = {"phase": "review", "turns": [{"output": {"summary": "Sound.", "findings": []}}]}
 

@@ -33,6 +33,7 @@ def improve(engine, project):
     return run
 
 
+@pytest.mark.exhaustive
 async def test_only_changes_that_pass_and_beat_the_best_are_kept(improve, project):
     done = await improve(
         tries(1, value=20),

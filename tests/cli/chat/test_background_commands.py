@@ -65,6 +65,7 @@ async def test_a_server_lasts_from_reply_to_reply_and_ends_with_the_chat(project
     assert not is_running(port)
 
 
+@pytest.mark.exhaustive
 async def test_stopping_waiting_and_endings(project, engine, sandbox):
     short = bash("sleep 1.2; echo over; exit 3", run_in_background=True)
     calls = [bash("sleep 98761", run_in_background=True), task("TaskStop"), short]
@@ -164,6 +165,7 @@ async def test_a_cd_that_a_shell_would_refuse_does_not_find_another_folder(proje
     assert (project.path / "build/keep").exists()
 
 
+@pytest.mark.exhaustive
 async def test_the_person_hears_of_what_ends_a_command(project, engine, bubblewrap):
     configure(permissions={"deny": ["ReadFile(.env)"]})
     model = engine.script({"replies": [asked("", bash("sleep 98764", run_in_background=True))]})

@@ -152,6 +152,7 @@ def test_a_prompt_the_checklist_the_editor_and_an_image_at_a_terminal(project):
         chat.see(r'and more @"/')
 
 
+@pytest.mark.exhaustive
 def test_a_working_day_in_the_sandbox_takes_three_approvals(project, bubblewrap):
     make_repo(project.path, {"page.txt": "helo\n", "Makefile": "test:\n\tgrep hello page.txt\n"})
     with socket.create_server(("127.0.0.1", 0)) as taken:

@@ -23,6 +23,7 @@ def bash(command):
     return {"calls": [{"Bash": {"command": command}}]}
 
 
+@pytest.mark.exhaustive
 def test_streaming_cancelling_steering_and_the_keys(project):
     project.write("my notes.txt", "The password is swordfish.")
     released = threading.Event()

@@ -2,6 +2,8 @@ import os
 import re
 import sys
 
+import pytest
+
 from mewcode_cli.common.display.text import table
 from support.repos import make_repo
 from support.screen import ChatScreen
@@ -10,6 +12,7 @@ ASK = "phases: [{id: q, ask: 'Go on?'}, {id: r, run: 'cat', stdin: '{{ phases.q.
 TIME = r"\w{3} \d{4}-\d\d-\d\d \d\d:\d\d IST"
 
 
+@pytest.mark.exhaustive
 def test_a_workflow_is_scheduled_without_a_second_file(project, monkeypatch):
     monkeypatch.setenv("TZ", "Asia/Kolkata")
     project.write("tidy.yaml", "phases: [{id: a, run: 'true'}]")
@@ -22,6 +25,7 @@ def test_a_workflow_is_scheduled_without_a_second_file(project, monkeypatch):
         assert re.search(TIME, project.run(*command).stdout), command
 
 
+@pytest.mark.exhaustive
 def test_uninstall_undoes_install_and_neither_repeats_its_advice(project, monkeypatch):
     project.write("bin/crontab", '#!/bin/sh\nif [ "$1" = -l ]; then cat table; else cat > table; fi').chmod(
         0o755
@@ -48,6 +52,7 @@ def test_help_and_completion_know_the_workflows(project):
     assert "fix-tests" in project.run(env=os.environ | words).stdout.split()
 
 
+@pytest.mark.exhaustive
 def test_answer_and_apply_take_the_latest_run(project):
     make_repo(
         project.path, {"ask.yaml": ASK, "w.yaml": "{workspace: worktree, phases: [{id: a, run: echo a > b}]}"}

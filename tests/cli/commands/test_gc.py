@@ -81,6 +81,7 @@ def rolled_back(phase):
     return json.dumps({"phases": [{"id": "try", "loop": {"max": 1, "keep_if": "false", "phases": [phase]}}]})
 
 
+@pytest.mark.exhaustive
 async def test_the_only_copy_of_what_may_be_a_persons_edit_stays_until_its_run_is_named(engine, project):
     make_repo(project.path, {"a": "a"})
     await engine.run(rolled_back({"id": "a", "run": "echo whose > a"}), run_id="command")

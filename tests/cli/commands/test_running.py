@@ -51,6 +51,7 @@ def test_a_signal_leaves_a_resumable_run_and_no_child(project, number):
     assert project.lines("marker") == ["first"]
 
 
+@pytest.mark.exhaustive
 def test_a_killed_run_shows_as_interrupted_and_resume_ends_its_leftovers(project):
     process = napping(project)
     assert "running in another process" in project.run("flow", "resume", "nap", expect=2).stderr
@@ -69,6 +70,7 @@ def test_a_killed_run_shows_as_interrupted_and_resume_ends_its_leftovers(project
     assert not any(map(alive, project.lines("pids")))
 
 
+@pytest.mark.exhaustive
 def test_results_go_to_stdout_and_progress_to_stderr(project, monkeypatch):
     project.write(
         "a.yaml", 'phases: [{id: a, run: echo hi}]\noutputs: {a: 1}\nprint: "<{{ phases.a.text }}>"'

@@ -18,6 +18,7 @@ print(loaded)
 """
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("sdk", ["anthropic", "openai"])
 def test_a_connection_loads_little_of_its_sdk_and_a_plugin_still_finds_the_rest(sdk):
     assert 10 < int(subprocess.check_output([sys.executable, "-c", PROGRAM, sdk])) < 150

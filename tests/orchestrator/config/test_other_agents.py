@@ -82,6 +82,7 @@ async def test_deny_rules_hold_at_once_and_cannot_be_edited_away(project, user, 
         assert ".claude/settings.json:4" in results(talk)[0]
 
 
+@pytest.mark.exhaustive
 def test_what_allows_or_runs_waits_for_trust_and_lapses_alone(project, user):
     project.write(".mewcode/config.yaml", "permission_mode: acceptEdits")
     project.run("trust")

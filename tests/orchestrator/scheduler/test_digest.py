@@ -105,6 +105,7 @@ def test_silence_is_not_reported_as_a_quiet_night(project):
     }
 
 
+@pytest.mark.exhaustive
 def test_idle_polls_fold_into_one_line(project):
     project.write("poll.yaml", "phases: [{id: a, run: test ! -e broken}, {id: b, stop: Nothing to do.}]")
     project.run("schedule", "add", "poll.yaml", "--cron", "* * * * *", "--no-rehearse")

@@ -159,10 +159,9 @@ def session(person, chance, folder):
     return place
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("mode", ["in_place", "worktree"])
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(each, marks=pytest.mark.exhaustive) for each in range(1, 16))]
-)
+@pytest.mark.parametrize("seed", range(16))
 def test_the_persons_work_stays_theirs_and_the_runs_its_own(project, tmp_path, mode, seed):
     chance = random.Random(seed)
     free = chance.sample(LINES[::3], len(LINES) // 3)

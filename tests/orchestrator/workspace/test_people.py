@@ -274,6 +274,7 @@ async def test_what_a_hook_writes_in_a_trial_is_rolled_back_with_it(engine, repo
     assert (repo / "a.txt").read_text() == LINES
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("rolls_back", [False, True])
 def test_a_second_run_waits_for_a_trials_command_and_keeps_its_fix(project, repo, tmp_path, rolls_back):
     slow = {"max": 1, "keep_if": "false", "phases": [{"id": "slow", "run": f"{FIX['run']}; {WAITS}"}]}

@@ -67,6 +67,7 @@ async def test_a_cancelled_call_costs_cents_and_is_marked(engine, serve):
     assert outcome.to_json()["usage"]["estimated_tokens"] == outcome.usage.tokens
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("answer", [HttpError(504), Cut()])
 async def test_an_outage_never_ends_until_budget_well(engine, serve, answer):
     server = serve(lambda request: answer)
@@ -75,6 +76,7 @@ async def test_an_outage_never_ends_until_budget_well(engine, serve, answer):
     assert "no further attempt" in outcome.error["message"] and server.usage.tokens <= outcome.usage.tokens
 
 
+@pytest.mark.exhaustive
 async def test_an_outage_that_outlasts_a_time_budget_is_the_providers(engine, serve):
     server = serve(lambda request: Say("Done.") if len(server.requests) < 2 else HttpError(503))
     await engine.run("phases: [{id: warm, agent: Go.}]")

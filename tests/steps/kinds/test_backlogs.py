@@ -93,6 +93,7 @@ async def test_each_item_has_its_own_budget_and_any_number_may_fail(engine):
     assert (outcome.status, outcome.outputs) == ("succeeded", {"failed": ["budget", "budget"]})
 
 
+@pytest.mark.exhaustive
 def test_the_morning_brings_every_question_and_one_answer_does_for_all(project):
     make_repo(project.path, {"a": "a"})
     project.write(

@@ -198,6 +198,7 @@ async def test_a_cut_reply_gets_a_larger_limit_unless_one_is_configured(engine, 
     assert [each.output_limit for each in server.requests] == limits
 
 
+@pytest.mark.exhaustive
 def test_headers_a_body_and_a_key_that_expires(project, monkeypatch):
     monkeypatch.setenv("TEAM_TOKEN", "team-0123456789abcdef")
     with ModelServer("chat", lambda request: Say("Done.")) as server:
@@ -232,6 +233,7 @@ def test_a_projects_key_command_needs_trust_which_shows_no_secret_header(project
     assert '"X-Api-Token": "(hidden)", "X-Team": "blue"' in shown and "api_key_command" in shown
 
 
+@pytest.mark.exhaustive
 def test_doctor_tries_each_model(project):
     with (
         ModelServer("responses", lambda r: Say(calls=[Call("Ping")])) as good,
@@ -339,6 +341,7 @@ async def test_a_commands_key_is_kept_from_the_model(engine, project):
     assert "[REDACTED:mock.api_key]" in server.requests[1].tool_results[0]
 
 
+@pytest.mark.exhaustive
 def test_the_first_run_on_a_terminal_sets_a_provider_up(project):
     project.write("job.yaml", "{budget: {tokens: 1M}, phases: [{id: a, agent: Go}]}")
     assert "No model is set up" in project.run("flow", "run", "job.yaml", expect=2).stderr

@@ -117,6 +117,7 @@ async def test_a_redirect_is_judged_like_a_call(fetch):
     assert not inner.asked
 
 
+@pytest.mark.exhaustive
 async def test_size_time_and_redirects_are_bounded(fetch, monkeypatch):
     pages = {
         "/big": (200, {}, b"line\n" * 500_000),

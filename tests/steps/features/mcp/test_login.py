@@ -84,6 +84,7 @@ def serving(build):
             thread.join()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("client", ["made", "registered"])
 def test_a_login_is_asked_for_kept_renewed_and_forgotten(project, engine, monkeypatch, client):
     browser = project.write(

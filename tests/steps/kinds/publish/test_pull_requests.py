@@ -14,6 +14,7 @@ def on_branch(hosted, name):
     return git(hosted.bare, "show", f"{BRANCH}:{name}")
 
 
+@pytest.mark.exhaustive
 async def test_tomorrow_updates_todays_pull_request(hosted, publish, github):
     first = await publish(pull_request={"title": "One", "body": "Why", "labels": "nightly"})
     [pull] = hosted.pulls
@@ -37,6 +38,7 @@ async def test_unpushed_commits_stay_at_home(hosted, publish, project):
     assert git(hosted.bare, "diff", "--numstat", "main", BRANCH) == "1\t0\ta.txt"
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("amend", [pytest.param(False, marks=pytest.mark.exhaustive), True])
 async def test_a_persons_commits_are_built_on(hosted, publish, refused, github, amend):
     await publish()

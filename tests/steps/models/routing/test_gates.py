@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from itertools import count
 from types import SimpleNamespace
 
 import pytest
@@ -121,8 +122,15 @@ async def most_reservations_at_once(engine):
 
 
 async def test_calls_over_the_cap_wait_without_a_reservation(engine, providers):
-    pair = threading.Barrier(2, timeout=60)
-    a = providers.add("a", lambda request: Say(str(pair.wait())), max_concurrent_calls=2)
+    pair, numbers = threading.Barrier(2, timeout=60), count(1)
+
+    def reply(request):
+        # The first goes alone, to fill the cache, which leaves the last without a partner.
+        if next(numbers) not in (1, 6):
+            pair.wait()
+        return Say("Done")
+
+    a = providers.add("a", reply, max_concurrent_calls=2)
     outcome = await engine.run(f"phases: [{SIX}]", budget="usd=50")
     assert outcome.status == "succeeded" and len(a.requests) == 6
     assert await most_reservations_at_once(engine) == 2
