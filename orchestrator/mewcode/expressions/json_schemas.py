@@ -109,7 +109,7 @@ def parse_output(text: str, schema: Any) -> Any:
     try:
         value = json.loads(text.lstrip("\ufeff"), parse_constant=_finite, parse_float=_finite)
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"it is not valid JSON: {error}") from None
+        raise ValueError(f"it is not valid JSON: {error}") from error
     if _is_too_deep(value):
         raise ValueError(f"it is nested more than {MAX_DEPTH} deep. Make it flatter")
     if isinstance(schema, dict):
@@ -121,7 +121,10 @@ def parse_output(text: str, schema: Any) -> Any:
         )
         advice = "Simplify the schema's patterns: one such as (a+)+ can take years."
         with bounded(advice, more_seconds=len(text) / 200_000):
-            errors = [f"{e.json_path}: {e.message[:300]}" for e in islice(validator.iter_errors(value), 10)]
+            errors = [
+                f"{each.json_path if each.path else 'at the top level'}: {each.message[:300]}"
+                for each in islice(validator.iter_errors(value), 10)
+            ]
         if errors:
             raise ValueError(f"it does not match the schema: {'; '.join(errors)}")
     return value

@@ -101,5 +101,17 @@ class StructuredOutput(Feature):
                 message = f"After {repairs} repairs the answer still cannot be used, as {error}"
                 raise PhaseFailure("output", message, fields={"text": turn.reply.text}) from None
             self.agent.remember("repairs", repairs + 1)
-            return [Text(f"That reply cannot be used, as {error}\nSend the corrected JSON alone.")]
+            return [
+                Text(f"That reply cannot be used, as {error}\n{_place(error)}Send the corrected JSON alone.")
+            ]
         return ()
+
+
+def _place(error: ValueError) -> str:
+    """A model cannot count its way to a column."""
+    if not (isinstance(fault := error.__cause__, json.JSONDecodeError) and fault.pos):
+        return ""
+    return (
+        f"It goes wrong at the end of this: {fault.doc[: fault.pos + 1][-60:]}\n"
+        "Inside a string, a quotation mark or backslash needs a backslash before it.\n"
+    )
