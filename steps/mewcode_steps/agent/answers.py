@@ -24,6 +24,7 @@ REPAIRS = 2
 _CALL_MARKUP = re.compile(
     r"<tool_call>\s*[{<\w]|<function=\w|<function_calls>\s*<|\[TOOL_CALLS\]|<.tool.calls?.begin.>|<\|python_tag\|>"
 )
+_JSON_CALL = re.compile(r'^\[?\{\s*"name":\s*"([^"]+)",\s*"(?:arguments|parameters)":', re.MULTILINE)
 # Markup that an answer only talks about: in code, or in a JSON string.
 _CODE = re.compile(r'```.*?```|`[^`\n]*`|"(?:[^"\\\n]|\\.)*"', re.DOTALL)
 _BLOCK = re.compile(r"^```(?:json\w*)?[ \t]*\n(.*?)^```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
@@ -40,7 +41,7 @@ class CutReplies(Feature):
             how, advice = "cut off at the output limit; raise the provider's max_output_tokens", CUT_OFF
         elif turn.is_final and not turn.reply.text.strip():
             how, advice = "empty", EMPTY
-        elif turn.is_final and _CALL_MARKUP.search(_CODE.sub("", turn.reply.text)):
+        elif turn.is_final and self._holds_call(turn.reply.text, was_told=bool(in_a_row)):
             how, advice = "tool calls written as text; the server needs a tool parser for this model", AS_TEXT
         else:
             if in_a_row:
@@ -50,6 +51,15 @@ class CutReplies(Feature):
             raise PhaseFailure("reply", f"{in_a_row + 1} replies in a row were {how}.")
         self.agent.remember("unusable_replies", in_a_row + 1)
         return [Text(advice)]
+
+    def _holds_call(self, reply: str, *, was_told: bool) -> bool:
+        if _CALL_MARKUP.search(_CODE.sub("", reply)):
+            return True
+        call = _JSON_CALL.search(reply)
+        if not call or call[1] not in self.agent.tools or self.agent.options.output:
+            return False
+        # After prose it may be an example, so it stands if the model insists.
+        return not was_told or reply[: call.start()].strip() in ("", "```", "```json")
 
 
 def parse_reply(text: str, schema: Any) -> Any:

@@ -96,6 +96,24 @@ async def test_an_output_gets_two_repairs_and_may_be_fenced(engine, serve):
     assert "integer" in server.requests[2].last_text
 
 
+CALL = '{"name": "ReadFile", "arguments": {"file_path": "a.txt"}}'
+
+
+@pytest.mark.parametrize(
+    ("reply", "options", "status", "calls"),
+    [
+        (CALL, "", "failed", 3),
+        (f"```json\n{CALL}\n```", "", "failed", 3),
+        (f"Action:\n```json\n{CALL}\n```", "", "succeeded", 2),
+        (CALL.replace("ReadFile", "get_weather"), "", "succeeded", 1),
+        (CALL, "output: {type: object}", "succeeded", 1),
+    ],
+)
+async def test_a_call_written_as_json_is_no_answer(engine, serve, reply, options, status, calls):
+    server = serve(Say(reply))
+    assert ((await engine.run(workflow(options))).status, len(server.requests)) == (status, calls)
+
+
 async def test_a_repair_shows_where_the_answer_goes_wrong(engine, serve):
     server = serve(Say('{"count": 3, "why": "strip(b"=") is wrong"}'), Say("{}"), Say('{"count": 3}'))
     assert (await engine.run(workflow(COUNT))).status == "succeeded"
