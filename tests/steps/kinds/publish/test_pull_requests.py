@@ -39,7 +39,7 @@ async def test_unpushed_commits_stay_at_home(hosted, publish, project):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("amend", [pytest.param(False, marks=pytest.mark.exhaustive), True])
+@pytest.mark.parametrize("amend", [False, True])
 async def test_a_persons_commits_are_built_on(hosted, publish, refused, github, amend):
     await publish()
     theirs = person_commits(github, {"b.txt": "theirs\n"}, amend=amend)
