@@ -25,6 +25,7 @@ def digest(
     as_json: JsonOption = False,
 ) -> None:
     """Say what each schedule did, what it cost, and what to type next."""
+    import asyncio
     from datetime import UTC, datetime
 
     from mewcode.cluster.overview import cluster_schedules
@@ -57,19 +58,22 @@ def digest(
     else:
         say(text)
     if url:
-        _post(url, text)
+        asyncio.run(_post(url, text))
 
 
-def _post(url: str, text: str) -> None:
+async def _post(url: str, text: str) -> None:
     """Errors leave the URL out, since a webhook's is its secret."""
     import html
 
     import httpx2
 
+    from mewcode.base.http import http_client
+
     # Escaped, so that a run's words cannot mention people or disguise a link.
     message = {"text": html.escape(text, quote=False), "mrkdwn": False}
     try:
-        response = httpx2.post(url, json=message, timeout=WEBHOOK_TIMEOUT)
+        async with http_client(timeout=WEBHOOK_TIMEOUT) as client:
+            response = await client.post(url, json=message)
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise MewError(
             f"The digest was not posted ({type(error).__name__}). Check the URL and the network."

@@ -86,7 +86,7 @@ async def collect_digest(
     shared: Sequence[tuple[Registered, Sequence[Slot]]] = (),
 ) -> list[JobReport]:
     """`shared` are a cluster's schedules, with their slots."""
-    local = registry.schedules()
+    local = registry.schedules(removed_too=not names)
     if names:
         wanted = {name.lower() for name in names}
         shared = [(each, slots) for each, slots in shared if each.name.lower() in wanted]
@@ -96,6 +96,8 @@ async def collect_digest(
     for schedule in local:
         # A run that still waits for somebody is news however old it is.
         news = [*registry.open_slots(schedule.name), *registry.slots(schedule.name, since)]
+        if schedule.removed and not (news := [each for each in news if each.run_id]):
+            continue
         jobs.append(await _job(schedule, news, store, _HERE))
     for schedule, slots in shared:
         news = [each for each in slots if each.recorded >= since.timestamp() or each.status in OPEN]
@@ -116,6 +118,8 @@ async def _job(schedule: Registered, slots: Sequence[Slot], store: Store, place:
 
 def _standing(schedule: Registered, place: _Place, *, idle: bool) -> list[Item]:
     """Silence must not look like a quiet night."""
+    if schedule.removed:
+        return [Item("removed", detail="The schedule has been removed.")]
     if schedule.problem:
         return [Item("failed", detail=schedule.problem)]
     if schedule.paused:

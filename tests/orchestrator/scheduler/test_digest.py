@@ -1,3 +1,4 @@
+import asyncio
 import json
 import threading
 import time
@@ -7,10 +8,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from mewcode.base import paths
+from mewcode.journal.sqlite import SqliteStore
+from mewcode.scheduler.digest import collect_digest
 from mewcode.scheduler.records import Slot
 from mewcode.scheduler.registry import Registry
 from mewcode.scheduler.schedule_file import schedule_from
-from mewcode.scheduler.schedules import add_schedule, pause_schedule
+from mewcode.scheduler.schedules import add_schedule, pause_schedule, remove_schedule
+from mewcode_cli.commands.digest import _post
 from support.repos import make_repo
 
 NIGHTS = {
@@ -86,6 +91,31 @@ async def test_each_job_has_its_result_cost_links_and_next_command(engine, proje
     )
     assert "`` Nothing to do: <!channel> `[x](y)` ``" in failed.stdout and "fails" not in failed.stdout
     assert "404" in failed.stderr and "secret" not in failed.stderr
+
+
+def test_the_digest_is_posted_under_the_rules_for_proxies(project, webhook, monkeypatch):
+    url, received = webhook
+    monkeypatch.setenv("ALL_PROXY", "socks4://127.0.0.1:1")
+    asyncio.run(_post(f"{url}/good", "All quiet."))
+    assert [each["text"] for each in received] == ["All quiet."]
+
+
+async def test_a_removed_schedule_is_reported_while_its_runs_are_news(engine, project):
+    for name in ("asked", "unused"):
+        register(project, name)
+    slot = Slot("asked", int(time.time()), "running", recorded=time.time())
+    await engine.run("phases: [{id: a, ask: Ship it?}]", run_id=slot.run_name, schedule="asked")
+    with Registry() as registry:
+        registry.save(replace(slot, run_id=slot.run_name))
+        for name in ("asked", "unused"):
+            remove_schedule(registry, name)
+        store = SqliteStore(paths.home())
+        [job] = await collect_digest(registry, store, datetime.now(UTC) - timedelta(days=1))
+        await store.close()
+    assert [(item.result, item.detail) for item in job.items] == [
+        ("blocked", "Ship it?"),
+        ("removed", "The schedule has been removed."),
+    ]
 
 
 @pytest.mark.exhaustive
