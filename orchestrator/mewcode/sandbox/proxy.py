@@ -4,8 +4,9 @@ import asyncio
 import re
 from base64 import b64encode
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, closing, suppress
-from urllib.parse import urlsplit
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from mewcode.base.hosts import HostRefused, covers, resolve
 from mewcode.engine.branches import cancel_and_wait
@@ -92,7 +93,9 @@ async def _connect(head: bytes, hosts: Sequence[str], writer: asyncio.StreamWrit
     addresses = await resolve(host, port, hosts, is_proxied=bool(proxy))
     path = url._replace(scheme="", netloc="", fragment="", path=url.path or "/").geturl()
     own = f"Host: {authority}\r\n" + ("" if is_tunnel else "Connection: close\r\n")
-    if proxy:
+    if proxy and proxy.startswith("socks5"):
+        streams, proxy = await _through_socks(proxy, host, port), None
+    elif proxy:
         streams, login = await _next_proxy(proxy)
         path, own = authority if is_tunnel else f"http://{authority}{path}", own + login
     else:
@@ -117,17 +120,44 @@ async def _first_to_answer(addresses: list[str], port: int) -> Streams:
     return await asyncio.open_connection(addresses[-1], port)
 
 
+async def _through_socks(proxy: str, host: str, port: int) -> Streams:
+    """A connection to the host, which reads like a direct one."""
+    from socksio import SOCKSError, socks5
+
+    url, talk = urlsplit(proxy), socks5.SOCKS5Connection()
+    reader, writer = await asyncio.open_connection(url.hostname, url.port or 1080)
+
+    async def ask(request: object) -> Any:
+        talk.send(request)
+        writer.write(talk.data_to_send())
+        return talk.receive_data(await reader.read(4096))
+
+    methods, login = (
+        socks5.SOCKS5AuthMethod,
+        [unquote(each or "").encode() for each in (url.username, url.password)],
+    )
+    method = methods.USERNAME_PASSWORD if url.username else methods.NO_AUTH_REQUIRED
+    with ExitStack() as failure, suppress(SOCKSError):
+        failure.callback(writer.close)
+        if (await ask(socks5.SOCKS5AuthMethodsRequest([method]))).method == method and (
+            not url.username or (await ask(socks5.SOCKS5UsernamePasswordRequest(*login))).success
+        ):
+            reply = await ask(
+                socks5.SOCKS5CommandRequest.from_address(socks5.SOCKS5Command.CONNECT, (host, port))
+            )
+            if reply.reply_code == socks5.SOCKS5ReplyCode.SUCCEEDED:
+                failure.pop_all()
+                return reader, writer
+    raise OSError("This machine's SOCKS proxy refused the login or the host.")
+
+
 async def _next_proxy(proxy: str) -> tuple[Streams, str]:
     """This machine's own proxy, and the header that logs in to it."""
-    from urllib.parse import unquote
-
     from mewcode.base.http import certificates
 
     url = urlsplit(proxy)
     if url.scheme not in ("http", "https"):
-        raise HostRefused(
-            "a list in `network` cannot go through a SOCKS proxy. Set https_proxy to an HTTP one."
-        )
+        raise HostRefused("the proxy in the environment is not an http://, https:// or socks5:// address.")
     secure = certificates() if url.scheme == "https" else None
     streams = await asyncio.open_connection(url.hostname, url.port or (443 if secure else 80), ssl=secure)
     login = b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()

@@ -1,5 +1,6 @@
 """WebFetch and lists of hosts. Address rules are tried as functions, and all traffic stays on loopback."""
 
+import asyncio
 import ipaddress
 import json
 import ssl
@@ -203,6 +204,29 @@ async def test_the_list_goes_through_this_machines_proxy(get, monkeypatch):
     assert said == ["Relayed", "Tunnel connection failed: 404 Not Found", "Forbidden"]
     assert proxy.asked == ["GET http://far.invalid/x", "CONNECT far.invalid:443"]
     assert proxy.headers[0]["Proxy-Authorization"] == "Basic bWU6cGFzc0B3b3Jk"
+
+
+@pytest.mark.parametrize(("password", "said"), [("pass%40word", "Relayed"), ("wrong", "Bad Gateway")])
+async def test_the_list_goes_through_a_socks_proxy(get, monkeypatch, password, said):
+    async def unresolved(*arguments, **options):
+        return []
+
+    async def socks(reader, writer):
+        assert await reader.read(99) == b"\x05\x01\x02"
+        writer.write(b"\x05\x02")
+        is_known = await reader.read(99) == b"\x01\x02me\x09pass@word"
+        writer.write(b"\x01\x00" if is_known else b"\x01\x01")
+        if is_known and await reader.read(99) == b"\x05\x01\x00\x03\x0bfar.invalid\x00\x50":
+            writer.write(b"\x05\x00\x00\x01" + bytes(6))
+            if (await reader.readuntil(b"\r\n\r\n")).startswith(b"GET /x HTTP/1.1\r\nHost: far.invalid\r\n"):
+                writer.write(b"HTTP/1.0 200 OK\r\n\r\nRelayed")
+        writer.close()
+
+    monkeypatch.setattr("mewcode.sandbox.proxy.resolve", unresolved)
+    async with await asyncio.start_server(socks, "127.0.0.1", 0) as proxy:
+        port = proxy.sockets[0].getsockname()[1]
+        monkeypatch.setenv("all_proxy", f"socks5://me:{password}@127.0.0.1:{port}")
+        assert await get(["far.invalid"], "http://far.invalid/x", "http://no.invalid/") == [said, "Forbidden"]
 
 
 @pytest.mark.parametrize(("value", "words"), [("example.com", "or a list"), ("[a.com/b]", "is not a host")])
