@@ -87,8 +87,8 @@ def format_tokens(tokens: float) -> str:
 
 
 def format_dollars(usd: float) -> str:
-    # Rounded first as in JSON, so that the web view shows the same cent.
-    return f"${round(usd, 8):.{4 if 0 < usd < 0.1 else 2}f}"
+    # Rounded first as in JSON, and half a cent up, so that the web view shows the same cent.
+    return f"${round(usd, 8) + 1e-9:.{4 if 0 < usd < 0.1 else 2}f}"
 
 
 def format_cost(usd: float, *, is_whole: bool, unknown: str = "price unknown") -> str:

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 
+from mewcode.base.units import format_dollars, format_duration, format_tokens
 from support.cli import configure, finish, wait_until
 from support.model_server import ModelServer, Say, in_order
 from support.pages import arguments, button, expect_status
@@ -43,6 +44,20 @@ def test_the_digest_begins_with_what_needs_attention(project, visit):
         results = ["paused", *["failed"] * 3, *["changed"] * 6]
         expect(page.locator(".digest-item .badge")).to_have_text([re.compile(each) for each in results])
         expect(page.locator(".tile strong").nth(1)).to_have_text(heading.split()[-1])
+
+
+def test_the_page_writes_figures_as_the_commands_do(project, visit):
+    cases = {
+        "dollars": (format_dollars, [0, 0.00004, 0.00125, 0.0999, 0.125, 1.005, 1.93, 1234.5]),
+        "short": (format_tokens, [0, 999, 1000, 1234, 999_949, 999_960, 2_540_000]),
+        "duration": (format_duration, [1, 2.34, 59.96, 65, 120, 3599.7, 3725, 86_400, 93_784]),
+    }
+    with Server(project) as server:
+        page = visit(server.link)
+        script = page.locator("script[type=module]").get_attribute("src").replace("main.js", "format.js")
+        for name, (write, numbers) in cases.items():
+            on_the_page = "async ([script, name, numbers]) => numbers.map((await import(script))[name])"
+            assert page.evaluate(on_the_page, [script, name, numbers]) == list(map(write, numbers))
 
 
 def test_a_schedule_shows_its_time_is_steered_and_misses_its_daemon_at_once(project, visit):

@@ -1,3 +1,4 @@
+// Dollars, tokens and durations are written as `mewcode.base.units` does it. A test compares the two.
 import { language, t } from "./words.js";
 
 const whole = new Intl.NumberFormat("en");
@@ -11,7 +12,7 @@ const calendar = new Intl.DateTimeFormat(language, {
 const clock = new Intl.DateTimeFormat(language, { timeStyle: "medium", hourCycle: "h23" });
 
 export const count = (number) => whole.format(number);
-export const short = (number) => compact.format(number);
+export const short = (number) => compact.format(number).replace("K", "k");
 export const percent = (share) => (share == null ? "–" : `${Math.round(share * 100)}%`);
 export const dateTime = (seconds) => calendar.format(seconds * 1000);
 export const timeOfDay = (seconds) => clock.format(seconds * 1000);
@@ -24,8 +25,7 @@ export const cacheHits = (usage) =>
 
 export function dollars(usd) {
   if (usd == null) return t("unknown");
-  // As `format_dollars` writes it for the commands.
-  return usd > 0 && usd < 0.0001 ? "<$0.0001" : `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
+  return `$${(usd + 1e-9).toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
 }
 
 // Calls that have no price make a total a lower bound.
@@ -45,8 +45,10 @@ export function duration(seconds) {
   if (seconds < 0.9995) return `${Math.round(seconds * 1000)}ms`;
   if (seconds < 59.95) return `${+seconds.toFixed(1)}s`;
   const rounded = Math.round(seconds);
-  const minutes = Math.floor(rounded / 60);
-  return minutes < 60 ? `${minutes}m ${rounded % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+  const parts = { d: rounded / 86400, h: (rounded / 3600) % 24, m: (rounded / 60) % 60 };
+  return Object.entries({ ...parts, s: rounded < 3600 ? rounded % 60 : 0 })
+    .map(([unit, size]) => (size >= 1 ? Math.floor(size) + unit : ""))
+    .join("");
 }
 
 export function ago(seconds) {
