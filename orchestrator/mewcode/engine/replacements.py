@@ -42,7 +42,7 @@ async def undo(
         kept = {"kept": [readable(each.name) for each in undoing.conflicts]}
         return changes, kept | ({"head": undoing.head} if moves else {})
 
-    return {"kept": []} | await replace_files(workspace, store, key, "Restored", plan)
+    return {"kept": []} | await replace_files(workspace, store, key, "Took back the changes to", plan)
 
 
 async def merge(

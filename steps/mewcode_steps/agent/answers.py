@@ -121,7 +121,7 @@ def _place(error: ValueError) -> str:
     """A model cannot count its way to a column."""
     if not (isinstance(fault := error.__cause__, json.JSONDecodeError) and fault.pos):
         return ""
-    return (
-        f"It goes wrong at the end of this: {fault.doc[: fault.pos + 1][-60:]}\n"
-        "Inside a string, a quotation mark or backslash needs a backslash before it.\n"
-    )
+    place = f"It goes wrong at the end of this: {fault.doc[: fault.pos + 1][-60:]}\n"
+    if fault.doc[: fault.pos].rstrip().endswith('"') or "escape" in fault.msg:
+        return f"{place}Inside a string, a quotation mark or backslash needs a backslash before it.\n"
+    return place

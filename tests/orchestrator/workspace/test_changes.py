@@ -124,6 +124,10 @@ async def test_a_group_shows_what_it_merged_and_a_rollback_can_be_taken_back(eng
     assert group.endswith(b"-0\n+1\n")
 
     write_files(project.path, {"a": "edited since\n"})
-    notice = next(each.data["message"] for each in history.records if "Restored" in str(each.data))
+    notice = next(
+        each.data["message"]
+        for each in history.records
+        if "Took back the changes to 1 file(s)" in str(each.data)
+    )
     project.run(*notice.partition(": mewcode ")[2].split())
     assert project.read("a") == "3\n"

@@ -118,8 +118,15 @@ async def test_a_repair_shows_where_the_answer_goes_wrong(engine, serve):
     server = serve(Say('{"count": 3, "why": "strip(b"=") is wrong"}'), Say("{}"), Say('{"count": 3}'))
     assert (await engine.run(workflow(COUNT))).status == "succeeded"
     assert 'end of this: {"count": 3, "why": "strip(b"=\n' in server.requests[1].last_text
+    assert "needs a backslash" in server.requests[1].last_text
     assert "at the top level: 'count' is a required property" in server.requests[2].last_text
     assert "end of this" not in server.requests[2].last_text
+
+
+async def test_a_repair_does_not_blame_quotation_marks_for_text_after_the_answer(engine, serve):
+    server = serve(Say('{"count": 3} I counted twice.'), Say('{"count": 3}'))
+    assert (await engine.run(workflow(COUNT))).status == "succeeded"
+    assert '{"count": 3} I\nSend the corrected JSON alone.' in server.requests[1].last_text
 
 
 @pytest.mark.parametrize(
