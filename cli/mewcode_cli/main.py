@@ -19,6 +19,8 @@ from mewcode_cli.commands import (
     flow_control,
     flow_files,
     flow_history,
+    flow_run,
+    flow_test,
     harness,
     mcp,
     mcp_serve,
@@ -29,14 +31,11 @@ from mewcode_cli.commands import (
     settings,
     skill,
     stats,
+    storage,
     team,
     trust,
     worker,
 )
-from mewcode_cli.commands import flow_files as flow_graph
-from mewcode_cli.commands import flow_run as flow_running
-from mewcode_cli.commands import flow_test as flow_testing
-from mewcode_cli.commands import storage as housekeeping
 from mewcode_cli.common.display.text import complain
 
 _STYLE = {"help_option_names": ["-h", "--help"]}
@@ -52,11 +51,11 @@ app.command()(chat.chat)
 flow = typer.Typer(
     help="Run, resume, inspect and write workflows.", no_args_is_help=True, rich_markup_mode=None
 )
-for group in (flow_running, flow_control, flow_history, flow_changes, flow_files, flow_testing):
+for group in (flow_run, flow_control, flow_history, flow_changes, flow_files, flow_test):
     flow.add_typer(group.commands)
-flow.add_typer(housekeeping.flow_commands)
+flow.add_typer(storage.flow_commands)
 app.add_typer(flow, name="flow")
-app.add_typer(housekeeping.commands)
+app.add_typer(storage.commands)
 mcp.commands.add_typer(mcp_serve.commands)
 app.add_typer(mcp.commands, name="mcp")
 app.add_typer(memory.commands, name="memory")
@@ -66,7 +65,6 @@ app.add_typer(schedule.commands, name="schedule")
 app.add_typer(settings.commands)
 app.add_typer(skill.commands, name="skill")
 app.add_typer(trust.commands)
-flow.add_typer(flow_graph.commands)
 app.add_typer(worker.commands)
 app.add_typer(stats.commands)
 app.add_typer(serve.commands)

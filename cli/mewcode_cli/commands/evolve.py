@@ -8,7 +8,7 @@ import typer
 
 from mewcode.base.errors import UsageError
 from mewcode.base.text import text_or_json
-from mewcode_cli.commands import flow_run as flow_running
+from mewcode_cli.commands import flow_run
 from mewcode_cli.common.display.text import one_line, say, say_json, table
 from mewcode_cli.common.options import BudgetOption, JsonOption, ModelOption, here
 
@@ -32,7 +32,7 @@ def run(model: ModelOption = None, budget: BudgetOption = None, as_json: JsonOpt
 
     if reason := why_off(load_config(here()).settings):
         raise UsageError(reason)
-    flow_running.run(WORKFLOW, model=model, budget=budget, as_json=as_json)
+    flow_run.run(WORKFLOW, model=model, budget=budget, as_json=as_json)
 
 
 @commands.command("list")
@@ -92,9 +92,9 @@ def skills(
 @commands.command()
 def activate(name: Annotated[str, typer.Argument(metavar="NAME")], as_json: JsonOption = False) -> None:
     """Give agents a candidate, or a skill that was rolled back. Read it first, with `evolve show`."""
-    from mewcode_steps.evolution.auto_skills import manager as managing
+    from mewcode_steps.evolution.auto_skills import manager
 
-    skill = managing.activate(_library(), name)
+    skill = manager.activate(_library(), name)
     if as_json:
         say_json(skill)
         return
@@ -108,9 +108,9 @@ def deprecate(
     as_json: JsonOption = False,
 ) -> None:
     """Retire a generated skill, so that agents no longer get it."""
-    from mewcode_steps.evolution.auto_skills import manager as managing
+    from mewcode_steps.evolution.auto_skills import manager
 
-    skill = managing.deprecate(_library(), name, reason)
+    skill = manager.deprecate(_library(), name, reason)
     if as_json:
         say_json(skill)
         return

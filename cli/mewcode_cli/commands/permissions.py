@@ -1,6 +1,6 @@
 """`permissions explain`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,10 +9,6 @@ from mewcode.base.errors import UsageError, suggest
 from mewcode_cli.common.calls import read_call
 from mewcode_cli.common.display.text import say, say_json
 from mewcode_cli.common.options import JsonOption, PermissionModeOption, here, open_config, run_options
-
-if TYPE_CHECKING:
-    pass
-
 
 commands = typer.Typer(help="Look into permissions.", no_args_is_help=True, rich_markup_mode=None)
 KINDS = ("agent", "execute", "plan", "review")

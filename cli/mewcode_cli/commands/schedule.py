@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from mewcode.base.errors import MewError, UsageError
-from mewcode_cli.commands import scheduler as schedule_running
+from mewcode_cli.commands import scheduler
 from mewcode_cli.commands.scheduler import ClusterOption, NameArgument
 from mewcode_cli.commands.worker import TaskQueueOption
 from mewcode_cli.common.display.text import complain, say, say_json
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 commands = typer.Typer(help="Run workflows on cron schedules.", no_args_is_help=True, rich_markup_mode=None)
-commands.add_typer(schedule_running.commands)
+commands.add_typer(scheduler.commands)
 
 
 @commands.command()

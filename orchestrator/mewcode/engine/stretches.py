@@ -128,10 +128,10 @@ async def take_back(context: "Context", key: str, changes: Sequence[Sequence[Any
 async def merge(context: Context, key: str, base: Any, theirs: Any) -> list[str]:
     """Returns the files in conflict, with nothing changed if there are any."""
     done = await context.workspace.merge(f"{key}/merge", base, theirs)
-    if not done["conflicts"] and not _is_noted(context, key):
+    if not done["conflicts"] and not is_noted(context, key):
         note_stretch(context, key, done["saved"], done["goal"])
     return list(done["conflicts"])
 
 
-def _is_noted(context: Context, key: str) -> bool:
+def is_noted(context: Context, key: str) -> bool:
     return bool(stretches_under(context.journal, key, since=context.journal.under(key)[0].seq))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from mewcode.base.errors import PhaseFailure
 from mewcode.base.locks import SharedLock, uninterrupted
-from mewcode.engine import replacements as replacing
+from mewcode.engine import replacements
 from mewcode.engine.authorship import OPENED, Authorship, without_others
 from mewcode.engine.records import EDIT, FILES, FileEdit, Stored
 from mewcode.engine.worktree_setup import furnish, set_up
@@ -201,12 +201,12 @@ class Workspace:
             self.authorship.report("by others while the run was at work")
 
     async def undo(self, key: str, spans: Sequence[Span]) -> dict[str, Any]:
-        return await replacing.undo(self, self.require_git("Undoing changes"), key, spans)
+        return await replacements.undo(self, self.require_git("Undoing changes"), key, spans)
 
     async def merge(self, key: str, base: Stored, theirs: Stored) -> dict[str, Any]:
         """Brings in what changed from `base` to `theirs`; or changes nothing and names the `conflicts`."""
         store = self.require_git("Merging files")
-        return await replacing.merge(self, store, key, Snapshot(*base), Snapshot(*theirs))
+        return await replacements.merge(self, store, key, Snapshot(*base), Snapshot(*theirs))
 
     async def isolate(self, key: str, base: Stored | str) -> "Workspace":
         """A worktree that holds `base`, a snapshot or a commit, with a detached HEAD."""

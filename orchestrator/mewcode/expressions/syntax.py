@@ -1,11 +1,5 @@
 """What reading a template can find: the names that it uses, or a fault."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    pass
-
-
 Reference = tuple[str | int, ...]
 
 

@@ -161,4 +161,4 @@ async def _true_slot(store: Store, slot: Slot) -> Slot:
     if entry is None or (slot.status == "abandoned" and entry.updated == slot.seen):
         return slot
     status = (await with_true_status(store, entry)).status
-    return replace(slot, run_id=entry.id, status=status, reason=slot.reason * (status == slot.status))
+    return replace(slot, run_id=entry.id, status=status, reason=slot.reason if status == slot.status else "")

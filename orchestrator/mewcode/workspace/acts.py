@@ -4,12 +4,8 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mewcode.process.git_names import readable
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(eq=False)

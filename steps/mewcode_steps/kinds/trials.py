@@ -12,7 +12,7 @@ from mewcode.engine.context import SKIPPED, Context
 from mewcode.engine.phases import ChildFailed, run_phases
 from mewcode.engine.preflight import Preflight
 from mewcode.engine.rewind import Rewinder
-from mewcode.engine.stretches import _is_noted, merge, note_stretch, spans, stretches_under, take_back
+from mewcode.engine.stretches import is_noted, merge, note_stretch, spans, stretches_under, take_back
 from mewcode.expressions.templates import Expression
 from mewcode.journal.index import Index
 from mewcode.journal.keys import join
@@ -120,7 +120,7 @@ class _Trial:
             key,
             spans(context.journal, [each for each in own if each.workspace == context.workspace_key]),
         )
-        if not _is_noted(context, key):
+        if not is_noted(context, key):
             note_stretch(context, key, done["saved"], [done["goal"][0], done.get("head", done["goal"][1])])
         return done
 

@@ -83,7 +83,7 @@ def _show(chat: Chat, reports: Sequence["Report"]) -> None:
     for each in reports:
         _known_prompts(chat)[each.name] = each.prompts
         offers = f"{len(each.tools)} tools, {len(each.resources)} resources, {len(each.prompts)} prompts"
-        rows.append((each.name, each.transport, each.status, offers * (each.status == "connected")))
+        rows.append((each.name, each.transport, each.status, offers if each.status == "connected" else ""))
     show_table(chat, ("Server", "Transport", "Status", "Offers"), rows)
     for each in reports:
         if each.error:

@@ -18,7 +18,7 @@ from mewcode.engine.resume import Resume
 from mewcode.engine.stretches import note_stretch, spans, stretches_under
 from mewcode.journal.records import INTENT
 from mewcode.journal.store import Kind
-from mewcode.process.git_names import readable
+from mewcode.process.git_names import listed, readable
 from mewcode.workspace.merges import plan_undo
 from mewcode.workspace.snapshots import Snapshot
 from mewcode.workspace.trees import Change, changes_between, true_changes, with_changes
@@ -224,7 +224,7 @@ async def rewind(chat: Chat, arguments: str) -> None:
     def arrived() -> None:
         chat.say(f"Rewound to before: {one_line(message.text, TITLE_WIDTH)}\n{report}".strip(), "info")
         if left:
-            chat.notes.append(f"The user took back later messages, but their changes stay in: {_some(left)}")
+            chat.notes.append(f"The user took back later messages, but their changes stay in: {listed(left)}")
         chat.frontend.show(Drafted("", message.text))
 
     how = Resume(start_at=message.key, past_stop=True, keep_files=True)
@@ -249,7 +249,7 @@ async def _part(chat: Chat, message: Sent, undoing: Undoing) -> str | None:
     if not undoing.names:
         return "conversation"
     options = [Option(value, label) for value, label in _PARTS.items()]
-    body = f"Changed since: {_some(undoing.names)}"
+    body = f"Changed since: {listed(undoing.names)}"
     if chat.context.workspace.store is None:
         body += "\nOutside git, what commands changed cannot be undone."
     choice = await chat.decide(Dialog("pick", "Restore what?", options, body))
@@ -265,7 +265,7 @@ async def _restore(chat: Chat, undoing: Undoing) -> list[str] | None:
             Option("overwrite", "Restore them too", "/rewind undo gets them back"),
         ]
         title = "These files also have changes that are not the chat's."
-        if (choice := await chat.decide(Dialog("pick", title, options, _some(undoing.touched)))) is None:
+        if (choice := await chat.decide(Dialog("pick", title, options, listed(undoing.touched)))) is None:
             chat.say("Nothing was rewound.", "info")
             return None
         if choice.value != "overwrite":
@@ -290,15 +290,11 @@ async def _undo(chat: Chat) -> None:
 def _tell_model(chat: Chat, restored: Sequence[str]) -> None:
     if restored:
         chat.notes.append(
-            f"The user restored other versions of these files. Read them again: {_some(restored)}"
+            f"The user restored other versions of these files. Read them again: {listed(restored)}"
         )
 
 
 def _report(restored: Sequence[str], left: Sequence[str]) -> str:
     # Not "restored": a file that the chat made is now gone.
-    lines = [f"Undid the changes to {_some(restored)}. To get them back: /rewind undo"] if restored else []
-    return "\n".join(lines + ([f"Not restored: {_some(left)}"] if left else []))
-
-
-def _some(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    lines = [f"Undid the changes to {listed(restored)}. To get them back: /rewind undo"] if restored else []
+    return "\n".join(lines + ([f"Not restored: {listed(left)}"] if left else []))

@@ -69,7 +69,7 @@ def _show_children(chat: Chat, children: list["Child"]) -> None:
     rows = [
         (
             each.id,
-            each.status + " in background" * (each.in_background and each.status == "running"),
+            "running in background" if each.in_background and each.status == "running" else each.status,
             short(chat, f"{each.type}: {each.description}"),
             f"{format_tokens(each.spent.tokens)} {cost(each.spent)}".strip(),
         )

@@ -92,8 +92,8 @@ def _show_details(chat: Chat, call: CallNode) -> None:
         given = "\n".join(f"{name}: {text_or_json(value)}" for name, value in given.items())
     tokens = f"{usage.input_tokens:,} in ({usage.cache_read_tokens:,} cached), {usage.output_tokens:,} out"
     parts = {
-        "Model": call.name * (call.kind == "model"),
-        "Tokens": tokens * bool(usage.tokens),
+        "Model": call.name if call.kind == "model" else "",
+        "Tokens": tokens if usage.tokens else "",
         "Permission": call.reason,
         "Arguments" if call.kind == "tool" else "Input": text_or_json(given) if given else "",
         "Reply" if call.kind == "model" else "Result": call.result,

@@ -38,7 +38,7 @@ class Page:
     def add(self, lines: Sequence[Text], group: object = None) -> None:
         """An empty line comes first, unless the last lines were of the same group."""
         if lines:
-            gap = "\n" * (self.needs_gap(group) and bool(lines[0].plain))
+            gap = "\n" if self.needs_gap(group) and lines[0].plain else ""
             self._group, self._is_spaced = group, not lines[-1].plain
             self._write(f"{gap}{self.encode(lines)}\n")
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from mewcode.base.text import _CONTROLS, harmless
+from mewcode.base.text import CONTROLS, harmless
 
 MIN_LAST_COLUMN = 30
 
@@ -31,7 +31,7 @@ def complain(text: str) -> None:
 
 def say_json(value: Any) -> None:
     text = json.dumps(value, indent=2, ensure_ascii=(sys.stdout.encoding or "").lower() != "utf-8")
-    print(_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text), flush=True)
+    print(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text), flush=True)
 
 
 def _width(text: str) -> int:

@@ -17,7 +17,7 @@ from mewcode_steps.evolution.auto_skills.library import AutoSkill, RefusedDraft,
 from mewcode_steps.evolution.auto_skills.manager import was_withdrawn
 from mewcode_steps.evolution.auto_skills.screen import slug
 from mewcode_steps.evolution.settings import EvolutionKeys
-from mewcode_steps.evolution.success import writer as writing
+from mewcode_steps.evolution.success import writer
 from mewcode_steps.evolution.success.verdicts import (
     NOT_THE_GUIDES_FAULT,
     facts_of,
@@ -94,18 +94,18 @@ class _SuccessPath:
         return {each.kind: each for each in skills if each.state in LIVE or was_withdrawn(self.library, each)}
 
     async def _kind_of(self, trace: Trace) -> str:
-        prompt = writing.kind_question(
+        prompt = writer.kind_question(
             trace, {kind: each.description for kind, each in self._guides().items()}
         )
-        answer = await self._ask(trace, "~kind", writing.KIND_SYSTEM, prompt, writing.KIND_SCHEMA)
+        answer = await self._ask(trace, "~kind", writer.KIND_SYSTEM, prompt, writer.KIND_SCHEMA)
         named = visible(answer["kind"] or "")
         if not slug(named) or holds_secret(named, self.run.secrets):
             raise RefusedDraft("The model named no kind of task that may recur.")
         return slug(named)
 
     async def _guide_to(self, kind: str, trace: Trace) -> SkillDraft:
-        prompt = writing.guide_question(trace, kind)
-        answer = await self._ask(trace, "~guide", writing.GUIDE_SYSTEM, prompt, writing.GUIDE_SCHEMA)
+        prompt = writer.guide_question(trace, kind)
+        answer = await self._ask(trace, "~guide", writer.GUIDE_SYSTEM, prompt, writer.GUIDE_SCHEMA)
         return SkillDraft(kind, answer["description"], answer["body"], "success", kind, (trace.id,))
 
     async def _ask(self, trace: Trace, step: str, system: str, prompt: str, output: Any) -> Any:

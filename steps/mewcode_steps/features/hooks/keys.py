@@ -1,12 +1,8 @@
 """Where hooks keep their records."""
 
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 from mewcode.journal.store import Kind
-
-if TYPE_CHECKING:
-    pass
-
 
 ROOT = "@hooks"
 

@@ -17,8 +17,7 @@ from mewcode.journal.records import RESULT, START
 from mewcode_steps.agent.model_choice import model_for
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.side_calls import side_call
-from mewcode_steps.features.memory import extraction as extracting
-from mewcode_steps.features.memory import writer as writing
+from mewcode_steps.features.memory import extraction, writer
 from mewcode_steps.features.memory.entry import Entry
 from mewcode_steps.features.memory.library import Library, today
 from mewcode_steps.features.memory.recall import library_of
@@ -77,7 +76,7 @@ async def _learn(
 
     async def question() -> dict[str, Any]:
         window = model_for(options, context, model).side_window
-        return extracting.question(journal, library, exchanges, window)
+        return extraction.question(journal, library, exchanges, window)
 
     async def write_drafts() -> list[tuple[str, str]]:
         asked = await journal.effect(join(key, "question"), question)
@@ -88,12 +87,12 @@ async def _learn(
                 context,
                 options,
                 key,
-                system=extracting.SYSTEM,
+                system=extraction.SYSTEM,
                 prompt=asked["prompt"],
-                output=extracting.SCHEMA,
+                output=extraction.SCHEMA,
                 model=model,
             )
-        entries = extracting.believed(answer, exchanges, asked["known"], library)
+        entries = extraction.believed(answer, exchanges, asked["known"], library)
         return await uninterrupted(asyncio.to_thread(_write_drafts, library, entries, context.run.id, key))
 
     drafts = await journal.effect(join(key, "drafts"), write_drafts)
@@ -101,7 +100,7 @@ async def _learn(
     await journal.flush()
     ids = []
     for level, name in drafts:
-        saved = await uninterrupted(asyncio.to_thread(writing.apply_draft, library.shelf(level), name))
+        saved = await uninterrupted(asyncio.to_thread(writer.apply_draft, library.shelf(level), name))
         if saved and saved.is_new:
             ids.append(saved.entry.id)
             context.run.notify(context.key, "info", _announcement(saved))
@@ -113,12 +112,12 @@ def _write_drafts(library: Library, entries: Sequence[Entry], run_id: str, key: 
     for number, entry in enumerate(entries):
         name = hashlib.sha256(f"{run_id} {key} {number}".encode()).hexdigest()[:16]
         dated = replace(entry, created=today(), source=f"run {run_id}")
-        writing.write_draft(library.shelf(entry.level), dated, name)
+        writer.write_draft(library.shelf(entry.level), dated, name)
         drafts.append((entry.level, name))
     return drafts
 
 
-def _announcement(saved: writing.Saved) -> str:
+def _announcement(saved: writer.Saved) -> str:
     instead = "".join(f' It replaces "{each.text}"' for each in saved.replaced)
     return f'Remembered as {saved.entry.id}: "{saved.entry.text}"{instead}'
 

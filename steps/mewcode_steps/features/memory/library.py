@@ -11,7 +11,7 @@ from mewcode.base import paths
 from mewcode.base.errors import MewError, Problem, UsageError, suggest
 from mewcode.base.secrets import Secrets
 from mewcode_steps.agent.search import TextIndex
-from mewcode_steps.features.memory import writer as writing
+from mewcode_steps.features.memory import writer
 from mewcode_steps.features.memory.entry import DEFAULT_KINDS, KINDS, Entry, Kind, Level
 from mewcode_steps.features.memory.screen import screened
 from mewcode_steps.features.memory.store import MemoryStore
@@ -100,7 +100,7 @@ class Library:
         always: bool = False,
         replaces: Sequence[str] = (),
         learnt: bool = False,
-    ) -> writing.Saved:
+    ) -> writer.Saved:
         """The level is that of what it `replaces`, or else the project's. A model's text is `learnt`."""
         old = [self.find(name) for name in replaces]
         level = level or (old[0].level if old else "project")
@@ -113,14 +113,14 @@ class Library:
         versions = tuple(each.version for each in old)
         entry = Entry(level, chosen, text, tuple(keywords), always, versions, today(), learnt=learnt)
         with _explained():
-            return writing.save(self.shelf(level), screened(entry, self.secrets))
+            return writer.save(self.shelf(level), screened(entry, self.secrets))
 
     def forget(self, names: Sequence[str]) -> list[Entry]:
         """Deletes their files; none if a name is unknown."""
         entries = list(dict.fromkeys(self.find(name) for name in names))
         with _explained():
             for entry in entries:
-                writing.remove(self.shelf(entry.level), entry)
+                writer.remove(self.shelf(entry.level), entry)
         return entries
 
 

@@ -12,7 +12,7 @@ from mewcode.journal.keys import is_within
 from mewcode_steps.agent.agent import Agent, Turn
 from mewcode_steps.agent.tool import ToolError
 from mewcode_steps.features.subagents.family import HEARD
-from mewcode_steps.features.teams import prompts as wording
+from mewcode_steps.features.teams import prompts
 from mewcode_steps.features.teams.crew import Crew
 from mewcode_steps.features.teams.inbox import Doorway
 from mewcode_steps.features.teams.loose_ends import loose_ends, standstill
@@ -46,7 +46,7 @@ class Membership:
         )
 
     def unread_texts(self) -> list[str]:
-        return [wording.as_read(letter) for letter in self.unread()]
+        return [prompts.as_read(letter) for letter in self.unread()]
 
     def read_mail(self) -> list[Block]:
         """That they were read is journaled in the same step as the letters themselves."""
@@ -163,7 +163,7 @@ class Leading(Membership):
             return ()
         while await self._must_wait():
             if is_wanted():
-                return [*self.read_mail(), Text(wording.STILL_AT_WORK)]
+                return [*self.read_mail(), Text(prompts.STILL_AT_WORK)]
             crew.changed.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_SECONDS):
@@ -174,7 +174,7 @@ class Leading(Membership):
         if not crew.busy and self.is_engaged and (left := loose_ends(crew, team)):
             return [*mail, self._last_call(team, left, turn, has_news=bool(mail))]
         if mail:
-            return [*mail, Text(f"{wording.STILL_AT_WORK * bool(crew.busy)} {wording.GO_ON}".strip())]
+            return [*mail, Text(f"{prompts.STILL_AT_WORK} {prompts.GO_ON}" if crew.busy else prompts.GO_ON)]
         # Nobody may be woken while other features judge this answer.
         crew.coordinator = None
         return ()
