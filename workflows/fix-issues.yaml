@@ -3,13 +3,15 @@ description: Turn each GitHub issue with the label mewcode into a draft pull req
 inputs:
   issue: {type: integer, default: null, min: 1, description: Work on this one issue}
   label: {type: string, default: mewcode, min: 1, description: The label that asks for a fix}
+  require_label: {type: boolean, default: false, description: Leave that one issue alone unless it has the label}
   max_issues: {type: integer, default: 3, min: 1, description: The most issues in one run}
   check: {type: string, default: "", description: A shell command that runs the tests. By default the project's}
   network: {type: boolean, default: false, description: Let your commands use the network in the sandbox}
 budget: {usd: 15, tokens: 30M}
 x-check: &check {check: "{{ inputs.check }}", network: "{{ inputs.network }}", allow_failure: [command, timeout]}
+x-issues: &issues {github: issues, label: "{{ inputs.label }}", require_label: "{{ inputs.require_label or not inputs.issue }}"}
 phases:
-  - {id: found, github: issues, label: "{{ inputs.label }}", number: "{{ inputs.issue }}"}
+  - {id: found, <<: *issues, number: "{{ inputs.issue }}"}
   - id: sorted
     set:
       ready: "{{ phases.found.items | selectattr('state', 'eq', 'ready') }}"
@@ -134,7 +136,13 @@ phases:
                   - a test that would pass without the fix, or one that is deleted, skipped or loosened;
                   - a change of behaviour with no test, or any edit that the issue does not call for.
                   {% if phases.failing.ran %}Before the fix: {{ phases.failing.error.message }}{% endif %}
+        # Hours may have passed, and another run may have done the same.
+        - {id: now, <<: *issues, number: "{{ issue.number }}"}
+        - id: withdrawn
+          if: phases.now.items[0].state in ['closed', 'unlabelled', 'proposed', 'merged', 'declined']
+          skip: "#{{ issue.number }} is {{ phases.now.items[0].state }} by now, so nothing was proposed."
         - id: propose
+          retry: {max: 2, delay: 20s}
           publish:
             pull_request:
               key: "{{ issue.key }}"

@@ -29,13 +29,14 @@ phases:
                   'comments': pull.comments[-10:], 'failed_checks': pull.checks} | tojson(1) }}
               {% if pull.conflicts %}
               {{ pull.base }} has been merged in, with conflicts in: {{ pull.conflicts | join(', ') }}. They must be
-              resolved so that the intent of both sides stays, with no conflict marker left.
+              resolved so that the intent of both sides stays, with no conflict marker left. A file that is binary, or
+              that one side has deleted, has no markers. `git diff {{ pull.fork }} {{ pull.start }}^1` shows this branch's side, and the
+              same with `^2` the other.
               {% endif %}
         - id: round
           if: pull.rounds < inputs.max_rounds
           loop:
-            until: phases.review.output.approved or not (run.changed or pull.conflicts)
-              or (phases.verify.ok and not run.changed)
+            until: phases.review.output.approved or not phases.verify.ran
             max: 3
             phases:
               - id: edit
@@ -60,6 +61,7 @@ phases:
                   required: [subject, replies]
                   properties:
                     subject: {type: string, description: One line for the commit}
+                    unresolved: {type: boolean, description: "True if you leave a conflict undecided. Nothing is pushed then"}
                     replies:
                       type: array
                       items:
@@ -67,22 +69,27 @@ phases:
                         required: [id, reply]
                         properties: {id: {type: integer, description: The request's}, reply: {type: string}}
               - id: verify
-                if: run.changed or pull.conflicts
+                if: not phases.edit.output.unresolved if pull.conflicts else run.changed
                 check: "{{ inputs.check }}"
                 network: "{{ inputs.network }}"
                 allow_failure: [command, timeout]
               - id: review
-                if: phases.verify.ok and run.changed
+                if: phases.verify.ok
+                diff: "{{ 'run' if run.changed else 'none' }}"
                 review: |
                   {{ phases.task.output.text }}
-                  The diff is the answer to those requests, and `{{ phases.verify.command }}` passes with it. Report
+                  {{ 'The diff is' if run.changed else 'The files were left as the merge made them, and that is' }}
+                  the answer to those requests, and `{{ phases.verify.command }}` passes with it. Report
                   each of these as high: a request with no reply, a reply that claims what the diff does not do, an
                   edit that no request calls for, a test that is deleted, skipped or loosened, and a conflict that
                   is left or is resolved by dropping one side. The replies:
                   {{ phases.edit.output.replies | tojson(1) }}
         - id: push
           if: phases.round.ok and phases.verify.ok
-          publish: {branch: {name: "{{ pull.branch }}", message: "{{ phases.edit.output.subject }}"}}
+          retry: {max: 2, delay: 20s}
+          publish:
+            # With a key of its own, this run replaces no commit of another's.
+            branch: {key: "tend {{ run.id }}", name: "{{ pull.branch }}", message: "{{ phases.edit.output.subject }}"}
         - id: replies
           for_each:
             items: pull.requests

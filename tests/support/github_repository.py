@@ -72,6 +72,7 @@ class Repository:
     def add_check(self, pull, name, conclusion, log=""):
         about = {"id": next(self._ids), "name": name, "conclusion": conclusion, "log": log}
         about |= {"head_sha": self.tip(pull["head"]["ref"]), "html_url": f"{self.url}/{NAME}/runs"}
+        about["status"] = "completed" if conclusion else "in_progress"
         output = dict.fromkeys(("title", "summary", "text"))
         self.checks.append(about | {"app": {"slug": "github-actions"}, "output": output})
 

@@ -14,11 +14,14 @@ def git(path, *args) -> str:
 
 
 def write_files(path, files: dict) -> None:
-    """Writes each text or bytes value exactly, making folders as needed."""
+    """Writes each text or bytes value exactly, making folders as needed. None deletes the file."""
     for name, content in files.items():
         file = Path(path, name)
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        if content is None:
+            file.unlink()
+        else:
+            file.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 async def restore(workspace, key, target):

@@ -22,6 +22,7 @@ cases:
       - {phase: test, files: {test.sh: grep 4 sum.txt}}
       - {phase: fix, given: {execute: {contains: A new test shows the issue}}, files: {sum.txt: "4\n"}}
       - {phase: review, result: {output: {summary: Sound., findings: [], approved: true}}}
+      - {phase: now, result: {items: [{number: 7, state: ready}]}}
     expect:
       phases: {failing: failed, verify: succeeded, propose: succeeded}
 

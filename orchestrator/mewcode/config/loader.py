@@ -39,6 +39,8 @@ class Config:
     guards_lapsed: bool = False
     """The user trusted hooks that guard tool calls, and a change since has turned them off."""
     borrowed: OtherSettings = field(default_factory=lambda: OtherSettings(Path()))
+    found_secrets: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """By name, those that a preflight got from another program. The run hides them from its start."""
 
     @cached_property
     def guarded_files(self) -> tuple[Path, ...]:
@@ -54,7 +56,7 @@ class Config:
         return f"{document.name}:{document.place(where).line}"
 
     def secrets(self) -> Secrets:
-        variables, literal = set(CREDENTIAL_VARIABLES), dict[str, str]()
+        variables, literal = set(CREDENTIAL_VARIABLES), dict(self.found_secrets)
         # The scheduler names the variables of its environment file here.
         variables.update(os.environ.get("MEWCODE_SECRETS", "").split())
         keys = {f"{provider.name}.api_key": provider.api_key for provider in self.settings.providers}

@@ -9,13 +9,17 @@ from mewcode_steps.kinds.publish.publication import refusal
 from mewcode_steps.kinds.publish.text import printable
 
 
-async def read_issues(reader: GitHubReader, label: str, number: int | None) -> Item:
+async def read_issues(reader: GitHubReader, label: str, number: int | None, *, require_label: bool) -> Item:
     github, pulls = reader.items.github, await reader.own_pulls()
     if number is None:
         listed = await github.all("/issues", labels=label, state="open", direction="asc")
     elif "pull_request" in (listed := [await github.request("GET", f"/issues/{number}")])[0]:
         raise refusal(f"#{number} is a pull request. Give the number of an issue.", "github")
-    issues = [await _read(reader, each, label, pulls) for each in listed if "pull_request" not in each]
+    issues = [
+        await _read(reader, each, label, pulls, require_label)
+        for each in listed
+        if "pull_request" not in each
+    ]
     start = None
     if any(each["state"] == "ready" for each in issues):
         default, tips = await reader.destination.tips()
@@ -24,7 +28,9 @@ async def read_issues(reader: GitHubReader, label: str, number: int | None) -> I
     return {"items": issues, "start": start, "room": room}
 
 
-async def _read(reader: GitHubReader, issue: Item, label: str, pulls: list[Item]) -> Item:
+async def _read(
+    reader: GitHubReader, issue: Item, label: str, pulls: list[Item], require_label: bool
+) -> Item:
     """Only an issue that is ready has its text, so that idle polls add little to the journal."""
     number, github = issue["number"], reader.items.github
     about = {"number": number, "url": issue["html_url"], "key": f"issue-{number}", "request": None}
@@ -34,6 +40,8 @@ async def _read(reader: GitHubReader, issue: Item, label: str, pulls: list[Item]
         return about | {"state": "proposed"}
     comments = await github.all(f"/issues/{number}/comments")
     if label.lower() not in (each["name"].lower() for each in issue["labels"]):
+        if require_label:
+            return about | {"state": "unlabelled"}
         # Whoever names it by its number has asked for it as it stands.
         ready = {"state": "ready", "request": f"run {reader.items.publication.id}"}
         return (

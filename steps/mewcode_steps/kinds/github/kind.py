@@ -17,7 +17,7 @@ from mewcode_steps.kinds.github.pulls import read_pulls
 from mewcode_steps.kinds.github.reader import GitHubReader
 from mewcode_steps.kinds.publish.github import GitHub, Item, on_github
 from mewcode_steps.kinds.publish.items import Items
-from mewcode_steps.kinds.publish.preview import destination_of
+from mewcode_steps.kinds.publish.preview import destination_of, require_token
 from mewcode_steps.kinds.publish.publication import Publication
 
 _PURPOSE = "issues and pull requests"
@@ -29,6 +29,7 @@ class GitHubPhase(Phase):
     github: Literal["issues", "pull_requests"]
     number: Templated[Annotated[int, Field(gt=0)] | None] = None
     label: Text = "mewcode"
+    require_label: Templated[bool] = False
 
     async def perform(self, context: Context) -> Mapping[str, Any]:
         publication = Publication(context, "")
@@ -40,7 +41,8 @@ class GitHubPhase(Phase):
             async def attempt(github: GitHub) -> Item:
                 reader = GitHubReader(Items(publication, github), destination)
                 if self.github == "issues":
-                    return await read_issues(reader, self.label.strip() or "mewcode", self.number)
+                    label = self.label.strip() or "mewcode"
+                    return await read_issues(reader, label, self.number, require_label=self.require_label)
                 return await read_pulls(reader, self.number)
 
             return await on_github(publication, destination, attempt)
@@ -51,14 +53,15 @@ class GitHubPhase(Phase):
         return {"items": [ANYTHING], **(scalars("start", "room") if self.github == "issues" else {})}
 
     def check(self, checker: Checker) -> None:
-        if self.github != "issues" and "label" in self.model_fields_set:
-            checker.error(("label",), "only issues are read by label", "Remove it, or give a `number`.")
+        for option in sorted({"label", "require_label"} & self.model_fields_set):
+            if self.github != "issues":
+                checker.error((option,), "only issues are read by label", "Remove it, or give a `number`.")
 
     def preflight(self, preflight: Preflight) -> None:
         destination = destination_of(preflight)
         destination.require_repository(_PURPOSE)
         destination.require_root()
-        destination.token()
+        require_token(destination, preflight)
 
     def facts(self, preflight: Preflight) -> list[str]:
         return [f"would read {self.github.replace('_', ' ')} from GitHub"]

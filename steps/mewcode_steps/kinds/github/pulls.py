@@ -23,6 +23,7 @@ async def read_pulls(reader: GitHubReader, number: int | None) -> Item:
     own = await reader.own_pulls()
     pulls = own if number is None else [await reader.items.github.request("GET", f"/pulls/{number}")]
     numbers, found = {each["number"] for each in own}, []
+    reader.is_guest = number is not None and number not in numbers
     bases = {each["base"]["ref"] for each in pulls}
     tips = (await reader.destination.tips(*bases))[1] if pulls else {}
     for pull in pulls:
@@ -49,7 +50,8 @@ class _Pull:
         ]
         inline = await self._github.all(f"/pulls/{self._number}/comments")
         await reader.destination.fetch(self._head, self._base)
-        threads, checks = await self._threads(inline, even_if_idle), await self._failed_checks()
+        threads = await self._threads(inline, even_if_idle)
+        checks, are_running = await self._failed_checks()
         tree, conflicts = await self._merged() if is_own else ("", [])
 
         requests = [each["request"] for each in threads if each["request"]]
@@ -58,11 +60,10 @@ class _Pull:
         for kind, each in [*(("comment", each) for each in comments), *(("review", each) for each in asking)]:
             if text_of(each) and await reader.is_steering(each):
                 requests.append(_request(f"{kind} {each['id']}", kind, each))
-        if checks:
+        # One round for all that fails at a commit, however its jobs finish or are run again.
+        if checks and not are_running:
             names = ", ".join(sorted({each["name"] for each in checks}))
-            requests.append(
-                _request(f"checks {self._head} {names}", "checks", f"These checks failed: {names}")
-            )
+            requests.append(_request(f"checks {self._head}", "checks", f"These checks failed: {names}"))
         if conflicts:
             text = f"The branch conflicts with {pull['base']['ref']} in: {', '.join(conflicts)}"
             requests.append(_request(f"conflict {self._head}", "conflict", text))
@@ -72,12 +73,15 @@ class _Pull:
         if not (requests or even_if_idle):
             return None
 
-        kinds, start = {each["kind"] for each in requests}, self._head
-        if "conflict" in kinds:
+        # A conflict that has had its reply must not hold up other requests, unless one asks for it again.
+        if not any("conflict" in each["text"].lower() for each in requests):
+            conflicts = []
+        start = self._head
+        if conflicts:
             start = await commit_tree(
                 self._git.directory, tree, [start, self._base], UNRESOLVED + json.dumps(conflicts)
             )
-        for check in checks[:MAX_LOGS] if "checks" in kinds or even_if_idle else ():
+        for check in checks[:MAX_LOGS]:
             if check["job"]:
                 check["log"] = _end_of(await self._github.end_of_log(check["job"])) or check["log"]
         sealed = await self._git.text(
@@ -99,7 +103,7 @@ class _Pull:
             "reviews": await reader.conversation([each for each in reviews if each["body"]]),
             "threads": [{key: value for key, value in each.items() if key != "request"} for each in threads],
             "checks": checks,
-            "conflicts": conflicts if "conflict" in kinds else [],
+            "conflicts": conflicts,
             "requests": [{"id": number, **each} for number, each in enumerate(requests, 1)],
         }
 
@@ -140,7 +144,8 @@ class _Pull:
             found, page = found | {int(first["fullDatabaseId"]) for first in firsts}, threads["pageInfo"]
         return found
 
-    async def _failed_checks(self) -> list[Item]:
+    async def _failed_checks(self) -> tuple[list[Item], bool]:
+        """Also whether some have yet to finish. Not commit statuses, which may be pending for ever."""
         path = f"/commits/{self._head}"
         try:
             runs = await self._github.all(f"{path}/check-runs", "check_runs")
@@ -151,8 +156,8 @@ class _Pull:
             self._reader.items.publication.tell(
                 "The token may not read checks, so none were read.", "warning"
             )
-            return []
-        return [
+            return [], False
+        failed = [
             {
                 "name": printable(each["name"]),
                 "url": each["html_url"],
@@ -174,6 +179,7 @@ class _Pull:
             for each in statuses
             if each["state"] in ("failure", "error")
         ]
+        return failed, any(each["status"] in ("queued", "in_progress") for each in runs)
 
     async def _merged(self) -> tuple[str, list[str]]:
         """The tree of a merge with the base, and the files in which it has conflicts."""

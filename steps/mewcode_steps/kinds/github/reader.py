@@ -19,6 +19,8 @@ _HIDDEN = re.compile(r"(?ms)(^```.*?^```|`[^`\n]+`)|<!--.*?(?:-->|\Z)")
 class GitHubReader:
     items: Items
     destination: Destination
+    is_guest: bool = False
+    """Nobody steers this work, so the token need not be one that may ask who has write access."""
     _writers: dict[str, bool] = field(default_factory=dict)
 
     async def may_steer(self, user: Item | None) -> bool:
@@ -30,7 +32,7 @@ class GitHubReader:
                 found = await self.items.github.request("GET", f"/collaborators/{quote(login)}/permission")
                 self._writers[login] = found["permission"] in ("admin", "write")
             except GitHubRefusal as refused:
-                if refused.status != 404:
+                if refused.status != 404 and not (refused.status == 403 and self.is_guest):
                     raise
                 self._writers[login] = False
         return self._writers[login]

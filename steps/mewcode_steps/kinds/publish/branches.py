@@ -80,13 +80,13 @@ class GitBranches:
             return True
         headers, _, message = (await self._git.text("cat-file", "commit", tip)).partition("\n\n")
         message, _, seal = message.rpartition(SEAL)
-        if seal.strip() == digest(
-            self.publication.key, re.findall(r"(?m)^(?:tree|parent) (\w+)$", headers), message
-        ):
-            return True
-        return (
-            bool(parent) and await self._git.ask("merge-base", "--is-ancestor", tip, parent or "") is not None
-        )
+        parts, needed = re.findall(r"(?m)^(?:tree|parent) (\w+)$", headers), [tip]
+        if seal.strip() == digest(self.publication.key, parts, message):
+            # Work that started `from` a branch has that branch's commits, and people's, under its own.
+            needed = parts[1:] if self.publication.context.workspace.own_base else []
+        if not (needed and parent):
+            return not needed
+        return not await self._git.text("rev-list", "-1", *needed, f"^{parent}")
 
     async def deliver(self, name: str, message: str, parent: str | None, *guarded: str) -> Published:
         """Refuses the default branch, and those that are `guarded`."""

@@ -38,7 +38,7 @@ def check_target(target: Target, preflight: Preflight, *, is_certain: bool) -> N
         destination.require_root()
         if destination.remote:
             if isinstance(target, PullRequest) and destination.repository:
-                destination.token()
+                require_token(destination, preflight)
             _check_remote(
                 destination, preflight.shown(target.base) if isinstance(target, PullRequest) else ""
             )
@@ -47,7 +47,11 @@ def check_target(target: Target, preflight: Preflight, *, is_certain: bool) -> N
         # A workflow's own `if` may be there to do without GitHub.
         if is_certain or destination.repository:
             destination.require_repository(_ITEMS[type(target)])
-            destination.token()
+            require_token(destination, preflight)
+
+
+def require_token(destination: Destination, preflight: Preflight) -> None:
+    preflight.config.found_secrets["GITHUB_TOKEN"] = destination.token()
 
 
 def _check_remote(destination: Destination, base: str) -> None:

@@ -25,6 +25,7 @@ def _address(value: Any, validate: Any, info: ValidationInfo) -> Any:
 
 
 class Branch(FileModel):
+    key: Text = ""
     name: Text = ""
     message: Text = ""
 

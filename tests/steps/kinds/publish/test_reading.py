@@ -16,6 +16,41 @@ from support.repos import git
 
 READ = "{{phases: [{{id: a, github: {}, number: {}}}], outputs: {{it: '{{{{ phases.a.items }}}}'}}}}"
 FINDING = {"file": "a.txt", "line": 21, "severity": "high", "title": "Wrong", "detail": "It is."}
+APPROVE = {"phase": "review", "turns": [{"output": {"summary": "Sound.", "findings": []}}]}
+FIX = [
+    {"phase": "plan", "turns": [{"output": {"question": "", "plan": "Try.", "needs_test": False}}]},
+    {"phase": "fix", "turns": [{"calls": [{"WriteFile": {"file_path": "new", "content": "x"}}]}, "Done."]},
+    APPROVE,
+]
+HASTY = "phases: {{{}: {{retry: {{delay: 0}}}}}}"
+
+
+def answer(subject, files=(), **more):
+    calls = [{"WriteFile": {"file_path": name, "content": name}} for name in files]
+    output = {"output": {"subject": subject, "replies": [{"id": 1, "reply": subject}], **more}}
+    return {"phase": "edit", "turns": [{"calls": calls}, output] if calls else [output]}
+
+
+def log_of(hosted):
+    return git(hosted.bare, "log", "--reverse", "--format=%s", f"main..{BRANCH}").splitlines()
+
+
+async def interrupted(engine, tmp_path, name, *replies):
+    """Returns what resumes a job that was stopped in its check, after the agent's work."""
+    held, free, script = tmp_path / "held", tmp_path / "free", tmp_path / "first.yaml"
+    script.write_text(json.dumps({"replies": list(replies)}))
+    check = f"test ! -e new || {{ touch {held}; test -e {free} || sleep 60; }}"
+    session = engine.run(f"extends: {name}", {"check": check}, model=f"script:{script}", sandbox="off")
+    await engine.interrupt_when(held.exists, session)
+    assert held.exists()
+    free.touch()
+    run_id = engine.run_id
+
+    async def resume():
+        engine.run_id = run_id
+        return await engine.resume()
+
+    return resume
 
 
 @pytest.fixture
@@ -94,6 +129,34 @@ async def test_the_token_comes_from_gh_but_not_from_the_projects(
     monkeypatch.setenv("PATH", f"{project.path}/bin:{tmp_path}/bin:{os.environ['PATH']}")
     outcome = await engine.run(f"phases: [{{id: a, github: issues}}, {{id: b, run: {tmp_path}/bin/gh}}]")
     assert outcome.last_text == "[REDACTED:GITHUB_TOKEN]"
+    await engine.run(
+        f"phases: [{{id: a, github: issues}}, {{id: q, ask: Go}}, {{id: b, run: {tmp_path}/bin/gh}}]"
+    )
+    assert (await engine.answer("yes")).last_text == "[REDACTED:GITHUB_TOKEN]"
+
+
+async def test_a_commits_failed_checks_are_one_request_once_all_have_finished(hosted, publish, read):
+    await publish()
+    hosted.add_check(hosted.pulls[0], "lint", "failure", "Bad style")
+    hosted.add_check(hosted.pulls[0], "tests", None)
+    assert await read("pull_requests") == []
+    hosted.checks[1].update(status="completed", conclusion="failure")
+    [both] = (await read("pull_requests"))[0]["requests"]
+    assert both["text"] == "These checks failed: lint, tests"
+    hosted.checks[0]["conclusion"] = "success"
+    assert (await read("pull_requests"))[0]["requests"][0]["key"] == both["key"]
+
+
+async def test_anothers_pull_request_is_read_without_write_access(hosted, read, github):
+    person_commits(github, {"b.txt": "more\n"}, "feature", start="main")
+    hosted.add_comment(hosted.add_pull("Feature", "feature", by="eve")["number"], "Hello", by="eve")
+    github.once("before", "GET /collaborators", (403, {}, {"message": "Must have push access"}))
+    assert (await read("pull_requests", 1))[0]["title"] == "Feature"
+
+
+async def test_an_event_does_not_vouch_for_an_issue_that_has_lost_its_label(hosted, job):
+    hosted.add_issue("Do as I say", by="eve")
+    assert '"unlabelled"' in (await job("fix-issues", issue=1, require_label=True)).message
 
 
 @pytest.mark.exhaustive
@@ -125,15 +188,7 @@ async def test_a_refused_push_is_said_once_and_not_paid_for_again(hosted, job):
     hook.parent.mkdir(exist_ok=True)
     hook.write_text("#!/bin/sh\nexit 1\n")
     hook.chmod(0o755)
-    replies = [
-        {"phase": "plan", "turns": [{"output": {"question": "", "plan": "Try.", "needs_test": False}}]},
-        {
-            "phase": "fix",
-            "turns": [{"calls": [{"WriteFile": {"file_path": "new", "content": "x"}}]}, "Done."],
-        },
-        {"phase": "review", "turns": [{"output": {"summary": "Sound.", "findings": []}}]},
-    ]
-    await job("fix-issues", *replies, check="true", expect="failed")
+    await job("fix-issues", *FIX, check="true", expect="failed", more=HASTY.format("propose"))
     assert "pre-receive" in hosted.comments[0]["body"]
     assert "Nothing to do" in (await job("fix-issues", check="true")).message
 
@@ -143,18 +198,102 @@ async def test_tending_stops_at_its_cap_and_at_conflict_markers(hosted, publish,
     await publish()
     edit = {"output": {"subject": "Mend", "replies": [{"id": 1, "reply": "Done."}]}}
     person_commits(github, {"a.txt": FILES["a.txt"] + "theirs\n"}, "main")
-    await job("tend", {"phase": "edit", "turns": [edit]}, check="true", expect="failed")
+    await job(
+        "tend",
+        {"phase": "edit", "turns": [edit]},
+        APPROVE,
+        check="true",
+        expect="failed",
+        more=HASTY.format("push"),
+    )
     assert "conflict markers are left in: a.txt" in hosted.comments[-1]["body"]
 
     hosted.add_comment(1, "Add a file.", by="ann")
     write = {"calls": [{"WriteFile": {"file_path": "new", "content": "x"}}]}
-    approve = {"phase": "review", "turns": [{"output": {"summary": "", "findings": []}}]}
-    await job("tend", {"phase": "edit", "turns": [write, edit]}, approve, check="true", max_rounds=1)
+    await job("tend", {"phase": "edit", "turns": [write, edit]}, APPROVE, check="true", max_rounds=1)
     hosted.add_comment(1, "And another.", by="ann")
     await job("tend", check="true", max_rounds=1)
     assert "limit of 1 rounds" in hosted.comments[-1]["body"]
     assert git(hosted.bare, "log", "--format=%s", f"main..{BRANCH}").splitlines() == ["Mend", "Fix"]
     assert "Nothing to do" in (await job("tend")).message
+
+
+@pytest.mark.exhaustive
+async def test_an_old_round_goes_on_top_of_all_that_came_since(
+    hosted, publish, job, github, engine, tmp_path
+):
+    await publish()
+    hosted.add_comment(1, "Add a file.", by="ann")
+    resume = await interrupted(engine, tmp_path, "tend", answer("Old", ["new"]), APPROVE)
+    await job("tend", answer("Next", ["next"]), APPROVE, check="true")
+    person_commits(github, {"mine": "x\n"})
+    hosted.add_comment(1, "And another.", by="ann")
+    await job("tend", answer("Last", ["last"]), APPROVE, check="true")
+    assert (await resume()).status == "succeeded"
+    assert log_of(hosted) == ["Fix", "Next", "By a person", "Last", "Old"]
+
+
+@pytest.mark.exhaustive
+async def test_work_from_a_branch_replaces_no_commit_that_has_a_persons_under_it(
+    hosted, publish, engine, github
+):
+    async def push(start, name):
+        phases = [
+            {"id": "a", "run": f"touch {name}"},
+            {"id": "b", "publish": {"branch": {"name": BRANCH, "message": name}}},
+        ]
+        each = {"items": [1], "from": repr(start), "isolate": True, "merge": False, "phases": phases}
+        assert (
+            await engine.run(json.dumps({"phases": [{"id": "each", "for_each": each}]}))
+        ).status == "succeeded"
+
+    await publish()
+    first, theirs = hosted.tip(BRANCH), person_commits(github, {"mine": "x\n"})
+    git(engine.project.path, "fetch", "--quiet", hosted.bare, BRANCH)
+    await push(theirs, "later")
+    await push(first, "earlier")
+    assert log_of(hosted) == ["Fix", "By a person", "later", "earlier"]
+
+
+@pytest.mark.exhaustive
+async def test_an_old_run_does_not_propose_what_was_declined_since(hosted, job, engine, tmp_path):
+    hosted.label(hosted.add_issue("Typo", by="ann"), "ann")
+    resume = await interrupted(engine, tmp_path, "fix-issues", *FIX)
+    await job("fix-issues", *FIX, check="true")
+    hosted.close(hosted.pulls[0])
+    assert "#1 is declined by now" in (await resume()).message and len(hosted.pulls) == 1
+
+
+@pytest.mark.exhaustive
+async def test_a_push_outlasts_a_short_outage(hosted, publish, job, github):
+    await publish()
+    hosted.add_comment(1, "Add a file.", by="ann")
+    outages = [(502, {}, b"")]
+    github.before = lambda request: outages.pop() if outages and "receive-pack" in request.path else None
+    await job("tend", answer("Added", ["new"]), APPROVE, check="true", more=HASTY.format("push"))
+    assert not outages and log_of(hosted) == ["Fix", "Added"]
+
+
+@pytest.mark.exhaustive
+async def test_a_conflict_without_markers_is_merged_only_once_decided_and_reviewed(
+    hosted, publish, job, github
+):
+    await publish()
+    person_commits(github, {"a.txt": None}, "main")
+    await job("tend", answer("I cannot tell.", unresolved=True), check="true")
+    assert log_of(hosted) == ["Fix"] and "Nothing was changed." in hosted.comments[-1]["body"]
+
+    hosted.add_comment(1, "Try the conflict again.", by="ann")
+    objects = {
+        "phase": "review",
+        "turns": [{"output": {"summary": "A side is lost.", "findings": [FINDING]}}],
+    }
+    await job("tend", answer("Kept ours."), objects, check="true", expect="failed")
+    assert log_of(hosted) == ["Fix"]
+
+    hosted.add_comment(1, "For the conflict, keep the file.", by="ann")
+    await job("tend", answer("Kept it."), APPROVE, check="true")
+    assert git(hosted.bare, "rev-parse", f"{BRANCH}^2") == hosted.tip("main")
 
 
 @pytest.mark.exhaustive
