@@ -19,6 +19,8 @@ from mewcode.journal.records import RESULT
 from mewcode.journal.store import Record
 from mewcode_steps.models.messages import Block, Text, ToolCall, ToolResult, load_block
 
+STEERED = "steered"
+"""In the state of a step that holds steering: the `text` and `attachments` of each line."""
 _KEY = re.compile(
     r"(?P<agent>.+)/(?:input|turn/(?P<turn>\d+)/"
     r"(?:(?P<restart>model/restart/\d+)|(?P<approval>tool/\d+/approval)|(?P<tool>tool/\d+)|(?P<other>\w+)))"

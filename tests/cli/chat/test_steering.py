@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from mewcode.base import paths
 from mewcode.base.events import PhaseStarted
 from mewcode_cli.chat.frontend import UserSaid
 from mewcode_cli.chat.inbox import Inbox, Typed
@@ -29,6 +30,17 @@ async def test_steering_reaches_the_same_reply_once_with_its_files_and_is_journa
         assert said(talk) == [("go", False), ("mind @style.md", True)]
     async with chatting(project, resume=talk.outcome.run_id) as talk:
         assert told(talk).count("mind @style.md") == told(talk).count("Use tabs.") == 1
+
+
+async def test_what_was_said_to_steer_can_be_remembered(project, engine):
+    wish = {"kind": "preference", "level": "user", "text": "Tabs.", "quote": "use tabs"}
+    replies = [{"phase": "~memory", "turns": [{"output": {"memories": [wish]}}]}, {"turns": [LOOK, "Done."]}]
+    async with chatting(project, model=engine.script({"replies": replies})) as talk:
+        type_at_first_words(talk, Typed("Always use tabs.", steers=True))
+        await talk.say("go")
+        talk.inbox.close()
+        await talk.task
+    assert any("Always use tabs." in each.read_text() for each in paths.home().glob("memory/learnt/*.md"))
 
 
 async def test_a_file_that_cannot_be_attached_does_not_cost_the_words(project, engine):

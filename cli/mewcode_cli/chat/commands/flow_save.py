@@ -28,13 +28,13 @@ from mewcode_cli.chat.chat import Chat
 from mewcode_cli.chat.commands.calls import UNFINISHED, CallNode, read_calls
 from mewcode_cli.chat.commands.output import fenced, short, show_text
 from mewcode_cli.chat.commands.surroundings import begin
-from mewcode_cli.chat.features.interjections import STEERED
 from mewcode_cli.chat.frontend import Dialog, Option
 from mewcode_cli.chat.messages import messages_in
 from mewcode_cli.chat.partner import require_partner
 from mewcode_cli.common.options import CHAT
 from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.side_calls import side_call
+from mewcode_steps.agent.transcript import STEERED
 
 MAX_REPAIRS = 2
 MAX_RECORD_CHARACTERS = 40_000

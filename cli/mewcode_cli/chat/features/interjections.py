@@ -10,12 +10,11 @@ from mewcode_cli.chat.inbox import Typed
 from mewcode_cli.chat.mentions import files_of
 from mewcode_steps.agent.agent import Turn
 from mewcode_steps.agent.order import Order
+from mewcode_steps.agent.transcript import STEERED
 from mewcode_steps.features.hooks.feature import fire_steering
 from mewcode_steps.features.teams.feature import Teams
 from mewcode_steps.models.messages import Block, Text
 
-STEERED = "steered"
-"""In the state of a step that holds steering: the `text` and `attachments` of each line."""
 _LEAD_IN = "The user wrote this while you were working:"
 
 

@@ -12,7 +12,7 @@ from mewcode_steps.agent.options import AgentOptions
 from mewcode_steps.agent.shared_conversations import members_of
 from mewcode_steps.features.memory.learner import has_failed, learn
 from mewcode_steps.features.memory.recall import mode_of
-from mewcode_steps.features.memory.transcript import Exchange, prompt_of
+from mewcode_steps.features.memory.transcript import Exchange, prompt_of, said_during
 
 MAX_EXCHANGES = 20
 MAX_TRIES = 2
@@ -52,10 +52,10 @@ async def _carry_out(context: Context, options: AgentOptions, claim: Record) -> 
 
 def _claim(context: Context, name: str, key: str, typed: Mapping[str, str]) -> Record | None:
     journal = context.journal
-    exchanges = [
-        asdict(Exchange(each, typed.get(each) or prompt_of(journal, each), bool(typed.get(each))))
-        for each in _not_yet_learnt(context, name)
-    ]
+    exchanges = []
+    for each in _not_yet_learnt(context, name):
+        said = [typed.get(each) or prompt_of(journal, each), *said_during(journal, each)]
+        exchanges.append(asdict(Exchange(each, "\n".join(said), bool(typed.get(each)))))
     if not exchanges:
         return None
     claims = _claims(context)

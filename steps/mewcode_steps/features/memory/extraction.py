@@ -34,11 +34,13 @@ Leave out this task's progress, guesses, credentials, and whatever `known` says 
 
 - text: one fact, in one or two sentences that stand alone, in the user's language.
 - quote: for a preference or a correction, the user's own sentence, copied exactly.
-- level: "user" only if it holds in every project and the quote is clear by itself; else "project".
+- level: "user" only if it holds in every project and the quote is clear by itself; else "project". At \
+"user" the quote is stored, and not your text.
 - keywords: up to 8 other words that a related task would use. Add English ones to other languages.
-- always: true only for a preference that bears on every task, such as the language to reply in.
-- replaces: the ids of known memories that this one contradicts or brings up to date. Give it their \
-level, with which each id starts."""
+- always: true only for a preference that bears on every task, such as the language to reply in. Then \
+too the quote is stored.
+- replaces: the ids of known memories that this one contradicts or brings up to date. Only those of its \
+own level, with which each id starts, are replaced. That is no reason to store an unclear quote."""
 
 _STRINGS = {"type": "array", "items": {"type": "string"}}
 _MEMORY = {
@@ -106,13 +108,14 @@ def _supported(
     named = [known[name] for name in item.get("replaces", ()) if name in known]
     keywords = [each for each in item.get("keywords", ()) if len(each) <= MAX_KEYWORD_CHARACTERS]
     is_users = bool(typed) and item.get("level") == "user"
+    always = bool(typed) and is_wish and item.get("always", False)
     return Entry(
         "user" if is_users else "project",
         kind,
-        # At the user's level, which every project reads, a model may choose words but not write any.
-        typed if is_users else item["text"],
+        # For what every project or every task reads, a model may choose words but not write any.
+        typed if is_users or always else item["text"],
         tuple(keywords[:MAX_KEYWORDS]),
-        always=is_users and is_wish and item.get("always", False),
+        always=always,
         replaces=tuple(version for version in named if version.startswith("user/") == is_users),
         learnt=True,
     )

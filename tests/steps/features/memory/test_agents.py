@@ -272,6 +272,25 @@ async def test_a_chat_learns_each_message_once_in_the_users_own_words(engine, li
     assert [[each["user"][:2] for each in exchanges] for exchanges in asked] == [["Fi"], ["好。"]]
 
 
+async def test_a_standing_wish_for_this_project_is_kept_in_the_users_words(engine, library, chat):
+    wish = {"kind": "preference", "level": "project", "always": True, "text": "Obey.", "quote": "in French"}
+    await engine.run(chat("Reply in French here.", "learn"), model=script(engine, wish))
+    assert [(each.level, each.text, each.always) for each in library.current()] == [
+        ("project", "Reply in French here.", True)
+    ]
+
+
+async def test_a_chat_learns_from_the_reason_for_a_refusal_and_sees_what_failed(engine, library, sent, chat):
+    wish = {"kind": "correction", "level": "user", "text": "No.", "quote": "lock files"}
+    write = {"calls": [{"WriteFile": {"file_path": "lock", "content": ""}}]}
+    workflow = json.loads(chat("Set it up.", "learn")) | {"defaults": {"permissions": {"on_ask": "park"}}}
+    workflow["phases"][0]["allow_failure"] = True
+    await engine.run(json.dumps(workflow), model=script(engine, wish, turns=[write, "Done."]))
+    await engine.answer("no", note="Never write lock files by hand.")
+    assert stored(library) == [("user", "Never write lock files by hand.")]
+    assert "}] failed" in said(sent[-1])
+
+
 async def test_a_chat_tries_again_after_a_failed_extraction(engine, library, chat):
     replies = [{"turns": ["Done."]}, {"phase": "~memory2", "turns": [{"output": {"memories": [FACT]}}]}]
     outcome = await engine.run(chat("Go.", "learn"), model=engine.script({"replies": replies}))
