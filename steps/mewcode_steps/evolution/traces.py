@@ -169,7 +169,8 @@ def _errors(history: History, key: str, tasks: Sequence[TracedTask]) -> tuple[st
         # An enclosing phase only repeats the error of the one inside it.
         origin = record.data.get("origin", record.key)
         if result["status"] == "failed" and is_within(record.key, origin):
-            said = f"{result['error']['message']}\n{result.get('text') or ''}".strip()
+            message, text = result["error"]["message"], (result.get("text") or "").strip()
+            said = message if text in message else f"{message}\n{text}"
             found.append(f"phase {record.key}: {shorten(said, 2 * MAX_TEXT)}")
     return tuple(dict.fromkeys(found))
 

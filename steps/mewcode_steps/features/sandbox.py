@@ -34,6 +34,9 @@ def lasting_sandboxes(run: Run) -> dict[str, Sandbox]:
     return sandboxes
 
 
+_VARIES = "sandbox_varies"
+
+
 class Sandboxing(Feature):
     order = Order.SANDBOX
 
@@ -102,8 +105,14 @@ class Sandboxing(Feature):
 
     async def on_input(self, blocks: Sequence[Block]) -> Sequence[Block]:
         """Not in the system prompt, since phases that share a conversation may differ in this."""
-        note = self._note()
-        return [*blocks, Text(note)] if note else blocks
+        note, conversation = Text(self._note()), self.agent.conversation
+        # While every phase has had the same, the first one's stands: compaction keeps that input.
+        task = conversation.task
+        if not note.text or (task and note in task.blocks and not conversation.state.get(_VARIES)):
+            return blocks
+        if task:
+            self.agent.share(_VARIES, True)
+        return [*blocks, note]
 
     def _note(self) -> str:
         if "Bash" not in self.agent.tools:

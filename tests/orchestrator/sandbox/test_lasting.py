@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from mewcode.spec.lookup import find_workflow
+from mewcode_steps.agent.transcript import input_of
 from support.cli import configure
 from support.repos import commit, git, make_repo, write_files
 
@@ -166,3 +167,10 @@ async def test_the_built_in_review_runs_a_branchs_code_only_if_asked(bubblewrap,
     assert done.outputs["files"] == ["try.sh"]
     assert ("ran-42" in str((await engine.history()).records)) == run_code
     assert git(project.path, "status", "--porcelain") == ""
+
+
+async def test_a_conversation_is_told_of_its_sandbox_again_only_once_that_has_changed(bubblewrap, engine):
+    phases = [{"id": f"p{n}", "agent": "Go", "network": n == 2, "conversation": "c"} for n in range(4)]
+    await engine.run(json.dumps({"phases": phases}), model=engine.script(["Done."]), sandbox="required")
+    history = await engine.history()
+    assert ["in a sandbox" in input_of(history, f"p{n}").text for n in range(4)] == [True, False, True, True]

@@ -54,7 +54,8 @@ async def test_the_remedy_is_learnt_only_if_it_reaches_the_writer(engine, projec
     def respond(request):
         if "ReadRun" in request.tools:
             return writer(request, look)
-        return agent(request) if request.tools else Say(json.dumps({"patterns": [pattern()], "skill": None}))
+        patterns = [pattern()] if "CONTRIBUTING.md" in request.prompt else []
+        return agent(request) if request.tools else Say(json.dumps({"patterns": patterns, "skill": None}))
 
     evolving = Evolving(engine)
     project.write("CONTRIBUTING.md", "After a change, regenerate with `sh gen.sh`.\n")
@@ -72,6 +73,7 @@ async def test_the_remedy_is_learnt_only_if_it_reaches_the_writer(engine, projec
     assert outcome.outputs["kept" if is_kept else "rolled_back"] == [SKILL]
     asked = next(each for each in server.requests if "ReadRun" in each.tools)
     assert asked.prompt.count(json.dumps(CHECK)) == len(RUNS)
+    assert asked.prompt.count("out.txt is stale") == 2 * len(RUNS)  # in the command, and once as its error
     assert "not for models" not in json.dumps([each.body for each in server.requests])
     if not is_kept:
         assert "is active" in project.run("evolve", "activate", "wrong-file").stdout

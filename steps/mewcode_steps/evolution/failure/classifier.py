@@ -20,9 +20,10 @@ CATEGORIES = {
     "knowledge_gap": "the agent lacks a fact about this project or its libraries",
 }
 SYSTEM = f"""\
-You study failed runs of a coding agent in one project. Group the runs that failed for the same cause, \
-so that one piece of advice would have helped in all of them. A run belongs to one pattern at most. Leave \
-out a run whose cause you cannot tell, and never stretch a pattern to make it larger. The categories:
+You study failed runs of a coding agent in one project. Group the runs that failed in the same way, such \
+as at the same check with the same error, so that one piece of advice could help in all of them. You need \
+not know why: a later step reads their transcripts. As `cause`, say what you can see. A run belongs to one \
+pattern at most. Never stretch a pattern to make it larger. The categories:
 {chr(10).join(f"- {name}: {meaning}" for name, meaning in CATEGORIES.items())}
 {UNTRUSTED}"""
 SCHEMA = {

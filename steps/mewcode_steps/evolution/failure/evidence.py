@@ -29,23 +29,25 @@ def errors_of(trace: Trace) -> list[str]:
     ending = [shorten(trace.error["message"], 1000)] if trace.error else []
     # A loop fails its check in the same words each round, and the run then ends with them too.
     distinct = {re.sub(r"^phase \S+: ", "", each): each for each in trace.errors}
-    return [*list(distinct.values())[-MAX_ERRORS:], *(each for each in ending if each not in distinct)]
+    latest = list(distinct.values())[-MAX_ERRORS:]
+    return [*latest, *(each for each in ending if not any(each in said for said in latest))]
 
 
-def shown(traces: Iterable[Trace], *, with_calls: bool = False) -> str:
+def shown(traces: Iterable[Trace]) -> str:
     lines = []
     for trace in traces:
+        calls = [f"{call.name} {shorten(call.arguments, 200)}" for task in trace.tasks for call in task.calls]
         facts = {
             "run": trace.id,
             "workflow": trace.workflow,
-            "task": shorten(trace.tasks[0].prompt, 600),
+            # Its end is what features have added, such as the sandbox's rules.
+            "task": trace.tasks[0].prompt[:600],
             "turns": trace.turns,
             "tools": trace.tools,
             "last_answer": trace.tasks[-1].answer,
             "checks": trace.checks,
             "errors": errors_of(trace),
+            "last_calls": calls[-MAX_CALLS:],
         }
-        calls = [f"{call.name} {shorten(call.arguments, 200)}" for task in trace.tasks for call in task.calls]
-        extra = {"last_calls": calls[-MAX_CALLS:]} if with_calls else {}
-        lines.append(json.dumps(facts | extra, ensure_ascii=False))
+        lines.append(json.dumps(facts, ensure_ascii=False))
     return "\n".join(lines)

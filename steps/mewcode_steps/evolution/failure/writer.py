@@ -82,7 +82,7 @@ async def _drafted(
 ) -> Mapping[str, Any]:
     """Raises `RefusedDraft`."""
     about = {name: pattern[name] for name in ("name", "category", "cause")}
-    prompt = f"The pattern: {json.dumps(about, ensure_ascii=False)}\n\n{shown(traces, with_calls=True)}"
+    prompt = f"The pattern: {json.dumps(about, ensure_ascii=False)}\n\n{shown(traces)}"
     tools = [kind(cycle, [trace.id for trace in traces]) for kind in (ReadRun, ReadSnapshot)]
     for attempt in range(1, ATTEMPTS + 1):
         key = context.path(attempt, "~write")

@@ -203,7 +203,8 @@ class SubAgents(Feature):
             if errors := [error for task in tasks if not task.cancelled() and (error := task.exception())]:
                 raise most_urgent(errors)
         news = self._news()
-        return [*news, Text("Take this into account, then give your whole final reply.")] if news else ()
+        go_on = Text("Take this into account, then give your whole result as your task asks.")
+        return [*news, go_on] if news else ()
 
     def _awaited(self) -> list[asyncio.Task[None]]:
         live = self.family.live

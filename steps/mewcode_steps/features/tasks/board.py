@@ -1,5 +1,6 @@
 """A conversation's task list, which its agent and all of that agent's children share."""
 
+import textwrap
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, TypedDict
@@ -73,6 +74,10 @@ class Board:
         owner = f" (owner: {task.owner})" if task.owner else ""
         waits = f" (blocked by {', '.join(blockers)})" if (blockers := self.blockers(task)) else ""
         return f"{task.id} [{task.status}] {task.subject}{owner}{waits}"
+
+    def brief(self, task: Task) -> str:
+        """For whoever is to do it."""
+        return f"{self.line(task)}\n{textwrap.indent(task.description, '  ')}".rstrip()
 
     def create(self, key: str, subject: str, description: str, blocked_by: Iterable[str]) -> Task:
         if made := self._made_at(key):

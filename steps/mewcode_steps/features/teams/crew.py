@@ -178,7 +178,7 @@ class Crew:
             description=f"teammate in {team.name}",
             prompt=AWOKEN
             if has_begun
-            else first_prompt(team, member, [*map(self.board.line, self.claims(member.name))]),
+            else first_prompt(team, member, [*map(self.board.brief, self.claims(member.name))]),
             role=member.role,
             in_worktree=member.in_worktree,
             accounts=[],
@@ -217,7 +217,9 @@ class Crew:
             writers = [name for name, each in team.members.items() if each.role["mode"] != "plan"]
             able = [task.owner] if task.owner else writers or list(team.members)
             if member := next((e for e in idle if e.name not in asked and e.name in able), None):
-                text = f"Task {task.id} can be started: {task.subject}\nClaim it if it is for you."
+                text = (
+                    f"Task {task.id} can be started: {task.subject}\nIf it is for you, claim it to read on."
+                )
                 key = coordinator.context.path("@offer", member.id, offer)
                 self.post(key, HARNESS, [member.name], text, offer=offer)
                 self._wake(team, member, coordinator)

@@ -13,14 +13,19 @@ for them, end your turn with a short reply: you are woken by their messages, and
 Never poll. Check their work before you report it as done. For a single errand, use Agent."""
 AWOKEN = "You have new messages."
 STILL_AT_WORK = "Your teammates are still at work."
-GO_ON = "Act on this. Then end your turn: to wait for the team, or with your whole final reply."
+GO_ON = "Act on this. Then end your turn to wait for the team, or give your whole result as your task asks."
+_ON_A_COPY = (
+    "You work on a copy of the files. Your changes reach the others when you complete a task or end "
+    "your turn, and theirs reach you when you claim a task or are woken."
+)
+_READS_ONLY = (
+    "You can only read, so claim no task that needs a file changed. Only a task of your own wakes you: "
+    "to wait for one that is blocked, claim it now."
+)
 
 
 def as_a_teammate(team: str, name: str, *, in_worktree: bool, reads_only: bool) -> str:
-    files = (
-        "You work on a copy of the files. Your changes reach the others when you complete a task or end "
-        "your turn, and theirs reach you when you claim a task or are woken."
-    ) * in_worktree + "You can only read, so claim no task that needs a file changed." * reads_only
+    files = _READS_ONLY if reads_only else _ON_A_COPY if in_worktree else ""
     return f"""\
 # Your team
 You are {name}, in the team {team}, which "{COORDINATOR}" leads. Claim a task by setting it to in_progress \

@@ -113,8 +113,9 @@ class TeamTaskUpdate(task_tools.TaskUpdate):
             await self._hand_in(part, context, arguments.id, changes)
         task = board.update(context.key, arguments.id, part.name, may_reassign=is_leading, **changes)
         part.acted()
-        news = await _catch_up(part, context) if arguments.status == "in_progress" else ""
-        return ToolOutput(f"Updated task {board.line(task)}\n{news}".strip())
+        if arguments.status != "in_progress":
+            return ToolOutput(f"Updated task {board.line(task)}")
+        return ToolOutput(f"Updated task {board.brief(task)}\n{await _catch_up(part, context)}".strip())
 
     async def _hand_in(
         self, part: Membership, context: ToolContext, task: str, changes: dict[str, Any]

@@ -97,7 +97,7 @@ class TeammateArguments(ToolArguments):
     prompt: str = Field(min_length=1, description="Its part of the work. It has not seen this conversation.")
     subagent_type: str = "general-purpose"
     model: Literal["fast", "strong"] | None = None
-    read_only: bool = False
+    read_only: bool = Field(default=False, description="It is offered only its own `tasks`, so give it some.")
     tasks: list[Annotated[str, BeforeValidator(str)]] = Field(
         default_factory=list, description="Ids of the tasks that are its own. It starts once one is free."
     )

@@ -1,6 +1,7 @@
 """Compaction of conversations that several phases share, and the cache behind them."""
 
 import json
+import re
 
 import pytest
 
@@ -71,6 +72,7 @@ async def test_the_first_task_the_latest_plan_and_the_prompt_stay_verbatim(engin
         assert "# The current plan\n\nPLAN 2:\n  1. do it" in request.prompt
         assert [text_of(request).count(each) for each in ("PROMPT", "PLAN 1", HEADING)] == [1, 0, 1]
     assert "<earlier_notes>\nTHE NOTES" in summaries(server)[-1].prompt
+    assert re.match(r"(?s)<first_request>\nTASK.*<current_request>\nPROMPT", summaries(server)[-1].prompt)
 
 
 async def test_later_phases_and_a_resume_go_on_from_what_was_sent(engine, serve):

@@ -316,3 +316,28 @@ async def test_a_reader_waits_for_its_task_without_a_call_and_is_offered_no_othe
     records = (await engine.history()).under("a/~agent/rex", "reserve")
     assert len(records) == (3 if is_assigned else 5)
     assert re.findall(r"Task (\d) can be started", await told(engine, "rex")) == ["4"] * (not is_assigned)
+
+
+async def test_a_teammate_is_shown_the_description_of_its_own_task_and_of_one_that_it_claims(engine):
+    tasks = [call("TaskCreate", subject=name, description=f"{name} must refuse empty input") for name in "AB"]
+    turns = [claim(2), complete(2), claim(1), complete(1), "Ended"]
+    model = team(engine, [*tasks, create({"name": "ann", "tasks": [1]}), *WAITS], ann=turns)
+    assert (await engine.run(ONE_PHASE, model=model)).status == "succeeded"
+    heard = await told(engine, "ann")
+    assert "Your tasks:\n1 [pending] A (owner: ann)\n  A must refuse" in heard
+    assert "2 [in_progress] B (owner: ann)\n  B must refuse" in heard
+
+
+async def test_the_critic_judges_the_delivered_result_and_not_the_words_after_it(engine, settings):
+    settings(critic={"enabled": True})
+    stale = {
+        "phase": "~critic",
+        "when": '<answer>\n{"count": 2}',
+        "turns": [{"output": {"missing": ["One more."]}}],
+    }
+    turns = [call("SyntheticOutput", result={"count": 2}), "Done.", "It is 3."]
+    turns += [call("SyntheticOutput", result={"count": 3}), "Done."]
+    replies = [stale, {"phase": "~critic", "turns": [{"output": {"missing": []}}]}, {"turns": turns}]
+    workflow = json.dumps({"phases": [{"id": "a", "agent": "Go", "output": COUNT}]})
+    outcome = await engine.run(workflow, model=engine.script({"replies": replies}))
+    assert json.loads(outcome.last_text) == {"count": 3}
