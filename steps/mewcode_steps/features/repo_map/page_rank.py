@@ -105,24 +105,24 @@ def _prominence(definition: Symbol, file: str) -> float:
 
 def _offered(files: Mapping[str, Symbols], ranks: Mapping[str, float]) -> Callable[[str, str], float]:
     """By file and name: what it counts that a package's own file, such as `__init__.py`, passes it on."""
-    doors: dict[str, tuple[set[str], float]] = {}
+    doors: dict[str, list[tuple[set[str], float]]] = defaultdict(list)
     for name, symbols in files.items():
         folder, _, file = name.rpartition("/")
         if file.partition(".")[0] in _PACKAGE_FILES and weight_of(name) == 1:
             words = {*symbols.uses.split(), *(each.name for each in symbols.definitions)}
-            doors[folder] = words, OFFER_SHARE * ranks[name] / max(1, name.count("/"))
+            doors[folder].append((words, OFFER_SHARE * ranks[name] / max(1, name.count("/"))))
 
     @cache
     def listed(file: str) -> set[str]:
         return {use[1:] for use in files[file].uses.split() if use.startswith("!")}
 
     def offered(file: str, name: str) -> float:
-        for folder in (file.rpartition("/")[0], file.rpartition("/")[0].rpartition("/")[0]):
-            words, worth = doors.get(folder, (set(), 0))
+        folder, best = posixpath.dirname(file), 0.0
+        for words, worth in (*doors[folder], *doors[posixpath.dirname(folder)]):
             is_among_all = "*" in words and f"/{_module(file)}" in words and name in (listed(file) or {name})
             if name in words or f"!{name}" in words or is_among_all:
-                return worth
-        return 0
+                best = max(best, worth)
+        return best
 
     return offered
 

@@ -199,6 +199,7 @@ def test_what_a_library_offers_comes_before_what_it_uses_within(tmp_path, door):
     files = {f"lib/part{n}.py": f"from .inner import _MARK, LIMIT\n_x{n} = _MARK, LIMIT" for n in range(5)}
     files |= {
         "lib/__init__.py": door,
+        "lib/main.py": "import sys",
         "lib/inner.py": "_MARK = object()\nLIMIT = 3",
         "lib/api.py": "__all__ = ['Client', 'fetch']\ndef helper(): ...\ndef fetch(): ...\nclass Client: ...",
         "lib/api.pyi": "def fetch() -> None: ...",
