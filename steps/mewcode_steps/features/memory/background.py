@@ -64,11 +64,9 @@ def _claim(context: Context, name: str, key: str, typed: Mapping[str, str]) -> R
 
 
 def _claims(context: Context) -> list[Record]:
-    """Those in force. The journal is searched once a session."""
+    """Those in force. The journal is searched again only when records have been taken back."""
     journal = context.journal
-    claims = context.run.shared("memory claims", lambda: journal.under("", _CLAIM))
-    claims[:] = [each for each in claims if journal.get(_CLAIM, each.key) == each]
-    return claims
+    return context.run.shared(("claims", len(journal.supersessions)), lambda: journal.under("", _CLAIM))
 
 
 def _not_yet_learnt(context: Context, name: str) -> list[str]:
