@@ -108,7 +108,9 @@ phases:
                       {{ phases.edit.output.replies | selectattr('id', 'eq', request.id) | join(' ', 'reply')
                          or 'The agent gave no answer to this.' }}
 
-                      {{ 'Pushed ' ~ phases.push.output.commit ~ '.' if phases.push.output.commit else 'Nothing was changed.' }}
+                      {{ 'Nothing was changed.' if not phases.push.output.commit
+                         else 'The branch has this already.' if phases.push.output.action == 'unchanged'
+                         else 'Pushed ' ~ phases.push.output.commit ~ '.' }}
                       {%- else -%}
                       MewCode has reached its limit of {{ inputs.max_rounds }} rounds here, and leaves this to you.
                       {%- endif %}
@@ -121,7 +123,7 @@ phases:
   - id: report
     stop: |
       {% for each in phases.each.results -%}
-      {{ each.item.url }}: {{ 'pushed a change' if each.push.output.commit else 'replied' if each.round.ok else 'at its limit of rounds' }}
+      {{ each.item.url }}: {{ 'pushed a change' if each.push.output.action == 'updated' else 'replied' if each.round.ok else 'at its limit of rounds' }}
       {% endfor %}
 finally:
   # What the work itself failed at is said once, so that no later poll pays for it again. An outage is not.
