@@ -39,4 +39,4 @@ def as_shown(output: str) -> str:
 
 def without_noise(output: str) -> str:
     """As shown, if it has colours or redraws. Other output stays exactly as it is."""
-    return as_shown(output) if re.search(r"\x1b[\[\]]|\r(?!\n)", output) else output
+    return as_shown(output) if re.search(r"\x1b[\[\]]|\r(?!\n)|\x08", output) else output

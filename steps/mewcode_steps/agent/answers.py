@@ -5,11 +5,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from mewcode.base import plugins
 from mewcode.base.errors import PhaseFailure
 from mewcode.expressions.json_schemas import parse_output
 from mewcode_steps.agent.agent import Agent, Feature, Turn
 from mewcode_steps.agent.model_calls import CUTS
 from mewcode_steps.agent.order import Order
+from mewcode_steps.agent.tool_lists import tool_meant
 from mewcode_steps.models.messages import Block, Text
 
 CHANCES = 2
@@ -23,11 +25,13 @@ AS_TEXT = "You wrote a tool call as text, so it did not run. Call a tool that yo
 REPAIRS = 2
 _CALL_MARKUP = re.compile(
     r"<tool_call>\s*[{<\w]|<function=\w|<function_calls>\s*<|\[TOOL_CALLS\]|<.tool.calls?.begin.>|<\|python_tag\|>"
+    r"|<\S{0,12}invoke name=|<tools>\s*\{"
 )
 _JSON_CALL = re.compile(r'^\[?\{\s*"name":\s*"([^"]+)",\s*"(?:arguments|parameters)":', re.MULTILINE)
+_OPENING = re.compile(r"\s*(```\w*\s*)?(<\w+>\s*)?")
 # Markup that an answer only talks about: in code, or in a JSON string.
 _CODE = re.compile(r'```.*?```|`[^`\n]*`|"(?:[^"\\\n]|\\.)*"', re.DOTALL)
-_BLOCK = re.compile(r"^```(?:json\w*)?[ \t]*\n(.*?)^```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
+_BLOCK = re.compile(r"(?ms)^```(\S*)[ \t]*\n(.*?)^```")
 _FENCED = re.compile(r"(?P<fence>`{3,}|~{3,})(?:json\w*)?(?P<body>.*)(?P=fence)", re.DOTALL | re.IGNORECASE)
 
 
@@ -55,19 +59,23 @@ class CutReplies(Feature):
     def _holds_call(self, reply: str, *, was_told: bool) -> bool:
         if _CALL_MARKUP.search(_CODE.sub("", reply)):
             return True
-        call = _JSON_CALL.search(reply)
-        if not call or call[1] not in self.agent.tools or self.agent.options.output:
+        # A side call has no tools, and may copy a call from the transcript that it reads.
+        call, names = _JSON_CALL.search(reply), self.agent.tools or plugins.names("mewcode.tools")
+        if not call or tool_meant(call[1], names) not in names or self.agent.options.output:
             return False
         # After prose it may be an example, so it stands if the model insists.
-        return not was_told or reply[: call.start()].strip() in ("", "```", "```json")
+        return not was_told or bool(_OPENING.fullmatch(reply[: call.start()]))
 
 
 def parse_reply(text: str, schema: Any) -> Any:
-    """JSON: bare, in one outer fence, or in the only code block among prose. Raises ValueError."""
-    if fenced := _FENCED.fullmatch(text.strip()):
-        return parse_output(fenced["body"].strip("`~"), schema)
+    """JSON: bare, fenced, or after prose, as long as there is only one candidate. Raises ValueError."""
     blocks = _BLOCK.findall(text)
-    return parse_output(blocks[0] if len(blocks) == 1 and text.count("\n```") <= 2 else text, schema)
+    if len(blocks) < 2 and (fenced := _FENCED.fullmatch(text.strip())):
+        return parse_output(fenced["body"].strip("`~"), schema)
+    tagged = [body for tag, body in blocks if tag.lower().startswith("json")]
+    found = tagged or [body for tag, body in blocks if not tag]
+    found = found or [text[each.start() :] for each in re.finditer(r"(?m)^[{\[]", text)]
+    return parse_output(found[0] if len(found) == 1 else text, schema)
 
 
 def delivered_as(agent: Agent, value: Any) -> dict[str, Any]:

@@ -34,7 +34,8 @@ SUMMARY_ROOM = 2000
 CUTS = "cut replies"
 """How many of an agent's replies have reached the output limit. Each doubles it."""
 # Servers without a parser for the model leave its reasoning in the reply.
-_THOUGHT = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
+# A chat template may have written the opening tag itself.
+_THOUGHT = re.compile(r"(?ms)\A(?:\s*<think>.*?</think>|(?:(?!<think>|```).)*?^</think>$)\s*")
 
 
 async def call_model(agent: Agent) -> Turn:
@@ -45,8 +46,16 @@ async def call_model(agent: Agent) -> Turn:
         record = journal.record(RESULT, key, {"value": await _call_until_answered(agent, key)}, redact=False)
     step = record.data["value"]
     if step["stop"] == "refusal":
-        raise PhaseFailure("refusal", "The model refused the task. Reword the prompt, or try another model.")
+        raise PhaseFailure("refusal", f"The model {_refused(step)} Reword the prompt, or try another model.")
     return Turn(agent.conversation.add(step), step["stop"])
+
+
+def _refused(step: Step) -> str:
+    return (
+        f"refused the task, in the category {step['category']}."
+        if "category" in step
+        else "refused the task."
+    )
 
 
 async def _call_until_answered(agent: Agent, key: str) -> Step:
@@ -94,7 +103,7 @@ async def _call_in_turn(agent: Agent, route: Route, key: str, setback: Setback |
                     step = await _call_once(agent, key, on_answer)
                 if step["stop"] == "refusal" and len(usable(route, tokens, setback)) > 1:
                     context.run.emit(ModelFailed(context.key))
-                    raise ModelError("rejected", f"'{chosen.name}' refused the task.")
+                    raise ModelError("rejected", f"'{chosen.name}' {_refused(step)}")
                 route.come_back(usable(route, sum(step["usage"] or [tokens])))
                 return step
 
@@ -189,6 +198,7 @@ async def _call_once(agent: Agent, key: str, on_answer: Callable[[], None]) -> S
         "model": info.identity,
         "stop": reply.stop,
         "usage": reply.usage and [call.usage.input_tokens, call.usage.output_tokens],
+        **({"category": reply.category} if reply.category else {}),
     }
 
 

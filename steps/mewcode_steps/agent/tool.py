@@ -108,7 +108,7 @@ class ToolContext:
 
 
 # What models bring from other agents' tools.
-_REMARKS = ("description", "explanation", "reason", "justification")
+REMARKS = ("description", "explanation", "reason", "justification")
 _OTHER_NAMES = {
     other: names
     for names, others in {
@@ -121,8 +121,9 @@ _OTHER_NAMES = {
         ("new_string",): "new_str newString new_text newText",
         ("replace_all",): "replaceAll",
         ("command",): "cmd",
-        ("pattern",): "regex glob_pattern",
+        ("pattern",): "regex glob_pattern query",
         ("glob",): "include",
+        ("offset",): "start_line",
     }.items()
     for other in others.split()
 }
@@ -175,10 +176,14 @@ class Tool(ABC, Generic[ArgumentsT]):
         try:
             return self.arguments.model_validate_json(text.strip() or "{}")
         except ValidationError as error:
-            with suppress(ValueError, RecursionError):
-                if isinstance(given := json.loads(text), dict):
+            faults = error.errors()
+        with suppress(ValueError, RecursionError):
+            if isinstance(given := json.loads(text), dict):
+                try:
                     return self.arguments.model_validate_json(json.dumps(self.mended(given)))
-            raise self.wrong_arguments([(each["loc"], each["msg"]) for each in error.errors()]) from None
+                except ValidationError as error:
+                    faults = error.errors()
+        raise self.wrong_arguments([(each["loc"], each["msg"]) for each in faults])
 
     def mended(self, given: dict[str, Any]) -> dict[str, Any]:
         """Arguments that were refused, read as they were plainly meant."""
@@ -187,7 +192,7 @@ class Tool(ABC, Generic[ArgumentsT]):
             meant = (name for name in _OTHER_NAMES.get(key, ()) if name in fields and name not in given)
             name = key if key in fields else next(meant, key)
             is_idle = not fields[name].is_required() if name in fields else True
-            if not ((value is None and is_idle) or (name in _REMARKS and name not in fields)):
+            if not ((value is None and is_idle) or (name in REMARKS and name not in fields)):
                 mended[name if name not in mended else key] = value
         return mended
 

@@ -70,6 +70,8 @@ class Reply:
     """`end` includes a turn that calls tools. After `length` or `refusal`, no tool call is kept."""
     usage: Usage | None
     """Tokens only; None if the server reported none."""
+    category: str = ""
+    """Of a refusal, if the server names one."""
 
 
 class ModelError(MewError):
@@ -89,6 +91,7 @@ class ModelError(MewError):
         usage: Usage | None = None,
         retry_after: float | None = None,
         status: int | None = None,
+        codes: str = "",
     ) -> None:
         super().__init__(message)
         self.kind = kind
@@ -96,6 +99,7 @@ class ModelError(MewError):
         self.usage = usage
         self.retry_after = retry_after
         self.status = status
+        self.codes = codes
         self.mended = False
 
 

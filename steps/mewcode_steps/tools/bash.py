@@ -86,6 +86,11 @@ class Bash(Tool[BashArguments]):
 
     def mended(self, given: dict[str, Any]) -> dict[str, Any]:
         mended = super().mended(given)
+        match mended.get("command"):
+            case ["bash" | "sh", "-c" | "-lc", str(script)]:
+                mended["command"] = script
+            case list(words) if all(isinstance(each, str) for each in words):
+                mended["command"] = shlex.join(words)
         # Below this, it may be too many seconds and not milliseconds.
         if isinstance(timeout := mended.get("timeout"), int | float) and timeout >= 10_000:
             mended["timeout"] = timeout / 1000

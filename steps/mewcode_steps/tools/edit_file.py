@@ -15,7 +15,7 @@ from mewcode_steps.agent.tool import ToolContext, ToolError
 from mewcode_steps.tools.file_changes import FileArguments, FileChangingTool, encode
 from mewcode_steps.tools.files import MAX_FILE_BYTES
 from mewcode_steps.tools.line_endings import restyle, to_lf, usual_ending
-from mewcode_steps.tools.lookalikes import as_typed, keeping_lookalikes, named_differences
+from mewcode_steps.tools.lookalikes import as_typed, keeping_lookalikes, named_oddities
 from mewcode_steps.tools.paths import missing, show
 from mewcode_steps.tools.results import count, shorten
 
@@ -63,9 +63,10 @@ class EditFile(FileChangingTool[EditFileArguments]):
         ):
             actual = plain[alike[0] : alike[0] + len(old)]
             if len(alike) > 1 or len(old + new) > MAX_COMPARED_CHARACTERS:
+                odd = named_oddities(actual, old) or "other spaces or quotes"
                 raise ToolError(
                     f"old_string is not in {name}. At {_name_lines(plain, iter(alike))} it looks the same, "
-                    f"but has {named_differences(actual, old)}. Quote a short text that is there only once."
+                    f"but has {odd}. Quote a short text that is there only once."
                 )
             old, new = actual, keeping_lookalikes(actual, old, new)
         if old not in plain:
@@ -137,7 +138,10 @@ def _explain_miss(text: str, old: str, secrets: Secrets) -> str:
         f"{number}\t{shorten(line, QUOTED_CHARACTERS, secrets)}"
         for number, line in enumerate(found[skipped : skipped + MAX_LINES_QUOTED], first + skipped + 1)
     )
-    return f"The nearest text{', which differs only in white space,' if only_spacing else ''} is:\n{quoted}"
+    how = ", which differs only in white space," if only_spacing else ""
+    if odd := named_oddities("".join(found), old):
+        how = f", which has {odd},"
+    return f"The nearest text{how} is:\n{quoted}"
 
 
 def _nearest(lines: list[str], wanted: list[str]) -> int | None:

@@ -2,12 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
 from mewcode.files.encodings import SAMPLE_BYTES, marked_encoding
 from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 from mewcode_steps.tools.files import open_regular
+from mewcode_steps.tools.lookalikes import with_lookalikes
 from mewcode_steps.tools.paths import SystemText, locate, missing, show
 from mewcode_steps.tools.patterns import GlobPattern
 from mewcode_steps.tools.results import count, fit, shorten
@@ -38,6 +40,18 @@ class Grep(Tool[GrepArguments]):
     arguments = GrepArguments
     read_only = True
 
+    def mended(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The usual result holds all that these options of other agents ask for."""
+        mended = {
+            name: value for name, value in super().mended(given).items() if name not in ("-n", "head_limit")
+        }
+        if mended.get("output_mode") in ("content", "files_with_matches"):
+            del mended["output_mode"]
+        for name in ("-i", "case_insensitive", "ignore_case"):
+            if mended.pop(name, None) and "pattern" in mended:
+                mended["pattern"] = f"(?i){mended['pattern']}"
+        return mended
+
     def access(self, arguments: GrepArguments, directory: Path) -> Access:
         return Access(reads=(locate(arguments.path, directory),))
 
@@ -47,15 +61,26 @@ class Grep(Tool[GrepArguments]):
             raise ToolError("The pattern has a line break, but lines are matched one at a time. Use one.")
         if not path.exists():
             raise missing(path, context)
+        lines = await self._search(path, arguments.pattern, arguments.glob, context)
+        if not lines and (wider := with_lookalikes(arguments.pattern)) != arguments.pattern:
+            lines = await self._search(path, wider, arguments.glob, context)
+            lines += (
+                ["[These have a special space or a curly quote where the pattern has a plain one.]"]
+                if lines
+                else []
+            )
+        return ToolOutput("\n".join(lines) or (NO_MATCHES if path.is_dir() else "No matches."))
+
+    async def _search(self, path: Path, pattern: str, only: str, context: ToolContext) -> list[str]:
         if path.is_dir():
             folder = path
-            glob = GlobPattern(arguments.glob, folder) if arguments.glob else None
-            names = await find_files(folder, glob, arguments.pattern, MAX_MATCHES + 1, context)
+            glob = GlobPattern(only, folder) if only else None
+            names = await find_files(folder, glob, pattern, MAX_MATCHES + 1, context)
         else:
             _check_searchable(path, context)
             folder, names = path.parent, [path.name]
         files = [name for name in names if os.path.exists(folder / name)]
-        found = await find_lines(folder, files, arguments.pattern, MAX_MATCHES + 1, context) if files else []
+        found = await find_lines(folder, files, pattern, MAX_MATCHES + 1, context) if files else []
         lines, more = fit(
             (
                 f"{show(folder / name, context)}:{line}:{shorten(text, MAX_LINE_CHARACTERS, context.secrets)}"
@@ -67,7 +92,7 @@ class Grep(Tool[GrepArguments]):
             lines.append(f"[Cut after the first {len(lines)} matches. Narrow the pattern, path or glob.]")
         if lost := len(names) - len(files):
             lines.append(f"[Not shown: {count(lost, 'matching file')}, removed or not named in UTF-8.]")
-        return ToolOutput("\n".join(lines) or (NO_MATCHES if path.is_dir() else "No matches."))
+        return lines
 
 
 def _check_searchable(path: Path, context: ToolContext) -> None:

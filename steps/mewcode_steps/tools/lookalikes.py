@@ -13,9 +13,30 @@ def as_typed(text: str) -> str:
     return text.translate(_PLAIN)
 
 
-def named_differences(actual: str, typed: str) -> str:
-    odd = dict.fromkeys(char for char, other in zip(actual, typed, strict=True) if char != other)
-    return ", ".join(f"U+{ord(char):04X} ({unicodedata.name(char).lower()})" for char in odd)
+def typed_name(name: str) -> str:
+    """Some file systems keep an accent apart from its letter."""
+    return name if name.isascii() else as_typed(unicodedata.normalize("NFC", name))
+
+
+def with_lookalikes(pattern: str) -> str:
+    """A regular expression whose spaces and quotes match their lookalikes too. One with a class is left."""
+
+    def widen(found: re.Match[str]) -> str:
+        alike = "".join(chr(code) for code, plain in _PLAIN.items() if chr(plain) == found[0])
+        return f"[{found[0]}{alike}]" if alike else found[0]
+
+    return (
+        pattern
+        if re.search(r"(?<!\\)\[|\(\?[a-z]*x", pattern)
+        else re.sub(r"\\.|\{[^}]*\}|[ '\"]", widen, pattern)
+    )
+
+
+def named_oddities(actual: str, typed: str) -> str:
+    """The characters of `actual` that cannot be seen for what they are, and that `typed` lacks."""
+    odd = (char for char in dict.fromkeys(actual) if not char.isascii() and char not in typed)
+    hidden = (char for char in odd if ord(char) in _PLAIN or unicodedata.category(char) in ("Cf", "Zs"))
+    return ", ".join(f"U+{ord(char):04X} ({unicodedata.name(char).lower()})" for char in hidden)
 
 
 def keeping_lookalikes(actual: str, typed: str, new: str) -> str:

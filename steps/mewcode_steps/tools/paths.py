@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from mewcode_steps.agent.tool import ToolContext, ToolError
-from mewcode_steps.tools.lookalikes import as_typed
+from mewcode_steps.tools.lookalikes import typed_name
 
 MAX_NAMES_COMPARED = 2000
 
@@ -30,7 +30,7 @@ SystemText = Annotated[str, AfterValidator(_check_system_text)]
 def locate(path: str, directory: Path) -> Path:
     """The one reading of a path, for `access` and `run` alike. Symlinks are left as they are."""
     place = Path(os.path.normpath(directory / os.path.expanduser(path)))
-    return _lookalike(place) if len(path) < 1024 and re.search("[ '\"]", path) else place
+    return _lookalike(place) if len(path) < 1024 and re.search("[ '\"\x80-\uffff]", path) else place
 
 
 def _lookalike(place: Path) -> Path:
@@ -39,7 +39,10 @@ def _lookalike(place: Path) -> Path:
         return place
     folder = _lookalike(place.parent)
     with suppress(OSError, ValueError):
-        if len(alike := [name for name in os.listdir(folder) if as_typed(name) == as_typed(place.name)]) == 1:
+        if (
+            len(alike := [name for name in os.listdir(folder) if typed_name(name) == typed_name(place.name)])
+            == 1
+        ):
             return folder / alike[0]
     return folder / place.name
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mewcode_steps.agent.tool import ToolError
+from mewcode_steps.tools.lookalikes import typed_name
 
 MAX_ALTERNATIVES = 256
 MAX_PATTERN_CHARACTERS = 2000
@@ -23,6 +24,8 @@ class GlobPattern:
         pattern = pattern.removeprefix("!")
         if pattern.startswith(inside := f"{str(folder).rstrip('/')}/"):
             pattern = "./" + pattern.removeprefix(inside)
+        if ",*" in pattern and "{" not in pattern:  # as in *.py,*.md
+            pattern = f"{{{pattern}}}"
         self._alternatives = [_segments(each) for each in _expand_braces(pattern)]
         extension = re.search(r"\.[A-Za-z0-9]+\Z", pattern)
         self.suffix = extension[0] if extension and not self._negated else ""
@@ -66,7 +69,7 @@ def _name_matcher(name: str) -> Callable[[str], object]:
     # fnmatch's expressions do not backtrack without bound, whatever the pattern.
     match = re.compile(fnmatch.translate(unescaped.replace("[^", "[!"))).match
     # Web frameworks have folders named like `[id]`.
-    return lambda candidate: match(candidate) or candidate == name
+    return lambda candidate: match(candidate) or match(typed_name(candidate)) or candidate == name
 
 
 def _matches(segments: list[Segment], names: list[str]) -> bool:

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from pydantic import Field
 
@@ -42,6 +42,13 @@ class ReadFile(Tool[ReadFileArguments]):
     )
     arguments = ReadFileArguments
     read_only = True
+
+    def mended(self, given: dict[str, Any]) -> dict[str, Any]:
+        mended = super().mended(given)
+        first, last = mended.get("offset", 1), mended.get("end_line")
+        if isinstance(first, int) and isinstance(last, int) and "limit" not in mended:
+            mended["limit"] = mended.pop("end_line") - max(first, 1) + 1
+        return mended
 
     def access(self, arguments: ReadFileArguments, directory: Path) -> Access:
         return Access(reads=(locate(arguments.file_path, directory),))

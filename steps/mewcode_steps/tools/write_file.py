@@ -1,6 +1,7 @@
 """WriteFile: creates a file, or replaces all of one."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,10 @@ class WriteFile(FileChangingTool[WriteFileArguments]):
 
     def mended(self, given: dict[str, Any]) -> dict[str, Any]:
         mended = super().mended(given)
-        if isinstance(mended.get("content"), dict | list) and str(mended.get("file_path")).endswith(".json"):
+        is_json = re.search(
+            r"\.(json[c5]?|ipynb|(babel|eslint|prettier|swc)rc)$", str(mended.get("file_path"))
+        )
+        if is_json and isinstance(mended.get("content"), dict | list):
             mended["content"] = json.dumps(mended["content"], indent=2, ensure_ascii=False) + "\n"
         return mended
 

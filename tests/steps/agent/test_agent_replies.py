@@ -106,6 +106,11 @@ CALL = '{"name": "ReadFile", "arguments": {"file_path": "a.txt"}}'
         (f"```json\n{CALL}\n```", "", "failed", 3),
         (f"Action:\n```json\n{CALL}\n```", "", "succeeded", 2),
         (CALL.replace("ReadFile", "get_weather"), "", "succeeded", 1),
+        (CALL.replace("ReadFile", "read_file"), "", "failed", 3),
+        (CALL, "tools: []", "failed", 3),
+        (f"<tools>{CALL}</tools>", "", "failed", 3),
+        (f"```xml\n<tool_call>\n{CALL}\n</tool_call>\n```", "", "failed", 3),
+        ('<minimax:tool_call>\n<invoke name="ReadFile">', "", "failed", 3),
         (CALL, "output: {type: object}", "succeeded", 1),
     ],
 )
@@ -163,7 +168,7 @@ async def test_bad_calls_get_results_that_read_as_failures(engine, serve):
     ]
     server = serve(Say(calls=calls), Say("Done"), protocol="chat")
     assert (await engine.run(workflow())).last_text == "Done"
-    clues = ["Did you mean 'ReadFile'?", "Invalid JSON", "file_path: Field required", "gone"]
+    clues = ["Did you mean 'ReadFile'?", "Invalid JSON", "file_path: Input should be a valid string", "gone"]
     for text, clue in zip(server.requests[1].tool_results, clues, strict=True):
         assert text.startswith("Error: ")
         assert clue in text

@@ -108,10 +108,11 @@ async def test_an_unknown_finish_reason_is_no_answer():
     def ending(reason):
         return reply_to("chat", {"choices": [{"delta": {"content": "Half"}, "finish_reason": reason}]})
 
-    assert [(await ending(each)).stop for each in ("sensitive", "model_context_window_exceeded")] == [
-        "refusal",
-        "length",
-    ]
+    assert (await ending("sensitive")).stop == "refusal"
+    half, full = {"delta": {"content": "Half"}}, {"finish_reason": "model_context_window_exceeded"}
+    with pytest.raises(ModelError) as raised:
+        await reply_to("chat", {"choices": [half]}, {"choices": [full]})
+    assert (raised.value.kind, raised.value.billed) == ("overflow", True)
     for reason in ("network_error", "something_new"):
         with pytest.raises(ModelError, match=reason):
             await ending(reason)
@@ -132,6 +133,9 @@ async def test_a_gateway_gets_no_effort_that_the_model_rejects(model):
         ("Unsupported value: 'reasoning_effort' does not support 'none' with this model.", "low"),
         ("Unrecognized request argument supplied: reasoning_effort", None),
         ('"small" does not support thinking', None),
+        ("Invalid value: 'none'. Supported values are: 'low' and 'high'.", "low"),
+        ("Reasoning is mandatory for this endpoint and cannot be disabled.", "low"),
+        ("`reasoning_effort` must be one of `low` or `default`", None),
     ],
 )
 async def test_a_refused_option_is_lowered_or_dropped_for_good(complaint, effort):
@@ -143,6 +147,30 @@ async def test_a_refused_option_is_lowered_or_dropped_for_good(complaint, effort
         await talk.send(thinking=False)
         await talk.send("More", thinking=False)
         assert raised.value.mended and talk.sent.body.get("reasoning_effort") == effort
+
+
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "max_tokens is too large: 8192. This model supports at most 4096 completion tokens.",
+        "Invalid max_tokens value, the valid range of max_tokens is [1, 4096]",
+        "max_tokens: 8192 > 4096, which is the maximum allowed number of output tokens",
+        "`max_completion_tokens` must be less than or equal to `4096`",
+    ],
+)
+async def test_a_refused_output_limit_is_lowered_for_good(engine, complaint):
+    with ModelServer(
+        "chat", in_order(HttpError(400, complaint), Say("Half", stop="length"), Say("Yes."))
+    ) as server:
+        configure(providers=[server.provider(model="glm-5", price={"input": 1, "output": 1})])
+        assert (await engine.run(ONE)).status == "succeeded"
+    assert [each.output_limit for each in server.requests] == [8192, 4096, 4096]
+
+
+async def test_a_refusal_names_its_category():
+    delta = {"stop_reason": "refusal", "stop_details": {"type": "refusal", "category": "cyber"}}
+    events = {"type": "message_delta", "delta": delta}, {"type": "message_stop"}
+    assert (await reply_to("anthropic", *events)).category == "cyber"
 
 
 async def test_what_particular_models_need():
@@ -159,15 +187,26 @@ async def test_what_particular_models_need():
         assert (
             talk.sent.body["thinking"] == {"type": "disabled"} and talk.model.info.max_output_tokens == 32_000
         )
+    assert [traits_of(each).most_output for each in ("kimi-k2.5", "glm-5", "gemini-3-pro")] == [
+        32_000,
+        64_000,
+        64_000,
+    ]
     async with talking_to("anthropic", Say("Yes.")) as talk:
         await talk.send("Go")
         assert talk.sent.body["tools"][0]["eager_input_streaming"] is True
 
 
-async def test_a_conversation_goes_on_past_too_many_large_images():
-    too_many = HttpError(
-        400, "At least one of the image dimensions exceed max allowed size for many-image requests"
-    )
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"message": "At least one of the image dimensions exceed max allowed size for many-image requests"},
+        {"message": "Too large.", "details": {"error_code": "image_dimensions_too_large"}},
+        {"message": "It failed.", "details": {"error_code": "media_processing_failed"}},
+    ],
+)
+async def test_a_conversation_goes_on_past_too_many_large_images(error):
+    too_many = Raw([json.dumps({"error": error}).encode()], "application/json", 400)
     image = Image("image/png", base64.b64encode(b"\x89PNG\r\n\x1a\n").decode())
     async with talking_to(
         "anthropic", respond=lambda r: too_many if r.images > 20 else Say("Seen."), reasoning=False

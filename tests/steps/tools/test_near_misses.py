@@ -32,12 +32,57 @@ def edit(old, new):
     [
         '<think>Perhaps {"a": 0}.</think>\n{"a": "<tool_call>{"}',
         'Here it is:\n```json\n{"a": "<tool_call>{"}\n```\nHope that helps.',
+        'Perhaps {"a": 0}.\n</think>\n\n{"a": "<tool_call>{"}',
+        '```python\nx = 1\n```\nSo:\n```json\n{"a": "<tool_call>{"}\n```',
+        'Here is the result:\n{\n  "a": "<tool_call>{"\n}',
     ],
 )
 async def test_the_answer_alone_is_used(engine, reply):
     await engine.run(JSON_PHASE, model=engine.script([reply]))
     result = await engine.result("a")
     assert result["output"] == {"a": "<tool_call>{"} and "think" not in result["text"]
+
+
+@pytest.mark.parametrize("form", ["So:\n{0}\nOr:\n{0}", "So:\n```json\n{0}\n```\n```json\n{0}\n```"])
+async def test_of_two_answers_neither_is_taken(engine, form):
+    outcome = await engine.run(JSON_PHASE, model=engine.script([form.format('{"a": 1}')] * 3))
+    assert outcome.error["kind"] == "output"
+
+
+async def test_other_agents_options_for_reading_searching_and_running(project, calling):
+    project.write("a.py", "one\nTwo\nthree\nfour\n")
+    options = {"-i": True, "-n": True, "output_mode": "content", "head_limit": 5, "glob": "*.py,*.md"}
+    said = await calling(
+        {"Grep": {"query": "two", **options}},
+        {"Read": {"path": "a.py", "start_line": 2, "end_line": 3}},
+        {"shell": {"command": ["bash", "-lc", "echo $((1 + 1))"]}},
+        {"shell": {"command": ["echo", "$HOME; x"]}},
+        {"shell": {"cmd": "echo no", "description": "Say so", "workdir": "elsewhere"}},
+    )
+    assert said[0] == "a.py:2:Two" and said[1].startswith("2\tTwo\n3\tthree\n[")
+    assert said[2:4] == ["2\n", "$HOME; x\n"]
+    assert "workdir" in said[4] and "description" not in said[4]
+
+
+async def test_searches_and_names_allow_for_characters_that_look_alike(project, calling):
+    project.write("a", "We don\u2019t ship\u00a0it\nzero\u200bwidth here\n")
+    project.write("Shot 1\u202fPM cafe\u0301.txt", "seen")
+    said = await calling(
+        {"Grep": {"pattern": "don't ship it"}},
+        {"Glob": {"pattern": "Shot 1 PM caf\u00e9*"}},
+        read("Shot 1 PM caf\u00e9.txt"),
+        read("a"),
+        edit("zerowidth here", "x"),
+    )
+    assert said[0].startswith("a:1:We") and "curly quote" in said[0]
+    assert said[1].startswith("Shot") and said[2] == "1\tseen" and "U+200B (zero width space)" in said[4]
+
+
+async def test_noise_from_a_hook_or_from_backspaces_does_not_reach_the_model(calling):
+    noisy = r"printf '\033[31m10%%\r99%%\033[0m'; exit 1"
+    configure(hooks=[{"id": "lint", "event": "post_tool_use", "command": noisy}])
+    [said] = await calling(bash(r"printf '10%%\b\b\b42%%'"))
+    assert said.startswith("42%") and "99%" in said and "10%" not in said and "\x1b" not in said
 
 
 async def test_a_call_written_as_text_is_never_an_answer(engine):

@@ -7,7 +7,7 @@ from typing import Any
 
 from mewcode_steps.agent.agent import Agent, Feature, Section
 from mewcode_steps.agent.order import Order
-from mewcode_steps.agent.tool import Tool, ToolError
+from mewcode_steps.agent.tool import REMARKS, Tool, ToolError
 from mewcode_steps.agent.toolbox import CALL_TOOL, TOOL_SEARCH, declared
 from mewcode_steps.models.messages import Block, Text, ToolCall
 from mewcode_steps.models.tokens import cut_to_tokens, estimate_tokens
@@ -122,7 +122,7 @@ def unwrap(requested: ToolCall) -> ToolCall:
     except (ValueError, RecursionError):
         given = None
     name = given.get("name") if isinstance(given, dict) else None
-    if not isinstance(name, str) or name == CALL_TOOL or given.keys() - {"name", "arguments"}:
+    if not isinstance(name, str) or name == CALL_TOOL or given.keys() - {"name", "arguments", *REMARKS}:
         raise ToolError(
             f'{CALL_TOOL} was not run. Give it {{"name": "TOOL", "arguments": {{...}}}} and nothing else, '
             f"with a name that {TOOL_SEARCH} showed."

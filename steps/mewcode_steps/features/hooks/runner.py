@@ -26,6 +26,7 @@ from mewcode.expressions.templates import BareTemplate
 from mewcode.journal.keys import join
 from mewcode.journal.records import INTENT, RESULT
 from mewcode.journal.store import Record
+from mewcode.process.terminal import without_noise
 from mewcode.spec.phase import kind_named
 from mewcode.workspace.acts import Act
 from mewcode_steps.features.hooks.keys import ONCE, ROOT
@@ -74,9 +75,10 @@ async def _command(firing: HookFiring) -> str:
             max_output=MAX_OUTPUT,
             merge_stderr=True,
         )
+    said = without_noise(done.stdout).strip()
     if done.exit_code:
-        raise HookFailed(f"The command exited with {done.exit_code}.\n{done.stdout.strip()}".strip())
-    return done.stdout.strip()
+        raise HookFailed(f"The command exited with {done.exit_code}.\n{said}".strip())
+    return said
 
 
 def _acting(firing: HookFiring) -> AbstractAsyncContextManager[None]:

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ConfigDict
 
 from mewcode.expressions.effort import bounded
-from mewcode_steps.agent.tool import Tool, ToolArguments, ToolContext, ToolError, ToolOutput
+from mewcode_steps.agent.tool import REMARKS, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 from mewcode_steps.features.mcp.errors import OutcomeUnknown
 from mewcode_steps.features.mcp.names import is_set_read_only
 from mewcode_steps.features.mcp.results import tool_output
@@ -51,9 +51,15 @@ class ServerTool(Tool[AnyArguments]):
 
     def parse(self, text: str) -> AnyArguments:
         arguments = super().parse(text)
-        if faults := self._faults(arguments.model_extra or {}):
+        if not self._faults(given := arguments.model_extra or {}):
+            return arguments
+        declared, required = self._schema.get("properties") or {}, self._schema.get("required") or ()
+        idle = {name for name, value in given.items() if value is None and name not in required}
+        idle |= {name for name in REMARKS if name not in declared}
+        meant = {name: value for name, value in given.items() if name not in idle}
+        if faults := self._faults(meant):
             raise self.wrong_arguments(faults)
-        return arguments
+        return AnyArguments.model_validate(meant)
 
     def _faults(self, values: dict[str, Any]) -> list[tuple[Sequence[object], str]]:
         from jsonschema import Draft202012Validator, validators

@@ -151,6 +151,7 @@ class _MessageReader(Reader):
                 self._counts = event["message"].get("usage") or {}
             case "message_delta":
                 self._reason = event["delta"].get("stop_reason") or self._reason
+                self.category = (event["delta"].get("stop_details") or {}).get("category") or self.category
                 if event.get("usage"):
                     self._count(event["usage"])
             case "message_stop":

@@ -86,6 +86,7 @@ def reported(endpoint: Endpoint, status: int | None, body: Any, headers: Mapping
         billed=status in _GATEWAY_TIMEOUTS,
         retry_after=retry_after(headers),
         status=status,
+        codes=" ".join(codes),
     )
 
 

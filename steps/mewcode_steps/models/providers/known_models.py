@@ -59,6 +59,7 @@ _ROWS: list[tuple[str, float, dict[str, Any]]] = [
     ("deepseek-(v[4-9]|r)", 0, {"output": 32_000, "most_output": 32_000}),
     (r"kimi-k(2-(\d\b|thinking)|[3-9])", 0, {"output": 32_000, "most_output": 32_000}),
     ("gemini", 0, {"maker": "google"}),
+    ("gemini-(2-5|[3-9])|glm-(4-[5-9]|[5-9])", 0, {"most_output": 64_000}),
 ]
 SHORT_NAMES = {
     "opus": "anthropic/claude-opus-5-6",

@@ -25,7 +25,6 @@ _STOPS: dict[str, Stop] = {
     "length": "length",
     "max_tokens": "length",
     "model_length": "length",
-    "model_context_window_exceeded": "length",
     **dict.fromkeys(("content_filter", "sensitive", "safety", "refusal"), "refusal"),
     **dict.fromkeys(("stop", "tool_calls", "function_call", "end_turn", "tool_use", "stop_sequence"), "end"),
     **dict.fromkeys(("eos", "eos_token", "end", "tool_call"), "end"),

@@ -52,6 +52,7 @@ _STALE_REASONING = re.compile(
 _BAD_IMAGES = re.compile(
     r"image.dimensions|many-image|could not process image|media.processing.failed", re.IGNORECASE
 )
+_MOST_OUTPUT = re.compile(r"max_\w*tokens\b.{0,80}?(?:at most|\[1,| >|or equal to) ?`?(\d{3,})")
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
@@ -274,6 +275,7 @@ class RemoteModel(ServedModel):
                     started = True
                     wait = CLOSE_WAIT if reader.exhausted else USAGE_WAIT if reader.stop else idle
                     deadline.reschedule(clock() + min(wait, idle))
+                    reader.has_output |= bool(reader.deltas)
                     for kind, text in reader.deltas:
                         on_delta(kind, well_formed(text))
                     reader.deltas.clear()
@@ -294,7 +296,7 @@ class RemoteModel(ServedModel):
             reader.stop = None
             error = reported(self.endpoint, None, stopped.error, {})
             # OpenAI opens a stream before it checks the input's size or the account's credit.
-            error.billed = started and error.kind not in ("overflow", "quota", "auth")
+            error.billed = started and (reader.has_output or error.kind not in ("overflow", "quota", "auth"))
             raise error from None
         except _MALFORMED:
             reader.stop = None
@@ -316,8 +318,14 @@ class RemoteModel(ServedModel):
             return False
         if _STALE_REASONING.search(str(error)):
             return withhold_reasoning(request.messages, self.info.identity)
-        if _BAD_IMAGES.search(str(error)):
+        if _BAD_IMAGES.search(f"{error.codes} {error}"):
             return withhold_images(request.messages, self.info.identity)
+        if (found := _MOST_OUTPUT.search(str(error))) and (most := int(found[1])) < request.max_output_tokens:
+            usual = min(most, self.info.max_output_tokens)
+            self.info = replace(
+                self.info, max_output_tokens=usual, output_ceiling=min(most, self.info.output_ceiling)
+            )
+            return True
         if "/v1/responses" in str(error) and self._may_switch:
             self._set_up(self._provider.model_copy(update={"api": "responses"}))
             return True

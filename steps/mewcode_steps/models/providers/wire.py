@@ -22,7 +22,7 @@ _PREFIXES_KEPT = 512
 
 _NOT_TAKEN = re.compile(
     r"(?i)unsupported|not support|unknown (param|field|name)|unrecognized|extra inputs"
-    r"|not (allowed|permitted)"
+    r"|not (allowed|permitted)|invalid value|must be one of|cannot be disabled"
 )
 # By each option that a request can do without, how servers name it.
 _OPTIONAL = {
@@ -60,6 +60,9 @@ class Reader(ABC):
         """Set only once the counts are final."""
         self.reports_limit = True
         """Whether the server says so when the output limit cuts a reply."""
+        self.has_output = False
+        self.category = ""
+        """Of a refusal."""
         self.deltas: list[tuple[Channel, str]] = []
 
     @abstractmethod
@@ -90,7 +93,7 @@ class Reader(ABC):
                 kept.append(block)
             elif block.text:
                 kept.append(replace(block, text=well_formed(block.text)))
-        return Reply(tuple(kept), stop, self.usage)
+        return Reply(tuple(kept), stop, self.usage, self.category)
 
 
 class Wire(ABC):
@@ -125,7 +128,8 @@ class Wire(ABC):
         if not _NOT_TAKEN.search(complaint):
             return False
         for effort in self._offered & _INSTEAD.keys():
-            if re.search(rf"(?i)(value:?|support|effort) \W?{effort}\b", complaint):
+            is_named = re.search(rf"(?i)(value:?|support|effort) \W?{effort}\b", complaint)
+            if is_named or (effort == "none" and "cannot be disabled" in complaint):
                 self._refused.add(effort)
                 return True
         named = {name for name in self._offered & _OPTIONAL.keys() if re.search(_OPTIONAL[name], complaint)}

@@ -57,6 +57,15 @@ async def test_arguments_are_checked_against_the_schema_before_the_call(agent, s
     assert (odd, small.noted("calls")) == ("ran odd", ["odd"])
 
 
+async def test_a_null_and_a_remark_that_the_schema_refuses_are_left_out(agent, small):
+    strict = {"type": "object", "properties": {"limit": {"type": "integer"}}, "additionalProperties": False}
+    configure(mcp_servers=[small("small", {"name": "odd", "inputSchema": strict})])
+    ran, refused = await agent(
+        ("mcp__small__odd", {"limit": None, "description": "Look"}), ("mcp__small__odd", {"other": 1})
+    )
+    assert ran == "ran odd" and "was not run" in refused
+
+
 async def test_one_malformed_tool_does_not_hide_the_others(agent, small):
     untyped = {"name": "untyped", "inputSchema": {"oneOf": [{"required": ["a"]}, {"required": ["b"]}]}}
     nulls = {"name": "nulls", "inputSchema": {"properties": None, "required": None}, "outputSchema": 3}
