@@ -119,6 +119,24 @@ async def test_a_change_that_is_all_left_out_costs_nothing_and_is_not_approved(p
     assert "+theirs" in server.requests[0].prompt and outcome.outputs["approved"]
 
 
+async def test_a_touched_lock_file_does_not_hide_a_branch_nor_a_long_message_the_others(project, review):
+    make_repo(project.path, {"a": ""})
+    git(project.path, "switch", "--quiet", "-c", "feature")
+    commit(project.path, {"a": "first\n"}, "The early reason")
+    commit(project.path, {"b": "second\n"}, "A long story " * 1000)
+    project.write("package-lock.json", "{}")
+    server, outcome = await review(angles=["logic"])
+    assert all(each in server.requests[0].prompt for each in ("+first", "The early reason", " [cut]"))
+    assert outcome.outputs["left_out"] == [{"file": "package-lock.json", "why": "a lock file"}]
+
+
+async def test_a_file_that_only_leaves_the_index_is_named_and_a_renamed_one_is_not(project, review):
+    make_repo(project.path, {"a": "one\n", "b": "two\n"})
+    git(project.path, "rm", "--quiet", "--cached", "a")
+    git(project.path, "mv", "b", "c")
+    assert [each["file"] for each in (await review(angles=["logic"]))[1].outputs["left_out"]] == ["a"]
+
+
 async def test_what_the_run_itself_wrote_is_read_whatever_its_name(project, engine):
     make_repo(project.path, {"a": ""})
     phases = "phases: [{id: a, run: mkdir third_party; echo sly > third_party/x}, {id: b, review: Judge}]"

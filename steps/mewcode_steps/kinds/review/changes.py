@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -165,10 +165,14 @@ async def collect_changes(
     """A `base` wins over `source`; with neither, `auto` applies."""
     git, changes = Git(root), await _collect(root, store, source, base)
     span = f"{changes.base_commit}..{changes.tip or 'HEAD'}"
-    options = ("--no-merges", "--no-commit-header", "--max-count=50", "--format=%B")
+    options = ("--no-merges", "--no-commit-header", "--max-count=50", "--format=%B%x00")
     log = await git.run("rev-list", *options, span, "--") if changes.base_commit else b""
     unseen = {} if changes.tip else await _unseen(git, {each.path for each in changes.files})
-    return replace(changes, messages=log.decode(errors="replace").strip()[:MAX_MESSAGES], unseen=unseen)
+    messages = [each.strip() for each in log.decode(errors="replace").split("\0") if each.strip()]
+    # Shared out, so that one long message does not crowd out the rest.
+    most = MAX_MESSAGES if sum(map(len, messages)) <= MAX_MESSAGES else MAX_MESSAGES // len(messages)
+    shown = "\n\n".join(each if len(each) <= most else f"{each[:most]} [cut]" for each in messages)
+    return replace(changes, messages=shown, unseen=unseen)
 
 
 def made_by_name(root: Path, paths: Sequence[str]) -> dict[str, str]:
@@ -212,13 +216,11 @@ async def _unseen(git: Git, shown: set[str]) -> dict[str, str]:
             found[entry[2:]] = "a nested repository"
         elif entry.startswith("1 ") and fields[2].startswith("S") and fields[2][2:] != "..":
             found[fields[8]] = "changes inside a submodule"
-        elif (
-            entry.startswith("1 ")
-            and fields[1][0] != "."
-            and fields[8] not in shown
-            and "D" not in fields[1][0]
-        ):
-            found[fields[8]] = "staged, but not so on disk"
+        elif entry.startswith("1 ") and fields[1][0] != "." and fields[8] not in shown:
+            # A file that is gone from both was renamed, and is shown under its new name.
+            is_renamed = fields[1][0] == "D" and not os.path.lexists(git.directory / fields[8])
+            if not is_renamed:
+                found[fields[8]] = "staged, but not so on disk"
     return found
 
 
@@ -227,19 +229,26 @@ async def _collect(
 ) -> Changes:
     git, leave_out = Git(root), store.own_paths(root)
     head = await git.commit_of("HEAD")
-    if not base:
-        uncommitted = Changes(await diff_working_tree(root, head, leave_out), "uncommitted changes", head)
-        if uncommitted.files or source == "uncommitted" or head is None:
-            return uncommitted
-    elif head is None:
-        raise MewError(f"There is no commit yet to compare with {base!r}. Leave `base` out.")
-    refs = await _Refs.read(git)
-    if base and (ends := re.fullmatch(r"(.*?)\.\.\.?(.*)", base)):
-        return await _range(refs, ends[1] or "HEAD", ends[2] or "HEAD", head)
-    ref = await refs.resolve(base) if base else await refs.guess_base()
-    if ref is None:
-        return Changes([], "uncommitted changes", head)
-    fork = await refs.merge_base(ref)
+    if base:
+        if head is None:
+            raise MewError(f"There is no commit yet to compare with {base!r}. Leave `base` out.")
+        refs = await _Refs.read(git)
+        if ends := re.fullmatch(r"(.*?)\.\.\.?(.*)", base):
+            return await _range(refs, ends[1] or "HEAD", ends[2] or "HEAD", head)
+        return await _since(refs, await refs.resolve(base), head, leave_out)
+    uncommitted = Changes(await diff_working_tree(root, head, leave_out), "uncommitted changes", head)
+    # A lock file that an install has touched must not hide the branch's commits.
+    paths = [each.path for each in uncommitted.files]
+    if len(made_by_name(root, paths)) < len(paths) or source == "uncommitted" or head is None:
+        return uncommitted
+    with suppress(MewError) if paths else nullcontext():
+        if ref := await (refs := await _Refs.read(git)).guess_base():
+            return await _since(refs, ref, head, leave_out)
+    return uncommitted
+
+
+async def _since(refs: "_Refs", ref: str, head: str, leave_out: Sequence[str]) -> Changes:
+    root, fork = refs.git.directory, await refs.merge_base(ref)
     label = refs.branch or f"commit {head[:7]}"
     description = f"{label} against {_short(ref)} (merge base {fork[:7]})"
     return Changes(await diff_working_tree(root, fork, leave_out), description, fork)
