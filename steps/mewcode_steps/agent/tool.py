@@ -222,7 +222,7 @@ class Tool(ABC, Generic[ArgumentsT]):
         return ""
 
     async def preview(self, arguments: ArgumentsT, context: ToolContext) -> Preview:
-        """Comes again on resume, and must then say the same."""
+        """Comes again on resume, and must then say the same. A `ToolError` ends the call unasked."""
         raise NotImplementedError
 
     @abstractmethod

@@ -176,7 +176,10 @@ class PermissionGate(Feature):
     async def before_tool(self, call: Call) -> ToolOutput | None:
         decision = self._decide(call)
         if call.tool.previews and decision.verdict != "deny":
-            preview = await call.tool.preview(call.arguments, tool_context(self.agent, call))
+            try:
+                preview = await call.tool.preview(call.arguments, tool_context(self.agent, call))
+            except ToolError as error:
+                return ToolOutput(f"Error: {error}", is_error=True)
             call = replace(call, preview=preview)
             if not preview.diff:
                 decision = Decision("allow", "read-only", "This call changes nothing.")

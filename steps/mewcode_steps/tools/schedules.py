@@ -1,5 +1,6 @@
 """CronCreate, CronList, CronDelete and ScheduleWakeup."""
 
+import json
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +11,7 @@ from pydantic import Field
 from mewcode.base.errors import suggest
 from mewcode.base.units import format_duration, format_time
 from mewcode_steps.agent.permissions import Limits, Mode
-from mewcode_steps.agent.tool import Access, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
+from mewcode_steps.agent.tool import Access, Preview, Tool, ToolArguments, ToolContext, ToolError, ToolOutput
 
 if TYPE_CHECKING:
     from mewcode.engine.context import Context
@@ -64,6 +65,16 @@ def _mode_for(wanted: Mode | None, context: ToolContext) -> Mode | None:
     return own
 
 
+def _powers(given: Mode | None, workflow: str, context: ToolContext) -> str:
+    mode = given or _phase(context).run.config.settings.permission_mode
+    said = f"It runs in the mode {mode}" if given else f"It runs in the configured mode, now {mode}"
+    if mode == "default" and not given and workflow != "prompt":
+        return f"{said}, in which a workflow's `execute` phases edit files unasked."
+    if mode in ("plan", "default"):
+        return f"{said}, so it cannot edit files unless an allow rule or the workflow lets it."
+    return f"{said}, so it can edit files."
+
+
 class CronCreateArguments(ToolArguments):
     name: str = Field(description="Letters, digits and '-'.")
     cron: str = Field(description="Five fields, in the machine's time zone.")
@@ -85,12 +96,16 @@ class CronCreate(Tool[CronCreateArguments]):
     arguments = CronCreateArguments
     general_only = True
     deferred = True
+    previews = True
 
     def access(self, arguments: CronCreateArguments, directory: Path) -> Access:
         return Access(outlasts_run=True)
 
-    def describe(self, arguments: CronCreateArguments) -> str:
-        return f"{arguments.name}, in the mode {arguments.permission_mode or 'that is configured'}"
+    async def preview(self, arguments: CronCreateArguments, context: ToolContext) -> Preview:
+        mode = _mode_for(arguments.permission_mode, context)
+        terms = arguments.model_dump(exclude={"permission_mode"})
+        lines = [f"+{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in terms.items()]
+        return Preview("Add a schedule", "\n".join([*lines, _powers(mode, arguments.workflow, context)]))
 
     async def run(self, arguments: CronCreateArguments, context: ToolContext) -> ToolOutput:
         from mewcode.scheduler.schedule_file import schedule_from
@@ -124,10 +139,8 @@ class CronCreate(Tool[CronCreateArguments]):
 
     def _added(self, schedule: "Registered", context: ToolContext) -> ToolOutput:
         phase = _phase(context)
-        said = f"{_describe(schedule)}."
-        mode = schedule.schedule.permission_mode or phase.run.config.settings.permission_mode
-        if Path(schedule.workflow).stem == "prompt" and mode in ("plan", "default"):
-            said += " It cannot edit files, unless an allow rule lets it."
+        powers = _powers(schedule.schedule.permission_mode, Path(schedule.workflow).stem, context)
+        said = f"{_describe(schedule)}. {powers}"
         phase.run.notify(phase.key, "warning", f"The agent added a schedule. {said}", once=True)
         return ToolOutput(f"Added. {said} It fires only while a scheduler runs: `mewcode schedule install`.")
 

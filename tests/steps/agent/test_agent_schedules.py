@@ -79,4 +79,15 @@ async def test_a_schedule_gets_no_wider_a_mode_than_its_creator(engine, project,
 async def test_the_approval_names_the_mode(engine):
     create = {"CronCreate": NIGHTLY | {"permission_mode": "acceptEdits"}}
     outcome, _ = await call(engine, create, permissions="{on_ask: park}", permission_mode="acceptEdits")
-    assert "CronCreate(tidy, in the mode acceptEdits)" in outcome.waiting[0]["text"]
+    assert "in the mode acceptEdits, so it can edit files" in outcome.waiting[0]["text"]
+    assert '"prompt": "Tidy up."' in outcome.waiting[0]["text"]
+    outcome, _ = await call(
+        engine, {"CronCreate": NIGHTLY | {"workflow": "simplify"}}, permissions="{on_ask: park}"
+    )
+    assert "now default, in which a workflow's `execute` phases edit files" in outcome.waiting[0]["text"]
+
+
+async def test_nobody_is_asked_about_a_mode_that_would_be_refused(engine):
+    create = {"CronCreate": NIGHTLY | {"permission_mode": "acceptEdits"}}
+    outcome, [result] = await call(engine, create, permissions="{on_ask: park}")
+    assert not outcome.waiting and "cannot give a schedule acceptEdits" in result
