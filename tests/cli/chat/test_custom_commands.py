@@ -181,4 +181,18 @@ def test_a_header_or_a_mention_that_cannot_be_used_costs_only_a_warning(project)
     project.write("../outside.txt", "private")
     project.write(".mewcode/commands/hi.md", "---\nallowed-tools: {Bash: true}\n---\nMind @../outside.txt")
     done = project.run("-p", "/hi", "--model", f"script:{project.write('replies.yaml', '[Hello]')}")
-    assert done.stdout == "Hello\n" and "are ignored" in done.stderr and "Cannot attach" in done.stderr
+    assert (
+        done.stdout == "Hello\n"
+        and "allowed-tools is ignored" in done.stderr
+        and "Cannot attach" in done.stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("header", "allowed"), [("allowed-tools: []", []), ("allowed-tools: Read\nmodel: [a, b]", ["ReadFile"])]
+)
+def test_a_limit_on_tools_holds_when_it_is_empty_or_stands_beside_a_fault(project, header, allowed):
+    command = read_command(project.write("look.md", f"---\n{header}\n---\nLook."), "look")
+    assert command.limit["allowed"] == allowed and ("model is ignored" in str(command.warnings)) == bool(
+        allowed
+    )

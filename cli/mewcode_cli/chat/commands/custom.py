@@ -100,25 +100,35 @@ def read_command(file: Path, name: str) -> CommandFile:
         raise fault(file, "has no prompt. Write it below the front matter")
     if not isinstance(written := document.data or {}, dict):
         raise fault(file, "its front matter is not a list of `key: value` lines")
-    given = {re.sub(r"[-_\s]", "", str(key)).lower(): key for key, value in written.items() if value}
+    given = {
+        re.sub(r"[-_\s]", "", str(key)).lower(): key for key, value in written.items() if value or value == []
+    }
     document.data = {key: written[given[bare]] for bare, key in _KEYS.items() if bare in given}
     for key in document.data:
         document.root.children[key] = document.place((given[key.replace("-", "")],))
     ignored = tuple(str(given[bare]) for bare in _FOR_SKILLS if bare in given)
-    try:
-        header = validate_document(_Header, document)
-        allowed, _, warnings = read_grants(header.allowed_tools or [])
-        disallowed, _ = read_rules(header.disallowed_tools)
-    except (InvalidFile, ValueError) as error:
-        # Its prompt is still good, and permissions still judge each call.
-        document.data = {key: value for key, value in document.data.items() if key in _ABOUT}
-        header, allowed, disallowed = validate_document(_Header, document), (), ()
-        warnings = [f"its model and lists of tools are ignored, as they cannot be read: {error}"]
+    readable, faults = {}, []
+    for key, value in document.data.items():
+        document.data = {key: value}
+        try:
+            alone = validate_document(_Header, document)
+            read_grants(alone.allowed_tools or [])
+            read_rules(alone.disallowed_tools)
+            readable[key] = value
+        except (InvalidFile, ValueError) as error:
+            if key in _ABOUT:
+                raise
+            # Its prompt is still good, and permissions still judge each call.
+            faults.append(f"its {key} is ignored, as it cannot be read: {error}")
+    document.data = readable
+    header = validate_document(_Header, document)
+    allowed, _, warnings = read_grants(header.allowed_tools or [])
+    disallowed, _ = read_rules(header.disallowed_tools)
     description = header.description.strip() or body.partition("\n")[0].lstrip("# ")[:100]
     limit = Limit(
         kind="command",
         skill=f"/{name}",
-        allowed=list(allowed) if header.allowed_tools else None,
+        allowed=None if header.allowed_tools is None else list(allowed),
         disallowed=list(disallowed),
     )
     return CommandFile(
@@ -128,9 +138,9 @@ def read_command(file: Path, name: str) -> CommandFile:
         _one_line(header.argument_hint),
         body,
         ignored,
-        limit if header.allowed_tools or disallowed else None,
+        limit if header.allowed_tools is not None or disallowed else None,
         OTHER_MODELS.get(header.model.lower(), header.model),
-        tuple(warnings),
+        (*faults, *warnings),
     )
 
 
