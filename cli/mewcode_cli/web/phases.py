@@ -60,7 +60,7 @@ def run_phases(definition: Definition | None, history: History) -> list[Row]:
         if row["kind"] in _GROUPS:
             owner = rows[row["parent"]]["status"] if row["parent"] else history.entry.status
             row |= _summed(children[path], owner) | {"usage": history.spending.spent(path).public()}
-            row |= _of_round(row, children[path], history) if row["kind"] != "finally" else {}
+            row |= _of_round(row, children, history) if row["kind"] != "finally" else {}
     return list(_depth_first(children, ""))
 
 
@@ -151,7 +151,7 @@ def _summed(members: Sequence[Row], owner_status: str) -> Row:
     return summed
 
 
-def _of_round(row: Row, members: Sequence[Row], history: History) -> Row:
+def _of_round(row: Row, children: dict[str, list[Row]], history: History) -> Row:
     """A round whose phases were allowed to go on may still have come to nothing."""
     names, ending = history.get(ITEMS, row["parent"]), history.get(PHASE, row["parent"])
     result, order = ending.data["result"] if ending else {}, row["order"]
@@ -166,9 +166,16 @@ def _of_round(row: Row, members: Sequence[Row], history: History) -> Row:
     if is_unkept or was_rolled_back(history, row["path"]):
         return about | {"status": "rolled_back"}
     is_the_goal = result.get("reason") == "until" and result["iterations"] == order + 1
-    failed_check = any(each["kind"] in ("run", "check") and each["status"] == "failed" for each in members)
-    return about | (
-        {"status": "failed"} if row["kind"] == "iteration" and failed_check and not is_the_goal else {}
+    has_failed = row["kind"] == "iteration" and not is_the_goal and _failed_check(children, row["path"])
+    return about | ({"status": "failed"} if has_failed else {})
+
+
+def _failed_check(children: dict[str, list[Row]], parent: str) -> bool:
+    """An inner loop answers for its own rounds."""
+    return any(
+        (row["kind"] in ("run", "check") and row["status"] == "failed")
+        or (row["kind"] != "iteration" and _failed_check(children, row["path"]))
+        for row in children.get(parent, ())
     )
 
 

@@ -2,16 +2,19 @@
 
 import math
 import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from mewcode.base import paths
-from mewcode.base.errors import UsageError
+from mewcode.base.errors import MewError, UsageError
 from mewcode.config.loader import load_config
 from mewcode.engine.authorship import AUTHORS, OPENED, without_others
-from mewcode.engine.records import AUTHORSHIP, EDIT, SAVED_COPY
+from mewcode.engine.records import AUTHORSHIP, BRANCH, EDIT, SAVED_COPY
 from mewcode.engine.replacements import SAVED, replace_files
 from mewcode.engine.run import Host, Run, remote
 from mewcode.engine.stretches import spans, stretches_under
@@ -76,17 +79,38 @@ async def _latest(home: Path, history: History, root: Path, store: SnapshotStore
     return last._replace(tree=await with_changes(store, last.tree, own)).stored()
 
 
+async def _ends_of_branches(
+    home: Path, history: History, root: Path, store: SnapshotStore
+) -> dict[str, tuple[Any, Any]]:
+    """By workspace, of the isolated branches that are at work, or were when the run was killed."""
+    found = {}
+    for branch in history.under("", BRANCH) if history.entry.status in ("running", "interrupted") else ():
+        made = (each for each in history.under(branch.key, INTENT) if "source" in each.data)
+        for name in [each.data["name"] for each in made][-1:]:
+            worktree = Worktree(worktrees_folder(home, history.entry.id) / name, store, root, None)
+            with suppress(MewError):  # It is removed as soon as its work is done.
+                if worktree.is_ready:
+                    found[branch.key] = worktree.layout.start, (await worktree.take()).stored()
+    return found
+
+
 async def ends_of_phase(
-    store: SnapshotStore, history: History, key: str, latest: Any = None
+    store: SnapshotStore, history: History, key: str, latest: Mapping[str, Any] = MappingProxyType({})
 ) -> tuple[Any, Any]:
-    """Spans the phase's children, and the merges and rollbacks in it, but no other workspace."""
+    """Spans the phase's children, and the merges and rollbacks in it, but no other workspace.
+
+    `latest` has the present files by workspace, for a phase that has not ended.
+    """
     start = history.get(START, key)
     own = start.data.get("workspace", "") if start else ""
     steps = [
         each for each in stretches_under(history, key, start.seq if start else 0) if each.workspace == own
     ]
     pairs = [
-        (Snapshot(*before), Snapshot(*(after or (before if own else latest or latest_files(history)))))
+        (
+            Snapshot(*before),
+            Snapshot(*(after or latest.get(own) or (before if own else latest_files(history)))),
+        )
         for before, after in spans(history, steps)
     ]
     if not pairs:
@@ -105,16 +129,23 @@ async def patch_of(home: Path, history: History, key: str = "", *, stat: bool = 
         return await _patch_of_edits(history, key, options)
     root, store = await _open_store(home, history)
     async with store.in_use():
-        before, after = (
-            await ends_of_phase(store, history, key, await _latest(home, history, root, store))
-            if key
-            else await _ends_of_run(home, history, root, store)
-        )
-        if not before:
-            return b""
-        old = Snapshot(*before)
-        tree = await with_changes(store, old.tree, await true_changes(store, root, old, Snapshot(*after)))
-        return await store.compare(old, Snapshot(tree, None), *options)
+        branches = await _ends_of_branches(home, history, root, store)
+        if key:
+            latest = {name: after for name, (_, after) in branches.items()}
+            own = await ends_of_phase(
+                store, history, key, latest | {"": await _latest(home, history, root, store)}
+            )
+        else:
+            own = await _ends_of_run(home, history, root, store)
+        patch = b""
+        for before, after in (own, *(ends for name, ends in branches.items() if is_within(name, key))):
+            if before:
+                old = Snapshot(*before)
+                tree = await with_changes(
+                    store, old.tree, await true_changes(store, root, old, Snapshot(*after))
+                )
+                patch += await store.compare(old, Snapshot(tree, None), *options)
+        return patch
 
 
 async def _patch_of_edits(history: History, key: str, options: tuple[str, ...]) -> bytes:

@@ -60,7 +60,7 @@ def test_a_double_click_approves_one_call_and_each_is_shown_whole(project, visit
             }""",
             arg=first,
         )
-        expect(page.get_by_text("The answer is taken: yes")).to_be_visible()
+        expect(page.get_by_text(re.compile("^Allow .* · The answer is taken: yes"))).to_be_visible()
         expect(page.locator(".settling")).to_have_count(0)
         assert len(server.run_when("one", "waiting")["questions"]) == 1
         assert (project.path / "the_end").exists() != ("b = 3" in project.read("a.py"))
@@ -123,10 +123,15 @@ def test_the_graph_shows_what_came_to_nothing(project, visit):
     make_repo(project.path, {"a": ""})
     tried = {"max": 3, "keep_if": "iteration != 2", "phases": [{"id": "add", "run": "echo x >> a"}]}
     in_vain = {"max": 2, "phases": [{"id": "tests", "run": "false", "allow_failure": True}]}
+    nested = {
+        "max": 2,
+        "phases": [{"id": "both", "parallel": [{"id": "lint", "run": "false", "allow_failure": True}]}],
+    }
     each = {"items": ["north", "south"], "phases": [{"id": "greet", "run": "echo hello"}]}
     phases = [
         {"id": "tried", "loop": tried},
         {"id": "in_vain", "loop": in_vain},
+        {"id": "nested", "loop": nested},
         {"id": "unneeded", "if": "false", "call": "review"},
         {"id": "each", "for_each": each},
         {"id": "early", "stop": "Enough."},
@@ -139,6 +144,7 @@ def test_the_graph_shows_what_came_to_nothing(project, visit):
         expect(node(page, "tried")).to_contain_text("1 rolled back")
         expect(button(page, "2: rolled back")).to_be_visible()
         expect(page.locator(".box.bad > [data-key=in_vain]")).to_contain_text("2 failed")
+        expect(page.locator(".box.bad > [data-key=nested]")).to_contain_text("2 failed")
         expect(node(page, "unneeded")).to_contain_text("skipped")
         expect(page.locator(".node", has_text="pending")).to_have_count(0)
         expect(node(page, "late")).to_contain_text("not reached")
@@ -174,6 +180,16 @@ def test_a_resume_says_what_it_pays_for_again_and_keeps_the_attempt(project, vis
         page.get_by_role("tab", name="Timeline").click()
         expect(page.get_by_role("tree")).to_contain_text("Second.")
         expect(page.get_by_role("tree")).not_to_contain_text("First.")
+
+
+def test_a_resume_asks_before_it_repeats_a_loop_of_commands(project, visit):
+    rounds = {"until": "false", "max": 2, "phases": [{"id": "mark", "run": "echo x >> rounds"}]}
+    project.run(*arguments(project, [{"id": "again", "loop": rounds}]), expect=1)
+    with Server(project) as server:
+        page = open_run(visit, server)
+        button(page, "Resume").click()
+        expect(page.locator("dialog")).to_contain_text("raise its max")
+        assert len(project.lines("rounds")) == 2
 
 
 def test_a_wait_says_until_when_and_a_question_who_answered(project, visit):

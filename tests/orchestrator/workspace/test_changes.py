@@ -1,3 +1,5 @@
+import asyncio
+import json
 import os
 import pty
 import re
@@ -131,3 +133,19 @@ async def test_a_group_shows_what_it_merged_and_a_rollback_can_be_taken_back(eng
     )
     project.run(*notice.partition(": mewcode ")[2].split())
     assert project.read("a") == "3\n"
+
+
+async def test_an_isolated_branch_shows_its_files_before_it_is_merged(engine, project, tmp_path):
+    make_repo(project.path, {"a": ""})
+    write = {"id": "write", "run": f"echo x > new; touch {tmp_path}/held; sleep 60"}
+    each = {"id": "each", "for_each": {"items": [1], "isolate": True, "phases": [write]}}
+    session = asyncio.create_task(engine.run(json.dumps({"phases": [each]}), run_id="one"))
+    async with asyncio.timeout(30):
+        while not (tmp_path / "held").exists():
+            await asyncio.sleep(0.01)
+    engine.run_id = "one"
+    history = await engine.history()
+    patches = [await patch_of(paths.home(), history, key) for key in ("", "each", "each/0/write")]
+    engine.interrupt.set()
+    await session
+    assert list(map(names_in, patches)) == [["new"]] * 3

@@ -30,7 +30,8 @@ async function resume(run, source, act) {
   const plan = await source.resumePlan(false);
   const repays = plan.phases.some((phase) => phase.action === "rerun" && tokensOf(phase.usage));
   const isSpent = run.status === "out_of_budget";
-  if (!(isSpent || plan.is_outdated || (repays && run.status === "failed"))) return act("resume");
+  const isAtLimit = ["max", "stall", "max_turns", "budget"].includes(run.error?.kind) && !isSpent;
+  if (!(isSpent || isAtLimit || plan.is_outdated || (repays && run.status === "failed"))) return act("resume");
   const shown = h("div", planView(plan));
   const onchange = () =>
     source.resumePlan(edited.checked).then(
@@ -43,7 +44,6 @@ async function resume(run, source, act) {
     placeholder: "usd=5,tokens=2M,time=1h",
     "aria-label": t("Budget"),
   });
-  const isAtLimit = ["max", "stall", "max_turns", "budget"].includes(run.error?.kind) && !isSpent;
   return formDialog({
     title: t(isSpent ? "Resume with a larger budget" : "Resume this run?"),
     body: [

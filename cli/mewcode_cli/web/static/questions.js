@@ -24,7 +24,10 @@ function answerForm(run, question, act, outcome) {
     }
     controls.disabled = true;
     thisTab.set(draft, "");
-    fill(outcome, h("p.notice.good", { role: "status" }, t("The answer is taken: {}", text.slice(0, 200))));
+    // With its question, since the next one may come to stand right above it.
+    const asked = h("span.muted", `${question.text.split("\n")[0].slice(0, 200)} · `);
+    const taken = t("The answer is taken: {}", text.slice(0, 200));
+    fill(outcome, h("p.notice.good", { role: "status" }, asked, taken));
   }
   const sendText = () => (field.value.trim() ? send(field.value) : field.focus());
   const choice = (text) => h("button.choice", { onclick: () => send(text, field.value || undefined) }, text);
