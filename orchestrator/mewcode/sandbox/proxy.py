@@ -132,20 +132,19 @@ async def _through_socks(proxy: str, host: str, port: int) -> Streams:
         writer.write(talk.data_to_send())
         return talk.receive_data(await reader.read(4096))
 
-    methods, login = (
-        socks5.SOCKS5AuthMethod,
-        [unquote(each or "").encode() for each in (url.username, url.password)],
-    )
-    method = methods.USERNAME_PASSWORD if url.username else methods.NO_AUTH_REQUIRED
+    async def log_in() -> bool:
+        methods = socks5.SOCKS5AuthMethod
+        method = methods.USERNAME_PASSWORD if url.username else methods.NO_AUTH_REQUIRED
+        if (await ask(socks5.SOCKS5AuthMethodsRequest([method]))).method != method:
+            return False
+        login = (unquote(each or "").encode() for each in (url.username, url.password))
+        return not url.username or (await ask(socks5.SOCKS5UsernamePasswordRequest(*login))).success
+
     with ExitStack() as failure, suppress(SOCKSError):
         failure.callback(writer.close)
-        if (await ask(socks5.SOCKS5AuthMethodsRequest([method]))).method == method and (
-            not url.username or (await ask(socks5.SOCKS5UsernamePasswordRequest(*login))).success
-        ):
-            reply = await ask(
-                socks5.SOCKS5CommandRequest.from_address(socks5.SOCKS5Command.CONNECT, (host, port))
-            )
-            if reply.reply_code == socks5.SOCKS5ReplyCode.SUCCEEDED:
+        if await log_in():
+            connect = socks5.SOCKS5CommandRequest.from_address(socks5.SOCKS5Command.CONNECT, (host, port))
+            if (await ask(connect)).reply_code == socks5.SOCKS5ReplyCode.SUCCEEDED:
                 failure.pop_all()
                 return reader, writer
     raise OSError("This machine's SOCKS proxy refused the login or the host.")

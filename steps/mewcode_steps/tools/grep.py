@@ -17,6 +17,7 @@ from mewcode_steps.tools.search import find_files, find_lines
 
 MAX_MATCHES = 200
 MAX_LINE_CHARACTERS = 300
+LOOKALIKES = "[These have a special space or a curly quote where the pattern has a plain one.]"
 NO_MATCHES = (
     "No matches. Not searched: binary files, symlinks, files that you may not read, and untracked files "
     "that .gitignore excludes. To search one of those, give it as path."
@@ -64,11 +65,8 @@ class Grep(Tool[GrepArguments]):
         lines = await self._search(path, arguments.pattern, arguments.glob, context)
         if not lines and (wider := with_lookalikes(arguments.pattern)) != arguments.pattern:
             lines = await self._search(path, wider, arguments.glob, context)
-            lines += (
-                ["[These have a special space or a curly quote where the pattern has a plain one.]"]
-                if lines
-                else []
-            )
+            if lines:
+                lines.append(LOOKALIKES)
         return ToolOutput("\n".join(lines) or (NO_MATCHES if path.is_dir() else "No matches."))
 
     async def _search(self, path: Path, pattern: str, only: str, context: ToolContext) -> list[str]:

@@ -15,7 +15,7 @@ def as_typed(text: str) -> str:
 
 def typed_name(name: str) -> str:
     """Some file systems keep an accent apart from its letter."""
-    return name if name.isascii() else as_typed(unicodedata.normalize("NFC", name))
+    return as_typed(unicodedata.normalize("NFC", name))
 
 
 def with_lookalikes(pattern: str) -> str:
@@ -25,11 +25,9 @@ def with_lookalikes(pattern: str) -> str:
         alike = "".join(chr(code) for code, plain in _PLAIN.items() if chr(plain) == found[0])
         return f"[{found[0]}{alike}]" if alike else found[0]
 
-    return (
-        pattern
-        if re.search(r"(?<!\\)\[|\(\?[a-z]*x", pattern)
-        else re.sub(r"\\.|\{[^}]*\}|[ '\"]", widen, pattern)
-    )
+    if re.search(r"(?<!\\)\[|\(\?[a-z]*x", pattern):
+        return pattern
+    return re.sub(r"\\.|\{[^}]*\}|[ '\"]", widen, pattern)
 
 
 def named_oddities(actual: str, typed: str) -> str:

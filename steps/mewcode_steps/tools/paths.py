@@ -37,12 +37,9 @@ def _lookalike(place: Path) -> Path:
     """A screenshot's name on macOS has a narrow space, which a model types as a plain one."""
     if os.path.lexists(place):
         return place
-    folder = _lookalike(place.parent)
+    folder, wanted = _lookalike(place.parent), typed_name(place.name)
     with suppress(OSError, ValueError):
-        if (
-            len(alike := [name for name in os.listdir(folder) if typed_name(name) == typed_name(place.name)])
-            == 1
-        ):
+        if len(alike := [name for name in os.listdir(folder) if typed_name(name) == wanted]) == 1:
             return folder / alike[0]
     return folder / place.name
 

@@ -68,8 +68,16 @@ def _name_matcher(name: str) -> Callable[[str], object]:
     unescaped = re.sub(r"\\(.)", lambda match: f"[{match[1]}]" if match[1] in "*?[" else match[1], name)
     # fnmatch's expressions do not backtrack without bound, whatever the pattern.
     match = re.compile(fnmatch.translate(unescaped.replace("[^", "[!"))).match
-    # Web frameworks have folders named like `[id]`.
-    return lambda candidate: match(candidate) or match(typed_name(candidate)) or candidate == name
+
+    def matches(candidate: str) -> object:
+        # Web frameworks have folders named like `[id]`.
+        return (
+            match(candidate)
+            or candidate == name
+            or (not candidate.isascii() and match(typed_name(candidate)))
+        )
+
+    return matches
 
 
 def _matches(segments: list[Segment], names: list[str]) -> bool:
